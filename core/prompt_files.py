@@ -1,15 +1,13 @@
 """Prompts from a file or from pasted text, in their order and with their repeats."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.tables import read_records, read_text, with_plain_newlines
+from evenhand.core.tables import BLANK, read_records, read_text, with_plain_newlines
 
 _TABLES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".jsonl", ".ndjson", ".json"}
-_BLANK = re.compile(r"\s*(?:```\w*\s*)?")  # a list copied from a chat comes in a code fence
 
 
 def read_prompts(path: str | Path) -> list[str]:
@@ -34,7 +32,7 @@ def _checked(lines: Iterable[tuple[int, str]], source: str) -> list[str]:
     prompts = []
     for number, text in lines:
         try:
-            if not _BLANK.fullmatch(text):
+            if not BLANK.fullmatch(text):
                 prompts.append(limits.checked_prompt(text.replace("\N{NO-BREAK SPACE}", " ")))
         except BadInput as error:
             raise BadInput(f"{source}, line {number}: {error}") from error

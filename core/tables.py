@@ -15,6 +15,7 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 
 TITLE_ROWS = 100
+BLANK = re.compile(r"\s*(?:```\w*\s*)?")  # what is copied from a chat comes in a code fence
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'\s*?"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 _WHOLE_LINE = re.compile(r' *"(?P<quoted>(?:[^"]|"")*+)"[,;\t ]*(?:\n|\Z)|(?P<bare>.+)\n?|\n')
@@ -167,7 +168,7 @@ def _collect(rows: Iterable[Row], grid: Grid) -> Grid:
     try:
         for line, cells in rows:
             cells = [with_plain_newlines(cell).strip() for cell in cells]
-            if any(cells):
+            if not BLANK.fullmatch("".join(cells)):
                 grid.rows.append(Row(line, cells))
     except BadInput as error:
         grid.fault = error

@@ -29,6 +29,7 @@ def saved(folder: Path, content: str | bytes, name: str = "table.csv") -> Path:
         "file_name;prompt\r007;A nurse, smiling\rb.png;NA\r",
         "prompt\tnote\tfilename\nA nurse, smiling\t\t007\nNA\tx;y\tb.png\n",
         "sep=|\nfile_name|prompt\n007|A nurse, smiling\nb.png|NA\n",
+        "```csv\nfile_name;prompt\n007;A nurse, smiling\nb.png;NA\n```\n",
         'My images, March\n\nfile_name,prompt,\n007,"A nurse, smiling",\nb.png,NA,,\n',
         'file_name, prompt\n007, "A nurse, smiling"\nfile_name, prompt\nb.png , NA\n',
         '{"file_name": "007", "prompt": "A nurse, smiling"}\n\n{"Prompt": "NA", "File Name": "b.png", "seed": 1}\n',
