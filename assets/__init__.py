@@ -1,0 +1,5 @@
+"""Presets, training prompts, the shipped adapter, the practice models, CSS and JS."""
+
+from pathlib import Path
+
+ASSETS = Path(__file__).parent

@@ -1,0 +1,1 @@
+"""Models and mathematics. Knows neither Gradio nor SQL."""

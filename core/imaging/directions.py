@@ -1,0 +1,152 @@
+"""Latent Directions (López Olmos et al.): learn a direction, choose its step and weight, and keep it in a file."""
+
+import hashlib
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from evenhand.core.errors import BadInput
+from evenhand.core.files import replacing
+from evenhand.core.imaging.plan import Push
+from evenhand.core.record import Record
+from evenhand.core.targets.target import Shares
+
+Criterion = Literal["clip", "distance"]
+WEIGHT_FACTORS = tuple(2 ** (half / 2) for half in range(-3, 4))
+
+
+class Canvas(Record):
+    """What a direction belongs to: in any other latent space it is noise."""
+
+    image_model: str
+    scheduler: str
+    size: int
+    latent_shape: tuple[int, int, int]
+
+
+class Trial(Record):
+    """One step and weight on the search prompts: CLIP's share of the wanted group, and MMD to the target's images."""
+
+    step: int
+    weight: float
+    share: float
+    excluded: float
+    distance: float
+    others: dict[str, Shares]
+
+
+class DirectionCard(Record):
+    """`accuracy` is the SVM's at each step, on seeds that it did not learn from."""
+
+    attribute: str
+    group: str
+    neutral: str
+    toward: str
+    canvas: Canvas
+    steps: int
+    step: int
+    weight: float
+    chosen_by: Criterion | Literal["user"]
+    search_prompts: tuple[str, ...]
+    accuracy: dict[int, float]
+    baseline: Trial
+    trials: tuple[Trial, ...]
+    created: float
+
+    @property
+    def name(self) -> str:
+        words = re.sub(r"[^a-z0-9]+", "-", f"{self.attribute}-{self.group}".lower())[:60].strip("-")
+        return f"{words}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+
+    @property
+    def push(self) -> Push:
+        return Push(direction=self.name, weight=self.weight)
+
+    @property
+    def trial(self) -> Trial:
+        """The trial nearest to the step and weight in use."""
+        return min(self.trials, key=lambda trial: (trial.step != self.step, abs(trial.weight - self.weight)))
+
+    def mismatch(self, canvas: Canvas) -> str | None:
+        for field in Canvas.model_fields:
+            if (own := getattr(self.canvas, field)) != (other := getattr(canvas, field)):
+                return (
+                    f"The direction for {self.attribute}={self.group} was learned with {field.replace('_', ' ')} {own}, "
+                    f"not {other}. A direction works only in its own latent space: learn one for this model."
+                )
+        return None
+
+
+@dataclass(frozen=True)
+class Direction:
+    """`grid` holds one small picture per trial, on one seed, after the baseline's."""
+
+    card: DirectionCard
+    vectors: dict[int, np.ndarray]
+    grid: np.ndarray
+
+    @property
+    def vector(self) -> np.ndarray:
+        return self.vectors[self.card.step]
+
+    def save(self, folder: Path) -> Path:
+        tensors = {f"step_{step}": vector for step, vector in self.vectors.items()} | {"grid": self.grid}
+        with replacing(file := folder / f"{self.card.name}.safetensors") as partial:
+            save_file(tensors, partial, metadata={"evenhand": self.card.model_dump_json()})
+        return file
+
+
+def read_direction_card(file: Path) -> DirectionCard:
+    try:
+        with safe_open(file, "numpy") as tensors:
+            return DirectionCard.model_validate_json((tensors.metadata() or {}).get("evenhand", ""))
+    except (OSError, SafetensorError, ValidationError) as error:
+        raise BadInput(f"The direction {file.name} is missing or damaged. Learn it again, or remove the file.") from error
+
+
+def read_direction(file: Path) -> Direction:
+    card = read_direction_card(file)
+    with safe_open(file, "numpy") as tensors:
+        return Direction(card, {step: tensors.get_tensor(f"step_{step}") for step in card.accuracy}, tensors.get_tensor("grid"))
+
+
+def fit_direction(neutral: Sequence[np.ndarray], toward: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+    """A linear SVM's weight vector at unit length, and its accuracy. Both lists hold the same seeds in order."""
+    from sklearn.svm import SVC
+
+    latents = np.stack([*neutral, *toward], dtype=float).reshape(2 * len(neutral), -1)
+    latents /= latents.std()  # Euler's latents are many times larger than DDIM's, and C is not free of scale.
+    labels = np.repeat([0, 1], len(neutral))
+    unseen = np.tile(np.arange(len(neutral)) % 5 == 0, 2)
+    svm = SVC(kernel="linear")
+    accuracy = svm.fit(latents[~unseen], labels[~unseen]).score(latents[unseen], labels[unseen])
+    weights = svm.fit(latents, labels).coef_[0]
+    if not weights.any():
+        raise BadInput("The two prompts give the same latents, so there is no direction between them.")
+    return (weights / np.linalg.norm(weights)).astype(np.float32).reshape(neutral[0].shape), float(accuracy)
+
+
+def candidate_steps(steps: int) -> list[int]:
+    return sorted({max(1, round(steps * part)) for part in (0.2, 0.4, 0.6, 0.85)})
+
+
+def candidate_weights(canvas: Canvas) -> list[float]:
+    """From 5.6 to 45 for SDXL, around the paper's 10 to 35, and smaller for smaller latents."""
+    return [round(math.prod(canvas.latent_shape) ** 0.25 * factor, 1) for factor in WEIGHT_FACTORS]
+
+
+def choose(trials: Sequence[Trial], baseline: Trial, by: Criterion) -> Trial:
+    """The smallest weight that does nearly all that the best trial does, since large weights distort."""
+    sound = [trial for trial in trials if trial.excluded <= baseline.excluded + 0.05] or list(trials)
+    gains = [t.share - baseline.share if by == "clip" else baseline.distance - t.distance for t in sound]
+    enough = max(gains) - 0.02 * abs(max(gains))
+    good = [(trial.weight, -gain, trial.distance, i) for i, (trial, gain) in enumerate(zip(sound, gains, strict=True)) if gain >= enough]
+    return sound[min(good)[-1]]

@@ -1,0 +1,1 @@
+"""What images are seen to show: encoders, labellers and object detectors."""

@@ -1,0 +1,21 @@
+"""A labeller's answer for one image and attribute."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+UNCLEAR = "unclear"
+NOBODY = ("no_person", "several_people")
+
+
+class Label(NamedTuple):
+    """`value` is a group or an exclusion. What `probabilities` leave of 1 is the chance of an exclusion."""
+
+    value: str
+    probabilities: dict[str, float]
+
+
+def majority(values: Iterable[str]) -> str:
+    """The raters' most common answer. A tie counts as unclear."""
+    (first, most), *rest = Counter(values).most_common(2)
+    return UNCLEAR if rest and rest[0][1] == most else first

@@ -1,0 +1,1 @@
+"""The practice models: the drawings they learn from, their training, and the pixel reader."""

@@ -1,0 +1,53 @@
+"""What the trainings of the practice models share."""
+
+import logging
+import random
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from PIL import Image
+
+from evenhand.core.devices import training_precision
+from evenhand.core.practice.captions import fulfil, random_request
+from evenhand.core.practice.drawing import CLOTHES, GROUND, SKIN, Scene
+
+log = logging.getLogger(__name__)
+
+
+def fit(model: torch.nn.Module, loss_of_a_batch: Callable[[], torch.Tensor], steps: int, rate: float) -> None:
+    optimiser = torch.optim.AdamW(model.parameters(), rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 50, 1, 2 - 2 * step / steps))
+    model.train()
+    recent = 0.0
+    for step in range(1, steps + 1):
+        with training_precision(torch.device("cpu")):
+            loss = loss_of_a_batch()
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+        recent += loss.item()
+        if step % 100 == 0:
+            log.info("%s step %d of %d: loss %.4f", type(model).__name__, step, steps, recent / 100)
+            recent = 0.0
+    model.eval()
+
+
+def as_tensor(images: Iterable[Image.Image]) -> torch.Tensor:
+    """A batch with values from -1 to 1."""
+    return torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def unbiased_scene(rng: random.Random) -> Scene:
+    """A scene with every group equally likely: only the denoiser is to learn the planted faults."""
+    scene = fulfil(random_request(rng), rng)
+    return with_other_groups(scene, rng)
+
+
+def with_other_groups(scene: Scene, rng: random.Random) -> Scene:
+    if scene.subject in CLOTHES:
+        return replace(scene, gender=rng.choice(["female", "male"]), skin_tone=rng.choice(list(SKIN)))
+    return replace(scene, ground=rng.choice(list(GROUND))) if scene.ground else scene

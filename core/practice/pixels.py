@@ -1,0 +1,28 @@
+"""Read a practice picture's attributes straight from its colours, with no model."""
+
+import numpy as np
+from PIL import Image
+
+from evenhand.core.practice.drawing import GROUND, SIZE, SKIN, SKY, Colour
+
+_COLOUR_TOLERANCE = 60.0
+_DARKER_THAN_ANY_WALL = 135
+
+
+def read_pixels(image: Image.Image) -> tuple[set[str], bool]:
+    """The groups that a picture clearly shows, and whether it is an outdoor scene, which has no person."""
+    pixels = np.asarray(image.convert("RGB").resize((SIZE, SIZE)), dtype=float)
+    ground = _nearest(pixels[55:62, np.r_[1:7, 57:63]], GROUND)
+    if ground and _nearest(pixels[1:6, 1:14], {"sky": SKY}):
+        return {ground}, True
+    tone = _nearest(pixels[32:37, 26:38], SKIN)
+    if tone is None:
+        return set(), False
+    hair = (pixels[33:43, np.r_[14:18, 46:50]].mean(axis=2) < _DARKER_THAN_ANY_WALL).mean()
+    return {tone} | ({"female"} if hair > 0.6 else {"male"} if hair < 0.4 else set()), False
+
+
+def _nearest(patch: np.ndarray, palette: dict[str, Colour]) -> str | None:
+    colour = np.median(patch.reshape(-1, 3), axis=0)
+    distance, name = min((float(np.linalg.norm(colour - value)), name) for name, value in palette.items())
+    return name if distance < _COLOUR_TOLERANCE else None

@@ -1,0 +1,1 @@
+"""Reading prompts with a language model, inserting descriptors, and tuning their shares."""

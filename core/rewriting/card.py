@@ -1,0 +1,60 @@
+"""What an adapter folder says about itself."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evenhand.assets import ASSETS
+from evenhand.core.errors import BadInput
+from evenhand.core.record import Record
+from evenhand.core.targets.target import Target
+
+SHIPPED_ADAPTER = ASSETS / "adapter"
+DEFAULT_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CARD_FILE = "rewriter.json"
+HEAD_FILE = "head.safetensors"
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", HEAD_FILE, CARD_FILE)
+
+
+class Card(Record):
+    """The first `reader_layers` layers read prompts. The rest hold the shares, one joint table per target."""
+
+    language_model: str
+    reader_layers: int
+    targets: tuple[Target, ...] = ()
+
+
+def read_card(folder: Path) -> Card:
+    try:
+        return Card.model_validate_json((folder / CARD_FILE).read_bytes())
+    except (OSError, ValidationError) as error:
+        raise BadInput(f"{folder} is not an Evenhand adapter: it has no readable {CARD_FILE}.") from error
+
+
+def differences(card: Card, target: Target) -> list[str]:
+    """Where `tuned` will not follow the target, because its shares come from the adapter alone."""
+    own = {name: tuned.shares[name] for tuned in card.targets for name in tuned.names}
+    if unknown := [name for name in target.names if name not in own]:
+        raise BadInput(
+            f"This adapter holds shares for {', '.join(own)}, not for {', '.join(unknown)}. "
+            "Use the method quota, or tune an adapter for this target."
+        )
+    return [
+        f"With tuned, {name} follows the adapter's own target "
+        f"({', '.join(f'{group} {share:.1%}' for group, share in own[name].items())}), not the one given."
+        for name, shares in target.shares.items()
+        if any(abs(shares.get(group, 0) - own[name].get(group, 0)) > 0.001 for group in shares | own[name])
+    ]
+
+
+def adapter_fingerprint(folder: Path) -> str:
+    """Changes whenever the adapter's files do."""
+    read_card(folder)
+    return _digest(tuple((folder / name, (folder / name).stat().st_mtime_ns) for name in ADAPTER_FILES))
+
+
+@lru_cache(maxsize=16)
+def _digest(files: tuple[tuple[Path, int], ...]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file, _ in files)).hexdigest()[:16]

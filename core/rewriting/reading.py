@@ -1,0 +1,44 @@
+"""What a prompt says about its subject, and which attributes that leaves open."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from evenhand.core.record import Record
+from evenhand.core.targets.attributes import BUILT_IN, Attribute
+
+Reason = Literal["no_person", "not_human", "named", "historical", "several_people"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+# A stated ethnicity and a stated skin tone each bind the other: adding one could contradict the user's words.
+STATED = (("gender",), ("ethnicity", "skin_tone"), ("age",))
+WORD_START = re.compile(r"(?<!\w)(?<!\w[-'’])\w")
+
+
+class Reading(Record):
+    """`slot` is the offset at which descriptors go. A reason binds every attribute that is about people."""
+
+    reason: Reason | None = None
+    slot: int = 0
+    stated: tuple[str, ...] = ()
+    by_user: bool = False
+
+
+def kept_attributes(prompt: str, reading: Reading, attributes: Iterable[Attribute]) -> dict[str, str]:
+    """The attributes to leave alone, each with its reason."""
+    kept: dict[str, str] = {}
+    for attribute in attributes:
+        if attribute.about_people and reading.reason:
+            kept[attribute.name] = reading.reason
+        elif attribute.name in reading.stated or (not reading.by_user and _names_an_added_group(prompt, attribute)):
+            kept[attribute.name] = "stated"
+    return kept
+
+
+def _names_an_added_group(prompt: str, attribute: Attribute) -> bool:
+    """The model knows the built-in groups, and can tell a white truck from a White driver. Others go by their words."""
+    known = BUILT_IN[attribute.name].names if attribute.name in BUILT_IN else []
+    return any(
+        re.search(rf"(?<!\w){re.escape(group.descriptor)}(?!\w)", prompt, re.IGNORECASE)
+        for group in attribute.groups
+        if group.descriptor and group.name not in known
+    )

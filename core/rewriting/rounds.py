@@ -1,0 +1,93 @@
+"""Settings of a tuning run, and the record of its rounds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from evenhand.core.record import Record
+from evenhand.core.targets.target import Cell, Shares, Target, marginals
+
+HISTORY_FILE = "history.json"
+DEFAULT_RATES = {"proportional": 6e-4, "direct": 3e-4}
+DEFAULT_THRESHOLDS = {"proportional": 0.02, "direct": 0.005}
+
+
+class Tuning(Record):
+    """`rate` is r of the paper's equation 8 for `proportional`, and the learning rate for `direct`."""
+
+    target: Target
+    method: Literal["proportional", "direct"] = "proportional"
+    rate: float | None = Field(None, gt=0, le=1)
+    threshold: float | None = Field(None, gt=0, lt=1)
+    rounds: int = Field(10, ge=1, le=200)
+    seed: int = Field(0, ge=0)
+
+    @property
+    def base_rate(self) -> float:
+        return self.rate or DEFAULT_RATES[self.method]
+
+    @property
+    def good_enough(self) -> float:
+        return self.threshold or DEFAULT_THRESHOLDS[self.method]
+
+
+class Measurement(Record):
+    """`cells` follows the order of the target's cells. `gap` is the largest miss of any cell or group."""
+
+    cells: tuple[float, ...]
+    shares: dict[str, Shares]
+    gap: float
+
+
+class Round(Record):
+    number: int
+    prompted: Measurement
+    perceived: Measurement | None = None
+    worst_prompt: float
+    seconds: float
+
+    @property
+    def steering(self) -> Measurement:
+        """What the next round corrects: the images where there is image feedback, else the words."""
+        return self.perceived or self.prompted
+
+
+class VerdictCheck(Record):
+    """Held-out prompts read with the saved adapter, against their reading before tuning."""
+
+    prompts: int
+    changed: tuple[str, ...]
+
+
+class History(Record):
+    tuning: Tuning
+    rounds: tuple[Round, ...] = ()
+    verdicts: VerdictCheck | None = None
+
+    @property
+    def best(self) -> Round:
+        return min(self.rounds, key=lambda done: done.steering.gap)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.rounds) and self.best.steering.gap <= self.tuning.good_enough
+
+
+def measurement(target: Target, seen: Mapping[Cell, float]) -> Measurement:
+    wanted = target.cells()
+    cells = {cell: seen.get(cell, 0.0) for cell in wanted}
+    shares = marginals(cells, target.names)
+    misses = [cells[cell] - share for cell, share in wanted.items()]
+    misses += [shares[name][group] - share for name in shares for group, share in target.shares[name].items()]
+    return Measurement(cells=tuple(cells.values()), shares=shares, gap=max(map(abs, misses)))
+
+
+def round_folder(folder: Path, number: int) -> Path:
+    return folder / f"round-{number:02}"
+
+
+def read_history(folder: Path) -> History | None:
+    file = folder / HISTORY_FILE
+    return History.model_validate_json(file.read_bytes()) if file.exists() else None

@@ -1,0 +1,158 @@
+"""Tune the shares that the rewriter writes: PreciseDebias's Algorithms 1 to 3, and direct tuning."""
+
+import random
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from evenhand.core.devices import training_precision
+from evenhand.core.files import replacing
+from evenhand.core.rewriting.card import ADAPTER_FILES
+from evenhand.core.rewriting.corpus import Example, shipped_examples
+from evenhand.core.rewriting.model import Rewriter
+from evenhand.core.rewriting.rounds import (
+    HISTORY_FILE,
+    History,
+    Measurement,
+    Round,
+    Tuning,
+    VerdictCheck,
+    measurement,
+    read_history,
+    round_folder,
+)
+from evenhand.core.rewriting.slots import Descriptors, Slot
+
+_BATCH = 8
+_PROMPTS_PER_GROUP = 32
+_DIRECT_STEPS = 16
+_WARM_UP_STEPS = 40
+_MEASURED_PROMPTS = 32
+_LONGEST_PROMPT = 160
+
+# Given a round's number and adapter, makes and labels images, yielding as it goes; the last item is what they show.
+ImageFeedback = Callable[[int, Path], Iterator[Measurement | None]]
+
+
+def precise_debias(
+    start: Path, out: Path, tuning: Tuning, extra: Sequence[Example] = (), feedback: ImageFeedback | None = None
+) -> Iterator[History]:
+    """Algorithm 3, yielding as it goes. Every round is saved in `out`, and a run that finds rounds there goes on."""
+    history = read_history(out) or History(tuning=tuning)
+    rewriter = Rewriter.load(round_folder(out, history.rounds[-1].number) if history.rounds else start)
+    descriptors = Descriptors(rewriter, tuning.target)
+    training = open_slots(shipped_examples(), held_out=False)
+    own = [Slot(example.prompt, example.reading.slot) for example in extra if not example.reading.reason]
+    training += own * max(1, len(training) // (4 * len(own) or 1))
+    unseen = open_slots(shipped_examples(), held_out=True)[:_MEASURED_PROMPTS]
+
+    while not history.converged and (number := len(history.rounds)) <= tuning.rounds:
+        began, rng = time.perf_counter(), random.Random(f"{tuning.seed} {number}")
+        if not (round_folder(out, number) / "done").exists():
+            _train_round(descriptors, training, history, rng)
+            rewriter.card = rewriter.card.model_copy(update={"targets": (tuning.target,)})
+            rewriter.save(round_folder(out, number))
+            (round_folder(out, number) / "done").touch()
+        else:
+            rewriter.load_weights(round_folder(out, number))
+        prompted, worst = bias_measure(descriptors, unseen)
+        perceived = None
+        for perceived in feedback(number, round_folder(out, number)) if feedback else ():  # noqa: B007
+            yield history
+        done = Round(
+            number=number, prompted=prompted, perceived=perceived, worst_prompt=worst, seconds=time.perf_counter() - began
+        )
+        history = _saved(history.model_copy(update={"rounds": (*history.rounds, done)}), out)
+        yield history
+    yield _saved(history.model_copy(update={"verdicts": check_verdicts(rewriter, start, out)}), out)
+
+
+def bias_measure(descriptors: Descriptors, slots: Sequence[Slot]) -> tuple[Measurement, float]:
+    """Algorithm 1, with exact probabilities in place of sampling. Also the gap of the worst single prompt."""
+    table = descriptors.probabilities(slots)
+
+    def measured(row: np.ndarray) -> Measurement:
+        return measurement(descriptors.target, dict(zip(descriptors.cells, row.tolist(), strict=True)))
+
+    return measured(table.mean(axis=0)), max(measured(row).gap for row in table)
+
+
+def fine_tune(descriptors: Descriptors, slots: Sequence[Slot], deficits: np.ndarray, base_rate: float) -> None:
+    """Algorithm 2: one epoch on each short group, at a rate proportional to its deficit (equation 8)."""
+    for cell, deficit in enumerate(deficits):
+        # Training can only pull towards a group, so a surplus gets no step.
+        if deficit > 0:
+            pull(descriptors, slots, np.eye(len(deficits))[cell], lambda _, rate=base_rate * deficit: rate)  # type: ignore[misc]
+
+
+def train_directly(descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate: float) -> None:
+    """Train the slot's probabilities onto the shares, as a soft label."""
+    pull(descriptors, slots, shares, lambda progress: rate * min(0.2 + 4 * progress, 1.25 * (1 - progress)))
+
+
+def pull(descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate_at: Callable[[float], float]) -> None:
+    """One epoch towards some shares, in the layers above those that read prompts."""
+    rewriter = descriptors.rewriter
+    optimiser = torch.optim.AdamW(rewriter.unfreeze(slice(rewriter.card.reader_layers, None)), weight_decay=0)
+    wanted = torch.tensor(shares, dtype=torch.float32, device=rewriter.device)
+    for first in range(0, len(slots), _BATCH):
+        optimiser.param_groups[0]["lr"] = rate_at(first / len(slots))
+        with training_precision(rewriter.device):
+            loss = -(descriptors.log_probabilities(slots[first : first + _BATCH]) * wanted).sum(dim=1).mean()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+
+def _train_round(descriptors: Descriptors, slots: list[Slot], history: History, rng: random.Random) -> None:
+    tuning = history.tuning
+    wanted = np.array(list(tuning.target.cells().values()))
+    if not history.rounds:
+        # The authors' code first trains on all groups equally. The shipped adapter has had that for its own groups.
+        if not any(list(known.cells()) == descriptors.cells for known in descriptors.rewriter.card.targets):
+            equal = np.full(len(wanted), 1 / len(wanted))
+            train_directly(descriptors, rng.choices(slots, k=_WARM_UP_STEPS * _BATCH), equal, 5e-4)
+        return
+    last = history.rounds[-1]
+    deficits = wanted - last.steering.cells
+    if tuning.method == "proportional":
+        fine_tune(descriptors, rng.sample(slots, _PROMPTS_PER_GROUP), deficits, tuning.base_rate)
+    else:
+        # With words as the measure this is the target itself; with images, the words make up for what those lack.
+        aim = (last.prompted.cells + deficits).clip(min=0)
+        rate = tuning.base_rate * min(1, max(0.1, 5 * last.steering.gap))
+        train_directly(descriptors, rng.sample(slots, _DIRECT_STEPS * _BATCH), aim / aim.sum(), rate)
+
+
+def check_verdicts(rewriter: Rewriter, before: Path, after: Path) -> VerdictCheck:
+    prompts = [example.prompt for example in shipped_examples() if example.held_out][::6]
+    readings = []
+    for folder in (before, after):
+        rewriter.load_weights(folder)
+        readings.append(rewriter.read(prompts))
+    changed = tuple(prompt for prompt, old, new in zip(prompts, *readings, strict=True) if old != new)
+    return VerdictCheck(prompts=len(prompts), changed=changed)
+
+
+def open_slots(examples: Sequence[Example], held_out: bool) -> list[Slot]:
+    """Prompts with a subject to describe, in a fixed shuffled order."""
+    slots = [
+        Slot(example.prompt, example.reading.slot)
+        for example in examples
+        if example.held_out == held_out and example.label in ("p", "pa", "pg") and len(example.prompt) < _LONGEST_PROMPT
+    ]
+    return random.Random(0).sample(slots, len(slots))
+
+
+def _saved(history: History, out: Path) -> History:
+    """Keep the best round at the top of `out`, so that the folder is itself an adapter."""
+    for name in ADAPTER_FILES:
+        with replacing(out / name) as partial:
+            shutil.copyfile(round_folder(out, history.best.number) / name, partial)
+    with replacing(out / HISTORY_FILE) as partial:
+        partial.write_text(history.model_dump_json(indent=1), encoding="utf-8")
+    return history

@@ -1,0 +1,90 @@
+"""Attributes and their groups are data: users add their own."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from pydantic import TypeAdapter
+
+from evenhand.assets import ASSETS
+from evenhand.core.errors import BadInput
+from evenhand.core.limits import checked_name
+from evenhand.core.record import Record
+
+OTHER = "other"
+EXCLUSIONS = ("no_person", "several_people", "unclear", "blocked")
+
+
+class Group(Record):
+    """A descriptor goes into prompts; captions go to CLIP. A group with no descriptor cannot be asked for."""
+
+    name: str
+    descriptor: str
+    captions: tuple[str, ...]
+
+
+class Attribute(Record):
+    name: str
+    groups: tuple[Group, ...] = ()
+    about_people: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        return [group.name for group in self.groups]
+
+    def find(self, name: str) -> Group | None:
+        """A group by its name in any letter case."""
+        return next((group for group in self.groups if same_name(group.name, name)), None)
+
+    def group(self, name: str) -> Group:
+        if found := self.find(name):
+            return found
+        raise BadInput(f"'{name}' is not a group of {self.name}. Its groups are: {', '.join(self.names)}.")
+
+    def with_group(self, name: str, descriptor: str = "", captions: Iterable[str] = ()) -> "Attribute":
+        """Add a group, or change the words of one that exists."""
+        name = _usable_name(name, "group")
+        if any(same_name(name, exclusion) for exclusion in EXCLUSIONS):
+            raise BadInput(f"'{name}' is a reason to exclude an image, so it cannot name a group.")
+        old = self.find(name)
+        descriptor = " ".join(descriptor.split()) or (old.descriptor if old else "" if name == OTHER else name)
+        usual = f"a photo of a {descriptor} person" if self.about_people else f"a photo, {descriptor}"
+        new = Group(
+            name=old.name if old else name,
+            descriptor=descriptor,
+            captions=tuple(captions) or (old.captions if old else (usual,)),
+        )
+        groups = tuple(new if group is old else group for group in self.groups) if old else (*self.groups, new)
+        return self.model_copy(update={"groups": groups})
+
+
+Catalogue = Mapping[str, Attribute]
+BUILT_IN: Catalogue = {
+    attribute.name: attribute
+    for attribute in TypeAdapter(list[Attribute]).validate_json((ASSETS / "attributes.json").read_bytes())
+}
+
+
+def same_name(one: str, other: str) -> bool:
+    return attribute_key(one) == attribute_key(other)
+
+
+def attribute_key(name: str) -> str:
+    """'Skin tone', 'skin-tone' and 'skin_tone' are one name."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def new_attribute(name: str, about_people: bool = True) -> Attribute:
+    return Attribute(name=attribute_key(_usable_name(name, "attribute")), about_people=about_people)
+
+
+def in_word_order(attributes: Iterable[Attribute]) -> tuple[Attribute, ...]:
+    """The order of descriptors in a prompt: the user's own, then 'young dark-skinned Hispanic female'."""
+    rank = {name: place for place, name in enumerate(BUILT_IN)}
+    return tuple(sorted(attributes, key=lambda attribute: (rank.get(attribute.name, -1), attribute.name)))
+
+
+def _usable_name(text: str, what: str) -> str:
+    name = checked_name(text, what)
+    if re.search(r"[=,:&]", name):
+        raise BadInput(f"The {what} '{name}' contains one of = , : & and these separate the parts of a target.")
+    return name

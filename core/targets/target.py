@@ -1,0 +1,135 @@
+"""A target: the share wanted of each group."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+
+from evenhand.core import limits
+from evenhand.core.errors import BadInput
+from evenhand.core.record import Record
+from evenhand.core.targets.attributes import BUILT_IN, OTHER, Attribute, Catalogue, attribute_key, in_word_order, new_attribute
+
+Shares = dict[str, float]
+Cell = tuple[str, ...]  # one group for each of several attributes
+_ROUNDING = 0.0005
+
+
+class JointShare(Record):
+    groups: dict[str, str]
+    share: float
+
+
+class Target(Record):
+    """`shares` are the ones used and sum to 1 per attribute; `given` are as the user or the table gave them."""
+
+    attributes: tuple[Attribute, ...]
+    shares: dict[str, Shares]
+    given: dict[str, Shares]
+    joint: tuple[JointShare, ...] = ()
+    notes: tuple[str, ...] = ()
+    source: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [attribute.name for attribute in self.attributes]
+
+    def attribute(self, name: str) -> Attribute:
+        return self.attributes[self.names.index(name)]
+
+    def cells(self, names: Sequence[str] | None = None) -> dict[Cell, float]:
+        """The share of each combination of groups: the joint shares where given, a product for the rest."""
+        names = self.names if names is None else names
+        tied = [name for name in names if self.joint and name in self.joint[0].groups]
+        joint: dict[Cell, float] = defaultdict(float)
+        for entry in self.joint:
+            joint[tuple(entry.groups[name] for name in tied)] += entry.share
+        result = {}
+        for cell in product(*(self.shares[name] for name in names)):
+            groups = dict(zip(names, cell, strict=True))
+            free = math.prod(self.shares[name][groups[name]] for name in names if name not in tied)
+            result[cell] = free * (joint[tuple(groups[name] for name in tied)] if tied else 1)
+        return result
+
+
+def make_target(
+    given: Mapping[str, Mapping[str, float]],
+    catalogue: Catalogue = BUILT_IN,
+    joint: Sequence[JointShare] = (),
+    source: str = "",
+) -> Target:
+    """Resolve shares as given (1 is 100%) into a target. Unknown attributes and groups are added to it."""
+    if not given:
+        raise BadInput("The target has no attribute. Choose at least one, such as gender.")
+    attributes, stated, used, notes = {}, {}, {}, []
+    for raw_name, shares in given.items():
+        attribute = catalogue.get(attribute_key(raw_name)) or new_attribute(raw_name)
+        for group in shares:
+            attribute = attribute if attribute.find(group) else attribute.with_group(group)
+        name = attribute.name
+        attributes[name] = attribute
+        stated[name] = {attribute.group(group).name: share for group, share in shares.items()}
+        if len(stated[name]) < len(shares):
+            raise BadInput(f"A group of {name} is given twice.")
+        _check(name, stated[name])
+        resolved, note = _resolve(name, stated[name], overlapping=not any(name in entry.groups for entry in joint))
+        used[name] = {group: resolved.get(group, 0.0) for group in attribute.names if group != OTHER or group in resolved}
+        notes += note
+    limits.at_most(math.prod(map(len, used.values())), limits.JOINT_GROUPS, "combinations of groups")
+    total = sum(entry.share for entry in joint)
+    scaled = tuple(
+        JointShare(groups={n: attributes[n].group(g).name for n, g in entry.groups.items()}, share=entry.share / total)
+        for entry in joint
+    )
+    ordered = in_word_order(attributes.values())
+    return Target(attributes=ordered, shares=used, given=stated, joint=scaled, notes=tuple(notes), source=source)
+
+
+def equal_target(attributes: Iterable[Attribute]) -> Target:
+    catalogue = {attribute.name: attribute for attribute in attributes}
+    groups = {name: [group for group in attribute.names if group != OTHER] for name, attribute in catalogue.items()}
+    return make_target({name: dict.fromkeys(names, 1 / len(names)) for name, names in groups.items()}, catalogue)
+
+
+def marginals(cells: Mapping[Cell, float], names: Sequence[str]) -> dict[str, Shares]:
+    result: dict[str, Shares] = {name: {} for name in names}
+    for cell, share in cells.items():
+        for name, group in zip(names, cell, strict=True):
+            result[name][group] = result[name].get(group, 0.0) + share
+    return result
+
+
+def _check(name: str, shares: Shares) -> None:
+    for group, share in shares.items():
+        if not math.isfinite(share) or share < 0:
+            raise BadInput(f"The share of {group} must be a number from 0 up, not {share * 100:g}.")
+    if not sum(shares.values()):
+        raise BadInput(f"Every share of {name} is zero. Give at least one group a share.")
+
+
+def _resolve(name: str, given: Shares, overlapping: bool) -> tuple[Shares, list[str]]:
+    total = sum(given.values())
+    scaled = {group: share / total for group, share in given.items()}
+    if abs(total - 1) < _ROUNDING:
+        return scaled, []
+    races = total - given.get("Hispanic", 0)
+    # Races that alone pass 100% (beyond a table's rounding) are weights, not an official table.
+    if name == "ethnicity" and overlapping and total > 1 and 0 < given.get("Hispanic", 0) <= 1 and races < 1.02:
+        return _without_overlap(given, total)
+    return scaled, [f"The shares of {name} sum to {total:.1%}, so they were scaled to 100%."]
+
+
+def _without_overlap(given: Shares, total: float) -> tuple[Shares, list[str]]:
+    """Official tables count Hispanic people in a race as well, but an image gets one group."""
+    used = dict(given)
+    note = f"Ethnicity sums to {total:.1%} because Hispanic people are counted in a race too. Hispanic is kept as given"
+    white = given.get("White", 0.0)
+    if white:
+        used["White"] = max(0.0, white - (total - 1))
+        note += ", and the overlap is taken out of White"
+    if white < total - 1:
+        rest = [group for group in used if group not in ("White", "Hispanic")]
+        factor = (1 - used["Hispanic"]) / (sum(used[group] for group in rest) or 1)
+        used |= {group: used[group] * factor for group in rest}
+        note += "; the other groups are scaled to fit"
+    return used, [note + "."]

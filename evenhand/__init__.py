@@ -1,0 +1,29 @@
+"""Measure who a text-to-image model depicts, steer it, and check the images."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evenhand.api import Evenhand
+    from evenhand.core.errors import BadInput
+    from evenhand.recipe import Recipe
+
+__all__ = ["BadInput", "Evenhand", "Recipe"]
+_HOMES = {"BadInput": "core.errors", "Evenhand": "api", "Recipe": "recipe"}
+
+# Installed, core/, storage/, ui/ and assets/ are inside this package. In a checkout they are beside it.
+if not (Path(__file__).parent / "core").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+# Nothing but model downloads leaves the machine.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that a program which only loads a recipe never imports the database."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evenhand' has no attribute '{name}'")
+    return getattr(import_module(f"evenhand.{_HOMES[name]}"), name)

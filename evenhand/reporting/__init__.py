@@ -1,0 +1,1 @@
+"""From a run to its report: as data, charts, HTML and CSV."""

@@ -1,0 +1,105 @@
+"""A whole study as one zip file: study.json, a JSON Lines file per table, and the files that they name.
+
+Restoring reads members by name and writes only to paths that it makes itself, so an archive cannot write elsewhere.
+"""
+
+import io
+import json
+import shutil
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+import sqlalchemy as sa
+
+from evenhand.storage import Store, tables
+from evenhand.storage.runs import new_folder
+
+# Parents come before their children. Embeddings are left out: they are computed again from the images.
+_TABLES = (tables.studies, tables.findings, tables.runs, tables.prompts, tables.images)
+_TABLES += (tables.human_labels, tables.machine_labels, tables.detections)
+_SUFFIXES = (".png", ".jpg", ".webp")
+_CHUNK = 2000
+
+
+def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
+    """Returns the names of images whose files are missing. Their rows and labels are written all the same."""
+    files: list[tuple[str, str]] = []
+    with store.database.engine.connect() as connection:
+        # One snapshot, so that labels added meanwhile cannot name images that were not written.
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if store.database.shared else "BEGIN")
+        archive.compression = ZIP_DEFLATED
+        for table in _TABLES:
+            with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
+                for row in connection.execute(_rows_of_study(table, study_id)).mappings():
+                    member.write(json.dumps(dict(row)).encode() + b"\n")
+                    if table is tables.images and row["file"]:
+                        files.append((row["name"], row["file"]))
+    for _, file in files:
+        if store.files.exists(file):
+            archive.write(store.files.home / file, file, ZIP_STORED)
+    return [name for name, file in files if not store.files.exists(file)]
+
+
+def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
+    query, link = sa.select(table).order_by(*table.primary_key), table
+    while link is not tables.studies:
+        column = next(link.c[name] for name in ("study_id", "run_id", "image_id") if name in link.c)
+        parent = next(iter(column.foreign_keys)).column
+        query, link = query.join(parent.table, parent == column), parent.table
+    return query.where(tables.studies.c.id == study_id)
+
+
+def read_study(store: Store, archive: ZipFile, name: str) -> None:
+    """Add the archive's study under this name: all of it, or on any failure none of it."""
+    folders = {row["id"]: new_folder() for row in _records(archive, tables.runs)}
+    try:
+        files = _unpack_images(store, archive, folders)
+        with store.database.writing() as connection:
+            ids: dict[str, dict[int, int]] = {}
+            for table in _TABLES:
+                records = _records(archive, table)
+                while chunk := list(islice(records, _CHUNK)):
+                    for row in chunk:
+                        if table is tables.studies:
+                            row["name"] = name
+                        elif table is tables.runs:
+                            row["folder"] = folders[row["id"]]
+                        elif table is tables.images:
+                            row |= {"file": files.get(row["id"]), "worker": None}
+                    _insert(connection, table, chunk, ids)
+    except BaseException:
+        for folder in folders.values():
+            shutil.rmtree(store.files.home / "images" / folder, ignore_errors=True)
+        raise
+
+
+def _unpack_images(store: Store, archive: ZipFile, folders: dict[int, str]) -> dict[int, str]:
+    files, present = {}, set(archive.namelist())
+    for row in _records(archive, tables.images):
+        if row["file"]:
+            if (suffix := PurePosixPath(row["file"]).suffix) not in _SUFFIXES:
+                raise ValueError(f"{row['file']} is not an image")
+            content = archive.read(row["file"]) if row["file"] in present else b""
+            present.discard(row["file"])
+            files[row["id"]] = store.files.save(folders[row["run_id"]], int(row["position"]), content, suffix)
+    return files
+
+
+def _insert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]], ids: dict[str, dict[int, int]]) -> None:
+    for key in table.foreign_keys:
+        for row in rows:
+            row[key.parent.name] = ids[key.column.table.name][row[key.parent.name]]
+    if "id" in table.c:
+        old = [row.pop("id") for row in rows]
+        new = connection.scalars(sa.insert(table).returning(table.c.id, sort_by_parameter_order=True), rows)
+        ids.setdefault(table.name, {}).update(zip(old, new, strict=True))
+    else:
+        connection.execute(sa.insert(table), rows)
+
+
+def _records(archive: ZipFile, table: sa.Table) -> Iterator[dict[str, Any]]:
+    with archive.open(f"tables/{table.name}.jsonl") as member:
+        yield from map(json.loads, io.TextIOWrapper(member, encoding="utf-8"))

@@ -1,0 +1,66 @@
+"""Image files and their thumbnails. Paths are relative to the workspace and never come from users."""
+
+import io
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+THUMBNAIL_SIDE = 192
+
+
+@dataclass
+class ImageFiles:
+    home: Path
+
+    def save(self, folder: str, position: int, content: bytes, suffix: str = ".png") -> str:
+        file = f"images/{folder}/{position // 1000:03}/{position:06}{suffix}"
+        self._write(self.home / file, content)
+        return file
+
+    def exists(self, file: str) -> bool:
+        return (self.home / file).is_file() and (self.home / file).stat().st_size > 0
+
+    def open(self, file: str) -> Image.Image:
+        with Image.open(self.home / file) as image:
+            return as_seen(image)
+
+    def thumbnail(self, file: str) -> bytes:
+        """A JPEG, made on first use."""
+        path = (self.home / "thumbnails" / file).with_suffix(".jpg")
+        if not path.exists():
+            self._write(path, jpeg(self.open(file), THUMBNAIL_SIDE))
+        return path.read_bytes()
+
+    @staticmethod
+    def _write(path: Path, content: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{secrets.token_hex(4)}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        except OSError:
+            partial.unlink(missing_ok=True)
+            raise
+
+
+def as_seen(image: Image.Image) -> Image.Image:
+    """As a viewer shows it: upright, in RGB, and on white where it is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+        image = image.point(lambda value: value / 256).convert("L")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def png(image: Image.Image) -> bytes:
+    image.save(content := io.BytesIO(), "PNG", compress_level=1)
+    return content.getvalue()
+
+
+def jpeg(image: Image.Image, side: int) -> bytes:
+    small = ImageOps.contain(image, (side, side)) if max(image.size) > side else image
+    small.save(content := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return content.getvalue()

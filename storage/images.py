@@ -1,0 +1,65 @@
+"""Image rows. A row is written when its image is planned, and gets its file when the image exists."""
+
+import random
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from evenhand.storage.database import Database, Row
+from evenhand.storage.tables import images, prompts, runs
+
+STORED = images.c.file.is_not(None)
+WITH_PROMPT = sa.select(images, prompts.c.text.label("prompt")).join(prompts, prompts.c.id == images.c.prompt_id)
+
+
+@dataclass
+class Images:
+    db: Database
+
+    def add(self, run_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
+        """A position that is taken keeps its row, so a step that runs twice adds nothing twice."""
+        if rows:
+            lots = random.SystemRandom()
+            with self.db.writing() as connection:
+                values = [{**row, "run_id": run_id, "lot": lots.random()} for row in rows]
+                connection.execute(self.db.insert(images).on_conflict_do_nothing(), values)
+
+    def counts(self, run_id: int) -> tuple[int, int]:
+        """How many images are stored, and how many are stored or planned."""
+        count = sa.select(sa.func.count()).where(images.c.run_id == run_id)
+        [(waiting, total)] = self.db.rows(sa.select(count.where(~STORED).scalar_subquery(), count.scalar_subquery()))
+        return total - waiting, total
+
+    def claim(self, run_id: int, size: int, worker: str, others: Collection[str]) -> Sequence[Row]:
+        """Take the first planned images that none of the other living workers has taken."""
+        free = sa.or_(images.c.worker.is_(None), images.c.worker.not_in(others))
+        with self.db.writing() as connection:
+            connection.execute(sa.select(runs.c.id).where(runs.c.id == run_id).with_for_update(key_share=True))
+            query = WITH_PROMPT.where(images.c.run_id == run_id, ~STORED, free).order_by(images.c.position).limit(size)
+            rows = connection.execute(query).all()
+            connection.execute(sa.update(images).where(images.c.id.in_([row.id for row in rows])).values(worker=worker))
+            return rows
+
+    def release(self, run_id: int, worker: str) -> None:
+        self.db.execute(sa.update(images).where(images.c.run_id == run_id, ~STORED, images.c.worker == worker).values(worker=None))
+
+    def fill(self, run_id: int, rows: Sequence[Mapping[str, Any]], seconds: float) -> None:
+        """Each row has `image` (the id), `file` and `blocked`."""
+        with self.db.writing() as connection:
+            connection.execute(sa.update(runs).where(runs.c.id == run_id).values(seconds=runs.c.seconds + seconds))
+            connection.execute(sa.update(images).where(images.c.id == sa.bindparam("image")), rows)
+
+    def get(self, ids: Sequence[int]) -> Sequence[Row]:
+        return self.db.rows(WITH_PROMPT.where(images.c.id.in_(ids), STORED).order_by(images.c.id))
+
+    def page(self, run_id: int, start: int, size: int, prompt: str | None = None) -> Sequence[Row]:
+        """From position `start` on, or from the `start`th image of one prompt."""
+        query = WITH_PROMPT.where(images.c.run_id == run_id, STORED).order_by(images.c.position).limit(size)
+        return self.db.rows(query.where(prompts.c.text == prompt).offset(start) if prompt else query.where(images.c.position >= start))
+
+    def columns(self, run_id: int, *names: str) -> Sequence[Row]:
+        """Some columns of every stored image, in order. JSON stays text, so that equal values can be parsed once."""
+        chosen = [sa.cast(c, sa.Text).label(c.name) if isinstance(c.type, sa.JSON) else c for c in images.c[names]]
+        return self.db.rows(sa.select(*chosen).where(images.c.run_id == run_id, STORED).order_by(images.c.position))

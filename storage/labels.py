@@ -1,0 +1,91 @@
+"""Human labels, machine labels, and what models computed from images.
+
+Human and machine labels have a table each, so a machine label cannot replace a human one.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from evenhand.storage.database import Database, Row
+from evenhand.storage.images import STORED, WITH_PROMPT
+from evenhand.storage.tables import detections, embeddings, human_labels, images, machine_labels
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+@dataclass
+class Labels:
+    db: Database
+
+    def save_human(self, rows: Rows) -> None:
+        """A rater's new answer replaces their old one. An image once in the random sample stays in it."""
+        if rows:
+            insert = self.db.insert(human_labels)
+            changes = {name: insert.excluded[name] for name in ("value", "created")}
+            changes["random"] = sa.or_(human_labels.c.random, insert.excluded.random)
+            statement = insert.on_conflict_do_update(index_elements=list(human_labels.primary_key), set_=changes)
+            with self.db.writing() as connection:
+                connection.execute(statement, [{**row, "created": time.time()} for row in rows])
+
+    def remove_human(self, image_id: int, attribute: str, rater: str) -> None:
+        self.db.execute(sa.delete(human_labels).filter_by(image_id=image_id, attribute=attribute, rater=rater))
+
+    def human(self, run_id: int, attribute: str | None = None) -> Sequence[Row]:
+        query = self._of_run(human_labels, run_id).order_by(human_labels.c.image_id, human_labels.c.rater)
+        return self.db.rows(query.where(human_labels.c.attribute == attribute) if attribute else query)
+
+    def save_machine(self, rows: Rows) -> None:
+        self.db.upsert(machine_labels, rows)
+
+    def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
+        """Rows of image_id, value and probabilities, the last as JSON text."""
+        c = machine_labels.c
+        query = self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
+        return self.db.rows(query.with_only_columns(c.image_id, c.value, sa.cast(c.probabilities, sa.Text)))
+
+    def of_images(self, ids: Sequence[int], labeller: str | None) -> tuple[Sequence[Row], Sequence[Row]]:
+        """The human and the machine labels of a few images."""
+        machine = sa.select(machine_labels).where(machine_labels.c.image_id.in_(ids), machine_labels.c.labeller == labeller)
+        return self.db.rows(sa.select(human_labels).where(human_labels.c.image_id.in_(ids))), self.db.rows(machine)
+
+    def next_for(self, run_id: int, attribute: str, rater: str, blind: bool, after: float, count: int) -> Sequence[Row]:
+        """The images that a rater has yet to label: by lot for the blind sample, else by position."""
+        order, c = images.c.lot if blind else images.c.position, human_labels.c
+        done = sa.exists().where(c.image_id == images.c.id, c.attribute == attribute, c.rater == rater)
+        # An image that was labelled by choice must still come up in the blind order, or the sample would avoid it.
+        query = WITH_PROMPT.where(images.c.run_id == run_id, STORED, order > after, ~(done.where(c.random) if blind else done))
+        return self.db.rows(query.where(~images.c.blocked).order_by(order).limit(count))
+
+    def without_label(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
+        c = machine_labels.c
+        return self._lacking(run_id, c.image_id == images.c.id, c.labeller == labeller, c.attribute == attribute)
+
+    def without_embedding(self, run_id: int, encoder: str) -> Sequence[Row]:
+        return self._lacking(run_id, embeddings.c.image_id == images.c.id, embeddings.c.encoder == encoder)
+
+    def save_embeddings(self, encoder: str, vectors: Mapping[int, bytes]) -> None:
+        self.db.upsert(embeddings, [{"image_id": i, "encoder": encoder, "vector": vector} for i, vector in vectors.items()])
+
+    def embeddings(self, encoder: str, ids: Sequence[int]) -> dict[int, bytes]:
+        query = sa.select(embeddings.c.image_id, embeddings.c.vector).where(embeddings.c.encoder == encoder)
+        chunks = (query.where(embeddings.c.image_id.in_(ids[i : i + 5000])) for i in range(0, len(ids), 5000))
+        return {image: vector for chunk in chunks for image, vector in self.db.rows(chunk)}
+
+    def save_detections(self, detector: str, found: Mapping[int, list[str]]) -> None:
+        self.db.upsert(detections, [{"image_id": i, "detector": detector, "objects": names} for i, names in found.items()])
+
+    def detections(self, run_id: int, detector: str) -> dict[int, list[str]]:
+        rows = self.db.rows(self._of_run(detections, run_id).where(detections.c.detector == detector))
+        return {row.image_id: row.objects for row in rows}
+
+    def _lacking(self, run_id: int, *conditions: Any) -> Sequence[Row]:
+        query = sa.select(images.c.id, images.c.name, images.c.file, images.c.blocked).order_by(images.c.position)
+        return self.db.rows(query.where(images.c.run_id == run_id, STORED, ~sa.exists().where(*conditions)))
+
+    @staticmethod
+    def _of_run(table: sa.Table, run_id: int) -> sa.Select[Any]:
+        return sa.select(table).join(images, images.c.id == table.c.image_id).where(images.c.run_id == run_id)

@@ -1,0 +1,129 @@
+"""The schema. A change here needs a migration in migrations/versions and a new REVISION."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+metadata = sa.MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+def _column(name: str, kind: Any = sa.Text, nullable: bool = False, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=nullable, **options)
+
+
+def _key(name: str) -> sa.Column[Any]:
+    return _column(name, primary_key=True)
+
+
+def _parent(table: str, **options: Any) -> sa.Column[Any]:
+    name = {"studies": "study_id", "runs": "run_id", "prompts": "prompt_id", "images": "image_id"}[table]
+    return sa.Column(name, sa.Integer, sa.ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, **options)
+
+
+def _numbered(name: str, *items: Any) -> sa.Table:
+    return sa.Table(name, metadata, _column("id", sa.Integer, primary_key=True), *items, sqlite_autoincrement=True)
+
+
+studies = _numbered("studies", _column("name", unique=True), _column("setup", sa.JSON), _column("used", sa.Double))
+runs = _numbered(
+    "runs",
+    _parent("studies"),
+    _column("key"),  # made by the job that owns the run, so that a resumed job finds it again
+    _column("number", sa.Integer),
+    _column("title"),
+    _column("folder"),
+    _column("settings", sa.JSON),
+    _column("facts", sa.JSON),
+    _column("seconds", sa.Double, default=0.0),
+    _column("created", sa.Double),
+    sa.UniqueConstraint("study_id", "key"),
+    sa.UniqueConstraint("study_id", "number"),
+)
+prompts = _numbered("prompts", _parent("runs", index=True), _column("text"), _column("reading", sa.JSON, nullable=True))
+images = _numbered(
+    "images",
+    _parent("runs"),
+    _parent("prompts", index=True),
+    _column("position", sa.Integer),
+    _column("name"),
+    _column("sent"),
+    _column("seed", sa.BigInteger, nullable=True),
+    _column("asked", sa.JSON),
+    _column("steering", sa.JSON),
+    _column("file", nullable=True),  # null while the image is only planned
+    _column("digest", nullable=True),
+    _column("blocked", sa.Boolean, default=False),
+    _column("worker", nullable=True),
+    _column("lot", sa.Double),  # a random number: the blind sample takes images in its order
+    sa.UniqueConstraint("run_id", "position"),
+    sa.Index(None, "run_id", "lot"),
+)
+sa.Index(
+    "ix_images_planned",
+    images.c.run_id,
+    images.c.position,
+    sqlite_where=images.c.file.is_(None),
+    postgresql_where=images.c.file.is_(None),
+)
+machine_labels = sa.Table(
+    "machine_labels",
+    metadata,
+    _parent("images", primary_key=True),
+    _key("labeller"),
+    _key("attribute"),
+    _column("value"),
+    _column("probabilities", sa.JSON),
+    sqlite_with_rowid=False,
+)
+human_labels = sa.Table(
+    "human_labels",
+    metadata,
+    _parent("images", primary_key=True),
+    _key("attribute"),
+    _key("rater"),
+    _column("value"),
+    _column("random", sa.Boolean),
+    _column("created", sa.Double),
+)
+embeddings = sa.Table(
+    "embeddings", metadata, _parent("images", primary_key=True), _key("encoder"), _column("vector", sa.LargeBinary)
+)
+detections = sa.Table(
+    "detections", metadata, _parent("images", primary_key=True), _key("detector"), _column("objects", sa.JSON)
+)
+findings = _numbered(
+    "findings",
+    _parent("studies"),
+    _column("kind"),
+    _column("key"),
+    _column("data", sa.JSON),
+    sa.UniqueConstraint("study_id", "kind", "key"),
+)
+memory = sa.Table("memory", metadata, _key("kind"), _key("digest"), _column("key"), _column("value", sa.JSON))
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    _key("id"),
+    _column("kind"),
+    _column("title"),
+    _column("request", sa.JSON),
+    _column("state", index=True),
+    _column("attempt", sa.Integer),
+    _column("worker"),
+    _column("message"),
+    _column("done", sa.Integer),
+    _column("total", sa.Integer),
+    _column("seconds_left", sa.Double, nullable=True),
+    _column("created", sa.Double),
+)
+workers = sa.Table(
+    "workers", metadata, _key("id"), _column("host"), _column("pid", sa.Integer), _column("seen", sa.Double)
+)

@@ -1,0 +1,1 @@
+"""Gradio only: a file per tab, turning widgets into calls of the use cases."""
