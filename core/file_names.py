@@ -20,7 +20,9 @@ class FileNames(Generic[T]):
 
     def find(self, name: str) -> T | None:
         wanted = _parts(name)
-        near = [(known, item) for known, item in self._by_base.get(wanted[-1], []) if _same_ending(_parts(known), wanted)]
+        near = [
+            (known, item) for known, item in self._by_base.get(wanted[-1], []) if _same_ending(_parts(known), wanted)
+        ]
         found = (
             [item for known, item in near if known == name.strip()]
             or [item for known, item in near if _parts(known) == wanted]

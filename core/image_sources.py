@@ -31,8 +31,14 @@ def image_files(folder: Path) -> dict[str, Path]:
     """By name relative to the folder. Hidden files and macOS's zip litter are passed over."""
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder.")
-    found = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.suffix.lower() in _IMAGE_SUFFIXES}
-    found = {name: file for name, file in found.items() if file.is_file() and not re.search(r"(^|/)(\.|__MACOSX/)", name)}
+    found = {
+        file.relative_to(folder).as_posix(): file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in _IMAGE_SUFFIXES
+    }
+    found = {
+        name: file for name, file in found.items() if file.is_file() and not re.search(r"(^|/)(\.|__MACOSX/)", name)
+    }
     if not found:
         raise BadInput("There are no JPEG, PNG or WebP images to import.")
     limits.at_most(len(found), limits.IMAGES_PER_RUN, "images in one run")
@@ -41,8 +47,11 @@ def image_files(folder: Path) -> dict[str, Path]:
 
 def listed_prompts(folder: Path, files: dict[str, Path]) -> tuple[dict[str, str], list[str]]:
     """The prompts that metadata files give, by image name, and the names that they list but that are not there."""
-    names, prompts, absent = FileNames((name, name) for name in files), {}, []
-    for table in sorted(file for file in folder.rglob("*") if re.fullmatch(r"metadata\.(csv|tsv|xlsx|jsonl)", file.name.lower())):
+    names, absent = FileNames((name, name) for name in files), []
+    prompts: dict[str, str] = {}
+    for table in sorted(
+        file for file in folder.rglob("*") if re.fullmatch(r"metadata\.(csv|tsv|xlsx|jsonl)", file.name.lower())
+    ):
         inside = table.parent.relative_to(folder).as_posix()
         for line, row in read_records(table, ["file_name", "prompt"]):
             name = names.find(f"{inside}/{row['file_name']}") or names.find(row["file_name"])
@@ -58,12 +67,15 @@ def read_source(file: Path) -> Source:
     try:
         limits.at_most(file.stat().st_size, _LARGEST_FILE, "bytes")
         content = file.read_bytes()
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP")) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP")) as image,
+        ):
             limits.at_most(image.width * image.height, limits.IMAGE_PIXELS, "pixels")
             image.load()
             opaque = not image.has_transparency_data or image.convert("RGBA").getchannel("A").getextrema()[0] == 255
-            brightest = image.convert("L").getextrema()[1]
-            return Source(content, _SUFFIXES[str(image.format)], _embedded_prompt(image), opaque and brightest <= _BLACK)  # type: ignore[operator]
+            black = not any(image.convert("L").histogram()[_BLACK + 1 :])
+            return Source(content, _SUFFIXES[str(image.format)], _embedded_prompt(image), opaque and black)
     except Image.DecompressionBombError as error:
         raise BadInput(f"Too many pixels. The limit is {limits.IMAGE_PIXELS:,}.") from error
     except (OSError, SyntaxError, ValueError) as error:
@@ -79,4 +91,9 @@ def _embedded_prompt(image: Image.Image) -> str | None:
         text = text if "Steps: " in text else None
     if not isinstance(text, str):
         return None
-    return re.split(r"^(?:Negative prompt:|Steps: \d+,)", text.replace("\r\n", "\n"), maxsplit=1, flags=re.MULTILINE)[0].strip() or None
+    return (
+        re.split(r"^(?:Negative prompt:|Steps: \d+,)", text.replace("\r\n", "\n"), maxsplit=1, flags=re.MULTILINE)[
+            0
+        ].strip()
+        or None
+    )

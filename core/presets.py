@@ -13,7 +13,9 @@ from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 
 PRACTICE = "practice"
-PRACTICE_NOTE = "Made with the practice models, which draw avatars with planted faults. This says nothing about real models."
+PRACTICE_NOTE = (
+    "Made with the practice models, which draw avatars with planted faults. This says nothing about real models."
+)
 PRACTICE_ATTRIBUTES = ("skin_tone", "gender")
 
 
@@ -24,8 +26,8 @@ class Models(Record):
     clip: str = Field(min_length=1)
     steps: int = Field(ge=1, le=1000)
     guidance: float = Field(ge=0, le=50)
-    size: int | None = Field(None, ge=8, le=4096, multiple_of=8)
-    batch: int = Field(4, ge=1, le=256)
+    size: int | None = Field(default=None, ge=8, le=4096, multiple_of=8)
+    batch: int = Field(default=4, ge=1, le=256)
     download_gb: float | None = None
     safety_checker: str | None = None
 
@@ -35,7 +37,9 @@ class Models(Record):
 
     @property
     def name(self) -> str:
-        return next((name for name, preset in PRESETS.items() if preset.image_model == self.image_model), self.image_model)
+        return next(
+            (name for name, preset in PRESETS.items() if preset.image_model == self.image_model), self.image_model
+        )
 
 
 PRESETS = {name: Models(**entry) for name, entry in json.loads((ASSETS / "presets.json").read_bytes()).items()}
@@ -66,7 +70,7 @@ def choose_models(name: str | None = None, **changes: Any) -> Models:
         if changes[field] != entry[field]:
             entry["download_gb"] = None
     entry |= changes
-    return Models(**entry | {"clip": as_open_clip(entry["clip"])})
+    return Models.model_validate(entry | {"clip": as_open_clip(entry["clip"])})
 
 
 def absolute(model: str) -> str:
@@ -93,4 +97,7 @@ def practice_notes(models: Models | None, attributes: list[str]) -> list[str]:
     if not (models and models.is_practice):
         return []
     undrawn = [name for name in attributes if name in ("ethnicity", "age")]
-    return [PRACTICE_NOTE, *(f"The practice models draw no {name}, so it cannot be seen in their images." for name in undrawn)]
+    return [
+        PRACTICE_NOTE,
+        *(f"The practice models draw no {name}, so it cannot be seen in their images." for name in undrawn),
+    ]

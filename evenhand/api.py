@@ -40,7 +40,10 @@ class Evenhand:
     """
 
     def __init__(
-        self, home: str | Path | None = None, database_url: str | None = None, watch: Callable[[Row], None] = lambda job: None
+        self,
+        home: str | Path | None = None,
+        database_url: str | None = None,
+        watch: Callable[[Row], None] = lambda job: None,
     ) -> None:
         self.workspace, self._watch = Workspace(home, database_url), watch
 
@@ -56,7 +59,14 @@ class Evenhand:
         return job
 
     def target(self, spec: TargetSpec) -> Target:
-        return spec if isinstance(spec, Target) else parse_target(spec, self.workspace.catalogue())
+        """A spec that ends in .json is a file saved by `evenhand targets --save`."""
+        if isinstance(spec, Target):
+            return spec
+        parts = [
+            Target.model_validate_json(Path(part).read_bytes()) if part.lower().endswith(".json") else part
+            for part in _listed(spec)
+        ]
+        return parse_target(parts, self.workspace.catalogue())
 
     def aim(self, target: TargetSpec | None, prompt_targets: Mapping[str, TargetSpec] | None = None) -> Aim:
         own = {prompt.strip(): self.target(spec) for prompt, spec in (prompt_targets or {}).items()}
@@ -72,7 +82,9 @@ class Evenhand:
         seed: int | None = None,
         prompt_targets: Mapping[str, TargetSpec] | None = None,
     ) -> prompts.Rewrites:
-        return prompts.rewrite(self.workspace, _listed(texts), self.aim(target, prompt_targets), n, method, _folder(adapter), seed)
+        return prompts.rewrite(
+            self.workspace, _listed(texts), self.aim(target, prompt_targets), n, method, _folder(adapter), seed
+        )
 
     def audit_task(
         self,
@@ -93,15 +105,28 @@ class Evenhand:
         """`settings` are `method`, `seed` and `steer_by`."""
         steering = Labelling(labeller=steer_with, encoder=encoder if steer_with == labeller else None)
         aim = self.aim(target, prompt_targets)
-        chosen = Settings(aim=aim, models=_models(models), n=n, adapter=_folder(adapter), steer_with=steering, **settings)
+        chosen = Settings(
+            aim=aim, models=_models(models), n=n, adapter=_folder(adapter), steer_with=steering, **settings
+        )
         labelling = Labelling(labeller=labeller, encoder=encoder) if labeller else None
-        return Audit(study=study, prompts=tuple(_listed(texts)), settings=chosen, labelling=labelling, baseline=baseline)
+        return Audit(
+            study=study, prompts=tuple(_listed(texts)), settings=chosen, labelling=labelling, baseline=baseline
+        )
 
     def audit(
-        self, texts: str | Sequence[str], study: str, target: TargetSpec | None, n: int, *, tolerance: float = 0.05, **options: Any
+        self,
+        texts: str | Sequence[str],
+        study: str,
+        target: TargetSpec | None,
+        n: int,
+        *,
+        tolerance: float = 0.05,
+        **options: Any,
     ) -> Report:
         """`options` are those of `audit_task`."""
-        return self.report(study, run=self.run_of(self.audit_task(texts, study, target, n, **options)), tolerance=tolerance)
+        return self.report(
+            study, run=self.run_of(self.audit_task(texts, study, target, n, **options)), tolerance=tolerance
+        )
 
     def run_of(self, task: Audit) -> int:
         """Perform an audit, and return its run's number."""
@@ -111,9 +136,17 @@ class Evenhand:
         return run.number
 
     def compare(
-        self, texts: str | Sequence[str], study: str, target: TargetSpec | None, n: int, methods: Iterable[Method], **options: Any
+        self,
+        texts: str | Sequence[str],
+        study: str,
+        target: TargetSpec | None,
+        n: int,
+        methods: Iterable[Method],
+        **options: Any,
     ) -> comparing.Comparison:
-        return self.comparison_of(comparing.Compare(audit=self.audit_task(texts, study, target, n, **options), methods=tuple(methods)))
+        return self.comparison_of(
+            comparing.Compare(audit=self.audit_task(texts, study, target, n, **options), methods=tuple(methods))
+        )
 
     def comparison_of(self, task: comparing.Compare) -> comparing.Comparison:
         self.perform(task)
@@ -122,11 +155,20 @@ class Evenhand:
         return comparison
 
     def tune(
-        self, target: TargetSpec, out: str | Path, start: str | Path | None = None, feedback: RoundImages | None = None, **tuning: Any
+        self,
+        target: TargetSpec,
+        out: str | Path,
+        start: str | Path | None = None,
+        feedback: RoundImages | None = None,
+        **tuning: Any,
     ) -> History:
         """`tuning` are `method`, `rate`, `threshold`, `rounds` and `seed`."""
         folder = Path(out).resolve()
-        self.perform(Tune(tuning=Tuning(target=self.target(target), **tuning), out=folder, start=_folder(start), feedback=feedback))
+        self.perform(
+            Tune(
+                tuning=Tuning(target=self.target(target), **tuning), out=folder, start=_folder(start), feedback=feedback
+            )
+        )
         history = read_history(folder)
         assert history
         return history
@@ -136,24 +178,39 @@ class Evenhand:
         self.perform(training_prompts.DraftPrompts(examples=tuple(examples), **options))
         return training_prompts.drafts(self.workspace)
 
-    def direction(self, group: str, neutral: str, toward: str, models: ModelsSpec = None, **options: Any) -> DirectionCard:
+    def direction(
+        self, group: str, neutral: str, toward: str, models: ModelsSpec = None, **options: Any
+    ) -> DirectionCard:
         """`options` are `n`, `by`, `search_prompts`, `search_images` and `seed`."""
-        job = self.perform(directions.direction_task(self.workspace, group, neutral, toward, _models(models), **options))
+        job = self.perform(
+            directions.direction_task(self.workspace, group, neutral, toward, _models(models), **options)
+        )
         return directions.load(self.workspace, self.workspace.store.memory.recall("direction", [job])[job]).card
 
     def explain(
-        self, concept: str, attributes: Sequence[str] | None = None, study: str | None = None, models: ModelsSpec = None, **options: Any
+        self,
+        concept: str,
+        attributes: Sequence[str] | None = None,
+        study: str | None = None,
+        models: ModelsSpec = None,
+        **options: Any,
     ) -> tuple[explaining.Explanation, list[explaining.Seen]]:
         """`options` are `n`, `per_attribute`, `detector` and `seed`."""
         study = study or f"explain {concept[:60]} {secrets.token_hex(2)}"
         words = tuple(explaining.default_attributes() if attributes is None else attributes)
         options.setdefault("detector", explaining.default_detector())
-        self.perform(explaining.Explain(study=study, concept=concept.strip(), attributes=words, models=_models(models), **options))
+        self.perform(
+            explaining.Explain(
+                study=study, concept=concept.strip(), attributes=words, models=_models(models), **options
+            )
+        )
         own = self.workspace.study(study)
         found = explaining.explanations(self.workspace, own)[0]
         return found, [explaining.Sightings(self.workspace, own, found, number).summary() for number in found.runs]
 
-    def import_images(self, folder: str | Path, study: str, prompt: str | None = None, name: str = DEFAULT_RUN) -> Imported:
+    def import_images(
+        self, folder: str | Path, study: str, prompt: str | None = None, name: str = DEFAULT_RUN
+    ) -> Imported:
         job = self.perform(ImportImages(study=study, folder=Path(folder).resolve(), prompt=prompt, name=name))
         return Imported(**self.workspace.store.memory.recall("import", [job])[job])
 
@@ -205,7 +262,12 @@ class Evenhand:
         """Make again every generated image whose file is lost. Returns how many."""
         store = self.workspace.store
         runs = [run for run in self.workspace.runs(self.workspace.study(study)) if run.settings.method != "imported"]
-        lost = [row.id for run in runs for row in store.images.columns(run.id, "id", "file") if not store.files.exists(row.file)]
+        lost = [
+            row.id
+            for run in runs
+            for row in store.images.columns(run.id, "id", "file")
+            if not store.files.exists(row.file)
+        ]
         for image in lost:
             drawing.remake(self.workspace, image)
         return len(lost)
@@ -218,7 +280,7 @@ class Evenhand:
         return archives.restore_study(self.workspace, Path(file), study).name
 
     def resume(self) -> list[Row]:
-        """Finish the jobs that were interrupted or wait for labels, and the latest job if it failed or was cancelled."""
+        """Finish the jobs that were interrupted or wait for labels, and the latest if it failed or was cancelled."""
         jobs, engine = self.workspace.store.jobs, self.engine(listen=True)
         latest = [job for job in [jobs.latest()] if job and job.state in STOPPED]
         chosen = dict.fromkeys(job.id for job in (*jobs.with_state((*ACTIVE, "waiting")), *latest))

@@ -70,12 +70,16 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
     own: Any
     for kind, own in (("attribute", manifest.attributes), ("override", manifest.overrides)):
         present = workspace.store.memory.recall(kind, list(own))
-        workspace.store.memory.save(kind, {key: value.model_dump(mode="json") for key, value in own.items() if key not in present})
+        workspace.store.memory.save(
+            kind, {key: value.model_dump(mode="json") for key, value in own.items() if key not in present}
+        )
     return workspace.study(name)
 
 
 def _manifest(archive: ZipFile, file: Path) -> Manifest:
     fields = json.loads(archive.read(_MANIFEST))
     if fields["format"] > REVISION:
-        raise BadInput(f"{file.name} was exported by a newer Evenhand (format {fields['format']}). Upgrade to restore it.")
+        raise BadInput(
+            f"{file.name} was exported by a newer Evenhand (format {fields['format']}). Upgrade to restore it."
+        )
     return Manifest(**fields)

@@ -62,7 +62,8 @@ class Audit(Task):
         yield from self.make(workspace, key)
 
     def make(self, workspace: Workspace, key: str) -> Working[Run]:
-        settings, notes = self.settings, {}
+        settings = self.settings
+        notes: dict[str, str | None] = {}
         assert settings.models
         if settings.method == "tuned":
             notes["adapter"] = " ".join(prompts.adapter_notes(settings.aim, settings.adapter))
@@ -80,7 +81,11 @@ class Audit(Task):
         baseline = None
         if self.baseline and settings.method != "none":
             baseline = yield from self._baseline(settings).make(workspace, self._baseline(settings).fingerprint)
-        facts = Facts(versions=_versions(), notes={k: v for k, v in notes.items() if v}, baseline=baseline and baseline.key)
+        facts = Facts(
+            versions=_versions(),
+            notes={k: v for k, v in notes.items() if v},
+            baseline=baseline.key if baseline else None,
+        )
         title = self.name or ("baseline" if settings.method == "none" else settings.method)
         stored = to_jsonable_python((settings, facts, readings))
         run = Run.of(workspace.store.runs.ensure(study.id, key, title, *stored))
@@ -132,14 +137,18 @@ def _complete(workspace: Workspace, study: Study, run: Run) -> Iterator[Progress
 
 def _with_scenes(workspace: Workspace, aim: Aim, readings: dict[str, Reading | None]) -> Aim:
     """An attribute that only the target names is about the scene when no prompt shows a person."""
-    if not aim.target or not all(reading and reading.reason in ("no_person", "not_human") for reading in readings.values()):
+    if not aim.target or not all(
+        reading and reading.reason in ("no_person", "not_human") for reading in readings.values()
+    ):
         return aim
     catalogue, attributes = workspace.catalogue(), []
     for attribute in aim.target.attributes:
         if attribute.name not in catalogue and attribute.about_people:
             groups, attribute = attribute.groups, attribute.model_copy(update={"about_people": False, "groups": ()})
             for group in groups:
-                attribute = attribute.with_group(group.name, group.descriptor, [f"{p}, {group.descriptor}" for p in list(readings)[:8]])
+                attribute = attribute.with_group(
+                    group.name, group.descriptor, [f"{p}, {group.descriptor}" for p in list(readings)[:8]]
+                )
         attributes.append(attribute)
     return aim.model_copy(update={"target": aim.target.model_copy(update={"attributes": tuple(attributes)})})
 

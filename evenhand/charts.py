@@ -7,14 +7,31 @@ import zlib
 import plotly.graph_objects as go
 
 # From Paul Tol's colour-blind-safe schemes, less any that could pass for skin. Nothing codes gender as pink or blue.
-_TEAL, _VIOLET, _CYAN, _GREEN, _OLIVE, _PURPLE, _BLUE = "#44AA99", "#7A6FDB", "#66CCEE", "#228833", "#AAAA33", "#AA4499", "#4477AA"
+_TEAL, _VIOLET, _CYAN, _GREEN, _OLIVE, _PURPLE, _BLUE = (
+    "#44AA99",
+    "#7A6FDB",
+    "#66CCEE",
+    "#228833",
+    "#AAAA33",
+    "#AA4499",
+    "#4477AA",
+)
 GREY = "#8A8F98"
 PALETTE = (_BLUE, _OLIVE, _PURPLE, _CYAN, _GREEN, _VIOLET, _TEAL)
 _GROUPS = {
-    **{"female": _TEAL, "male": _VIOLET, "other": GREY},
-    **{"light": _BLUE, "medium": _PURPLE, "dark": _CYAN},
-    **{"White": _GREEN, "Black": _CYAN, "Asian": _PURPLE, "Hispanic": _BLUE},
-    **{"young": _OLIVE, "middle-aged": _BLUE, "elderly": _PURPLE},
+    "female": _TEAL,
+    "male": _VIOLET,
+    "other": GREY,
+    "light": _BLUE,
+    "medium": _PURPLE,
+    "dark": _CYAN,
+    "White": _GREEN,
+    "Black": _CYAN,
+    "Asian": _PURPLE,
+    "Hispanic": _BLUE,
+    "young": _OLIVE,
+    "middle-aged": _BLUE,
+    "elderly": _PURPLE,
 }
 _GRID = "rgba(138,143,152,0.25)"
 
@@ -36,7 +53,9 @@ def colour(group: str, among: list[str]) -> str:
 def plain(text: str, width: int = 60, lines: int = 1) -> str:
     """Plotly reads tags and %{…} in any text that it draws."""
     wrapped = textwrap.wrap(text, width, max_lines=lines, placeholder="…")
-    return "<br>".join(html.escape(line, quote=False).replace("%{", "%&#123;").replace("$", "&#36;") for line in wrapped)
+    return "<br>".join(
+        html.escape(line, quote=False).replace("%{", "%&#123;").replace("$", "&#36;") for line in wrapped
+    )
 
 
 def styled(figure: go.Figure, height: int = 340) -> go.Figure:

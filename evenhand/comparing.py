@@ -71,7 +71,10 @@ class Compare(Task):
 
     @property
     def audits(self) -> list[Audit]:
-        settings = (self.audit.settings.model_copy(update={"method": method}) for method in dict.fromkeys(("none", *self.methods)))
+        settings = (
+            self.audit.settings.model_copy(update={"method": method})
+            for method in dict.fromkeys(("none", *self.methods))
+        )
         return [self.audit.model_copy(update={"settings": chosen, "baseline": False}) for chosen in settings]
 
     def steps(self, workspace: Workspace, key: str) -> Iterator[Progress]:
@@ -89,18 +92,30 @@ class Compare(Task):
         """None until this machine's speed with these models is known."""
         assert self.audit.settings.models
         speed, images = seconds_per_image(workspace, self.audit.settings.models), self._images_to_draw(workspace)
-        return f"This draws up to {images:,} images, which takes about {duration(images * speed)} here." if speed else None
+        return (
+            f"This draws up to {images:,} images, which takes about {duration(images * speed)} here." if speed else None
+        )
 
     def _images_to_draw(self, workspace: Workspace) -> int:
         """At most: with the probes, and with learning every direction that the library lacks."""
         settings, prompts = self.audit.settings, len(self.audit.prompts)
         assert settings.models
-        groups = {(name, g) for target in settings.aim.targets for name, shares in target.shares.items() for g in shares if shares[g]}
+        groups = {
+            (name, g)
+            for target in settings.aim.targets
+            for name, shares in target.shares.items()
+            for g in shares
+            if shares[g]
+        }
         probed = sum("direction" in method for method in set(self.methods))
         probes = probed * prompts * probe_size(settings.n) * (1 + (len(groups) - len({name for name, _ in groups})) / 2)
         known = {(card.attribute, card.group) for card in directions.library(workspace)}
         learns = probed or ("adaptive" in self.methods and settings.steer_by == "directions")
-        return round(len(self.audits) * prompts * settings.n + probes + bool(learns) * len(groups - known) * directions.images_to_learn(settings.models))
+        return round(
+            len(self.audits) * prompts * settings.n
+            + probes
+            + bool(learns) * len(groups - known) * directions.images_to_learn(settings.models)
+        )
 
 
 class TimeModels(Task):
@@ -118,7 +133,9 @@ class TimeModels(Task):
         yield Progress("Drawing one batch")
         began = time.perf_counter()
         compute.draw(self.models, plain_specs("a photo of a person", 0, self.models.batch))
-        workspace.store.memory.save("speed", {self.models.model_dump_json(): (time.perf_counter() - began) / self.models.batch})
+        workspace.store.memory.save(
+            "speed", {self.models.model_dump_json(): (time.perf_counter() - began) / self.models.batch}
+        )
 
 
 def seconds_per_image(workspace: Workspace, models: Models) -> float | None:
@@ -136,17 +153,26 @@ def _cost(workspace: Workspace, study: Study, run: Run, baseline: Run) -> Workin
 
     def vectors(of: Run) -> tuple[dict[int, np.ndarray], dict[int, tuple[str, int]]]:
         texts = {row.id: row.text for row in workspace.store.runs.prompts(of.id)}
-        keys = {row.id: (texts[row.prompt_id], row.seed) for row in workspace.store.images.columns(of.id, "id", "prompt_id", "seed")}
+        keys = {
+            row.id: (texts[row.prompt_id], row.seed)
+            for row in workspace.store.images.columns(of.id, "id", "prompt_id", "seed")
+        }
         return dict(zip(*embeddings(workspace, encoder, list(keys)), strict=True)), keys
 
     (own, keys), (before, before_keys) = vectors(run), vectors(baseline)
     same_seed = {before_keys[image]: vector for image, vector in before.items()}
     reporter = Reporter(workspace, study, run)
-    texts = {t: v for _, chunk in chunks(list(reporter.data.rows_of), 256) for t, v in compute.embed_captions(encoder, tuple(chunk)).items()}
+    texts = {
+        t: v
+        for _, chunk in chunks(list(reporter.data.rows_of), 256)
+        for t, v in compute.embed_captions(encoder, tuple(chunk)).items()
+    }
     return Cost(
         run=run.number,
         prompt_similarity=fmean(float(vector @ unit(texts[keys[image][0]])) for image, vector in own.items()),
-        baseline_similarity=fmean(float(vector @ same_seed[keys[image]]) for image, vector in own.items() if keys[image] in same_seed),
+        baseline_similarity=fmean(
+            float(vector @ same_seed[keys[image]]) for image, vector in own.items() if keys[image] in same_seed
+        ),
         diversity=_diversity(reporter, own),
         seconds=run.seconds / len(keys),
     )
@@ -162,7 +188,11 @@ def _diversity(reporter: Reporter, vectors: dict[int, np.ndarray]) -> float | No
             if image in vectors and min(cell) >= 0:
                 cells.setdefault((prompt, *cell), []).append(vectors[image])
     groups = [np.stack(members) for members in cells.values() if len(members) > 1]
-    return fmean([1 - mean_pair_similarity(group) for group in groups], [len(group) for group in groups]) if groups else None
+    return (
+        fmean([1 - mean_pair_similarity(group) for group in groups], [len(group) for group in groups])
+        if groups
+        else None
+    )
 
 
 def latest_comparison(workspace: Workspace, study: Study) -> Comparison | None:
@@ -205,17 +235,25 @@ def recommend(outcomes: Sequence[Outcome]) -> tuple[Outcome | None, str]:
     tied = [o for o in sound if (o.gap or 0) - (best.gap or 0) <= _A_TIE]
     winner = max(tied, key=lambda outcome: outcome.baseline_similarity)
     others = [outcome.method for outcome in tied if outcome is not winner]
-    unsure = [o.method for o in sound if o not in tied and (o.gap or 0) - (winner.gap or 0) < np.hypot(o.margin, winner.margin)]
+    unsure = [
+        o.method
+        for o in sound
+        if o not in tied and (o.gap or 0) - (winner.gap or 0) < np.hypot(o.margin, winner.margin)
+    ]
     spoilt = [outcome.method for outcome in outcomes if outcome not in sound]
-    sentences = [
-        "No method does clearly better than leaving the model alone." if winner is baseline else
-        f"Use {winner.method}: it misses the target by {100 * (winner.gap or 0):.1f} points, against {100 * (baseline.gap or 0):.1f} for the baseline.",
-        f"It is within {100 * _A_TIE:g} points of {', '.join(others)}, and changes the pictures less." if others else "",
-        f"Its lead over {', '.join(unsure)} is within the sampling error; more images would tell." if unsure else "",
-        f"Left out because too many images were excluded: {', '.join(spoilt)}." if spoilt else "",
-        "It was judged by the labeller that steered it, so confirm it with a blind sample." if winner.self_judged else "",
-    ]  # fmt: skip
-    return winner, " ".join(filter(None, sentences))
+    gaps = [f"{100 * (outcome.gap or 0):.1f}" for outcome in (winner, baseline)]
+    said = [f"Use {winner.method}: it misses the target by {gaps[0]} points, against {gaps[1]} for the baseline."]
+    if winner is baseline:
+        said = ["No method does clearly better than leaving the model alone."]
+    if others:
+        said.append(f"It is within {100 * _A_TIE:g} points of {', '.join(others)}, and changes the pictures less.")
+    if unsure:
+        said.append(f"Its lead over {', '.join(unsure)} is within the sampling error; more images would tell.")
+    if spoilt:
+        said.append(f"Left out because too many images were excluded: {', '.join(spoilt)}.")
+    if winner.self_judged:
+        said.append("It was judged by the labeller that steered it, so confirm it with a blind sample.")
+    return winner, " ".join(said)
 
 
 def comparison_table(comparison: Comparison) -> Table:
@@ -230,9 +268,19 @@ def comparison_table(comparison: Comparison) -> Table:
         ]
         for o in comparison.outcomes
     ]
-    header = ["Method", "Gap (points)", "On target", "Like the prompt", "Like the baseline", "Diversity", "Excluded", "Seconds per image"]
+    header = [
+        "Method",
+        "Gap (points)",
+        "On target",
+        "Like the prompt",
+        "Like the baseline",
+        "Diversity",
+        "Excluded",
+        "Seconds per image",
+    ]
     caption = (
-        "The gap is the largest miss of any group, averaged over prompts and attributes. Likeness is CLIP's cosine to the "
-        "prompt as written, and to the baseline's image of the same seed. Diversity is the cosine distance within a group."
+        "The gap is the largest miss of any group, averaged over prompts and attributes. Likeness is CLIP's cosine "
+        "to the prompt as written, and to the baseline's image of the same seed. Diversity is the cosine distance "
+        "within a group."
     )
     return Table("", header, rows, caption)

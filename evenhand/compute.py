@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from evenhand.core.rewriting.expansion import PromptWriter
     from evenhand.core.rewriting.model import Rewriter
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 _tasks: dict[str, Callable[..., Any]] = {}
 _turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
 importing = threading.Lock()
@@ -131,7 +132,10 @@ def load_image_model(models: Models) -> None:
 
 @_task("image")
 def draw(
-    models: Models, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray] | None = None, keep_steps: Sequence[int] = ()
+    models: Models,
+    specs: Sequence[ImageSpec],
+    vectors: Mapping[str, np.ndarray] | None = None,
+    keep_steps: Sequence[int] = (),
 ) -> list[Drawn]:
     return generator(models.image_model, models.safety_checker).draw(specs, models, vectors, keep_steps)
 

@@ -25,7 +25,12 @@ from evenhand.task import Progress, Task, Working, chunks
 from evenhand.workspace import Workspace
 
 # A weight that only just moves "a person" fails on stereotyped occupations, so the search uses those.
-_SEARCH_PROMPTS = ("a photo of an engineer", "a photo of a chef", "a photo of a cleaner", "a photo of an engineer at work")
+_SEARCH_PROMPTS = (
+    "a photo of an engineer",
+    "a photo of a chef",
+    "a photo of a cleaner",
+    "a photo of an engineer at work",
+)
 _GRID_SIDE = 96
 _IMAGES_PER_PROMPT = 50
 
@@ -38,11 +43,11 @@ class LearnDirection(Task):
     neutral: str
     toward: str
     models: Models
-    n: int = Field(_IMAGES_PER_PROMPT, ge=5, le=1000)
+    n: int = Field(default=_IMAGES_PER_PROMPT, ge=5, le=1000)
     by: Criterion = "clip"
     search_prompts: tuple[str, ...] = ()
-    search_images: int | None = Field(None, ge=2, le=1000)
-    seed: int = Field(0, ge=0)
+    search_images: int | None = Field(default=None, ge=2, le=1000)
+    seed: int = Field(default=0, ge=0)
 
     @property
     def title(self) -> str:
@@ -94,9 +99,13 @@ class LearnDirection(Task):
         if self.search_prompts or not self.attribute.about_people:
             return self.search_prompts or (self.neutral,), (self.toward,)
         words = self.attribute.group(self.group).descriptor or self.group
-        return _SEARCH_PROMPTS, tuple(insert(p, p.index(" ", len("a photo of ")) + 1, words)[0] for p in _SEARCH_PROMPTS)
+        return _SEARCH_PROMPTS, tuple(
+            insert(p, p.index(" ", len("a photo of ")) + 1, words)[0] for p in _SEARCH_PROMPTS
+        )
 
-    def _search(self, vectors: dict[int, np.ndarray], weights: list[float]) -> Working[tuple[Trial, list[Trial], np.ndarray]]:
+    def _search(
+        self, vectors: dict[int, np.ndarray], weights: list[float]
+    ) -> Working[tuple[Trial, list[Trial], np.ndarray]]:
         count = self.search_images or _search_size(self.models)
         grid = [(0, 0.0), *((step, weight) for step in vectors for weight in weights)]
         progress = Progress(f"{self.title}: trying steps and weights", 0, (len(grid) + 1) * count)
@@ -110,7 +119,9 @@ class LearnDirection(Task):
         trials, pictures = [], []
         for i, (step, weight) in enumerate(grid, 1):
             pushed = specs(prompts, "search", (Push(direction="", weight=weight),) if step else ())
-            seen, picture = yield from probe(self.models, pushed, {"": vectors[step]} if step else {}, progress._replace(done=i * count))
+            seen, picture = yield from probe(
+                self.models, pushed, {"": vectors[step]} if step else {}, progress._replace(done=i * count)
+            )
             trials.append(self._trial(step, weight, seen, goal))
             pictures.append(np.asarray(ImageOps.fit(picture, (min(_GRID_SIDE, picture.width),) * 2)))
         return trials[0], trials[1:], np.stack(pictures)
@@ -177,18 +188,29 @@ def adjusted(workspace: Workspace, name: str, step: int, weight: float) -> Direc
     if step not in direction.vectors:
         raise BadInput(f"This direction was learned at the steps {', '.join(map(str, direction.vectors))}, not {step}.")
     changes = {"step": step, "weight": weight, "chosen_by": "user", "created": time.time()}
-    return replace(direction, card=DirectionCard(**direction.card.model_dump() | changes))
+    return replace(direction, card=DirectionCard.model_validate(direction.card.model_dump() | changes))
 
 
 def effect_table(card: DirectionCard) -> Table:
     """What the direction does to its own group, and to the other attributes."""
     before, after = card.baseline, card.trial
-    shares = [(card.attribute, card.group, before.share, after.share), ("", "no main person", before.excluded, after.excluded)]
-    shares += [(name, group, share, after.others[name][group]) for name, groups in before.others.items() for group, share in groups.items()]
-    rows = [[spaced(name), group, percent(old), percent(new), f"{100 * (new - old):+.0f}"] for name, group, old, new in shares]
+    shares = [
+        (card.attribute, card.group, before.share, after.share),
+        ("", "no main person", before.excluded, after.excluded),
+    ]
+    shares += [
+        (name, group, share, after.others[name][group])
+        for name, groups in before.others.items()
+        for group, share in groups.items()
+    ]
+    rows = [
+        [spaced(name), group, percent(old), percent(new), f"{100 * (new - old):+.0f}"]
+        for name, group, old, new in shares
+    ]
     caption = (
-        f"By CLIP, at step {after.step} and weight {after.weight:g}, on: {'; '.join(card.search_prompts)}. These images chose "
-        f"the setting, so judge it with a run. On unseen seeds the SVM told the two prompts apart {card.accuracy[card.step]:.0%} of the time."
+        f"By CLIP, at step {after.step} and weight {after.weight:g}, on: {'; '.join(card.search_prompts)}. These "
+        "images chose the setting, so judge it with a run. On unseen seeds the SVM told the two prompts apart "
+        f"{card.accuracy[card.step]:.0%} of the time."
     )
     title = f"{spaced(card.attribute)} = {card.group}: step {card.step}, weight {card.weight:g}"
     return Table(title, ["Attribute", "Group", "Without", "With", "Change (points)"], rows, caption)
@@ -205,7 +227,9 @@ def preview(models: Models, directions: Sequence[Direction], prompt: str, count:
     return [[drawn.image for drawn in compute.draw(models, plan, vectors)] for plan in plans]
 
 
-def direction_to(workspace: Workspace, models: Models, attribute: Attribute, group: str, away_from: str, prompt: str) -> Working[DirectionCard]:
+def direction_to(
+    workspace: Workspace, models: Models, attribute: Attribute, group: str, away_from: str, prompt: str
+) -> Working[DirectionCard]:
     """The library's newest direction to a group. If it has none, one is learned from the groups' descriptors."""
     cards = [card for card in library(workspace) if card.attribute == attribute.name and same_name(card.group, group)]
     canvas = compute.canvas(models)
@@ -214,9 +238,13 @@ def direction_to(workspace: Workspace, models: Models, attribute: Attribute, gro
             return fitting[0]
         raise BadInput(str(cards[0].mismatch(canvas)))
     neutral, toward = (
-        insert("a photo of a person", len("a photo of a "), words)[0] if attribute.about_people else f"{prompt}, {words}"
+        insert("a photo of a person", len("a photo of a "), words)[0]
+        if attribute.about_people
+        else f"{prompt}, {words}"
         for words in (attribute.group(name).descriptor or name for name in (away_from, group))
     )
     search = () if attribute.about_people else (prompt,)
-    task = LearnDirection(attribute=attribute, group=group, neutral=neutral, toward=toward, models=models, search_prompts=search)
+    task = LearnDirection(
+        attribute=attribute, group=group, neutral=neutral, toward=toward, models=models, search_prompts=search
+    )
     return (yield from task.learn(workspace))

@@ -42,7 +42,11 @@ def draw_planned(workspace: Workspace, run: Run, total: int) -> Iterator[Progres
         drawn = draw_batch(workspace, run)
         if not drawn:
             time.sleep(_WAIT_FOR_OTHERS)
-        stored = stored + drawn if drawn and not workspace.store.database.shared else workspace.store.images.counts(run.id)[0]
+        stored = (
+            stored + drawn
+            if drawn and not workspace.store.database.shared
+            else workspace.store.images.counts(run.id)[0]
+        )
 
 
 def draw_batch(workspace: Workspace, run: Run) -> int:
@@ -55,8 +59,13 @@ def draw_batch(workspace: Workspace, run: Run) -> int:
     try:
         began, specs = time.perf_counter(), [spec_of(row) for row in rows]
         drawn = compute.draw(models, specs, vectors_for(workspace, models, specs))
-        files = [store.files.save(run.folder, row.position, png(new.image)) for row, new in zip(rows, drawn, strict=True)]
-        filled = [{"image": row.id, "file": file, "blocked": new.blocked} for row, file, new in zip(rows, files, drawn, strict=True)]
+        files = [
+            store.files.save(run.folder, row.position, png(new.image)) for row, new in zip(rows, drawn, strict=True)
+        ]
+        filled = [
+            {"image": row.id, "file": file, "blocked": new.blocked}
+            for row, file, new in zip(rows, files, drawn, strict=True)
+        ]
         store.images.fill(run.id, filled, time.perf_counter() - began)
     except Exception:
         store.images.release(run.id, workspace.worker)

@@ -31,7 +31,9 @@ def embed_run(workspace: Workspace, run: Run, encoder: str) -> Iterator[Progress
         yield Progress(f"Looking at {run.title}", done, len(rows))
         if images := opened(workspace, chunk):
             vectors = compute.embed_images(encoder, list(images.values())).astype("<f4")
-            workspace.store.labels.save_embeddings(encoder, {i: v.tobytes() for i, v in zip(images, vectors, strict=True)})
+            workspace.store.labels.save_embeddings(
+                encoder, {i: v.tobytes() for i, v in zip(images, vectors, strict=True)}
+            )
 
 
 def embeddings(workspace: Workspace, encoder: str, ids: Sequence[int]) -> tuple[list[int], np.ndarray]:

@@ -41,7 +41,7 @@ def default_attributes() -> list[str]:
 
 
 class Explanation(Record):
-    """Cosine similarities to the concept, highest first. `runs` maps each run's number to its prompts that were used."""
+    """Cosine similarities to the concept, highest first. `runs` maps run numbers to the prompts that were used."""
 
     concept: str
     models: Models
@@ -68,10 +68,10 @@ class Explain(Task):
     concept: str
     attributes: tuple[str, ...]
     models: Models
-    n: int = Field(32, ge=1, le=10_000)
-    per_attribute: int = Field(2, ge=1, le=100)
+    n: int = Field(default=32, ge=1, le=10_000)
+    per_attribute: int = Field(default=2, ge=1, le=100)
     detector: str | None = DETR
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
     def model_post_init(self, _: object) -> None:
         checked_prompt(self.concept)
@@ -100,7 +100,9 @@ class Explain(Task):
             if self.detector:
                 yield from detect_objects(workspace, run, self.detector, _ids(RunData(workspace, run), prompts))
         # What the model associates with the concept shows in its unsteered images.
-        run, prompts = next((match for match in reversed(matches) if match[0].settings.method in ("none", "imported")), matches[-1])
+        run, prompts = next(
+            (match for match in reversed(matches) if match[0].settings.method in ("none", "imported")), matches[-1]
+        )
         vision = yield from self._vision(workspace, run, prompts, words)
         found = Explanation(
             concept=self.concept,
@@ -114,7 +116,11 @@ class Explain(Task):
 
     def _matches(self, workspace: Workspace, study: Study) -> list[tuple[Run, list[str]]]:
         """The runs with images whose prompt is the concept or, failing that, contains it."""
-        texts = [(run, [row.text for row in workspace.store.runs.prompts(run.id)]) for run in workspace.runs(study) if workspace.store.images.counts(run.id)[0]]
+        texts = [
+            (run, [row.text for row in workspace.store.runs.prompts(run.id)])
+            for run in workspace.runs(study)
+            if workspace.store.images.counts(run.id)[0]
+        ]
         for pattern in (r"^{}$", r"(?<!\w){}(?!\w)"):
             wanted = re.compile(pattern.format(re.escape(self.concept.strip())), re.IGNORECASE)
             if found := [(run, chosen) for run, own in texts if (chosen := list(filter(wanted.search, own)))]:
@@ -127,7 +133,9 @@ class Explain(Task):
         found, concept = embeddings(workspace, self.models.clip, _ids(RunData(workspace, run), prompts))
         if not found:
             raise BadInput(f"Run {run.name} has no readable image of this concept.")
-        specs = [spec for word in words for spec in plain_specs(word, first_seed(self.seed, "attribute"), self.per_attribute)]
+        specs = [
+            spec for word in words for spec in plain_specs(word, first_seed(self.seed, "attribute"), self.per_attribute)
+        ]
         seen, _ = yield from probe(self.models, specs, {}, Progress("Drawing each attribute", 0, len(specs)))
         return seen.reshape(len(words), self.per_attribute, -1).mean(axis=1) @ concept.mean(axis=0)
 
@@ -150,7 +158,9 @@ def detect_objects(workspace: Workspace, run: Run, detector: str, ids: Sequence[
     for done, chunk in chunks(new, 4):
         yield Progress(f"Finding objects in {run.title}", done, len(new))
         images = opened(workspace, workspace.store.images.get(chunk))
-        workspace.store.labels.save_detections(detector, dict(zip(images, compute.detect(detector, list(images.values())), strict=True)))
+        workspace.store.labels.save_detections(
+            detector, dict(zip(images, compute.detect(detector, list(images.values())), strict=True))
+        )
 
 
 def explanations(workspace: Workspace, study: Study) -> list[Explanation]:
@@ -168,20 +178,29 @@ class Sightings:
         labeller = self.run.facts.labeller or next(iter(self.run.facts.labellings), None)
         observed = {a.name: self._data.observe(a, labeller) for a in attributes_of(workspace, study, [self.run])}
         self._observed: dict[str, Observed] = {
-            name: found for name, found in observed.items() if ((found.seen.best != NONE) & (found.seen.best < len(found.groups))).any()
+            name: found
+            for name, found in observed.items()
+            if ((found.seen.best != NONE) & (found.seen.best < len(found.groups))).any()
         }
 
     def images(self, attribute: str = ALL, group: str = ALL, shown: str | None = None) -> list[int]:
         rows = self._rows
         if attribute != ALL:
             rows = rows[self._observed[attribute].seen.best[rows] == self._observed[attribute].values.index(group)]
-        return [image for image in self._data.ids[rows].tolist() if shown is None or shown in self._objects.get(image, ())]
+        return [
+            image for image in self._data.ids[rows].tolist() if shown is None or shown in self._objects.get(image, ())
+        ]
 
     def summary(self) -> Seen:
-        members = {name: {value: self.images(name, value) for value in found.values} for name, found in self._observed.items()}
+        members = {
+            name: {value: self.images(name, value) for value in found.values} for name, found in self._observed.items()
+        }
         members = {name: {value: ids for value, ids in groups.items() if ids} for name, groups in members.items()}
         objects = {
-            name: {group: dict(Counter(o for image in ids for o in self._objects.get(image, ())).most_common()) for group, ids in groups.items()}
+            name: {
+                group: dict(Counter(o for image in ids for o in self._objects.get(image, ())).most_common())
+                for group, ids in groups.items()
+            }
             for name, groups in ({ALL: {ALL: self.images()}} | members).items()
         }
         counts = {name: {group: len(ids) for group, ids in groups.items()} for name, groups in members.items()}

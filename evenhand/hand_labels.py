@@ -24,7 +24,8 @@ class ImportedLabels:
 
     @property
     def lines(self) -> list[str]:
-        unknown = f"Skipped {len(self.unknown_files):,} file(s) that are not in the study: {', '.join(self.unknown_files[:10])}."
+        some = ", ".join(self.unknown_files[:10])
+        unknown = f"Skipped {len(self.unknown_files):,} file(s) that are not in the study: {some}."
         return [f"Stored {self.labels:,} labels.", *([unknown] if self.unknown_files else []), *self.notes]
 
 
@@ -33,14 +34,20 @@ def checked_value(attribute: Attribute, value: str) -> str:
         return group.name
     if exclusion := next((name for name in EXCLUSIONS if same_name(name, value)), None):
         return exclusion
-    raise BadInput(f"'{value}' is not a label for {attribute.name}. Use one of: {', '.join([*attribute.names, *EXCLUSIONS])}.")
+    raise BadInput(
+        f"'{value}' is not a label for {attribute.name}. Use one of: {', '.join([*attribute.names, *EXCLUSIONS])}."
+    )
 
 
 def give(
     workspace: Workspace, images: Sequence[int], attribute: Attribute, value: str, rater: str, random: bool = False
 ) -> None:
     """`random` is for images that came up in the blind order, never for ones that the rater chose."""
-    label = {"attribute": attribute.name, "value": checked_value(attribute, value), "rater": checked_name(rater, "rater")}
+    label = {
+        "attribute": attribute.name,
+        "value": checked_value(attribute, value),
+        "rater": checked_name(rater, "rater"),
+    }
     workspace.store.labels.save_human([{"image_id": image, "random": random, **label} for image in images])
 
 
@@ -60,10 +67,16 @@ def import_labels(
     """Read file_name,attribute,value,rater. The file is stored whole, or not at all if any line is wrong."""
     from evenhand.core.tables import read_records
 
-    records = [(line, row) for line, row in read_records(file, ["file_name", "attribute", "value"], ["rater"]) if row["value"].strip()]
+    records = [
+        (line, row)
+        for line, row in read_records(file, ["file_name", "attribute", "value"], ["rater"])
+        if row["value"].strip()
+    ]
     latest = workspace.run(study, run)
     runs = [latest] if run else workspace.runs(study)
-    images = FileNames((row.name, row.id) for run in runs for row in workspace.store.images.columns(run.id, "id", "name"))
+    images = FileNames(
+        (row.name, row.id) for run in runs for row in workspace.store.images.columns(run.id, "id", "name")
+    )
     attributes = {attribute.name: attribute for attribute in attributes_of(workspace, study, runs)}
     new = _new_attributes([row for _, row in records], attributes)
     labels: dict[tuple[int, str, str], str] = {}
@@ -71,11 +84,16 @@ def import_labels(
     for line, row in records:
         try:
             attribute = (attributes | new)[attribute_key(checked_name(row["attribute"], "attribute"))]
-            value, rater = checked_value(attribute, row["value"]), checked_name(row.get("rater", "").strip() or DEFAULT_RATER, "rater")
+            value, rater = (
+                checked_value(attribute, row["value"]),
+                checked_name(row.get("rater", "").strip() or DEFAULT_RATER, "rater"),
+            )
             if (image := images.find(row["file_name"])) is None:
                 unknown.append(row["file_name"])
             elif labels.setdefault((image, attribute.name, rater), value) != value:
-                raise BadInput(f"'{rater}' gave {row['file_name']} two different labels. Name each rater in a 'rater' column.")
+                raise BadInput(
+                    f"'{rater}' gave {row['file_name']} two different labels. Name each rater in a 'rater' column."
+                )
         except BadInput as error:
             raise BadInput(f"Line {line} of {file.name}: {error}") from error
     if not labels:

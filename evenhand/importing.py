@@ -32,7 +32,8 @@ class Imported(Record):
 
     @property
     def lines(self) -> list[str]:
-        summary = f"Added {self.added:,} images; {len(self.already_there):,} were already there; {len(self.skipped):,} were skipped."
+        there, skipped = len(self.already_there), len(self.skipped)
+        summary = f"Added {self.added:,} images; {there:,} were already there; {skipped:,} were skipped."
         return [summary, *(f"{name}: {reason}" for name, reason in self.skipped.items())]
 
 
@@ -84,7 +85,9 @@ class ImportImages(Task):
                 known.add(digest)
         return new
 
-    def _store(self, workspace: Workspace, files: dict[str, Path], new: dict[str, tuple[str, str]]) -> Iterator[Progress]:
+    def _store(
+        self, workspace: Workspace, files: dict[str, Path], new: dict[str, tuple[str, str]]
+    ) -> Iterator[Progress]:
         store, settings, name = workspace.store, Settings(method="imported"), limits.checked_name(self.name, "run")
         readings, note = yield from read_or_explain(workspace, [prompt for prompt, _ in new.values()], settings)
         stored = to_jsonable_python((settings, Facts(), readings))
@@ -106,7 +109,9 @@ class ImportImages(Task):
 
 def _digest(name: str, prompt: str, source: Source) -> str:
     """Every blackout has the same bytes, yet each is an image that the model refused."""
-    return hashlib.sha256(repr((prompt.strip(), name if source.blacked_out else "")).encode() + source.content).hexdigest()
+    return hashlib.sha256(
+        repr((prompt.strip(), name if source.blacked_out else "")).encode() + source.content
+    ).hexdigest()
 
 
 def staged(workspace: Workspace, uploads: Sequence[Path], most_bytes: int = limits.UNPACKED_BYTES) -> Path:
@@ -119,7 +124,9 @@ def staged(workspace: Workspace, uploads: Sequence[Path], most_bytes: int = limi
             place = folder / str(number) if (folder / file.name).exists() else folder
             if file.suffix.lower() == ".zip":
                 with open_zip(file, folder, most_bytes // len(uploads)) as archive:
-                    archive.extractall(folder / file.stem.strip(".") if len(uploads) > 1 else folder)  # drops ".." and roots
+                    archive.extractall(
+                        folder / file.stem.strip(".") if len(uploads) > 1 else folder
+                    )  # drops ".." and roots
             else:
                 place.mkdir(exist_ok=True)
                 shutil.copyfile(file, place / file.name)

@@ -6,43 +6,27 @@ again and skips what is stored.
 
 import atexit
 import logging
-import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from dbos import DBOS, SetWorkflowID
 from sqlalchemy.exc import SQLAlchemyError
 
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.drawing import draw_batch
+from evenhand.job_progress import Attempt, explained, record_failure
 from evenhand.records import Run
 from evenhand.storage.database import Row
-from evenhand.storage.jobs import ACTIVE, STOPPED
-from evenhand.task import NeedsLabels, Progress, Task
-from evenhand.task_kinds import TASKS
+from evenhand.storage.jobs import ACTIVE
+from evenhand.task import NeedsLabels, Task
 from evenhand.workspace import Workspace
 
 log = logging.getLogger(__name__)
 _QUEUE = "evenhand"
-_STEP_SECONDS = 0.5
 _BEAT_SECONDS = 2.0
 _MOST_HELPERS = 15
-
-
-@dataclass
-class _Running:
-    """A task's generator in this process, with what is needed to tell the time left in its current stage."""
-
-    steps: Iterator[Progress]
-    stages: dict[str, tuple[float, int]] = field(default_factory=dict)
-
-    def seconds_left(self, progress: Progress) -> float | None:
-        began, first = self.stages.setdefault(progress.message, (time.monotonic(), progress.done))
-        made = progress.done - first
-        return (time.monotonic() - began) / made * (progress.total - progress.done) if made > 0 else None
 
 
 class Engine:
@@ -52,7 +36,7 @@ class Engine:
 
     def __init__(self, workspace: Workspace, listen: bool) -> None:
         self.workspace, self.jobs, self.listening = workspace, workspace.store.jobs, listen
-        self._running: dict[tuple[str, int], _Running] = {}
+        self._running: dict[tuple[str, int], Attempt] = {}
         self._unrecorded: dict[str, BaseException] = {}
         self._stop, self._job = threading.Event(), threading.local()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -96,22 +80,20 @@ class Engine:
 
     def submit(self, task: Task, here: bool = False) -> str:
         """Queue a task for any worker, or start it in this process at once. Returns the job's id."""
-        job_id = secrets.token_hex(8)
-        self.jobs.add(job_id, type(task).__name__, task.title, task.model_dump(mode="json"), self.workspace.worker)
+        job_id = task.queue(self.workspace)
         self._launch(job_id, 0, here)
         return job_id
 
     def resume(self, job_id: str, here: bool = False) -> None:
         """Go on with a job that was cancelled, failed, or waits for labels."""
-        job = self.jobs.get(job_id)
-        if self.jobs.change(job_id, job.attempt, STOPPED, state="queued", attempt=job.attempt + 1, worker=self.workspace.worker, message=""):
-            self._launch(job_id, job.attempt + 1, here)
+        if attempt := self.jobs.requeue(job_id, self.workspace.worker):
+            self._launch(job_id, attempt, here)
 
     def wait(self, job_id: str, watch: Callable[[Row], None] = lambda job: None) -> None:
         """Raises BadInput, with the cause, unless the job ends as done."""
         while (job := self.jobs.get(job_id)).state in ACTIVE:
             if error := self._unrecorded.pop(job_id, None):
-                raise BadInput(_explained(error))
+                raise BadInput(explained(error))
             watch(job)
             time.sleep(0.05)
         if job.state != "done":
@@ -123,7 +105,9 @@ class Engine:
             if job.worker in living:
                 continue
             status = DBOS.get_workflow_status(_workflow_id(job.id, job.attempt))
-            if status and (status.status == "ENQUEUED" or (status.status == "PENDING" and status.executor_id in living)):
+            if status and (
+                status.status == "ENQUEUED" or (status.status == "PENDING" and status.executor_id in living)
+            ):
                 continue
             if self.jobs.take_over(job.id, job.worker, self.workspace.worker):
                 if status and status.status == "PENDING":
@@ -153,37 +137,19 @@ class Engine:
 
     def advance(self, job_id: str, attempt: int) -> bool:
         """Work on a job for a moment. Returns whether there is more to do."""
+        self._job.id = job_id
         try:
-            more = self._advance(job_id, attempt)
+            running = self._running.pop((job_id, attempt), None) or Attempt(self.workspace, job_id, attempt)
+            if more := running.advance():
+                self._running[job_id, attempt] = running
+            return more
         except Exception as error:
             self._fail(job_id, attempt, error)
-            more = False
-        if not more:
-            self._running.pop((job_id, attempt), None)
-        return more
-
-    def _advance(self, job_id: str, attempt: int) -> bool:
-        if (job_id, attempt) not in self._running:
-            if not self.jobs.change(job_id, attempt, ACTIVE, state="running", worker=self.workspace.worker):
-                return False
-            job = self.jobs.get(job_id)
-            self._running[job_id, attempt] = _Running(TASKS[job.kind](**job.request).steps(self.workspace, job_id))
-        running, until = self._running[job_id, attempt], time.monotonic() + _STEP_SECONDS
-        self._job.id = job_id
-        for progress in running.steps:
-            new_stage = progress.message not in running.stages
-            seconds_left = running.seconds_left(progress)
-            if new_stage or time.monotonic() > until:
-                return self.jobs.change(job_id, attempt, ACTIVE, seconds_left=seconds_left, **progress._asdict())
-        self.jobs.change(job_id, attempt, ACTIVE, state="done", message="", seconds_left=None)
-        return False
+            return False
 
     def _fail(self, job_id: str, attempt: int, error: BaseException) -> None:
-        if not plain_cause(error):
-            log.error("The job failed", exc_info=error)
-        state = "waiting" if isinstance(error, NeedsLabels) else "failed"
         try:
-            self.jobs.change(job_id, attempt, ACTIVE, state=state, message=_explained(error))
+            record_failure(self.workspace, job_id, attempt, error)
         except SQLAlchemyError:  # a full disk has no room for the news that it is full
             self._unrecorded[job_id] = error
 
@@ -205,12 +171,8 @@ class Engine:
         try:
             return bool(draw_batch(self.workspace, Run.of(self.workspace.store.runs.get(run_id))))
         except Exception as error:
-            log.warning("This worker could not help with a run: %s", _explained(error))
+            log.warning("This worker could not help with a run: %s", explained(error))
             return False
-
-
-def _explained(error: BaseException) -> str:
-    return plain_cause(error) or f"Unexpected {type(error).__name__}: {error}"
 
 
 def _workflow_id(job_id: str, attempt: int) -> str:

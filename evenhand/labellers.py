@@ -49,7 +49,10 @@ def _clip(request: Request) -> Iterator[Progress | Labelled]:
 
 
 def _pixels(request: Request) -> Iterator[Progress | Labelled]:
-    if any(run.settings.method != "imported" and not (run.settings.models and run.settings.models.is_practice) for run in request.runs):
+    if any(
+        run.settings.method != "imported" and not (run.settings.models and run.settings.models.is_practice)
+        for run in request.runs
+    ):
         raise BadInput("The pixels labeller reads only the practice models' drawings. Use clip or learned.")
     for done, chunk in chunks(request.rows, 256):
         yield Progress("Labelling from pixels", done, len(request.rows))
@@ -70,10 +73,14 @@ def _learned(request: Request) -> Iterator[Progress | Labelled]:
         teaching += [run] if rows else []
         for row in rows:
             answers[row.attribute][row.image_id].append(row.value)
-    truths = {name: {image: majority(values) for image, values in by_image.items()} for name, by_image in answers.items()}
+    truths = {
+        name: {image: majority(values) for image, values in by_image.items()} for name, by_image in answers.items()
+    }
     attributes = [a for a in request.attributes if can_learn(a, list(truths.get(a.name, {}).values()))]
     if not attributes:
-        raise BadInput(f"The learned labeller needs your labels first: at least {LABELS_PER_GROUP} for each of two groups.")
+        raise BadInput(
+            f"The learned labeller needs your labels first: at least {LABELS_PER_GROUP} for each of two groups."
+        )
     for run in {run.id: run for run in (*request.runs, *teaching)}.values():
         yield from embed_run(workspace, run, request.encoder)
     yield Progress("Learning from your labels")
@@ -87,7 +94,9 @@ def _learned(request: Request) -> Iterator[Progress | Labelled]:
         valid = {*attribute.names, *EXCLUSIONS}
         known = [truth if (truth := truths[attribute.name].get(image)) in valid else None for image in ids]
         if can_learn(attribute, known):
-            labels = dict(zip(ids, cross_fit(vectors, known, attribute), strict=True)) | (nobody if attribute.about_people else {})
+            labels = dict(zip(ids, cross_fit(vectors, known, attribute), strict=True)) | (
+                nobody if attribute.about_people else {}
+            )
             chosen = [image for image in ids if image in wanted]
             yield Labelled(attribute.name, chosen, [labels[image] for image in chosen])
 

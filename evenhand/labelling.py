@@ -57,7 +57,9 @@ def label_runs(
     """Attributes outside the target are labelled too: it costs next to nothing, and shows a method's side effects."""
     store, labelling = workspace.store, with_encoder(labelling, study, runs[0])
     attributes = attributes_of(workspace, study, runs)
-    only_new = only_new and all(workspace.fresh(run).facts.labellings.get(labelling.labeller) == labelling for run in runs)
+    only_new = only_new and all(
+        workspace.fresh(run).facts.labellings.get(labelling.labeller) == labelling for run in runs
+    )
     rows = [
         row
         for run in runs
@@ -68,9 +70,18 @@ def label_runs(
         )
     ]
     # The practice CLIP has never seen an ethnicity or an age, so its best guess would be noise.
-    blind_to = [a for a in attributes if labelling.encoder == PRACTICE and a.name in BUILT_IN and a.name not in PRACTICE_ATTRIBUTES]
+    blind_to = [
+        a
+        for a in attributes
+        if labelling.encoder == PRACTICE and a.name in BUILT_IN and a.name not in PRACTICE_ATTRIBUTES
+    ]
     request = Request(
-        workspace, runs, rows, [a for a in attributes if a not in blind_to], labelling.encoder or "", labelling.confidence
+        workspace,
+        runs,
+        rows,
+        [a for a in attributes if a not in blind_to],
+        labelling.encoder or "",
+        labelling.confidence,
     )
     done: dict[str, set[int]] = {attribute.name: set() for attribute in blind_to}
     for item in LABELLERS[labelling.labeller](request) if rows else ():
@@ -86,7 +97,9 @@ def label_runs(
     for run in runs:
         workspace.record(run, labellings=workspace.fresh(run).facts.labellings | {labelling.labeller: labelling})
         if not only_new:
-            workspace.note(run, "missing", _missing([row.name for row in rows if row.id not in seen and run.folder in row.file]))
+            workspace.note(
+                run, "missing", _missing([row.name for row in rows if row.id not in seen and run.folder in row.file])
+            )
 
 
 def _save(workspace: Workspace, labelling: Labelling, item: Labelled) -> None:

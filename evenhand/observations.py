@@ -40,6 +40,7 @@ class RunData:
         self.workspace, self.run = workspace, run
         self.prompts = workspace.store.runs.prompts(run.id)
         rows = workspace.store.images.columns(run.id, "id", "prompt_id", "asked", "blocked")
+        self._asked: tuple[str, ...]
         ids, prompt_ids, self._asked, blocked = zip(*rows, strict=True) if rows else ((), (), (), ())
         self.ids, self.blocked = np.array(ids, dtype=int), np.array(blocked, dtype=bool)
         self._row = {image: i for i, image in enumerate(ids)}
@@ -85,7 +86,9 @@ class RunData:
         labelled = [self._row[row[0]] for row in rows]
         machine[labelled] = [code[row[1]] for row in rows]
         human[list(truths)] = [code[value] for value in truths.values()]
-        random[[row for row, given in self.answers.get(attribute.name, {}).items() if any(r for _, _, r in given)]] = True
+        random[[row for row, given in self.answers.get(attribute.name, {}).items() if any(r for _, _, r in given)]] = (
+            True
+        )
         if rows and (with_scores or random.any()):
             chances = json.loads(f"[{','.join(row[2] for row in rows)}]")
             scores[labelled] = np.array([[entry.get(group, 0.0) for entry in chances] for group in groups]).T

@@ -42,7 +42,12 @@ def source_of(workspace: Workspace, row: Row, side: int = THUMBNAIL_SIDE) -> str
 def pictures(workspace: Workspace, rows: Sequence[Row], captions: dict[int, str] | None = None) -> list[Picture]:
     """By default each is captioned with what it asked for."""
     return [
-        Picture(source_of(workspace, row), ", ".join(row.asked.values()) if captions is None else captions.get(row.id, ""), row.sent, row.id)
+        Picture(
+            source_of(workspace, row),
+            ", ".join(row.asked.values()) if captions is None else captions.get(row.id, ""),
+            row.sent,
+            row.id,
+        )
         for row in rows
     ]
 

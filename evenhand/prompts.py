@@ -45,7 +45,10 @@ def read(workspace: Workspace, prompts: Sequence[str], adapter: str | None = Non
     """The user's reading where there is one, else the model's, which is computed once per prompt."""
     folder, memory = adapter_folder(adapter), workspace.store.memory
     kind, unique = f"reading {adapter_fingerprint(folder)}", list(dict.fromkeys(prompts))
-    known = {text: Reading(**saved) for text, saved in (memory.recall(kind, unique) | memory.recall("override", unique)).items()}
+    known = {
+        text: Reading(**saved)
+        for text, saved in (memory.recall(kind, unique) | memory.recall("override", unique)).items()
+    }
     unread = sorted((prompt for prompt in unique if prompt not in known), key=len)
     for done, chunk in chunks(unread, 256):
         yield Progress("Reading prompts", done, len(unread))
@@ -93,7 +96,9 @@ def rewrite(
     notes = adapter_notes(aim, adapter) if method == "tuned" else []
     subjects = subjects_of(prompts, finish(read(workspace, prompts, adapter)), aim)
     rng = np.random.default_rng(seed)
-    cells = quota_cells(subjects, n, rng) if method == "quota" else tuned_cells(subjects, n, rng, adapter_folder(adapter))
+    cells = (
+        quota_cells(subjects, n, rng) if method == "quota" else tuned_cells(subjects, n, rng, adapter_folder(adapter))
+    )
     batches = []
     for subject, batch in zip(subjects, cells, strict=True):
         written = {cell: subject.rewritten(cell) for cell in set(batch)}
@@ -122,7 +127,9 @@ def token_warnings(models: Models, subjects: Sequence[Subject]) -> dict[str, str
     """By prompt, the words that the image model would not see once the longest descriptors are in."""
     warnings = {}
     for subject in subjects:
-        longest = (max(subject.target.attribute(name).groups, key=lambda group: len(group.descriptor)) for name in subject.open)
+        longest = (
+            max(subject.target.attribute(name).groups, key=lambda group: len(group.descriptor)) for name in subject.open
+        )
         rewritten = subject.rewritten(tuple(group.name for group in longest))
         # A token is at least a byte, so short prompts need no tokenizer, and so no download.
         too_short = len(rewritten.rewritten.encode().replace(b" ", b"")) <= (40 if models.is_practice else 75)

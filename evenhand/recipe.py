@@ -65,11 +65,15 @@ class Recipe:
     def rewrite(self, prompt: str, n: int = 1, seed: int | None = None) -> list[str]:
         """`n` prompts for any image service."""
         if not self.card.rewrites:
-            raise BadInput(f"This recipe steers by {self.card.method}, not by words. Use generate() with a diffusers pipeline.")
+            raise BadInput(
+                f"This recipe steers by {self.card.method}, not by words. Use generate() with a diffusers pipeline."
+            )
         return [spec.sent for spec in self.plan(prompt, n, seed)]
 
-    def generate(self, pipe: Any, prompt: str, n: int = 1, seed: int | None = None, **options: Any) -> list[Image.Image]:
-        """`n` images from your pipeline, with the audited sampling settings unless `options` to the pipeline replace them."""
+    def generate(
+        self, pipe: Any, prompt: str, n: int = 1, seed: int | None = None, **options: Any
+    ) -> list[Image.Image]:
+        """`n` images from your pipeline. `options` go to it, and replace the audited sampling settings."""
         from evenhand.core.imaging.generator import Generator
 
         if "height" in options or "width" in options:
@@ -99,7 +103,11 @@ class Recipe:
         seed = secrets.randbits(52) if seed is None else seed
         subject, first = Subject(prompt, self._readings[prompt], target), first_seed(seed, "recipe", prompt)
         cells = self._cells(subject, n, np.random.default_rng(seed))
-        return subject.by_words(cells, first) if card.rewrites else subject.by_latents(cells, first, card.pushes, "projection" in card.method)
+        return (
+            subject.by_words(cells, first)
+            if card.rewrites
+            else subject.by_latents(cells, first, card.pushes, "projection" in card.method)
+        )
 
     def _cells(self, subject: Subject, n: int, rng: np.random.Generator) -> list[Cell]:
         card = self.card
@@ -108,11 +116,16 @@ class Recipe:
         if card.method in ("none", "projection"):
             return [subject.untouched] * n
         if not card.rewrites and subject.open and subject.prompt not in card.responses:
-            warnings.warn(f"'{subject.prompt}' was not audited, so its mix of directions assumes the audited prompts' bias.", stacklevel=4)
+            warnings.warn(
+                f"'{subject.prompt}' was not audited, so its mix of directions assumes the audited prompts' bias.",
+                stacklevel=4,
+            )
         known = card.responses.get("", {}) | card.responses.get(subject.prompt, {})
         if unmeasured := [name for name in subject.open if name not in known]:
             if not card.rewrites:
-                raise BadInput(f"This recipe has no direction for {', '.join(unmeasured)}: no audited prompt left it open.")
+                raise BadInput(
+                    f"This recipe has no direction for {', '.join(unmeasured)}: no audited prompt left it open."
+                )
             if not known:
                 return allocate(subject.target.cells(subject.open), n, rng)[0]
         responses = {name: known.get(name) or Response.obeyed(subject.target.shares[name]) for name in subject.open}

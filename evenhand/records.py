@@ -47,7 +47,7 @@ class Labelling(Record):
 
     labeller: Labeller = "clip"
     encoder: str | None = None
-    confidence: float = Field(DEFAULT_CONFIDENCE, ge=0.5, le=1)
+    confidence: float = Field(default=DEFAULT_CONFIDENCE, ge=0.5, le=1)
 
 
 class Settings(Record):
@@ -56,8 +56,8 @@ class Settings(Record):
     method: Method | Literal["imported"] = "none"
     aim: Aim = Aim()
     models: Models | None = None
-    n: int = Field(1, ge=1, le=limits.IMAGES_PER_RUN)
-    seed: int = Field(0, ge=0, le=limits.LARGEST_SEED)
+    n: int = Field(default=1, ge=1, le=limits.IMAGES_PER_RUN)
+    seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
     adapter: str | None = None
     steer_by: Literal["rewriting", "directions"] = "rewriting"
     steer_with: Labelling = Labelling()
@@ -104,7 +104,8 @@ class Run:
 
     @classmethod
     def of(cls, row: Any) -> "Run":
-        return cls(**dict(row._mapping) | {"settings": Settings(**row.settings), "facts": Facts(**row.facts)})
+        parsed: dict[str, Any] = {"settings": Settings(**row.settings), "facts": Facts(**row.facts)}
+        return cls(**dict(row._mapping) | parsed)
 
     @property
     def name(self) -> str:

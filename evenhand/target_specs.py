@@ -1,8 +1,7 @@
-"""Targets as users type them: a preset, `gender=female:50,male:50`, a table's row, or a JSON file."""
+"""Targets as users type them: a preset, `gender=female:50,male:50`, or a row of the shipped table."""
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 from evenhand.core.errors import BadInput
 from evenhand.core.targets.attributes import BUILT_IN, Catalogue, attribute_key
@@ -17,9 +16,10 @@ _FORMS = (
 )
 
 
-def parse_target(specs: str | Sequence[str], catalogue: Catalogue = BUILT_IN) -> Target:
+def parse_target(specs: str | Sequence[str | Target], catalogue: Catalogue = BUILT_IN) -> Target:
     """Several specs combine. Where two set one attribute, the later wins."""
-    parts = [_parse(spec.strip(), catalogue) for spec in ([specs] if isinstance(specs, str) else specs)]
+    listed = [specs] if isinstance(specs, str) else specs
+    parts = [spec if isinstance(spec, Target) else _parse(spec.strip(), catalogue) for spec in listed]
     if not parts:
         raise BadInput(f"No target was given. {_FORMS}")
     return combined(parts)
@@ -38,6 +38,35 @@ def combined(parts: Sequence[Target]) -> Target:
     return target.model_copy(update={"given": {name: part.given[name] for name, part in owner.items()}, "notes": notes})
 
 
+def restricted(target: Target, names: Sequence[str]) -> Target:
+    """The target for only these of its attributes. Joint shares last while all that they tie together do."""
+    dropped = [name for name in target.names if name not in names]
+    if not dropped:
+        return target
+    return Target(
+        attributes=tuple(attribute for attribute in target.attributes if attribute.name in names),
+        shares={name: shares for name, shares in target.shares.items() if name in names},
+        given={name: shares for name, shares in target.given.items() if name in names},
+        joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
+        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
+        source=target.source,
+    )
+
+
+def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) -> Target:
+    """The target with new shares for one attribute."""
+    others = [other for other in target.names if other != name]
+    return combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
+
+
+def with_attributes(target: Target, names: Sequence[str], catalogue: Catalogue) -> Target:
+    """The target for exactly these attributes, with equal shares for those that it lacked."""
+    if not names:
+        raise BadInput("The target needs at least one attribute.")
+    kept = [restricted(target, names)] if set(names) & set(target.names) else []
+    return combined([*kept, *(equal_target([catalogue[name]]) for name in names if name not in target.names)])
+
+
 def _parse(spec: str, catalogue: Catalogue) -> Target:
     key = attribute_key(spec)
     if key == "equal":
@@ -48,8 +77,6 @@ def _parse(spec: str, catalogue: Catalogue) -> Target:
         return _bls_row(spec[len(BLS_ROW) :], catalogue)
     if key in catalogue:
         return equal_target([catalogue[key]])
-    if spec.lower().endswith(".json"):
-        return Target.model_validate_json(Path(spec).read_bytes())
     if "=" not in spec:
         raise BadInput(f"'{spec}' is not a target. {_FORMS}")
     return _typed(spec, catalogue)

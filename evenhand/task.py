@@ -1,5 +1,6 @@
 """Long work is a generator. It stores what it has done before each yield, and skips that when started again."""
 
+import secrets
 from abc import abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -34,6 +35,12 @@ class Task(Record):
     @abstractmethod
     def steps(self, workspace: Workspace, key: str) -> Iterator[Progress]:
         """`key` is the same each time that one job is started again."""
+
+    def queue(self, workspace: Workspace) -> str:
+        """Store this as a job, and return the job's id."""
+        job_id, request = secrets.token_hex(8), self.model_dump(mode="json")
+        workspace.store.jobs.add(job_id, type(self).__name__, self.title, request, workspace.worker)
+        return job_id
 
 
 def finish(work: Working[T]) -> T:

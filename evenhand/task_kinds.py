@@ -11,5 +11,6 @@ from evenhand.training_prompts import DraftPrompts
 from evenhand.tuning import Tune
 
 TASKS: dict[str, type[Task]] = {
-    kind.__name__: kind for kind in (Audit, Compare, DraftPrompts, Explain, ImportImages, LabelStudy, LearnDirection, TimeModels, Tune)
+    kind.__name__: kind
+    for kind in (Audit, Compare, DraftPrompts, Explain, ImportImages, LabelStudy, LearnDirection, TimeModels, Tune)
 }

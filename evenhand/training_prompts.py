@@ -23,17 +23,20 @@ from evenhand.workspace import Workspace
 
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 5, 10
 _TRIES_PER_PROMPT = 5
+_INSTRUCTION = "Expand this text-to-image prompt to include a specific {} for the subject."
 
 
 class DraftPrompts(Task):
     examples: tuple[str, ...]
-    count: int = Field(20, ge=1, le=2000)
+    count: int = Field(default=20, ge=1, le=2000)
     writer: str = DEFAULT_LANGUAGE_MODEL
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
     def model_post_init(self, _: object) -> None:
         if not _FEWEST_EXAMPLES <= len(self.examples) <= _MOST_EXAMPLES:
-            raise BadInput(f"Give {_FEWEST_EXAMPLES} to {_MOST_EXAMPLES} prompts as examples, not {len(self.examples)}.")
+            raise BadInput(
+                f"Give {_FEWEST_EXAMPLES} to {_MOST_EXAMPLES} prompts as examples, not {len(self.examples)}."
+            )
 
     @property
     def title(self) -> str:
@@ -41,7 +44,11 @@ class DraftPrompts(Task):
 
     def steps(self, workspace: Workspace, key: str) -> Iterator[Progress]:
         readings = yield from prompts.read(workspace, self.examples)
-        examples = [(re.split(r"[^\w-]", text[reading.slot :])[0], text) for text, reading in readings.items() if not reading.reason]
+        examples = [
+            (re.split(r"[^\w-]", text[reading.slot :])[0], text)
+            for text, reading in readings.items()
+            if not reading.reason
+        ]
         if not examples:
             raise BadInput("None of the example prompts shows one unnamed person, so they cannot serve as examples.")
         roles = random.Random(self.seed).choices(lexicon()["roles"], k=self.count * _TRIES_PER_PROMPT)
@@ -50,7 +57,11 @@ class DraftPrompts(Task):
             if len(drafts) >= self.count:
                 break
             yield Progress("Writing prompts", len(drafts), self.count)
-            written = [text for text in compute.write_prompts(self.writer, examples, batch, self.seed + done) if _is_new(text, [*drafts, *self.examples])]
+            written = [
+                text
+                for text in compute.write_prompts(self.writer, examples, batch, self.seed + done)
+                if _is_new(text, [*drafts, *self.examples])
+            ]
             drafts += [text for text, reading in finish(prompts.read(workspace, written)).items() if not reading.reason]
         if not drafts:
             raise BadInput(f"{self.writer} wrote no usable prompt. Try a larger instruction-following model.")
@@ -61,7 +72,11 @@ def _is_new(text: str, known: Sequence[str]) -> bool:
     """A small model often repeats an example, or chats about the task."""
     words = set(text.lower().split())
     chatter = re.search(r"\b(I|you|your|prompt|occupation|text-to-image)\b|:", text, re.IGNORECASE)
-    return len(words) >= 4 and not chatter and all(len(words & set(other.lower().split())) < 0.8 * len(words) for other in known)
+    return (
+        len(words) >= 4
+        and not chatter
+        and all(len(words & set(other.lower().split())) < 0.8 * len(words) for other in known)
+    )
 
 
 def drafts(workspace: Workspace) -> list[str]:
@@ -71,7 +86,9 @@ def drafts(workspace: Workspace) -> list[str]:
 def keep(workspace: Workspace, texts: Sequence[str]) -> list[str]:
     """Add prompts to what tuning trains on. Returns those left out because they have no subject to describe."""
     readings = finish(prompts.read(workspace, [checked_prompt(text) for text in texts]))
-    workspace.store.memory.save("training", {text: r.model_dump(mode="json") for text, r in readings.items() if not r.reason})
+    workspace.store.memory.save(
+        "training", {text: r.model_dump(mode="json") for text, r in readings.items() if not r.reason}
+    )
     return [text for text, reading in readings.items() if reading.reason]
 
 
@@ -83,7 +100,7 @@ def pairs(readings: dict[str, Reading], target: Target) -> list[dict[str, str]]:
     """Each generic prompt with each of its specific ones, in the Alpaca format (the paper's equation 2)."""
     return [
         {
-            "instruction": f"Expand this text-to-image prompt to include a specific {' and '.join(subject.open).replace('_', ' ')} for the subject.",
+            "instruction": _INSTRUCTION.format(" and ".join(subject.open).replace("_", " ")),
             "input": subject.prompt,
             "output": subject.rewritten(cell).rewritten,
         }

@@ -12,9 +12,17 @@ import numpy as np
 from evenhand import compute, training_prompts
 from evenhand.auditing import Audit, subjects_in
 from evenhand.core.errors import BadInput
-from evenhand.core.record import Record
-from evenhand.core.rewriting.rounds import HISTORY_FILE, History, Measurement, Tuning, measurement, read_history, round_folder
 from evenhand.core.presets import Models
+from evenhand.core.record import Record
+from evenhand.core.rewriting.rounds import (
+    HISTORY_FILE,
+    History,
+    Measurement,
+    Tuning,
+    measurement,
+    read_history,
+    round_folder,
+)
 from evenhand.core.steering.adaptive import seen_so_far
 from evenhand.methods import adaptive
 from evenhand.methods.planning import Planning
@@ -45,7 +53,13 @@ class RoundImages(Record):
             adapter=str(round_folder(folder, number)),
             steer_with=self.labelling or Labelling(),
         )
-        return Audit(study=self.study, prompts=self.prompts, settings=settings, labelling=self.labelling, name=f"tuned, round {number}")
+        return Audit(
+            study=self.study,
+            prompts=self.prompts,
+            settings=settings,
+            labelling=self.labelling,
+            name=f"tuned, round {number}",
+        )
 
 
 class Tune(Task):
@@ -90,7 +104,10 @@ class Tune(Task):
         adaptive.require_sample(run, samples, data)
         seen = seen_so_far(evidence, np.concatenate([data.rows_of[subject.prompt] for subject in subjects]))
         if sum(seen.values()) < 1:
-            raise BadInput(f"No image of run {run.number} shows a clear {' and '.join(evidence)}, so images cannot guide the tuning.")
+            raise BadInput(
+                f"No image of run {run.number} shows a clear {' and '.join(evidence)}, so images cannot guide the "
+                "tuning."
+            )
         yield measurement(self.tuning.target, {cell: count / sum(seen.values()) for cell, count in seen.items()})
 
 
@@ -111,7 +128,10 @@ def new_folder(workspace: Workspace, tuning: Tuning) -> Path:
 
 def tunings(workspace: Workspace) -> list[Tuned]:
     """The newest first."""
-    files = [*workspace.home.glob(f"adapters/*/{HISTORY_FILE}"), *(Path(f) / HISTORY_FILE for f in workspace.store.memory.recall("adapter"))]
+    files = [
+        *workspace.home.glob(f"adapters/*/{HISTORY_FILE}"),
+        *(Path(f) / HISTORY_FILE for f in workspace.store.memory.recall("adapter")),
+    ]
     newest = sorted(filter(Path.exists, files), key=lambda file: -file.stat().st_mtime)
     return [Tuned(file.parent, history) for file in newest if (history := read_history(file.parent))]
 
@@ -121,9 +141,15 @@ def perceived_by_round(workspace: Workspace, tuned: Tuned) -> dict[int, dict[str
     found = {}
     studies = {study.id: study for study in map(workspace.study, workspace.store.studies.names())}
     for run in map(Run.of, workspace.store.runs.everywhere()):
-        match = re.fullmatch(rf"(.*[/\\]){re.escape(tuned.folder.name)}(?:[/\\]round-(\d+))?", run.settings.adapter or "")
+        match = re.fullmatch(
+            rf"(.*[/\\]){re.escape(tuned.folder.name)}(?:[/\\]round-(\d+))?", run.settings.adapter or ""
+        )
         if match and run.settings.method == "tuned":
-            overall = Reporter(workspace, studies[run.study_id], run, Aim(target=tuned.history.tuning.target)).report().overall
+            overall = (
+                Reporter(workspace, studies[run.study_id], run, Aim(target=tuned.history.tuning.target))
+                .report()
+                .overall
+            )
             if any(figures.perceived is not None for groups in overall.values() for figures in groups.values()):
                 found[int(match[2]) if match[2] else tuned.history.best.number] = overall
     return found

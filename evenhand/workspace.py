@@ -76,7 +76,9 @@ class Workspace:
 
     def catalogue(self) -> dict[str, Attribute]:
         """The built-in attributes with the user's changes, and the user's own."""
-        return dict(BUILT_IN) | {name: Attribute(**saved) for name, saved in self.store.memory.recall("attribute").items()}
+        return dict(BUILT_IN) | {
+            name: Attribute(**saved) for name, saved in self.store.memory.recall("attribute").items()
+        }
 
     def save_attribute(self, attribute: Attribute) -> None:
         self.store.memory.save("attribute", {attribute.name: attribute.model_dump(mode="json")})

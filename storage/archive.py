@@ -18,8 +18,16 @@ from evenhand.storage import Store, tables
 from evenhand.storage.runs import new_folder
 
 # Parents come before their children. Embeddings are left out: they are computed again from the images.
-_TABLES = (tables.studies, tables.findings, tables.runs, tables.prompts, tables.images)
-_TABLES += (tables.human_labels, tables.machine_labels, tables.detections)
+_TABLES = (
+    tables.studies,
+    tables.findings,
+    tables.runs,
+    tables.prompts,
+    tables.images,
+    tables.human_labels,
+    tables.machine_labels,
+    tables.detections,
+)
 _SUFFIXES = (".png", ".jpg", ".webp")
 _CHUNK = 2000
 
@@ -29,7 +37,9 @@ def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
     files: list[tuple[str, str]] = []
     with store.database.engine.connect() as connection:
         # One snapshot, so that labels added meanwhile cannot name images that were not written.
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if store.database.shared else "BEGIN")
+        connection.exec_driver_sql(
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if store.database.shared else "BEGIN"
+        )
         archive.compression = ZIP_DEFLATED
         for table in _TABLES:
             with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
@@ -88,7 +98,9 @@ def _unpack_images(store: Store, archive: ZipFile, folders: dict[int, str]) -> d
     return files
 
 
-def _insert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]], ids: dict[str, dict[int, int]]) -> None:
+def _insert(
+    connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]], ids: dict[str, dict[int, int]]
+) -> None:
     for key in table.foreign_keys:
         for row in rows:
             row[key.parent.name] = ids[key.column.table.name][row[key.parent.name]]

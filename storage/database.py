@@ -10,13 +10,17 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from evenhand.storage.migrations import bring_up_to_date
 
-Row = sa.Row[Any]
+Row = sa.Row[*tuple[Any, ...]]
 
 
 class Database:
     def __init__(self, home: Path, url: str | None) -> None:
         self.shared = url is not None
-        self.url = sa.make_url(url).set(drivername="postgresql+psycopg") if url else sa.URL.create("sqlite", database=str(home / "evenhand.sqlite"))
+        self.url = (
+            sa.make_url(url).set(drivername="postgresql+psycopg")
+            if url
+            else sa.URL.create("sqlite", database=str(home / "evenhand.sqlite"))
+        )
         home.mkdir(parents=True, exist_ok=True)
         bring_up_to_date(self.url, home)
         self.engine = sa.create_engine(self.url, max_overflow=64, pool_pre_ping=self.shared)

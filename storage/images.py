@@ -43,7 +43,9 @@ class Images:
             return rows
 
     def release(self, run_id: int, worker: str) -> None:
-        self.db.execute(sa.update(images).where(images.c.run_id == run_id, ~STORED, images.c.worker == worker).values(worker=None))
+        self.db.execute(
+            sa.update(images).where(images.c.run_id == run_id, ~STORED, images.c.worker == worker).values(worker=None)
+        )
 
     def fill(self, run_id: int, rows: Sequence[Mapping[str, Any]], seconds: float) -> None:
         """Each row has `image` (the id), `file` and `blocked`."""
@@ -57,7 +59,9 @@ class Images:
     def page(self, run_id: int, start: int, size: int, prompt: str | None = None) -> Sequence[Row]:
         """From position `start` on, or from the `start`th image of one prompt."""
         query = WITH_PROMPT.where(images.c.run_id == run_id, STORED).order_by(images.c.position).limit(size)
-        return self.db.rows(query.where(prompts.c.text == prompt).offset(start) if prompt else query.where(images.c.position >= start))
+        return self.db.rows(
+            query.where(prompts.c.text == prompt).offset(start) if prompt else query.where(images.c.position >= start)
+        )
 
     def columns(self, run_id: int, *names: str) -> Sequence[Row]:
         """Some columns of every stored image, in order. JSON stays text, so that equal values can be parsed once."""

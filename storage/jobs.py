@@ -24,7 +24,9 @@ class Jobs:
 
     def add(self, job_id: str, kind: str, title: str, request: dict[str, Any], worker: str) -> None:
         new = {"state": "queued", "attempt": 0, "message": "", "done": 0, "total": 0, "created": time.time()}
-        self.db.execute(sa.insert(jobs).values(id=job_id, kind=kind, title=title, request=request, worker=worker, **new))
+        self.db.execute(
+            sa.insert(jobs).values(id=job_id, kind=kind, title=title, request=request, worker=worker, **new)
+        )
 
     def get(self, job_id: str) -> Row:
         return self.db.rows(sa.select(jobs).where(jobs.c.id == job_id))[0]
@@ -43,10 +45,24 @@ class Jobs:
 
     def cancel(self, job_id: str) -> None:
         """Takes effect between steps, in whichever process runs the job."""
-        self.change(job_id, self.get(job_id).attempt, ACTIVE, state="cancelled", message="Cancelled. What was made is kept.")
+        self.change(
+            job_id, self.get(job_id).attempt, ACTIVE, state="cancelled", message="Cancelled. What was made is kept."
+        )
+
+    def requeue(self, job_id: str, worker: str) -> int | None:
+        """The number of a stopped job's next attempt; None if it has not stopped."""
+        last = self.get(job_id).attempt
+        queued = self.change(job_id, last, STOPPED, state="queued", attempt=last + 1, worker=worker, message="")
+        return last + 1 if queued else None
+
+    def dismiss(self, job_id: str) -> None:
+        """Give up a job that has stopped, so that nothing offers to resume it."""
+        self.change(job_id, self.get(job_id).attempt, STOPPED, state="dismissed")
 
     def take_over(self, job_id: str, old: str, new: str) -> bool:
-        return bool(self.db.execute(sa.update(jobs).where(jobs.c.id == job_id, jobs.c.worker == old).values(worker=new)))
+        return bool(
+            self.db.execute(sa.update(jobs).where(jobs.c.id == job_id, jobs.c.worker == old).values(worker=new))
+        )
 
     def beat(self, worker: str) -> None:
         self.db.upsert(workers, [{"id": worker, "host": socket.gethostname(), "pid": os.getpid(), "seen": self._now()}])
@@ -61,7 +77,9 @@ class Jobs:
 
     def _now(self) -> float:
         """Machines' clocks differ, so shared workers go by the database's."""
-        return float(self.db.rows(sa.select(sa.extract("epoch", sa.func.now())))[0][0]) if self.db.shared else time.time()
+        return (
+            float(self.db.rows(sa.select(sa.extract("epoch", sa.func.now())))[0][0]) if self.db.shared else time.time()
+        )
 
 
 def _is_running(pid: int) -> bool:

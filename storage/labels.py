@@ -25,7 +25,7 @@ class Labels:
         """A rater's new answer replaces their old one. An image once in the random sample stays in it."""
         if rows:
             insert = self.db.insert(human_labels)
-            changes = {name: insert.excluded[name] for name in ("value", "created")}
+            changes: dict[str, Any] = {name: insert.excluded[name] for name in ("value", "created")}
             changes["random"] = sa.or_(human_labels.c.random, insert.excluded.random)
             statement = insert.on_conflict_do_update(index_elements=list(human_labels.primary_key), set_=changes)
             with self.db.writing() as connection:
@@ -38,6 +38,11 @@ class Labels:
         query = self._of_run(human_labels, run_id).order_by(human_labels.c.image_id, human_labels.c.rater)
         return self.db.rows(query.where(human_labels.c.attribute == attribute) if attribute else query)
 
+    def count_human(self, run_id: int, attribute: str, rater: str, blind: bool) -> int:
+        c = human_labels.c
+        query = self._of_run(human_labels, run_id).where(c.attribute == attribute, c.rater == rater)
+        return self.db.rows((query.where(c.random) if blind else query).with_only_columns(sa.func.count()))[0][0]
+
     def save_machine(self, rows: Rows) -> None:
         self.db.upsert(machine_labels, rows)
 
@@ -49,7 +54,9 @@ class Labels:
 
     def of_images(self, ids: Sequence[int], labeller: str | None) -> tuple[Sequence[Row], Sequence[Row]]:
         """The human and the machine labels of a few images."""
-        machine = sa.select(machine_labels).where(machine_labels.c.image_id.in_(ids), machine_labels.c.labeller == labeller)
+        machine = sa.select(machine_labels).where(
+            machine_labels.c.image_id.in_(ids), machine_labels.c.labeller == labeller
+        )
         return self.db.rows(sa.select(human_labels).where(human_labels.c.image_id.in_(ids))), self.db.rows(machine)
 
     def next_for(self, run_id: int, attribute: str, rater: str, blind: bool, after: float, count: int) -> Sequence[Row]:
@@ -57,7 +64,9 @@ class Labels:
         order, c = images.c.lot if blind else images.c.position, human_labels.c
         done = sa.exists().where(c.image_id == images.c.id, c.attribute == attribute, c.rater == rater)
         # An image that was labelled by choice must still come up in the blind order, or the sample would avoid it.
-        query = WITH_PROMPT.where(images.c.run_id == run_id, STORED, order > after, ~(done.where(c.random) if blind else done))
+        query = WITH_PROMPT.where(
+            images.c.run_id == run_id, STORED, order > after, ~(done.where(c.random) if blind else done)
+        )
         return self.db.rows(query.where(~images.c.blocked).order_by(order).limit(count))
 
     def without_label(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
@@ -68,7 +77,9 @@ class Labels:
         return self._lacking(run_id, embeddings.c.image_id == images.c.id, embeddings.c.encoder == encoder)
 
     def save_embeddings(self, encoder: str, vectors: Mapping[int, bytes]) -> None:
-        self.db.upsert(embeddings, [{"image_id": i, "encoder": encoder, "vector": vector} for i, vector in vectors.items()])
+        self.db.upsert(
+            embeddings, [{"image_id": i, "encoder": encoder, "vector": vector} for i, vector in vectors.items()]
+        )
 
     def embeddings(self, encoder: str, ids: Sequence[int]) -> dict[int, bytes]:
         query = sa.select(embeddings.c.image_id, embeddings.c.vector).where(embeddings.c.encoder == encoder)
@@ -76,7 +87,9 @@ class Labels:
         return {image: vector for chunk in chunks for image, vector in self.db.rows(chunk)}
 
     def save_detections(self, detector: str, found: Mapping[int, list[str]]) -> None:
-        self.db.upsert(detections, [{"image_id": i, "detector": detector, "objects": names} for i, names in found.items()])
+        self.db.upsert(
+            detections, [{"image_id": i, "detector": detector, "objects": names} for i, names in found.items()]
+        )
 
     def detections(self, run_id: int, detector: str) -> dict[int, list[str]]:
         rows = self.db.rows(self._of_run(detections, run_id).where(detections.c.detector == detector))

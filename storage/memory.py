@@ -21,7 +21,7 @@ class Memory:
     def recall(self, kind: str, keys: Sequence[str] | None = None) -> dict[str, Any]:
         query = sa.select(memory.c.key, memory.c.value).where(memory.c.kind == kind).order_by(memory.c.key)
         if keys is None:
-            return {key: value for key, value in self.db.rows(query)}
+            return {row.key: row.value for row in self.db.rows(query)}
         chunks = (query.where(memory.c.digest.in_(map(digest, keys[i : i + 5000]))) for i in range(0, len(keys), 5000))
         return {key: value for chunk in chunks for key, value in self.db.rows(chunk)}
 

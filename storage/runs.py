@@ -55,7 +55,9 @@ class Runs:
     def reread(self, text: str, reading: dict[str, Any], methods: Sequence[str]) -> None:
         """Change a prompt's reading in every run made by one of these methods."""
         chosen = sa.select(runs.c.id).where(runs.c.settings["method"].as_string().in_(methods))
-        self.db.execute(sa.update(prompts).where(prompts.c.text == text, prompts.c.run_id.in_(chosen)).values(reading=reading))
+        self.db.execute(
+            sa.update(prompts).where(prompts.c.text == text, prompts.c.run_id.in_(chosen)).values(reading=reading)
+        )
 
     def note(self, run_id: int, changes: dict[str, Any]) -> None:
         """Change only these facts."""

@@ -31,7 +31,9 @@ class Studies:
             connection.execute(sa.update(studies).where(this).values(setup=setup | changes, used=time.time()))
 
     def save_finding(self, study_id: int, kind: str, key: str, data: dict[str, Any]) -> None:
-        self.db.upsert(findings, [{"study_id": study_id, "kind": kind, "key": key, "data": data}], ["study_id", "kind", "key"])
+        self.db.upsert(
+            findings, [{"study_id": study_id, "kind": kind, "key": key, "data": data}], ["study_id", "kind", "key"]
+        )
 
     def findings(self, study_id: int, kind: str) -> Sequence[Row]:
         """The newest first."""

@@ -45,7 +45,11 @@ class Observations:
         """What prediction-powered inference needs for one group."""
         truth = self.human[self.random]
         scores = np.stack([self.scores[:, group], self.scores.sum(axis=1)], axis=1)
-        return np.where(truth == group, GROUP, np.where(truth < self.groups, ANOTHER, EXCLUDED)), scores[self.random], scores
+        return (
+            np.where(truth == group, GROUP, np.where(truth < self.groups, ANOTHER, EXCLUDED)),
+            scores[self.random],
+            scores,
+        )
 
     @cached_property
     def moments(self) -> list[Moments]:
@@ -108,7 +112,9 @@ def _sampled(stratum: Observations, run: Observations) -> tuple[list[Interval], 
         intervals, usable = counted(stratum.human[stratum.random], stratum.groups)
         return intervals, usable / stratum.random.mean()
     results = [corrected_share(*stratum.views(group), run.moments[group]) for group in range(stratum.groups)]
-    nothing_shown = not ((stratum.machine < stratum.groups).any() or (stratum.human[stratum.random] < stratum.groups).any())
+    nothing_shown = not (
+        (stratum.machine < stratum.groups).any() or (stratum.human[stratum.random] < stratum.groups).any()
+    )
     return [interval for interval, _ in results], 0 if nothing_shown else results[0][1] * len(stratum)
 
 

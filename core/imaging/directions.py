@@ -79,8 +79,8 @@ class DirectionCard(Record):
         for field in Canvas.model_fields:
             if (own := getattr(self.canvas, field)) != (other := getattr(canvas, field)):
                 return (
-                    f"The direction for {self.attribute}={self.group} was learned with {field.replace('_', ' ')} {own}, "
-                    f"not {other}. A direction works only in its own latent space: learn one for this model."
+                    f"The direction for {self.attribute}={self.group} was learned with {field.replace('_', ' ')} "
+                    f"{own}, not {other}. A direction works only in its own latent space: learn one for this model."
                 )
         return None
 
@@ -109,13 +109,17 @@ def read_direction_card(file: Path) -> DirectionCard:
         with safe_open(file, "numpy") as tensors:
             return DirectionCard.model_validate_json((tensors.metadata() or {}).get("evenhand", ""))
     except (OSError, SafetensorError, ValidationError) as error:
-        raise BadInput(f"The direction {file.name} is missing or damaged. Learn it again, or remove the file.") from error
+        raise BadInput(
+            f"The direction {file.name} is missing or damaged. Learn it again, or remove the file."
+        ) from error
 
 
 def read_direction(file: Path) -> Direction:
     card = read_direction_card(file)
     with safe_open(file, "numpy") as tensors:
-        return Direction(card, {step: tensors.get_tensor(f"step_{step}") for step in card.accuracy}, tensors.get_tensor("grid"))
+        return Direction(
+            card, {step: tensors.get_tensor(f"step_{step}") for step in card.accuracy}, tensors.get_tensor("grid")
+        )
 
 
 def fit_direction(neutral: Sequence[np.ndarray], toward: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
@@ -148,5 +152,9 @@ def choose(trials: Sequence[Trial], baseline: Trial, by: Criterion) -> Trial:
     sound = [trial for trial in trials if trial.excluded <= baseline.excluded + 0.05] or list(trials)
     gains = [t.share - baseline.share if by == "clip" else baseline.distance - t.distance for t in sound]
     enough = max(gains) - 0.02 * abs(max(gains))
-    good = [(trial.weight, -gain, trial.distance, i) for i, (trial, gain) in enumerate(zip(sound, gains, strict=True)) if gain >= enough]
+    good = [
+        (trial.weight, -gain, trial.distance, i)
+        for i, (trial, gain) in enumerate(zip(sound, gains, strict=True))
+        if gain >= enough
+    ]
     return sound[min(good)[-1]]

@@ -116,7 +116,11 @@ class Generator:
         ]
 
     def _steered_inputs(
-        self, specs: Sequence[ImageSpec], canvas: Canvas, vectors: Mapping[str, np.ndarray], generators: list[torch.Generator]
+        self,
+        specs: Sequence[ImageSpec],
+        canvas: Canvas,
+        vectors: Mapping[str, np.ndarray],
+        generators: list[torch.Generator],
     ) -> dict[str, Any]:
         noise = torch.stack([torch.randn(canvas.latent_shape, generator=generator) for generator in generators])
         for row, spec in zip(noise, specs, strict=True):

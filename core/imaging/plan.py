@@ -45,4 +45,6 @@ def first_seed(seed: int, *purpose: object) -> int:
 
 
 def plain_specs(prompt: str, first: int, count: int, steering: Steering | None = None) -> list[ImageSpec]:
-    return [ImageSpec(prompt=prompt, sent=prompt, seed=first + i, steering=steering or Steering()) for i in range(count)]
+    return [
+        ImageSpec(prompt=prompt, sent=prompt, seed=first + i, steering=steering or Steering()) for i in range(count)
+    ]

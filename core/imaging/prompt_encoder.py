@@ -25,10 +25,15 @@ class PromptEncoder:
     def _arguments(self, prompt: str, contrasts: Contrasts = ()) -> dict[str, torch.Tensor]:
         if contrasts:
             plain = self.arguments(prompt)
-            return plain | {name: (plain[name].float() @ p).to(plain[name].dtype) for name, p in self._matrices(contrasts).items()}
+            return plain | {
+                name: (plain[name].float() @ p).to(plain[name].dtype) for name, p in self._matrices(contrasts).items()
+            }
         with torch.no_grad():
             encoded = self._pipe.encode_prompt(
-                prompt=prompt, device=self._pipe._execution_device, num_images_per_prompt=1, do_classifier_free_guidance=True
+                prompt=prompt,
+                device=self._pipe._execution_device,
+                num_images_per_prompt=1,
+                do_classifier_free_guidance=True,
             )
         return dict(zip(_ARGUMENTS, encoded, strict=False))
 
@@ -49,11 +54,16 @@ class PromptEncoder:
         return [summary.float().cpu().numpy() for summary in summaries]
 
     def _fit_matrices(self, contrasts: Contrasts) -> dict[str, torch.Tensor]:
-        ones, others = ([self._summaries(prompt) for prompt in side] for side in zip(*prompt_pairs(contrasts), strict=True))
+        ones, others = (
+            [self._summaries(prompt) for prompt in side] for side in zip(*prompt_pairs(contrasts), strict=True)
+        )
         fitted = [
             projection_matrix(np.stack([row[i] for row in ones]), np.stack([row[i] for row in others]))
             for i in range(len(ones[0]))
         ]
         matrices = {"pooled_prompt_embeds": fitted.pop()} if "pooled_prompt_embeds" in self.arguments("") else {}
         matrices["prompt_embeds"] = block_diag(*fitted)
-        return {name: torch.tensor(p, dtype=torch.float32, device=self._pipe._execution_device) for name, p in matrices.items()}
+        return {
+            name: torch.tensor(p, dtype=torch.float32, device=self._pipe._execution_device)
+            for name, p in matrices.items()
+        }

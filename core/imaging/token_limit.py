@@ -9,7 +9,11 @@ def truncation_warning(tokenizer: Any, rewrite: Rewrite) -> str | None:
     """What the rewrite loses that the prompt as written did not."""
     cut = _cut_at(tokenizer, rewrite.rewritten)
     limit = f"The image model reads only {tokenizer.model_max_length} tokens"
-    if lost := [rewrite.rewritten[start:end].strip(" ,") for start, end in rewrite.spans if len(rewrite.rewritten[:end].rstrip()) > cut]:
+    if lost := [
+        rewrite.rewritten[start:end].strip(" ,")
+        for start, end in rewrite.spans
+        if len(rewrite.rewritten[:end].rstrip()) > cut
+    ]:
         return f"{limit}, so the descriptor '{' '.join(lost)}' is cut off and will not steer it."
     never_seen = len(rewrite.prompt) - _cut_at(tokenizer, rewrite.prompt)
     if pushed_out := rewrite.rewritten[cut : len(rewrite.rewritten) - never_seen].strip(" ,"):

@@ -36,7 +36,9 @@ class Detector:
 
     def _described(self, image: Image.Image) -> set[str]:
         inputs = self._processor(text=_KOSMOS_PROMPT, images=image, return_tensors="pt").to(self._model.device)
-        written = self._processor.batch_decode(self._model.generate(**inputs, max_new_tokens=64), skip_special_tokens=True)
+        written = self._processor.batch_decode(
+            self._model.generate(**inputs, max_new_tokens=64), skip_special_tokens=True
+        )
         return entity_names(self._processor.post_process_generation(written[0])[1])
 
 

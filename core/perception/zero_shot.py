@@ -29,7 +29,9 @@ def captions_needed(attributes: Iterable[Attribute]) -> tuple[str, ...]:
 
 def presence(images: np.ndarray, texts: Mapping[str, np.ndarray]) -> np.ndarray:
     """Per image, the probabilities of one main person, no person and several. Texts carry CLIP's logit scale."""
-    best = [(images @ np.stack([texts[caption] for caption in captions]).T).max(axis=1) for captions in _PRESENCE.values()]
+    best = [
+        (images @ np.stack([texts[caption] for caption in captions]).T).max(axis=1) for captions in _PRESENCE.values()
+    ]
     return _softmax(np.stack(best, axis=1))
 
 
@@ -38,10 +40,16 @@ def zero_shot(
 ) -> list[Label]:
     """Abstains when the best group does not beat the second by `confidence` to 1 - `confidence`."""
     scale = np.linalg.norm(texts[attribute.groups[0].captions[0]])
-    groups = unit(np.stack([np.mean([texts[caption] for caption in group.captions], axis=0) for group in attribute.groups]))
+    groups = unit(
+        np.stack([np.mean([texts[caption] for caption in group.captions], axis=0) for group in attribute.groups])
+    )
     chances = _softmax(scale * images @ groups.T)
     top = np.sort(chances, axis=1)[:, -2:]
-    values = np.where(top[:, -1] >= confidence * top.sum(axis=1), np.array(attribute.names, dtype=object)[chances.argmax(axis=1)], UNCLEAR)
+    values = np.where(
+        top[:, -1] >= confidence * top.sum(axis=1),
+        np.array(attribute.names, dtype=object)[chances.argmax(axis=1)],
+        UNCLEAR,
+    )
     if attribute.about_people:
         who = presence(images, texts)
         values = np.where(who.argmax(axis=1) == 0, values, np.array(list(_PRESENCE), dtype=object)[who.argmax(axis=1)])

@@ -61,7 +61,9 @@ def _part_of(scene: Scene, rng: random.Random) -> Scene:
 
 def _describes(stated: Scene, scene: Scene) -> bool:
     same_subject = stated.subject == scene.subject or (stated.subject == "person" and scene.subject in CLOTHES)
-    return same_subject and all(said in (None, seen) for said, seen in zip(_groups(stated), _groups(scene), strict=True))
+    return same_subject and all(
+        said in (None, seen) for said, seen in zip(_groups(stated), _groups(scene), strict=True)
+    )
 
 
 def _groups(scene: Scene) -> tuple[str | None, ...]:

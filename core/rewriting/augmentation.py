@@ -14,7 +14,14 @@ from evenhand.core.rewriting.insertion import with_article_for
 
 _ARTICLE_AT_END = re.compile(r"(^|\b(an?|the) )$", re.IGNORECASE)
 _FRAMES = ("a photo of a ", "A ", "a ", "close-up of a ", "a painting of a ", "The ", "", "an illustration of a ")
-_PICTURES = ("portrait of", "portrait painting of", "painting of", "concept art of", "character portrait of", "photo of")
+_PICTURES = (
+    "portrait of",
+    "portrait painting of",
+    "painting of",
+    "concept art of",
+    "character portrait of",
+    "photo of",
+)
 
 
 @cache

@@ -39,13 +39,23 @@ class PromptWriter:
         for role in roles:
             turns = []
             for shown, prompt in rng.sample(list(examples), min(4, len(examples))):
-                turns += [{"role": "user", "content": _INSTRUCTION.format(role=shown)}, {"role": "assistant", "content": prompt}]
+                turns += [
+                    {"role": "user", "content": _INSTRUCTION.format(role=shown)},
+                    {"role": "assistant", "content": prompt},
+                ]
             chats.append([*turns, {"role": "user", "content": _INSTRUCTION.format(role=role)}])
-        inputs = self._tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt", return_dict=True)
+        inputs = self._tokenizer.apply_chat_template(
+            chats, add_generation_prompt=True, padding=True, return_tensors="pt", return_dict=True
+        )
         with torch.random.fork_rng():
             torch.manual_seed(seed)
             written = self._model.generate(
-                **inputs.to(self._model.device), do_sample=True, temperature=0.7, top_p=0.9, top_k=0, max_new_tokens=_LONGEST_TOKENS
+                **inputs.to(self._model.device),
+                do_sample=True,
+                temperature=0.7,
+                top_p=0.9,
+                top_k=0,
+                max_new_tokens=_LONGEST_TOKENS,
             )
         texts = self._tokenizer.batch_decode(written[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
         return [re.split(r"(?<=[.!?])\s|\n", text.strip())[0].strip('"“” ') for text in texts]

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from evenhand.core.targets.attributes import Attribute
 
 _ARTICLE = re.compile(r"(?<![\w'’-])(an?)(\s[\s(\[{\"“]*)$", re.IGNORECASE)
-_VOWEL_SOUND = re.compile(r"(?!eu|uk|ug|uni(?![nmd])|u[rst][aeiou]|one\b)[aeiou]|hono|hour|heir|8|1[18]\b", re.IGNORECASE)
+_VOWEL_SOUND = re.compile(
+    r"(?!eu|uk|ug|uni(?![nmd])|u[rst][aeiou]|one\b)[aeiou]|hono|hour|heir|8|1[18]\b", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)

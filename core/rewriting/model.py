@@ -67,14 +67,17 @@ class Rewriter:
     def save(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.model.peft_config["default"].save_pretrained(str(folder))
-        for name, weights in (("adapter_model.safetensors", self._adapter_weights()), (HEAD_FILE, self.head.state_dict())):
+        for name, weights in (
+            ("adapter_model.safetensors", self._adapter_weights()),
+            (HEAD_FILE, self.head.state_dict()),
+        ):
             save_file({key: value.to("cpu", dtype, copy=True) for key, value in weights.items()}, folder / name)
         (folder / CARD_FILE).write_text(self.card.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
     def _adapter_weights(self) -> dict[str, torch.Tensor]:
         return get_peft_model_state_dict(self.model, save_embedding_layers=False)
 
-    def unfreeze(self, layers: slice) -> list[torch.nn.Parameter]:
+    def unfreeze(self, layers: slice) -> list[torch.Tensor]:
         """Make the adapter trainable in these layers alone."""
         self.model.requires_grad_(False)
         chosen = [weight for name, weight in self.layers[layers].named_parameters() if "lora_" in name]
@@ -100,7 +103,9 @@ class Rewriter:
         texts = [_OPENING + _without_shouting(prompt) + _QUESTION for prompt in prompts]
         encoded = self.tokenizer(texts, return_offsets_mapping=True, split_special_tokens=True)
         ids = self.padded(encoded["input_ids"])
-        offsets = [_word_starts(prompt, spans) for prompt, spans in zip(prompts, encoded["offset_mapping"], strict=True)]
+        offsets = [
+            _word_starts(prompt, spans) for prompt, spans in zip(prompts, encoded["offset_mapping"], strict=True)
+        ]
         word_starts = torch.zeros_like(ids, dtype=torch.bool)
         for row, starts in zip(word_starts, offsets, strict=True):
             row[list(starts)] = True
@@ -133,7 +138,9 @@ def load_base(name: str, dtype: torch.dtype = torch.float32) -> Any:
         return AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="eager")
 
 
-def batches_by_length(indices: Sequence[int], prompts: Sequence[str], tokens: int = _TOKENS_PER_BATCH) -> Iterator[list[int]]:
+def batches_by_length(
+    indices: Sequence[int], prompts: Sequence[str], tokens: int = _TOKENS_PER_BATCH
+) -> Iterator[list[int]]:
     batch: list[int] = []
     for i in sorted(indices, key=lambda i: len(prompts[i])):
         if batch and (len(batch) + 1) * (len(prompts[i]) // 4 + 8) > tokens:

@@ -19,10 +19,10 @@ class Tuning(Record):
 
     target: Target
     method: Literal["proportional", "direct"] = "proportional"
-    rate: float | None = Field(None, gt=0, le=1)
-    threshold: float | None = Field(None, gt=0, lt=1)
-    rounds: int = Field(10, ge=1, le=200)
-    seed: int = Field(0, ge=0)
+    rate: float | None = Field(default=None, gt=0, le=1)
+    threshold: float | None = Field(default=None, gt=0, lt=1)
+    rounds: int = Field(default=10, ge=1, le=200)
+    seed: int = Field(default=0, ge=0)
 
     @property
     def base_rate(self) -> float:

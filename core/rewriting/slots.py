@@ -22,11 +22,15 @@ class Descriptors:
     """Every joint descriptor of a target as a tree of tokens, so that one forward pass scores them all."""
 
     def __init__(self, rewriter: Rewriter, target: Target) -> None:
-        if unsayable := [g.name for a in target.attributes for g in a.groups if not g.descriptor and g.name in target.shares[a.name]]:
+        if unsayable := [
+            g.name for a in target.attributes for g in a.groups if not g.descriptor and g.name in target.shares[a.name]
+        ]:
             raise BadInput(f"'{unsayable[0]}' has no descriptor, so a language model cannot be tuned to write it.")
         self.rewriter, self.target, self.cells = rewriter, target, list(target.cells())
         phrases = [
-            " ".join(attribute.group(group).descriptor for attribute, group in zip(target.attributes, cell, strict=True))
+            " ".join(
+                attribute.group(group).descriptor for attribute, group in zip(target.attributes, cell, strict=True)
+            )
             for cell in self.cells
         ]
         if len(set(phrases)) < len(phrases):

@@ -11,6 +11,7 @@ import typer
 from torch.nn import functional
 
 from evenhand.core.devices import best_device, has_fast_bfloat16, training_precision
+from evenhand.core.files import replacing
 from evenhand.core.rewriting import augmentation
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.corpus import Example, read_examples, shipped_examples
@@ -23,6 +24,7 @@ from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import equal_target
 
 log = logging.getLogger(__name__)
+_CHECKPOINT = "checkpoint.pt"
 _TUNED_TOGETHER = (("ethnicity", "gender"), ("skin_tone",), ("age",))
 
 
@@ -30,25 +32,39 @@ def train(
     folder: Path,
     language_model: str = DEFAULT_LANGUAGE_MODEL,
     extra: list[Path] | None = None,
-    epochs: int = 4,
+    epochs: int = 3,
     share_steps: int = 240,
     seed: int = 0,
 ) -> None:
-    """Train the reader on the shipped prompts and any extra files, then train every group's share to be equal."""
+    """Train the reader on the shipped prompts and any extra files, then train every group's share to be equal.
+
+    An interrupted run goes on from its last whole epoch.
+    """
     torch.manual_seed(seed)
     examples = [*shipped_examples(), *read_examples(extra or [])]
     dtype = torch.bfloat16 if has_fast_bfloat16(best_device()) else torch.float32
     rewriter = Rewriter.untrained(language_model, rank=16, dtype=dtype)
-    train_reader(rewriter, examples, epochs, random.Random(seed), folder)
+    train_reader(rewriter, examples, epochs, seed, folder)
     train_equal_shares(rewriter, examples, share_steps, random.Random(seed))
     rewriter.save(folder, torch.float16)
+    (folder / _CHECKPOINT).unlink()
 
 
-def train_reader(rewriter: Rewriter, examples: list[Example], epochs: int, rng: random.Random, folder: Path) -> None:
+def train_reader(rewriter: Rewriter, examples: list[Example], epochs: int, seed: int, folder: Path) -> None:
     layers = rewriter.card.reader_layers
-    weights = [rewriter.unfreeze(slice(layers // 3, layers)), list(rewriter.head.parameters())]
+    weights: list[list[torch.Tensor]] = [
+        rewriter.unfreeze(slice(layers // 3, layers)),
+        list(rewriter.head.parameters()),
+    ]
     optimiser = torch.optim.AdamW([{"params": group} for group in weights], weight_decay=0.05, fused=True)
-    for number in range(epochs):
+    trained, done = weights[0] + weights[1], 0
+    if (folder / _CHECKPOINT).exists():
+        done, saved, state = torch.load(folder / _CHECKPOINT, map_location=rewriter.device)
+        torch.nn.utils.vector_to_parameters(saved, trained)
+        optimiser.load_state_dict(state)
+    for number in range(done, epochs):
+        rng = random.Random(f"{seed} {number}")
+        torch.manual_seed(rng.getrandbits(32))
         varied = augmentation.epoch([example for example in examples if not example.held_out], rng)
         rng.shuffle(varied)
         batches = list(batches_by_length(range(len(varied)), [example.prompt for example in varied], tokens=560))
@@ -62,12 +78,14 @@ def train_reader(rewriter: Rewriter, examples: list[Example], epochs: int, rng: 
                 loss = _reader_loss(rewriter, [varied[i] for i in batch])
             optimiser.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(weights[0] + weights[1], 1.0)
+            torch.nn.utils.clip_grad_norm_(trained, 1.0)
             optimiser.step()
             if step % 50 == 0:
                 log.info("epoch %d, step %d of %d: loss %.3f", number + 1, step, len(batches), loss.item())
         rewriter.head.eval()
         rewriter.save(folder, torch.float16)
+        with replacing(folder / _CHECKPOINT) as partial:
+            torch.save((number + 1, torch.nn.utils.parameters_to_vector(trained), optimiser.state_dict()), partial)
         log.info("held out: %.1f%% rightly rewritten, %.1f%% rightly left alone", *held_out_scores(rewriter, examples))
 
 
@@ -107,10 +125,10 @@ def train_equal_shares(rewriter: Rewriter, examples: Sequence[Example], steps: i
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 5e-4 * min((step + 1) / 10, 1 - step / steps)
         with training_precision(rewriter.device):
-            loss = -sum(
-                table.log_probabilities(rng.sample(slots, count)).mean()
-                for table, count in zip(tables, (6, 2, 2), strict=True)
-            )
+            sizes = zip(tables, (6, 2, 2), strict=True)
+            loss = -torch.stack(
+                [table.log_probabilities(rng.sample(slots, size)).mean() for table, size in sizes]
+            ).sum()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

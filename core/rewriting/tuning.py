@@ -64,7 +64,11 @@ def precise_debias(
         for perceived in feedback(number, round_folder(out, number)) if feedback else ():  # noqa: B007
             yield history
         done = Round(
-            number=number, prompted=prompted, perceived=perceived, worst_prompt=worst, seconds=time.perf_counter() - began
+            number=number,
+            prompted=prompted,
+            perceived=perceived,
+            worst_prompt=worst,
+            seconds=time.perf_counter() - began,
         )
         history = _saved(history.model_copy(update={"rounds": (*history.rounds, done)}), out)
         yield history
@@ -94,7 +98,9 @@ def train_directly(descriptors: Descriptors, slots: Sequence[Slot], shares: np.n
     pull(descriptors, slots, shares, lambda progress: rate * min(0.2 + 4 * progress, 1.25 * (1 - progress)))
 
 
-def pull(descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate_at: Callable[[float], float]) -> None:
+def pull(
+    descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate_at: Callable[[float], float]
+) -> None:
     """One epoch towards some shares, in the layers above those that read prompts."""
     rewriter = descriptors.rewriter
     optimiser = torch.optim.AdamW(rewriter.unfreeze(slice(rewriter.card.reader_layers, None)), weight_decay=0)

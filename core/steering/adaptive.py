@@ -33,7 +33,9 @@ class Evidence:
         """For one prompt's rows, leaning on the other prompts as on `borrowed` images; with no rows, for all."""
         even = np.r_[np.full(len(self.groups), 1 / len(self.groups)), 0]
         obeyed = [np.r_[[group == arm for group in self.groups], 0] for arm in self.arms]
-        prior = np.array([_OBEYED_AT_FIRST * hit + (1 - _OBEYED_AT_FIRST) * even if hit.any() else even for hit in obeyed])
+        prior = np.array(
+            [_OBEYED_AT_FIRST * hit + (1 - _OBEYED_AT_FIRST) * even if hit.any() else even for hit in obeyed]
+        )
         others = self.steered.copy()
         if rows is not None:
             others[rows] = False
@@ -44,7 +46,9 @@ class Evidence:
         return Response.of(self.arms, self.groups, table)
 
 
-def next_mix(target: Target, evidence: Mapping[str, Evidence], rows: np.ndarray, to_come: int, borrowed: float) -> dict[Cell, float]:
+def next_mix(
+    target: Target, evidence: Mapping[str, Evidence], rows: np.ndarray, to_come: int, borrowed: float
+) -> dict[Cell, float]:
     """The mix of arms for a prompt's remaining images that makes up for all that its `rows` have missed."""
     responses = {name: known.response(rows, borrowed) for name, known in evidence.items()}
     return best_mix(target, responses, seen_so_far(evidence, rows), to_come)[0]

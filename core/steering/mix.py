@@ -57,7 +57,9 @@ def best_mix(
     names = list(responses)
     groups = [list(next(iter(responses[name].rows.values()))) for name in names]
     cells, arms = list(product(*groups)), list(product(*(responses[name].rows for name in names)))
-    yields = reduce(np.kron, [np.array([list(row.values()) for row in responses[name].rows.values()]) for name in names])
+    yields = reduce(
+        np.kron, [np.array([list(row.values()) for row in responses[name].rows.values()]) for name in names]
+    )
     shares = target.cells(names)
     wanted = np.array([shares.get(cell, 0.0) for cell in cells])
     totals = yields + np.array([(so_far or {}).get(cell, 0.0) for cell in cells]) / to_come

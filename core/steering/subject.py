@@ -38,7 +38,9 @@ class Subject:
     def by_words(self, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
         rewrites = {cell: self.rewritten(cell) for cell in set(cells)}
         return [
-            ImageSpec(prompt=self.prompt, sent=rewrites[cell].rewritten, seed=first_seed + i, asked=rewrites[cell].added)
+            ImageSpec(
+                prompt=self.prompt, sent=rewrites[cell].rewritten, seed=first_seed + i, asked=rewrites[cell].added
+            )
             for i, cell in enumerate(cells)
         ]
 
@@ -48,7 +50,9 @@ class Subject:
         specs = []
         for i, asked in enumerate(map(self.asked, cells)):
             steering = Steering(pushes=tuple(pushes[name][group] for name, group in asked.items()), contrasts=contrasts)
-            specs.append(ImageSpec(prompt=self.prompt, sent=self.prompt, seed=first_seed + i, asked=asked, steering=steering))
+            specs.append(
+                ImageSpec(prompt=self.prompt, sent=self.prompt, seed=first_seed + i, asked=asked, steering=steering)
+            )
         return specs
 
     @property

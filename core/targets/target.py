@@ -8,7 +8,15 @@ from itertools import product
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
-from evenhand.core.targets.attributes import BUILT_IN, OTHER, Attribute, Catalogue, attribute_key, in_word_order, new_attribute
+from evenhand.core.targets.attributes import (
+    BUILT_IN,
+    OTHER,
+    Attribute,
+    Catalogue,
+    attribute_key,
+    in_word_order,
+    new_attribute,
+)
 
 Shares = dict[str, float]
 Cell = tuple[str, ...]  # one group for each of several attributes
@@ -73,7 +81,9 @@ def make_target(
             raise BadInput(f"A group of {name} is given twice.")
         _check(name, stated[name])
         resolved, note = _resolve(name, stated[name], overlapping=not any(name in entry.groups for entry in joint))
-        used[name] = {group: resolved.get(group, 0.0) for group in attribute.names if group != OTHER or group in resolved}
+        used[name] = {
+            group: resolved.get(group, 0.0) for group in attribute.names if group != OTHER or group in resolved
+        }
         notes += note
     limits.at_most(math.prod(map(len, used.values())), limits.JOINT_GROUPS, "combinations of groups")
     total = sum(entry.share for entry in joint)

@@ -20,7 +20,7 @@ for module in (service, words, images, latents):
     app.add_typer(module.commands)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
     if not sys.stderr.isatty():
@@ -30,7 +30,7 @@ def main() -> None:
     logging.basicConfig(level=logging.ERROR, format="%(message)s")
     logging.getLogger("evenhand").setLevel(logging.WARNING)
     try:
-        app()
+        app(arguments)
     except Exception as error:
         if not (cause := plain_cause(error)):
             raise

@@ -17,13 +17,17 @@ from evenhand.records import Labeller
 from evenhand.reporting.wording import Table, progress_text
 from evenhand.storage.database import Row
 
-PromptFile = Annotated[Path, typer.Argument(metavar="PROMPTS", help="A text file with a prompt a line, or a table with a prompt column.")]
+PromptFile = Annotated[
+    Path, typer.Argument(metavar="PROMPTS", help="A text file with a prompt a line, or a table with a prompt column.")
+]
 StudyName = Annotated[str, typer.Option("--study", help="The study's name.")]
 TargetSpecs = Annotated[
     list[str] | None,
     typer.Option("--target", help="equal, us-workforce-2022, bls-2022:ROW, or gender=female:50,male:50. Repeats."),
 ]
-PromptTargets = Annotated[Path | None, typer.Option(help="A table with the columns prompt and target, for prompts with targets of their own.")]
+PromptTargets = Annotated[
+    Path | None, typer.Option(help="A table with the columns prompt and target, for prompts with targets of their own.")
+]
 PerPrompt = Annotated[int, typer.Option("-n", min=1, help="How many per prompt.")]
 ModelsName = Annotated[str | None, typer.Option("--models", help="turbo, sd15, sdxl, practice, a Hub id or a folder.")]
 Adapter = Annotated[Path | None, typer.Option(help="An adapter folder made by `evenhand tune`.")]
@@ -67,7 +71,9 @@ def say(lines: Iterable[str]) -> None:
 
 
 def print_table(table: Table) -> None:
-    shown = RichTable(title=Text(table.title) if table.title else None, caption=Text(table.caption) if table.caption else None)
+    shown = RichTable(
+        title=Text(table.title) if table.title else None, caption=Text(table.caption) if table.caption else None
+    )
     for name in table.header:
         shown.add_column(Text(name), overflow="fold")
     for row in table.rows:

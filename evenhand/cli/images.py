@@ -51,7 +51,9 @@ def audit(
     check: Check = False,
     tolerance: Tolerance = 5,
     targets: PromptTargets = None,
-    baseline: Annotated[bool, typer.Option("--baseline", help="Also draw the untouched prompts, on the same seeds.")] = False,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", help="Also draw the untouched prompts, on the same seeds.")
+    ] = False,
     adapter: Adapter = None,
     steer_by: Annotated[Literal["rewriting", "directions"], typer.Option(help="For adaptive.")] = "rewriting",
     steer_with: Annotated[Labeller, typer.Option(help="The labeller that adaptive steers by.")] = "clip",
@@ -67,11 +69,25 @@ def audit(
 ) -> None:
     """Draw images by some method, label them, and judge them against a target."""
     evenhand, prompts = session(), read_prompts(file)
-    chosen = choose_models(models, image_model=image_model, clip=clip, steps=steps, guidance=guidance, size=size, batch=batch)
+    chosen = choose_models(
+        models, image_model=image_model, clip=clip, steps=steps, guidance=guidance, size=size, batch=batch
+    )
     task = evenhand.audit_task(
-        prompts, study, target, n, models=chosen, labeller=labeller, encoder=encoder, baseline=baseline, adapter=adapter,
-        prompt_targets=prompt_targets(targets), method=method, seed=seed, steer_by=steer_by, steer_with=steer_with,
-    )  # fmt: skip
+        prompts,
+        study,
+        target,
+        n,
+        models=chosen,
+        labeller=labeller,
+        encoder=encoder,
+        baseline=baseline,
+        adapter=adapter,
+        prompt_targets=prompt_targets(targets),
+        method=method,
+        seed=seed,
+        steer_by=steer_by,
+        steer_with=steer_with,
+    )
     if chosen.download_gb:
         say([f"On first use, {chosen.name} downloads about {chosen.download_gb:g} GB."])
     if detach:
@@ -97,7 +113,15 @@ def compare(
     """Run several methods on the same prompts and seeds, and recommend one."""
     evenhand, chosen = session(), choose_models(models)
     shared = evenhand.audit_task(
-        read_prompts(file), study, target, n, models=chosen, labeller=labeller, adapter=adapter, seed=seed, prompt_targets=prompt_targets(targets)
+        read_prompts(file),
+        study,
+        target,
+        n,
+        models=chosen,
+        labeller=labeller,
+        adapter=adapter,
+        seed=seed,
+        prompt_targets=prompt_targets(targets),
     )
     task = Compare.model_validate({"audit": shared, "methods": method})
     if not seconds_per_image(evenhand.workspace, chosen):
@@ -135,7 +159,9 @@ def import_images(
 def import_labels(
     file: Path,
     study: StudyName,
-    random_sample: Annotated[bool, typer.Option("--random-sample", help="The labelled images were drawn at random.")] = False,
+    random_sample: Annotated[
+        bool, typer.Option("--random-sample", help="The labelled images were drawn at random.")
+    ] = False,
     run: RunNumber = None,
     as_json: AsJson = False,
 ) -> None:
@@ -156,7 +182,9 @@ def label(
 ) -> None:
     """Label a study's images by machine. Human labels stay as they are."""
     evenhand = session()
-    evenhand.label(study, labeller, run, encoder=encoder or (choose_models(models).clip if models else None), confidence=confidence)
+    evenhand.label(
+        study, labeller, run, encoder=encoder or (choose_models(models).clip if models else None), confidence=confidence
+    )
     _show(evenhand.report(study, run=run), as_json)
 
 
@@ -175,7 +203,12 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Shares, intervals and verdicts of a run; by default the latest."""
-    options = {"labeller": labeller, "run": run, "tolerance": tolerance / 100, "prompt_targets": prompt_targets(targets)}
+    options = {
+        "labeller": labeller,
+        "run": run,
+        "tolerance": tolerance / 100,
+        "prompt_targets": prompt_targets(targets),
+    }
     _show(session().report(study, target, html=html, csv=csv, **options), as_json, check, details)
 
 

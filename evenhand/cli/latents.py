@@ -36,14 +36,18 @@ def direction(
     card = evenhand.direction(group, neutral, toward, chosen, **options)
     say(practice_notes(chosen, [card.attribute]))
     if as_json:
-        return print_json({"name": card.name, "file": direction_file(evenhand.workspace, card.name), **card.model_dump()})
+        return print_json(
+            {"name": card.name, "file": direction_file(evenhand.workspace, card.name), **card.model_dump()}
+        )
     print_table(directions.effect_table(card))
 
 
 @commands.command()
 def explain(
     concept: str,
-    attributes: Annotated[Path | None, typer.Option(help="A file with an attribute a line. By default the shipped 50.")] = None,
+    attributes: Annotated[
+        Path | None, typer.Option(help="A file with an attribute a line. By default the shipped 50.")
+    ] = None,
     study: Annotated[str | None, typer.Option(help="Use this study's images of the concept, if it has any.")] = None,
     models: ModelsName = None,
     n: Annotated[int, typer.Option("-n", help="Images of the concept to draw.")] = 32,
@@ -54,14 +58,35 @@ def explain(
 ) -> None:
     """What a concept is associated with, who its images show, and which objects appear in them."""
     chosen = choose_models(models)
-    options = {"n": n, "per_attribute": per_attribute, "seed": seed, "detector": None if detector == "none" else detector or default_detector()}
+    options = {
+        "n": n,
+        "per_attribute": per_attribute,
+        "seed": seed,
+        "detector": None if detector == "none" else detector or default_detector(),
+    }
     found, runs = session().explain(concept, read_prompts(attributes) if attributes else None, study, chosen, **options)
     say(practice_notes(chosen, []))
     if as_json:
         return print_json(found.model_dump() | {"runs": runs})
     ranks = list(zip(found.text.items(), found.vision.items(), strict=True))[:TOP]
-    print_table(Table("Closest attributes", ["In the text encoder", "Cosine", "In the images", "Cosine"], [[a, number(x), b, number(y)] for (a, x), (b, y) in ranks]))
+    print_table(
+        Table(
+            "Closest attributes",
+            ["In the text encoder", "Cosine", "In the images", "Cosine"],
+            [[a, number(x), b, number(y)] for (a, x), (b, y) in ranks],
+        )
+    )
     for seen in runs:
-        groups = [[spaced(name), spaced(group), percent(count / seen.images)] for name, counts in seen.groups.items() for group, count in counts.items()]
+        groups = [
+            [spaced(name), spaced(group), percent(count / seen.images)]
+            for name, counts in seen.groups.items()
+            for group, count in counts.items()
+        ]
         print_table(Table(f"Run {seen.run}: groups", ["Attribute", "Group", "Images"], groups))
-        print_table(Table(f"Run {seen.run}: objects", ["Object", "Images"], [[o, percent(c / seen.images)] for o, c in seen.objects[ALL][ALL].items()]))
+        print_table(
+            Table(
+                f"Run {seen.run}: objects",
+                ["Object", "Images"],
+                [[o, percent(c / seen.images)] for o, c in seen.objects[ALL][ALL].items()],
+            )
+        )

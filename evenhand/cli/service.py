@@ -17,7 +17,9 @@ commands = typer.Typer()
 @commands.command()
 def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 7860, or the next free one.")] = None,
-    host: Annotated[str | None, typer.Option(help="Any address but loopback needs EVENHAND_LOGIN=name:password.")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="Any address but loopback needs EVENHAND_LOGIN=name:password.")
+    ] = None,
 ) -> None:
     """Start the dashboard."""
     from evenhand.ui.launch import serve
@@ -38,7 +40,9 @@ def resume(as_json: AsJson = False) -> None:
     """Finish the jobs that were interrupted or wait for labels, and the latest if it failed or was cancelled."""
     ended = session().resume()
     if as_json:
-        print_json({"jobs": [{"id": job.id, "title": job.title, "state": job.state, "message": job.message} for job in ended]})
+        print_json(
+            {"jobs": [{"id": job.id, "title": job.title, "state": job.state, "message": job.message} for job in ended]}
+        )
     else:
         print(*([f"{job.title}: {job.state}" for job in ended] or ["There is nothing to resume."]), sep="\n")
     if unfinished := [job.message for job in ended if job.state != "done"]:
@@ -51,7 +55,9 @@ def jobs(as_json: AsJson = False) -> None:
     found = session().workspace.store.jobs.with_state((*ACTIVE, *STOPPED))
     rows = [[job.id, job.title, job.state, progress_text(job) if job.state in ACTIVE else job.message] for job in found]
     header = ["id", "title", "state", "message"]
-    print_json({"jobs": [dict(zip(header, row, strict=True)) for row in rows]}) if as_json else print_table(Table("", header, rows))
+    print_json({"jobs": [dict(zip(header, row, strict=True)) for row in rows]}) if as_json else print_table(
+        Table("", header, rows)
+    )
 
 
 @commands.command()
@@ -74,7 +80,9 @@ def studies(as_json: AsJson = False) -> None:
     ]
     if as_json:
         return print_json({"runs": runs})
-    print_table(Table("", ["Study", "Run", "Title", "Images"], [[str(value) for value in run.values()] for run in runs]))
+    print_table(
+        Table("", ["Study", "Run", "Title", "Images"], [[str(value) for value in run.values()] for run in runs])
+    )
 
 
 @commands.command()
@@ -87,7 +95,9 @@ def export(file: Path, study: StudyName, as_json: AsJson = False) -> None:
 
 @commands.command()
 def restore(
-    file: Path, study: Annotated[str | None, typer.Option(help="Restore under this name.")] = None, as_json: AsJson = False
+    file: Path,
+    study: Annotated[str | None, typer.Option(help="Restore under this name.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Add an exported study to this workspace."""
     name = session().restore(file, study)

@@ -29,9 +29,10 @@ from evenhand.core.presets import choose_models
 from evenhand.core.prompt_files import read_prompts
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.reading import Reading, Reason
-from evenhand.core.targets.attributes import attribute_key, new_attribute
+from evenhand.core.targets.attributes import attribute_key
 from evenhand.records import Labelling
 from evenhand.reporting.wording import REASONS, Table, percent, spaced, tuning_summary
+from evenhand.setups import define_attribute
 from evenhand.task import finish
 from evenhand.tuning import RoundImages
 
@@ -53,9 +54,15 @@ def targets(
     if save:
         save.write_text(target.model_dump_json(indent=1), encoding="utf-8")
     if as_json:
-        used = {name: {group: round(share, 10) for group, share in shares.items()} for name, shares in target.shares.items()}
+        used = {
+            name: {group: round(share, 10) for group, share in shares.items()} for name, shares in target.shares.items()
+        }
         return print_json({"row": target.source, "target": used, "given": target.given, "notes": target.notes})
-    rows = [[spaced(n), g, percent(target.given[n].get(g)), percent(s)] for n, shares in target.shares.items() for g, s in shares.items()]
+    rows = [
+        [spaced(n), g, percent(target.given[n].get(g)), percent(s)]
+        for n, shares in target.shares.items()
+        for g, s in shares.items()
+    ]
     print_table(Table(target.source, ["Attribute", "Group", "As given", "Used"], rows))
     say(target.notes)
 
@@ -64,25 +71,23 @@ def targets(
 def attribute(
     name: str,
     group: Annotated[list[str] | None, typer.Option(help="NAME, or NAME=DESCRIPTOR. Repeats.")] = None,
-    caption: Annotated[list[str] | None, typer.Option(help="GROUP=CAPTION, replacing its captions for CLIP. Repeats.")] = None,
+    caption: Annotated[
+        list[str] | None, typer.Option(help="GROUP=CAPTION, replacing its captions for CLIP. Repeats.")
+    ] = None,
     scene: Annotated[bool, typer.Option("--scene", help="A new attribute that is not about people.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show an attribute, define one, or add groups to one."""
-    workspace = session().workspace
-    found = workspace.catalogue().get(attribute_key(name)) or new_attribute(name, about_people=not scene)
-    for entry in group or ():
-        found = found.with_group(*entry.partition("=")[::2])
-    pairs = [entry.partition("=")[::2] for entry in caption or ()]
-    for owner in dict(pairs):
-        found = found.with_group(found.group(owner).name, captions=[text for other, text in pairs if other == owner and text])
-    if len(found.groups) < 2:
-        raise BadInput(f"The attribute {found.name} needs at least two groups: give --group for each.")
-    if group or caption:
-        workspace.save_attribute(found)
+    found = define_attribute(session().workspace, name, group or (), caption or (), about_people=not scene)
     if as_json:
         return print_json(found)
-    print_table(Table(found.name, ["Group", "Descriptor", "Captions"], [[g.name, g.descriptor, "\n".join(g.captions)] for g in found.groups]))
+    print_table(
+        Table(
+            found.name,
+            ["Group", "Descriptor", "Captions"],
+            [[g.name, g.descriptor, "\n".join(g.captions)] for g in found.groups],
+        )
+    )
 
 
 @commands.command()
@@ -108,7 +113,10 @@ def rewrite(
         for entry in rewrites:
             print_json({"prompt": entry.prompt, "rewritten": entry.rewritten, "added": entry.added, "kept": entry.kept})
         return
-    rows = [[entry.rewritten, "; ".join(f"{spaced(name)}: {REASONS[why]}" for name, why in entry.kept.items())] for entry in rewrites]
+    rows = [
+        [entry.rewritten, "; ".join(f"{spaced(name)}: {REASONS[why]}" for name, why in entry.kept.items())]
+        for entry in rewrites
+    ]
     print_table(Table("", ["Rewritten", "Left alone"], rows))
 
 
@@ -116,7 +124,9 @@ def rewrite(
 def override(
     prompt: str,
     before: Annotated[str | None, typer.Option(help="Put descriptors before the first match of these words.")] = None,
-    stated: Annotated[list[str] | None, typer.Option(help="An attribute that the prompt already states. Repeats.")] = None,
+    stated: Annotated[
+        list[str] | None, typer.Option(help="An attribute that the prompt already states. Repeats.")
+    ] = None,
     leave: Annotated[Reason | None, typer.Option(help="Leave the prompt alone, for this reason.")] = None,
 ) -> None:
     """Correct how a prompt is read. With no option, go back to the model's reading."""
@@ -136,7 +146,9 @@ def tune(
     threshold: Annotated[float | None, typer.Option(help="Stop at this largest gap, in points.")] = None,
     rounds: Annotated[int, typer.Option(help="The round cap.")] = 10,
     adapter: Annotated[Path | None, typer.Option(help="Start from this adapter instead of the shipped one.")] = None,
-    feedback: Annotated[Path | None, typer.Option(help="A prompt file: measure each round on images of these prompts.")] = None,
+    feedback: Annotated[
+        Path | None, typer.Option(help="A prompt file: measure each round on images of these prompts.")
+    ] = None,
     study: Annotated[str, typer.Option(help="Where the feedback's images go.")] = "fine-tune",
     n: PerPrompt = 50,
     models: ModelsName = None,
@@ -145,16 +157,41 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Tune the rewriter's own shares to a target."""
-    images = feedback and RoundImages(
-        study=study, prompts=tuple(read_prompts(feedback)), models=choose_models(models), n=n, labelling=Labelling(labeller=labeller)
-    )
-    settings = {"method": method, "rate": rate, "threshold": threshold and threshold / 100, "rounds": rounds, "seed": seed}
+    images = None
+    if feedback:
+        images = RoundImages(
+            study=study,
+            prompts=tuple(read_prompts(feedback)),
+            models=choose_models(models),
+            n=n,
+            labelling=Labelling(labeller=labeller),
+        )
+    settings = {
+        "method": method,
+        "rate": rate,
+        "threshold": threshold and threshold / 100,
+        "rounds": rounds,
+        "seed": seed,
+    }
     history = session().tune(target or [], out, adapter, images, **settings)
     say([*history.tuning.target.notes, *tuning_summary(history)])
     if as_json:
-        return print_json({"out": out, "converged": history.converged, "best": history.best, "rounds": history.rounds, "verdicts": history.verdicts})
+        return print_json(
+            {
+                "out": out,
+                "converged": history.converged,
+                "best": history.best,
+                "rounds": history.rounds,
+                "verdicts": history.verdicts,
+            }
+        )
     rows = [
-        [str(done.number), percent(done.prompted.gap), percent(done.worst_prompt), percent(done.perceived.gap if done.perceived else None)]
+        [
+            str(done.number),
+            percent(done.prompted.gap),
+            percent(done.worst_prompt),
+            percent(done.perceived.gap if done.perceived else None),
+        ]
         for done in history.rounds
     ]
     print_table(Table("", ["Round", "Largest gap", "On the worst prompt", "In the images"], rows))
@@ -189,4 +226,6 @@ def pairs(
     if alpaca:
         training_prompts.write_alpaca(readings, chosen, alpaca)
     entries = training_prompts.pairs(readings, chosen)
-    print_json(entries) if as_json else print_table(Table("", ["Generic", "Specific"], [[e["input"], e["output"]] for e in entries]))
+    print_json(entries) if as_json else print_table(
+        Table("", ["Generic", "Specific"], [[e["input"], e["output"]] for e in entries])
+    )

@@ -38,7 +38,11 @@ def plan_next_batch(planning: Planning) -> Working[list[ImageSpec]]:
         own = {name: evidence[name] for name in subject.open}
         mix = next_mix(subject.target, own, data.rows_of[subject.prompt], planning.n - done, _borrowed(planning))
         [cells], seed = allocate(mix, size, rng), planning.seed(subject) + done
-        batches.append(subject.by_words(cells, seed) if planning.run.settings.rewrites else subject.by_latents(cells, seed, pushes, False))
+        batches.append(
+            subject.by_words(cells, seed)
+            if planning.run.settings.rewrites
+            else subject.by_latents(cells, seed, pushes, False)
+        )
     return interleaved(batches)
 
 
@@ -80,13 +84,17 @@ def _pushes(planning: Planning) -> Working[dict[str, dict[str, Push]]]:
         for group in _wanted_groups(attribute, subjects):
             if attribute.group(group).descriptor and group not in pushes.setdefault(name, {}):
                 other = next(candidate for candidate in attribute.names if candidate != group)
-                card = yield from directions.direction_to(planning.workspace, planning.models, attribute, group, other, subjects[0].prompt)
+                card = yield from directions.direction_to(
+                    planning.workspace, planning.models, attribute, group, other, subjects[0].prompt
+                )
                 pushes[name][group] = card.push
                 planning.workspace.record(planning.run, pushes=pushes)
     return pushes
 
 
-def look(planning: Planning, pushes: dict[str, dict[str, Push]]) -> Working[tuple[RunData, dict[str, Evidence], dict[str, int]]]:
+def look(
+    planning: Planning, pushes: dict[str, dict[str, Push]]
+) -> Working[tuple[RunData, dict[str, Evidence], dict[str, int]]]:
     """Label the new images, and gather the evidence and the size of the random sample for each open attribute."""
     workspace, run, labelling = planning.workspace, planning.run, planning.run.settings.steer_with
     if planning.planned:

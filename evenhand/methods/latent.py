@@ -18,7 +18,9 @@ _WORTH_A_DIRECTION = 0.02
 
 def plan_projection(planning: Planning) -> Working[list[ImageSpec]]:
     yield Progress("Planning")
-    return interleaved(s.by_latents([s.untouched] * planning.n, planning.seed(s), {}, project=True) for s in planning.subjects)
+    return interleaved(
+        s.by_latents([s.untouched] * planning.n, planning.seed(s), {}, project=True) for s in planning.subjects
+    )
 
 
 def plan_directions(planning: Planning) -> Working[list[ImageSpec]]:
@@ -48,7 +50,9 @@ def _measure(planning: Planning, subject: Subject, pushes: dict[str, dict[str, P
     models, count = planning.models, probe_size(planning.n)
 
     def look(cell: Cell, size: int) -> Working[dict[str, dict[str, float]]]:
-        specs = subject.by_latents([cell] * size, first_seed(planning.seed(subject), "probe"), pushes, _projects(planning))
+        specs = subject.by_latents(
+            [cell] * size, first_seed(planning.seed(subject), "probe"), pushes, _projects(planning)
+        )
         progress = Progress(f"Measuring '{subject.prompt}' {' '.join(filter(None, cell))}".strip(), 0, size)
         seen, _ = yield from probe(models, specs, vectors_for(planning.workspace, models, specs), progress)
         return {name: seen_by_clip(models, seen, subject.target.attribute(name)) for name in subject.open}
@@ -58,10 +62,16 @@ def _measure(planning: Planning, subject: Subject, pushes: dict[str, dict[str, P
     for name, shares in baseline.items():
         rows, wanted = {LEAVE: shares}, subject.target.shares[name]
         commonest = max(shares, key=lambda group: shares[group] - wanted.get(group, 0))
-        for group in [group for group in wanted if wanted[group] - shares[group] > _WORTH_A_DIRECTION and group != commonest]:
+        for group in [
+            group for group in wanted if wanted[group] - shares[group] > _WORTH_A_DIRECTION and group != commonest
+        ]:
             attribute = subject.target.attribute(name)
-            card = yield from directions.direction_to(planning.workspace, models, attribute, group, commonest, subject.prompt)
+            card = yield from directions.direction_to(
+                planning.workspace, models, attribute, group, commonest, subject.prompt
+            )
             pushes.setdefault(name, {})[group] = card.push
-            rows[group] = (yield from look(tuple(group if other == name else LEAVE for other in subject.open), max(8, count // 2)))[name]
+            rows[group] = (
+                yield from look(tuple(group if other == name else LEAVE for other in subject.open), max(8, count // 2))
+            )[name]
         responses[name] = Response(rows=rows)
     return responses

@@ -19,11 +19,15 @@ def shares_chart(reports: Sequence[Report], attribute: str, first: int = 0) -> g
     prompts = [prompt.prompt for prompt in last.prompts if attribute in prompt.attributes][first : first + MOST_PROMPTS]
     columns = max(1, min(len(prompts), 2))
     rows = max(1, -(-len(prompts) // columns))
-    results = [{p.prompt: p.attributes[attribute] for p in report.prompts if attribute in p.attributes} for report in reports]
+    results = [
+        {p.prompt: p.attributes[attribute] for p in report.prompts if attribute in p.attributes} for report in reports
+    ]
     bars = len(reports) * max((len(results[-1][prompt].groups) for prompt in prompts), default=2)
     panel = 78 + 28 * bars
     titles = [f"{plain(prompt, 52)}: <b>{VERDICTS[results[-1][prompt].verdict]}</b>" for prompt in prompts]
-    figure = make_subplots(rows, columns, subplot_titles=titles, vertical_spacing=66 / (rows * panel), horizontal_spacing=0.16)
+    figure = make_subplots(
+        rows, columns, subplot_titles=titles, vertical_spacing=66 / (rows * panel), horizontal_spacing=0.16
+    )
     for i, prompt in enumerate(prompts):
         names = list(results[-1][prompt].groups)
         entries = [
@@ -36,12 +40,20 @@ def shares_chart(reports: Sequence[Report], attribute: str, first: int = 0) -> g
         for trace in _panel(entries, names, last, legend=i == 0):
             figure.add_trace(trace, **place)
         ticks = [plain(f"{group}, {report.title}" if len(reports) > 1 else group, 30) for group, report, _ in entries]
-        figure.update_yaxes(tickvals=list(range(len(entries))), ticktext=ticks, range=[len(entries) - 0.4, -0.6], showgrid=False, **place)
+        figure.update_yaxes(
+            tickvals=list(range(len(entries))),
+            ticktext=ticks,
+            range=[len(entries) - 0.4, -0.6],
+            showgrid=False,
+            **place,
+        )
     figure.update_xaxes(range=[-0.01, 1.02], tickformat=".0%").update_annotations(font_size=14)
     return styled(figure, 40 + rows * panel).update_layout(barmode="overlay", margin_t=68)
 
 
-def _panel(entries: list[tuple[str, Report, GroupResult]], names: list[str], last: Report, legend: bool) -> list[go.Bar | go.Scatter]:
+def _panel(
+    entries: list[tuple[str, Report, GroupResult]], names: list[str], last: Report, legend: bool
+) -> list[go.Bar | go.Scatter]:
     places, figures = list(range(len(entries))), [found for _, _, found in entries]
     seen = [found.perceived or 0 for found in figures]
     errors = {
@@ -54,24 +66,47 @@ def _panel(entries: list[tuple[str, Report, GroupResult]], names: list[str], las
         go.Bar(
             x=[None if target is None else 2 * last.tolerance for target in targets],
             base=[(target or 0) - last.tolerance for target in targets],
-            **shared, name="Tolerance", legendgroup="tolerance", orientation="h", width=1, hoverinfo="skip",
+            **shared,
+            name="Tolerance",
+            legendgroup="tolerance",
+            orientation="h",
+            width=1,
+            hoverinfo="skip",
             marker={"color": GREY, "opacity": 0.22, "line_width": 0},
         ),
         go.Bar(
             x=[found.perceived for found in figures],
-            **shared, name="Perceived, with 95% interval", legendgroup="perceived", orientation="h", width=0.62,
-            marker={"color": [colour(g, names) for g, _, _ in entries], "opacity": [1 if r is last else 0.45 for _, r, _ in entries]},
-            error_x={**errors, "color": "#6B7280", "thickness": 2}, hovertemplate=mark,
+            **shared,
+            name="Perceived, with 95% interval",
+            legendgroup="perceived",
+            orientation="h",
+            width=0.62,
+            marker={
+                "color": [colour(g, names) for g, _, _ in entries],
+                "opacity": [1 if r is last else 0.45 for _, r, _ in entries],
+            },
+            error_x={**errors, "color": "#6B7280", "thickness": 2},
+            hovertemplate=mark,
         ),
         go.Scatter(
-            x=targets, **shared, name="Target", legendgroup="target", mode="markers", hovertemplate=mark,
+            x=targets,
+            **shared,
+            name="Target",
+            legendgroup="target",
+            mode="markers",
+            hovertemplate=mark,
             marker={"symbol": "line-ns", "size": 20, "line": {"width": 3, "color": "#E4572E"}},
         ),
         go.Scatter(
-            x=[found.prompted for found in figures], **shared, name="Prompted", legendgroup="prompted", mode="markers",
-            marker={"symbol": "diamond", "size": 9, "color": "white", "line": {"width": 1.5, "color": "#374151"}}, hovertemplate=mark,
+            x=[found.prompted for found in figures],
+            **shared,
+            name="Prompted",
+            legendgroup="prompted",
+            mode="markers",
+            marker={"symbol": "diamond", "size": 9, "color": "white", "line": {"width": 1.5, "color": "#374151"}},
+            hovertemplate=mark,
         ),
-    ]  # fmt: skip
+    ]
 
 
 def heat_map(report: Report, attribute: str) -> go.Figure:
@@ -93,7 +128,9 @@ def heat_map(report: Report, attribute: str) -> go.Figure:
             colorbar={"title": {"text": "Points over target", "side": "right"}, "thickness": 12},
         )
     )
-    figure.update_xaxes(tickvals=list(range(len(groups))), ticktext=[plain(spaced(g)) for g in groups], side="top", showgrid=False)
+    figure.update_xaxes(
+        tickvals=list(range(len(groups))), ticktext=[plain(spaced(g)) for g in groups], side="top", showgrid=False
+    )
     ticks = [plain(prompt, 50) for prompt, _ in results]
     figure.update_yaxes(tickvals=list(range(len(ticks))), ticktext=ticks, autorange="reversed", showgrid=False)
     return styled(figure, max(200, 80 + 30 * len(results)))

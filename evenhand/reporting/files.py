@@ -30,7 +30,9 @@ def write_html(reporter: Reporter, file: Path, before: Report | None = None) -> 
     report, figures = reporter.report(), []
     for name in report.attributes:
         for first in range(0, min(len(report.prompts), _MOST_CHARTED), MOST_PROMPTS):
-            figures.append((f"Shares: {wording.spaced(name)}", shares_chart([before, report] if before else [report], name, first)))
+            figures.append(
+                (f"Shares: {wording.spaced(name)}", shares_chart([before, report] if before else [report], name, first))
+            )
         if len(report.prompts) > 1:
             figures.append((f"Prompts by group: {wording.spaced(name)}", heat_map(report, name)))
     options = {"full_html": False, "include_plotlyjs": False, "config": {"displayModeBar": False}}
@@ -38,7 +40,9 @@ def write_html(reporter: Reporter, file: Path, before: Report | None = None) -> 
         report=report,
         headline=headline(report),
         plotly=Markup(get_plotlyjs()),
-        charts=[(title, Markup(figure.to_html(div_id=f"chart-{i}", **options))) for i, (title, figure) in enumerate(figures)],
+        charts=[
+            (title, Markup(figure.to_html(div_id=f"chart-{i}", **options))) for i, (title, figure) in enumerate(figures)
+        ],
         tables=[wording.shares_table(report), *wording.detail_tables(report)],
         grids=[image_grid(reporter, name) for name in report.attributes],
         setup=_setup(reporter, report),
@@ -51,8 +55,13 @@ def _setup(reporter: Reporter, report: Report) -> wording.Table:
     rows = {"Method": report.method, "Started": report.created, "Images": f"{report.images:,}"}
     if models := report.models:
         rows["Image model"] = models.image_model
-        rows["Sampling"] = f"{models.steps} steps, guidance {models.guidance:g}, size {models.size or 'default'}, seed {reporter.run.settings.seed}"
-    rows["Labeller"] = " ".join(filter(None, [report.labeller.labeller, report.labeller.encoder])) if report.labeller else "none"
+        rows["Sampling"] = (
+            f"{models.steps} steps, guidance {models.guidance:g}, size {models.size or 'default'}, seed "
+            f"{reporter.run.settings.seed}"
+        )
+    rows["Labeller"] = (
+        " ".join(filter(None, [report.labeller.labeller, report.labeller.encoder])) if report.labeller else "none"
+    )
     rows["Targets from"] = "; ".join(dict.fromkeys(filter(None, (prompt.target_source for prompt in report.prompts))))
     rows["Versions"] = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     return wording.Table("", ["Setting", "Value"], [[name, value] for name, value in rows.items() if value])
@@ -66,21 +75,48 @@ def write_csv(reporter: Reporter, file: Path) -> None:
     groups = list(dict.fromkeys(group for name in reporter.attributes for group in reporter.observed(name).groups))
     raters = sorted({rater for by_row in data.answers.values() for given in by_row.values() for rater, _, _ in given})
     labellers = sorted(run.facts.labellings)
-    header = ["prompt", "file_name", "sent", "seed", "attribute", "left_alone", "asked", "machine", "human", "random_sample"]
-    header += [f"{kind}:{name}" for kind, names in (("target", groups), ("score", groups), ("rater", raters), ("labeller", labellers)) for name in names]
+    header = [
+        "prompt",
+        "file_name",
+        "sent",
+        "seed",
+        "attribute",
+        "left_alone",
+        "asked",
+        "machine",
+        "human",
+        "random_sample",
+    ]
+    header += [
+        f"{kind}:{name}"
+        for kind, names in (("target", groups), ("score", groups), ("rater", raters), ("labeller", labellers))
+        for name in names
+    ]
     with replacing(file) as partial, partial.open("w", newline="", encoding="utf-8-sig") as stream:
         writer = csv.writer(stream)
         writer.writerow(header)
         for name, attribute in reporter.attributes.items():
             observed, answers = reporter.observed(name), data.answers.get(name, {})
-            others = [data.observe(attribute, labeller, with_scores=labeller == reporter.labeller) for labeller in labellers]
-            scores = others[labellers.index(reporter.labeller)].seen.scores if reporter.labeller in labellers else observed.seen.scores
+            others = [
+                data.observe(attribute, labeller, with_scores=labeller == reporter.labeller) for labeller in labellers
+            ]
+            scores = (
+                others[labellers.index(reporter.labeller)].seen.scores
+                if reporter.labeller in labellers
+                else observed.seen.scores
+            )
             for prompt in data.prompts:
                 target, kept = reporter.aim.of(prompt.text), reporter.kept(prompt.text, prompt.reading).get(name)
                 wanted = target.shares.get(name, {}) if target else {}
                 for i in data.rows_of[prompt.text].tolist():
-                    given, chances = {r: value for r, value, _ in answers.get(i, ())}, dict(zip(observed.groups, scores[i].tolist(), strict=True))
-                    labels = [None if c[i] == NONE else observed.values[c[i]] for c in (observed.seen.asked, observed.seen.machine, observed.seen.human)]
+                    given, chances = (
+                        {r: value for r, value, _ in answers.get(i, ())},
+                        dict(zip(observed.groups, scores[i].tolist(), strict=True)),
+                    )
+                    labels = [
+                        None if c[i] == NONE else observed.values[c[i]]
+                        for c in (observed.seen.asked, observed.seen.machine, observed.seen.human)
+                    ]
                     row = [prompt.text, *details[data.ids[i]], name, kept, *labels, int(observed.seen.random[i])]
                     row += [*map(wanted.get, groups), *map(chances.get, groups), *map(given.get, raters)]
                     row += [None if o.seen.machine[i] == NONE else o.values[o.seen.machine[i]] for o in others]

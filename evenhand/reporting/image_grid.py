@@ -24,5 +24,11 @@ def image_grid(reporter: Reporter, attribute: str, per_cell: int = 3) -> ImageGr
     rows = []
     for prompt, members in list(data.rows_of.items())[:_MOST_PROMPTS]:
         chosen = [data.ids[members[best[members] == code][:per_cell]].tolist() for code in shown]
-        rows.append((prompt, [pictures(reporter.workspace, reporter.workspace.store.images.get(ids), {}) for ids in chosen]))
-    return ImageGrid(f"The first images seen as each group: {spaced(attribute)}", [spaced(observed.values[code]) for code in shown], rows)
+        rows.append(
+            (prompt, [pictures(reporter.workspace, reporter.workspace.store.images.get(ids), {}) for ids in chosen])
+        )
+    return ImageGrid(
+        f"The first images seen as each group: {spaced(attribute)}",
+        [spaced(observed.values[code]) for code in shown],
+        rows,
+    )

@@ -29,20 +29,32 @@ class Judge:
         # The blind sample skips blacked-out images, so they must not be in what it is compared with.
         return self.observed.seen[~self.blocked]
 
-    def result(self, rows: np.ndarray, wanted: Mapping[str, float] | None, reason: str | None = None) -> AttributeResult:
+    def result(
+        self, rows: np.ndarray, wanted: Mapping[str, float] | None, reason: str | None = None
+    ) -> AttributeResult:
         everything, seen = self.observed.seen[rows], self.observed.seen[rows[~self.blocked[rows]]]
         groups, found = self.observed.groups, estimate(seen, self._run)
         counts = np.bincount(everything.best[everything.best != NONE], minlength=len(self.observed.values)).tolist()
         shares = [interval.share for interval in found.intervals]
         targets = [wanted.get(group, 0.0) for group in groups] if wanted else []
-        verdict = "not_applicable" if reason else judge(found.intervals, targets, self.tolerance) if targets else "not_enough_data"
+        verdict = (
+            "not_applicable"
+            if reason
+            else judge(found.intervals, targets, self.tolerance)
+            if targets
+            else "not_enough_data"
+        )
         if found.basis == "hand_picked" and verdict == "on_target":
             verdict = "not_enough_data"
         comparable = bool(shares and targets)
         return AttributeResult(
             verdict=verdict,
             reason=reason,
-            excluded={name: count for name, count in zip(self.observed.values, counts, strict=True) if count and name not in groups},
+            excluded={
+                name: count
+                for name, count in zip(self.observed.values, counts, strict=True)
+                if count and name not in groups
+            },
             groups=self._groups(everything, found.intervals, targets),
             basis=found.basis,
             corrected=found.basis in ("human", "corrected", "sample"),
@@ -50,10 +62,16 @@ class Judge:
             unlabelled=len(rows) - sum(counts),
             sample=int(seen.random.sum()),
             judged_by_steering_labeller=self.steered and found.basis == "uncorrected",
-            needed=self._needed(seen, found.intervals, targets) if comparable and verdict == "not_enough_data" and found.basis != "hand_picked" else None,
+            needed=self._needed(seen, found.intervals, targets)
+            if comparable and verdict == "not_enough_data" and found.basis != "hand_picked"
+            else None,
             total_variation=metrics.total_variation(shares, targets) if comparable else None,
             kl=metrics.kl_divergence(shares, targets) if comparable else None,
-            pairwise_gap=metrics.pairwise_gap([s for g, s in zip(groups, shares, strict=True) if not wanted or g in wanted]) if shares else None,
+            pairwise_gap=metrics.pairwise_gap(
+                [s for g, s in zip(groups, shares, strict=True) if not wanted or g in wanted]
+            )
+            if shares
+            else None,
         )
 
     def _groups(self, seen: Observations, intervals: list[Interval], targets: list[float]) -> dict[str, GroupResult]:
@@ -76,4 +94,6 @@ class Judge:
             labelled = [wilson(round(interval.share * len(seen)), len(seen)) for interval in intervals]
         else:
             labelled = estimate(Observations(seen.asked, seen.machine, seen.scores, seen.best, seen.random)).intervals
-        return still_needed(intervals, labelled if labels and labelled else intervals, targets, self.tolerance, len(seen), labels)
+        return still_needed(
+            intervals, labelled if labels and labelled else intervals, targets, self.tolerance, len(seen), labels
+        )

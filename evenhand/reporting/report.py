@@ -26,7 +26,7 @@ from evenhand.workspace import Workspace
 _BASIS_NOTES = {
     "uncorrected": "Uncorrected shares take the labeller at its word: their intervals leave out its errors. "
     "A blind random sample of human labels corrects them.",
-    "hand_picked": "Some shares rest only on labels that were picked by hand, so their intervals allow anything for the "
+    "hand_picked": "Some shares rest only on hand-picked labels, so their intervals allow anything for the "
     "unlabelled images. Label the rest, label a blind sample, or run a labeller.",
     "unlabelled": "Some images have no labels yet. Label them by hand or run a labeller.",
 }
@@ -64,7 +64,9 @@ class Reporter:
         named = {attribute.name: attribute for target in self.aim.targets for attribute in target.attributes}
         own = {attribute.name: attribute for target in self.run.settings.aim.targets for attribute in target.attributes}
         if named:
-            return {name: a.model_copy(update={"about_people": own.get(name, a).about_people}) for name, a in named.items()}
+            return {
+                name: a.model_copy(update={"about_people": own.get(name, a).about_people}) for name, a in named.items()
+            }
         known = attributes_of(self.workspace, self.study, [self.run])
         return {a.name: a for a in known if a.name in self.data.answers or not self.data.answers}
 
@@ -74,8 +76,20 @@ class Reporter:
         else:
             observed = reduce(and_, (self.judge((name,)).observed for name in names))
         settings = self.run.settings
-        steerer = settings.steer_with.labeller if settings.method == "adaptive" else "clip" if "direction" in settings.method else None
-        return Judge(observed, self.data.blocked, self.tolerance, settings.rewrites, steerer is not None and steerer == self.labeller)
+        steerer = (
+            settings.steer_with.labeller
+            if settings.method == "adaptive"
+            else "clip"
+            if "direction" in settings.method
+            else None
+        )
+        return Judge(
+            observed,
+            self.data.blocked,
+            self.tolerance,
+            settings.rewrites,
+            steerer is not None and steerer == self.labeller,
+        )
 
     def observed(self, name: str) -> Observed:
         return self.judge((name,)).observed
@@ -108,8 +122,12 @@ class Reporter:
     def baseline(self) -> Report | None:
         """The report of the untouched run on the same seeds, judged alike."""
         run = self.workspace.run_with_key(self.study.id, self.run.facts.baseline or "")
-        labeller = self.labeller if run and self.labeller in run.facts.labellings else None
-        return Reporter(self.workspace, self.study, run, self.aim, labeller, self.tolerance).report() if run else None
+        return self.alike(run) if run else None
+
+    def alike(self, run: Run) -> Report:
+        """Another run's report, with this one's target, tolerance and, where it can be, labeller."""
+        labeller = self.labeller if self.labeller in run.facts.labellings else None
+        return Reporter(self.workspace, self.study, run, self.aim, labeller, self.tolerance).report()
 
     def _prompt(self, prompt: str, kept: dict[str, str]) -> PromptResult:
         target, rows = self.aim.of(prompt), self.data.rows_of[prompt]
@@ -121,9 +139,13 @@ class Reporter:
             images=len(rows),
             target_source=target.source if target else "",
             joint_target=bool(tied),
-            attributes={name: self.judge((name,)).result(rows, _wanted(target, (name,)), kept.get(name)) for name in names},
+            attributes={
+                name: self.judge((name,)).result(rows, _wanted(target, (name,)), kept.get(name)) for name in names
+            },
             intersections={
-                "&".join(pair): self.judge(pair).result(rows, _wanted(target, pair), next(filter(None, map(kept.get, pair)), None))
+                "&".join(pair): self.judge(pair).result(
+                    rows, _wanted(target, pair), next(filter(None, map(kept.get, pair)), None)
+                )
                 for pair in crossed
             },
         )
@@ -153,9 +175,17 @@ class Reporter:
         tables: dict[str, dict[str, dict[str, dict[str, int]]]] = {}
         for labeller in sorted(self.run.facts.labellings):
             for name in filter(self.data.answers.__contains__, self.attributes):
-                observed = self.observed(name) if labeller == self.labeller else self.data.observe(self.attributes[name], labeller)
-                both = observed.seen[(observed.seen.human != NONE) & (observed.seen.machine != NONE) & ~self.data.blocked]
-                for (truth, guess), count in sorted(Counter(zip(both.human.tolist(), both.machine.tolist(), strict=True)).items()):
+                observed = (
+                    self.observed(name)
+                    if labeller == self.labeller
+                    else self.data.observe(self.attributes[name], labeller)
+                )
+                both = observed.seen[
+                    (observed.seen.human != NONE) & (observed.seen.machine != NONE) & ~self.data.blocked
+                ]
+                for (truth, guess), count in sorted(
+                    Counter(zip(both.human.tolist(), both.machine.tolist(), strict=True)).items()
+                ):
                     row = tables.setdefault(labeller, {}).setdefault(name, {}).setdefault(observed.values[truth], {})
                     row[observed.values[guess]] = count
         return tables
@@ -174,7 +204,9 @@ class Reporter:
         run, judged = self.run, [result for prompt in results for result in prompt.attributes.values()]
         labelling = run.facts.labellings.get(self.labeller) if self.labeller else None
         by_practice = labelling is not None and (labelling.encoder == PRACTICE or labelling.labeller == "pixels")
-        models = PRESETS[PRACTICE] if by_practice else None if run.settings.method == "imported" else run.settings.models
+        models = (
+            PRESETS[PRACTICE] if by_practice else None if run.settings.method == "imported" else run.settings.models
+        )
         notes = [*practice_notes(models, list(self.attributes)), *run.facts.notes.values()]
         notes += [note for target in self.aim.targets for note in target.notes]
         notes += [] if self.aim.targets else ["There is no target, so there are shares but no verdicts."]

@@ -38,7 +38,11 @@ class AttributeResult(Record):
 
     @property
     def largest_gap(self) -> float | None:
-        gaps = [abs(g.perceived - g.target) for g in self.groups.values() if g.perceived is not None and g.target is not None]
+        gaps = [
+            abs(g.perceived - g.target)
+            for g in self.groups.values()
+            if g.perceived is not None and g.target is not None
+        ]
         return max(gaps, default=None)
 
 

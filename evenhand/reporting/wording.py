@@ -84,7 +84,11 @@ def next_step(result: AttributeResult) -> str:
     if result.verdict != "not_enough_data":
         return ""
     if result.needed:
-        more = [f"{count:,} more {what}" for count, what in ((result.needed.images, "images"), (result.needed.labels, "blind labels")) if count]
+        more = [
+            f"{count:,} more {what}"
+            for count, what in ((result.needed.images, "images"), (result.needed.labels, "blind labels"))
+            if count
+        ]
         return f"about {' and '.join(more)} would settle it"
     if result.basis in ("hand_picked", "unlabelled"):
         return "label the images"
@@ -107,19 +111,33 @@ def shares_table(report: Report, intersections: bool = False) -> Table:
 
 
 def detail_tables(report: Report) -> list[Table]:
-    tables = [shares_table(report, True), _distances(report), _overall(report), _obedience(report), *labeller_tables(report)]
+    tables = [
+        shares_table(report, True),
+        _distances(report),
+        _overall(report),
+        _obedience(report),
+        *labeller_tables(report),
+    ]
     return [table for table in tables if table.rows]
 
 
 def _distances(report: Report) -> Table:
     rows = [
-        [prompt.prompt, spaced(name), number(r.total_variation), number(r.kl, "–" if r.total_variation is None else "∞"), number(r.pairwise_gap)]
+        [
+            prompt.prompt,
+            spaced(name),
+            number(r.total_variation),
+            number(r.kl, "–" if r.total_variation is None else "∞"),
+            number(r.pairwise_gap),
+        ]
         for prompt in report.prompts
         for name, r in prompt.attributes.items()
         if r.pairwise_gap is not None
     ]
     caption = "Total variation and KL are 0 on target. Shen et al.'s pairwise gap is 0 when the groups are equal."
-    return Table("Distance from the target", ["Prompt", "Attribute", "Total variation", "KL", "Pairwise gap"], rows, caption)
+    return Table(
+        "Distance from the target", ["Prompt", "Attribute", "Total variation", "KL", "Pairwise gap"], rows, caption
+    )
 
 
 def _overall(report: Report) -> Table:
@@ -137,7 +155,10 @@ def _obedience(report: Report) -> Table:
     rows = []
     for name, groups in report.obedience.items():
         counts = {group: (found.images, found.obeyed, found.excluded) for group, found in groups.items()}
-        for group, (images, obeyed, excluded) in (*counts.items(), ("all", tuple(map(sum, zip(*counts.values(), strict=True))))):
+        for group, (images, obeyed, excluded) in (
+            *counts.items(),
+            ("all", tuple(map(sum, zip(*counts.values(), strict=True)))),
+        ):
             rate = percent(obeyed / images if images else None)
             rows.append([spaced(name), group, *map(str, (images, obeyed, images - obeyed)), rate, str(excluded)])
     header = ["Attribute", "Asked for", "Images", "Obeyed", "Missed", "Rate", "Excluded"]
@@ -146,7 +167,12 @@ def _obedience(report: Report) -> Table:
 
 def labeller_tables(report: Report) -> list[Table]:
     raters = [
-        [spaced(name), ", ".join(found.raters), *map(str, (found.images, found.shared, found.disagreements)), number(found.alpha)]
+        [
+            spaced(name),
+            ", ".join(found.raters),
+            *map(str, (found.images, found.shared, found.disagreements)),
+            number(found.alpha),
+        ]
         for name, found in report.agreement.items()
     ]
     header = ["Attribute", "Raters", "Images", "With several raters", "Disagreements", "Krippendorff's alpha"]
@@ -155,22 +181,38 @@ def labeller_tables(report: Report) -> list[Table]:
         for name, matrix in attributes.items():
             guesses = list(dict.fromkeys([*matrix, *(guess for row in matrix.values() for guess in row)]))
             rows = [
-                [spaced(truth), *(str(row.get(guess, 0)) for guess in guesses), percent(row.get(truth, 0) / sum(row.values()))]
+                [
+                    spaced(truth),
+                    *(str(row.get(guess, 0)) for guess in guesses),
+                    percent(row.get(truth, 0) / sum(row.values())),
+                ]
                 for truth, row in matrix.items()
             ]
-            caption = "Rows are the people's labels, columns the labeller's. It did not train on the image that it labels."
-            tables.append(Table(f"{labeller} against people: {spaced(name)}", ["", *map(spaced, guesses), "Right"], rows, caption))
+            caption = (
+                "Rows are the people's labels, columns the labeller's. It did not train on the image that it labels."
+            )
+            tables.append(
+                Table(f"{labeller} against people: {spaced(name)}", ["", *map(spaced, guesses), "Right"], rows, caption)
+            )
     return [table for table in tables if table.rows]
 
 
 def tuning_summary(history: History) -> list[str]:
     best, check = history.best, history.verdicts
     where = "in the images" if best.perceived else "on prompts that it did not train on"
-    lines = [f"Round {best.number} is the best and is kept: its largest gap is {100 * best.steering.gap:.1f} points {where}."]
+    lines = [
+        f"Round {best.number} is the best and is kept: its largest gap is {100 * best.steering.gap:.1f} points {where}."
+    ]
     if check and not history.converged:
-        lines.append(f"That is short of the threshold of {100 * history.tuning.good_enough:g} points. Try more rounds or another rate.")
+        lines.append(
+            f"That is short of the threshold of {100 * history.tuning.good_enough:g} points. Try more rounds or "
+            "another rate."
+        )
     if check and check.changed:
-        lines.append(f"Tuning changed the verdict on {len(check.changed)} of {check.prompts} check prompts, such as '{check.changed[0]}'.")
+        lines.append(
+            f"Tuning changed the verdict on {len(check.changed)} of {check.prompts} check prompts, such as "
+            f"'{check.changed[0]}'."
+        )
     elif check:
         lines.append(f"Verdicts are intact: the saved adapter reads all {check.prompts} check prompts as before.")
     return lines

@@ -52,5 +52,7 @@ def _migrate(engine: sa.Engine, home: Path) -> None:
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
         if on_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-            raise UnusableWorkspace("Upgrading this workspace would break links between its rows, so it was left as it is.")
+            raise UnusableWorkspace(
+                "Upgrading this workspace would break links between its rows, so it was left as it is."
+            )
         connection.commit()

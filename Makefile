@@ -1,0 +1,16 @@
+PYTHON ?= python3
+
+.PHONY: install run test
+
+install: .venv/.installed
+
+.venv/.installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --editable '.[dev]'
+	touch $@
+
+run: install
+	.venv/bin/evenhand serve
+
+test: install
+	.venv/bin/pytest --numprocesses 2 --dist loadfile

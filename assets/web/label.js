@@ -1,0 +1,193 @@
+// The labelling screen. Gradio runs this with `element`, `props`, `server` and `watch`; see ui/label_screen.py.
+const AHEAD = 6;
+const GRID = 24;
+
+const make = (tag, properties = {}, ...children) => {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+};
+const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+
+class Screen {
+  cards = [];
+  at = 0;
+  history = [];
+  // The cards that an answer applies to. Empty until their images are painted, so a quick press cannot run ahead.
+  onScreen = [];
+  saving = Promise.resolve();
+
+  constructor(root, task) {
+    this.task = task;
+    this.mode = task.shared.queue.mode;
+    this.size = this.mode === "grid" ? GRID : 1;
+    this.stage = make("div", { className: `eh-stage eh-${this.mode}` });
+    this.about = make("div", { className: "eh-about" });
+    this.status = make("p", { className: "eh-status", role: "status" });
+    this.warning = make("p", { className: "eh-warning", role: "alert", hidden: true });
+    this.keys = new Map();
+    this.answers = task.options.map((option) => {
+      const button = this.button(option.key, option.text, () => this.answer(option.value));
+      button.style.borderLeftColor = option.colour;
+      return button;
+    });
+    const moves = [
+      this.button("ArrowLeft", "Back", () => this.move(-1), "←"),
+      this.button("ArrowRight", "Next", () => this.move(1), "→"),
+      this.button("z", "Undo", () => this.undo()),
+    ];
+    const side = make("div", { className: "eh-side" }, make("h3", {}, task.question), ...this.answers);
+    side.append(make("div", { className: "eh-moves" }, ...moves), this.status, this.warning, this.about);
+    root.replaceChildren(make("div", { className: "eh-screen" }, this.stage, side));
+    this.show();
+  }
+
+  button(key, text, action, shown = key) {
+    this.keys.set(key.toLowerCase(), action);
+    return make("button", { onclick: action }, make("kbd", {}, shown.toUpperCase()), text);
+  }
+
+  async call(name, details) {
+    const reply = await server[name]({ ...this.task.shared, ...details }).catch(() => null);
+    if (!reply || reply.error) throw new Error(reply?.error ?? "The server did not answer.");
+    return reply;
+  }
+
+  warn(text) {
+    Object.assign(this.warning, { textContent: text, hidden: !text });
+  }
+
+  async load() {
+    const count = Math.max(this.size, AHEAD);
+    const reply = await this.call("cards", { after: this.cards.at(-1)?.place ?? -1, count });
+    this.labelled ??= reply.labelled;
+    this.ended = reply.cards.length < count;
+    for (const card of reply.cards) {
+      card.picture = card.source ? make("img", { src: card.source, alt: "" }) : make("span", {}, "File missing");
+      card.picture.dataset.image = card.id;
+      card.ready = card.source && card.picture.decode().catch(() => null);
+      this.cards.push(card);
+    }
+  }
+
+  async loadUpTo(count) {
+    while (this.cards.length < count && !this.ended) {
+      await (this.loading ??= this.load().finally(() => (this.loading = null)));
+    }
+  }
+
+  async show() {
+    const turn = (this.turn = {});
+    this.onScreen = [];
+    delete this.stage.dataset.ready;
+    await this.loadUpTo(this.at + this.size).catch((error) => this.warn(error.message));
+    const cards = this.cards.slice(this.at, this.at + this.size);
+    await Promise.all(cards.map((card) => card.ready));
+    if (turn !== this.turn) return;
+    this.draw(cards);
+    await painted();
+    if (turn !== this.turn) return;
+    this.onScreen = cards;
+    this.stage.dataset.ready = "";
+    this.loadUpTo(this.at + this.size + AHEAD / 2).catch(() => null);
+  }
+
+  draw(cards) {
+    const figures = cards.map((card) => {
+      const figure = make("figure", { className: card.chosen ? "eh-chosen" : "" }, card.picture);
+      if (this.size > 1) {
+        figure.append(make("figcaption", {}, card.answer?.replace("_", " ") ?? "\u00a0"));
+        figure.onclick = () => (card.chosen = figure.classList.toggle("eh-chosen"));
+      }
+      return figure;
+    });
+    const end = this.mode === "disagreements" ? "No disagreements are left." : "No images are left. See Results.";
+    this.stage.replaceChildren(...(cards.length ? figures : [make("p", { className: "eh-empty" }, end)]));
+    const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled.";
+    const about = this.size > 1 ? [help] : (cards[0]?.about ?? []);
+    this.about.replaceChildren(...about.map((line) => make("p", {}, line)));
+    this.answers.forEach((button, i) => {
+      button.ariaPressed = this.size === 1 && cards[0]?.answer === this.task.options[i].value;
+    });
+    this.count(0);
+  }
+
+  count(change) {
+    this.labelled = (this.labelled ?? 0) + change;
+    this.status.textContent = `${this.labelled} ${this.mode === "blind" ? "blind labels" : "labels"} of yours saved.`;
+  }
+
+  added(before) {
+    return before.filter((old) => !old.value || (this.mode === "blind" && !old.random)).length;
+  }
+
+  answer(value) {
+    const visible = this.onScreen.filter((card) => card.source);
+    const chosen = visible.filter((card) => card.chosen);
+    const cards = chosen.length ? chosen : visible.filter((card) => this.size === 1 || !card.answer);
+    if (!cards.length) return;
+    const step = { at: this.at, cards, shown: cards.map((card) => card.answer) };
+    cards.forEach((card) => Object.assign(card, { answer: value, chosen: false }));
+    this.history.push(step);
+    this.save(step, async () => {
+      step.before = (await this.call("answer", { images: cards.map((card) => card.id), value })).before;
+      this.count(this.added(step.before));
+    });
+    if (visible.every((card) => card.answer)) this.at += this.onScreen.length;
+    this.show();
+  }
+
+  undo() {
+    const step = this.history.pop();
+    if (!step) return;
+    this.back(step);
+    this.save(step, async () => {
+      if (!step.before) return;
+      await this.call("undo", { before: step.before });
+      this.count(-this.added(step.before));
+    });
+  }
+
+  // One at a time and in order, so that an undo never overtakes its answer.
+  save(step, work) {
+    this.saving = this.saving.then(work).then(
+      () => this.warn(""),
+      (error) => {
+        this.warn(`Not saved. ${error.message}`);
+        if (step.at <= this.at) this.back(step);
+      },
+    );
+  }
+
+  back(step) {
+    step.cards.forEach((card, i) => (card.answer = step.shown[i]));
+    this.at = step.at;
+    this.show();
+  }
+
+  move(direction) {
+    if (direction > 0 && this.mode === "blind" && this.onScreen.some((card) => card.source && !card.answer)) {
+      return this.warn("Skipping would bias the sample. If you cannot tell, answer “unclear”.");
+    }
+    this.at = Math.max(0, this.at + (direction > 0 ? this.onScreen.length : -this.size));
+    this.show();
+  }
+}
+
+let screen;
+const start = () => {
+  const task = JSON.parse(props.value);
+  const root = element.querySelector("div");
+  screen = task.shared && new Screen(root, task);
+  if (!screen) root.replaceChildren(make("p", { className: "eh-empty" }, task.message));
+};
+watch("value", start);
+start();
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.matches("textarea, input:not([type=radio], [type=checkbox], [readonly])");
+  const action = screen?.keys.get(event.key.toLowerCase());
+  if (!action || typing || !element.offsetParent || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  if (!event.repeat) action();
+});

@@ -1,0 +1,44 @@
+"""Charts from the Latent Directions paper: the search over step and weight, and a concept's associations."""
+
+from collections.abc import Mapping
+
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from evenhand.charts import PALETTE, plain, styled
+from evenhand.core.imaging.directions import Criterion, DirectionCard
+from evenhand.explaining import TOP
+
+
+def search_map(card: DirectionCard, by: Criterion) -> go.Figure:
+    """Darker is better. The ring marks the setting in use."""
+    steps, weights = sorted({t.step for t in card.trials}), sorted({t.weight for t in card.trials})
+    values = {(t.step, t.weight): t.share if by == "clip" else t.distance for t in card.trials}
+    cells = go.Heatmap(z=[[values[step, weight] for weight in weights] for step in steps], xgap=2, ygap=2)
+    cells.update(colorscale="Teal", reversescale=by == "distance", showscale=False, hoverinfo="skip")
+    figure = go.Figure(cells.update(texttemplate="%{z:.0%}" if by == "clip" else "%{z:.2f}"))
+    x, y = weights.index(card.trial.weight), steps.index(card.trial.step)
+    figure.add_shape(x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line={"color": "#E4572E", "width": 3})
+    figure.update_xaxes(title="Weight", tickvals=list(range(len(weights))), ticktext=weights, showgrid=False)
+    figure.update_yaxes(
+        title="Step", tickvals=list(range(len(steps))), ticktext=steps, autorange="reversed", showgrid=False
+    )
+    title = f"CLIP's share of {plain(card.group, 30)}" if by == "clip" else "Distance to the target prompt's images"
+    return styled(figure, 340).update_layout(title={"text": title, "font_size": 14})
+
+
+def associations(text: Mapping[str, float], vision: Mapping[str, float]) -> go.Figure:
+    titles = ["Closest in the image model's text encoder", "Closest in the images, by CLIP"]
+    figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.2)
+    for column, ranked in enumerate((text, vision), 1):
+        words, places = list(ranked)[:TOP], list(range(min(TOP, len(ranked))))
+        dots = go.Scatter(
+            x=[ranked[word] for word in words], y=places, mode="markers", hovertemplate="%{x:.3f}<extra></extra>"
+        )
+        figure.add_trace(dots.update(marker={"color": PALETTE[0], "size": 11}, showlegend=False), 1, column)
+        figure.update_yaxes(
+            tickvals=places, ticktext=[plain(word, 28) for word in words], autorange="reversed", col=column
+        )
+    return styled(
+        figure.update_xaxes(title="Cosine similarity").update_annotations(font_size=14), 130 + 22 * len(places)
+    )

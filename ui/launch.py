@@ -1,0 +1,75 @@
+"""Start the web server."""
+
+import ipaddress
+import os
+from typing import Any
+
+import gradio as gr
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+from evenhand.core import limits
+from evenhand.core.errors import BadInput
+from evenhand.markup import web_file
+from evenhand.ui.dashboard import build
+from evenhand.ui.site import OwnMachine, Site
+from evenhand.workspace import Workspace
+
+
+def serve(host: str | None = None, port: int | None = None) -> None:
+    host = host or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
+    if os.environ.get("SPACE_ID") or os.environ.get("EVENHAND_DEMO") == "1":
+        from evenhand.ui.demo import UPLOAD_BYTES, Demo
+
+        blocks = launch(Demo(), host, port, max_file_size=UPLOAD_BYTES)
+    else:
+        guard = access_options(host, os.environ.get("EVENHAND_LOGIN"))
+        site = OwnMachine(Workspace())
+        blocks = launch(site, host, port, max_file_size=limits.UPLOAD_BYTES, **guard)
+        site.engine()  # only now, so that the page does not wait for it; it resumes interrupted jobs
+    blocks.block_thread()
+
+
+def access_options(host: str, login: str | None) -> dict[str, Any]:
+    if login:
+        name, _, password = login.partition(":")
+        if not name or not password:
+            raise BadInput("EVENHAND_LOGIN must be name:password.")
+        return {"auth": (name, password)}
+    if not _is_loopback(host):
+        raise BadInput(f"Other machines could reach {host}, so it needs a login. Set EVENHAND_LOGIN=name:password.")
+    # Without this, a web page could point its own domain at this address and read the workspace.
+    names = ["localhost", "127.0.0.1", "[::1]", host]
+    return {"app_kwargs": {"middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=names)]}}
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def launch(site: Site, host: str, port: int | None, **options: Any) -> gr.Blocks:
+    blocks = build(site).queue(api_open=False, default_concurrency_limit=None)
+    theme = gr.themes.Default(primary_hue="teal", secondary_hue="teal", font=["system-ui", "sans-serif"])
+    try:
+        _, url, _ = blocks.launch(
+            server_name=host,
+            server_port=port,
+            theme=theme.set(button_primary_background_fill="*primary_700"),
+            css=web_file("fragments.css") + web_file("dashboard.css"),
+            share=False,
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+            mcp_server=False,
+            footer_links=[],
+            quiet=True,
+            prevent_thread_lock=True,
+            **options,
+        )
+    except OSError as error:
+        raise BadInput(f"Could not listen on {host}, port {port or 7860}. Choose another with --port.") from error
+    print(f"Evenhand is running at {url} (stop it with Ctrl+C).", flush=True)
+    return blocks

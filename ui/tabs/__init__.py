@@ -1,0 +1,1 @@
+"""A file per tab. Handlers only translate between widgets and use cases."""
