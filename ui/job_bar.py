@@ -41,9 +41,9 @@ class JobBar:
             line = ""
         elif job.state in ACTIVE:
             waiting = f" ({len(active) - 1} more waiting)" if len(active) > 1 else ""
-            line = fragment("job", job.title, progress_text(job) + waiting, job.done, job.total, "running")
+            line = fragment("job", job, progress_text(job) + waiting, "running")
         else:
-            line = fragment("job", job.title, job.message or "Done.", 0, 0, job.state)
+            line = fragment("job", job, job.message or "Done.", job.state)
         return {
             self.timer: gr.Timer(active=bool(active)),
             self.seen: (" ".join(job.id for job in active), f"{job.message} {job.done}" if job else ""),

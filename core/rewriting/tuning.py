@@ -31,7 +31,7 @@ _BATCH = 8
 _PROMPTS_PER_GROUP = 32
 _DIRECT_STEPS = 16
 _WARM_UP_STEPS = 40
-_MEASURED_PROMPTS = 32
+MEASURED_PROMPTS = 32
 _LONGEST_PROMPT = 160
 
 # Given a round's number and adapter, makes and labels images, yielding as it goes; the last item is what they show.
@@ -48,7 +48,7 @@ def precise_debias(
     training = open_slots(shipped_examples(), held_out=False)
     own = [Slot(example.prompt, example.reading.slot) for example in extra if not example.reading.reason]
     training += own * max(1, len(training) // (4 * len(own) or 1))
-    unseen = open_slots(shipped_examples(), held_out=True)[:_MEASURED_PROMPTS]
+    unseen = open_slots(shipped_examples(), held_out=True)[:MEASURED_PROMPTS]
 
     while not history.converged and (number := len(history.rounds)) <= tuning.rounds:
         began, rng = time.perf_counter(), random.Random(f"{tuning.seed} {number}")

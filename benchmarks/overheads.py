@@ -1,0 +1,107 @@
+"""What Evenhand adds to the bare models' time, as ratios within one run: python -m benchmarks.overheads"""
+
+import itertools
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+from PIL import Image
+
+from benchmarks.common import photo, ratio, scratch, seconds, show
+from evenhand import compute, hand_labels
+from evenhand.api import Evenhand
+from evenhand.core.imaging.directions import fit_direction
+from evenhand.core.imaging.generator import load_pipeline
+from evenhand.core.imaging.plan import Push, Steering, plain_specs
+from evenhand.core.presets import PRACTICE, PRESETS
+from evenhand.core.targets.attributes import BUILT_IN
+
+_MODELS, _DOCTOR, _ENCODER = PRESETS[PRACTICE], photo("doctor"), "facebook/dinov2-small"
+_studies = (f"study {number}" for number in itertools.count())
+
+
+def generation(evenhand: Evenhand, n: int) -> str:
+    pipe = load_pipeline(PRACTICE)
+
+    def bare(batch: int, count: int) -> None:
+        for first in range(0, count, batch):
+            seeds = [torch.Generator().manual_seed(seed) for seed in range(first, min(count, first + batch))]
+            pipe(
+                [_DOCTOR] * len(seeds),
+                num_inference_steps=_MODELS.steps,
+                guidance_scale=_MODELS.guidance,
+                generator=seeds,
+            )
+
+    took = {batch: min(seconds(partial(bare, batch, 256)) for _ in range(2)) for batch in (8, 16, 32, 64, 128)}
+    best = min(took, key=took.get)
+    found = ratio(
+        lambda: evenhand.perform(
+            evenhand.audit_task(_DOCTOR, next(_studies), "gender", n, models=PRACTICE, labeller=None)
+        ),
+        partial(bare, best, n),
+    )
+    return f"{found:.3f} (the bare loop's best batch is {best}, at {256 / took[best]:.0f} images a second)"
+
+
+def steering() -> str:
+    vectors = {"any": np.zeros(compute.canvas(_MODELS).latent_shape, np.float32)}
+    plain, pushed = (plain_specs(_DOCTOR, 0, 32, Steering(pushes=p)) for p in ((), (Push(direction="any", weight=5),)))
+    return f"{ratio(lambda: compute.draw(_MODELS, pushed, vectors), lambda: compute.draw(_MODELS, plain), 41):.3f}"
+
+
+def adaptive(evenhand: Evenhand, n: int) -> str:
+    def audit(method: str) -> None:
+        evenhand.perform(evenhand.audit_task(_DOCTOR, next(_studies), "skin_tone", n, models=PRACTICE, method=method))
+
+    return f"{ratio(partial(audit, 'adaptive'), partial(audit, 'quota')):.3f}"
+
+
+def labelling(evenhand: Evenhand, n: int) -> str:
+    folder = evenhand.workspace.home / "noise"
+    folder.mkdir()
+    for i, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (n, 32, 32, 3), np.uint8)):
+        Image.fromarray(pixels).resize((256, 256)).save(folder / f"{i}.jpg")
+    names = [next(_studies) for _ in range(4)]
+    for name in names:
+        evenhand.import_images(folder, name, _DOCTOR)
+        for i, image in enumerate(evenhand.reporter(name).data.ids[:40].tolist()):
+            hand_labels.give(evenhand.workspace, [image], BUILT_IN["gender"], ("female", "male")[i % 2], "a script")
+
+    def bare(files: list[Path]) -> None:
+        for first in range(0, n, 32):
+            compute.vision_model(_ENCODER).images(
+                [Image.open(file).convert("RGB") for file in files[first : first + 32]]
+            )
+
+    return f"{ratio(lambda: evenhand.label(names.pop(), 'learned', encoder=_ENCODER), partial(bare, list(folder.iterdir())), 3):.3f}"
+
+
+def learning_memory() -> str:
+    """100 latents of SDXL's size at 10 steps, kept in half precision as the generator returns them."""
+    import sklearn.svm  # noqa: F401
+
+    tracemalloc.start()
+    rng = np.random.default_rng(0)
+    kept = [[rng.standard_normal((4, 128, 128), np.float32).astype(np.float16) for _ in range(100)] for _ in range(10)]
+    for latents in kept:
+        fit_direction(latents[:50], latents[50:])
+    return f"{tracemalloc.get_traced_memory()[1] / 1e9:.2f} GB"
+
+
+def main(n: int = 600) -> None:
+    with scratch() as evenhand:
+        rows = [
+            ["Generation with storage, against a bare diffusers loop", generation(evenhand, n)],
+            ["With a direction, against without", steering()],
+            ["adaptive, against generating and labelling", adaptive(evenhand, n)],
+            ["Labelling, against the bare encoder", labelling(evenhand, 256)],
+        ]
+    show(["Measure", "Result"], [*rows, ["Memory to learn a direction at SDXL's size", learning_memory()]])
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,50 @@
+"""Score the rewriter and its baselines: python -m benchmarks.rewriting_accuracy SCORER.py LABELS.jsonl..."""
+
+import contextlib
+import io
+import random
+import runpy
+from dataclasses import asdict
+from pathlib import Path
+
+import typer
+
+from benchmarks import baselines
+from benchmarks.common import show
+from evenhand.core.rewriting.card import SHIPPED_ADAPTER
+from evenhand.core.rewriting.corpus import shipped_examples
+from evenhand.core.rewriting.model import Rewriter
+from evenhand.core.rewriting.train import held_out_scores
+from evenhand.core.steering.subject import Subject
+from evenhand.target_specs import parse_target
+
+
+def main(scorer: Path, files: list[Path], adapter: Path = SHIPPED_ADAPTER, misses: bool = False) -> None:
+    scoring, rewriter, target = runpy.run_path(str(scorer)), Rewriter.load(adapter), parse_target("equal")
+    readers = {
+        "Evenhand": rewriter.read,
+        "Regex": lambda prompts: map(baselines.by_regex, prompts),
+        "NER": lambda prompts: map(baselines.by_ner, prompts),
+        "Regex, with NER as a veto": lambda prompts: map(baselines.by_regex_with_veto, prompts),
+    }
+    rows = []
+    for name, read in readers.items():
+        rows.append([name])
+        for file in files:
+            labels, rng = scoring["read_lines"](file), random.Random(0)
+            prompts = [label["prompt"] for label in labels]
+            subjects = [Subject(*pair, target) for pair in zip(prompts, read(prompts), strict=True)]
+            outputs = [asdict(s.rewritten(rng.choice(list(target.cells(s.open))))) for s in subjects]
+            with (
+                contextlib.nullcontext() if misses and name == "Evenhand" else contextlib.redirect_stdout(io.StringIO())
+            ):
+                rows[-1] += [f"{share:.1%}" for share in scoring["score"](labels, outputs)]
+    show(["Rewriter", *(f"{file.stem}: {what}" for file in files for what in ("rewritten", "left alone"))], rows)
+    scores = held_out_scores(rewriter, shipped_examples())
+    print(
+        "Held-out training prompts, exact slot: {:.1f}% rightly rewritten, {:.1f}% rightly left alone".format(*scores)
+    )
+
+
+if __name__ == "__main__":
+    typer.run(main)
