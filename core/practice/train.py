@@ -1,6 +1,6 @@
 """Rebuild the practice models: python -m evenhand.core.practice.train FOLDER
 
-Each part is saved when it is done, and a part already in FOLDER is kept, so an interrupted run goes on.
+A part already in FOLDER is kept, and an interrupted one goes on from its checkpoint.
 """
 
 import logging
@@ -13,6 +13,7 @@ from diffusers import AutoencoderKL, StableDiffusionPipeline, UNet2DConditionMod
 from transformers import CLIPTextModel, CLIPTokenizer
 
 from evenhand.core.practice import train_pipeline as parts
+from evenhand.core.practice.fitting import Training
 from evenhand.core.practice.train_clip import train_clip
 
 STEPS = {"vae": 2400, "text_encoder": 2400, "unet": 6000, "clip": 2400}
@@ -22,27 +23,27 @@ def train(folder: Path, seed: int = 0, effort: float = 1.0) -> None:
     """Train the practice pipeline and CLIP into FOLDER. Effort scales the number of steps."""
     images = folder / "pipeline"
 
-    def start(part: str) -> tuple[random.Random, int]:
+    def start(part: str) -> Training:
         torch.manual_seed(seed)
-        return random.Random(f"{seed} {part}"), max(1, round(STEPS[part] * effort))
+        return Training(random.Random(f"{seed} {part}"), max(1, round(STEPS[part] * effort)), folder / f"{part}.pt")
 
     if not (images / "vae").exists():
-        parts.train_vae(*start("vae")).save_pretrained(images / "vae")
+        parts.train_vae(start("vae")).save_pretrained(images / "vae")
     vae = AutoencoderKL.from_pretrained(images / "vae")
     if not (images / "text_encoder").exists():
         tokenizer = parts.train_tokenizer(random.Random(seed))
         tokenizer.save_pretrained(images / "tokenizer")
-        parts.train_text_encoder(tokenizer, *start("text_encoder")).save_pretrained(images / "text_encoder")
+        parts.train_text_encoder(tokenizer, start("text_encoder")).save_pretrained(images / "text_encoder")
     tokenizer = CLIPTokenizer.from_pretrained(images / "tokenizer")
     encoder = CLIPTextModel.from_pretrained(images / "text_encoder")
     if not (images / "unet").exists():
-        parts.train_unet(vae, tokenizer, encoder, *start("unet")).save_pretrained(images / "unet")
+        parts.train_unet(vae, tokenizer, encoder, start("unet")).save_pretrained(images / "unet")
     unet = UNet2DConditionModel.from_pretrained(images / "unet")
     pipeline = StableDiffusionPipeline(vae, encoder, tokenizer, unet, parts.make_scheduler(), None, None, None, False)
     pipeline.scheduler.save_pretrained(images / "scheduler")
     pipeline.save_config(images)
     if not (folder / "clip").exists():
-        train_clip(vae, *start("clip"), folder / "clip")
+        train_clip(vae, start("clip"), folder / "clip")
 
 
 if __name__ == "__main__":

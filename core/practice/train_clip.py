@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 from evenhand.core.practice.captions import write
 from evenhand.core.practice.drawing import CLOTHES, SIZE, Scene, draw
-from evenhand.core.practice.fitting import as_tensor, fit, unbiased_scene
+from evenhand.core.practice.fitting import Training, as_tensor, unbiased_scene
 
 _MODEL: dict[str, Any] = {
     "embed_dim": 32,
@@ -23,7 +23,8 @@ _MODEL: dict[str, Any] = {
 _PREPROCESSING = {"mean": [0.5] * 3, "std": [0.5] * 3, "interpolation": "bicubic", "resize_mode": "shortest"}
 
 
-def train_clip(vae: AutoencoderKL, rng: random.Random, steps: int, folder: Path) -> None:
+def train_clip(vae: AutoencoderKL, training: Training, folder: Path) -> None:
+    rng = training.rng
     model = open_clip.CLIP(**_MODEL)
     tokenizer = open_clip.SimpleTokenizer(context_length=_MODEL["text_cfg"]["context_length"])
     scenes = [unbiased_scene(rng) for _ in range(6000)]
@@ -44,7 +45,7 @@ def train_clip(vae: AutoencoderKL, rng: random.Random, steps: int, folder: Path)
         # Many captions in a batch fit one picture, so each pair is judged alone, as in SigLIP.
         return torch.nn.functional.binary_cross_entropy_with_logits(logits - 4, fits.float())
 
-    fit(model, loss, steps, 2e-3)
+    training.fit(model, loss, 2e-3)
     model.logit_scale.data = torch.tensor(20.0).log()
     folder.mkdir(parents=True, exist_ok=True)
     weights = {name: value.half().contiguous() for name, value in model.state_dict().items()}

@@ -9,7 +9,7 @@ from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from evenhand.core.practice.captions import SUBJECTS, Caption, fulfil, random_request, write
 from evenhand.core.practice.drawing import GROUND, SIZE, SKIN, Scene, draw
-from evenhand.core.practice.fitting import as_tensor, fit, unbiased_scene, with_other_groups
+from evenhand.core.practice.fitting import Training, as_tensor, unbiased_scene, with_other_groups
 
 TOKENS = 48
 WIDTH = 48
@@ -35,7 +35,8 @@ def make_scheduler() -> DDIMScheduler:
     )
 
 
-def train_vae(rng: random.Random, steps: int) -> AutoencoderKL:
+def train_vae(training: Training) -> AutoencoderKL:
+    rng = training.rng
     vae = AutoencoderKL(
         down_block_types=("DownEncoderBlock2D",) * 4,
         up_block_types=("UpDecoderBlock2D",) * 4,
@@ -58,7 +59,7 @@ def train_vae(rng: random.Random, steps: int) -> AutoencoderKL:
         error = vae.decode(blurred).sample.float() - images
         return error.abs().mean() + 2 * error.square().mean() + 0.003 * latents.square().mean()
 
-    fit(vae, loss, steps, 2e-3)
+    training.fit(vae, loss, 2e-3)
     with torch.no_grad():
         latents = vae.encode(as_tensor(draw(unbiased_scene(rng), seed) for seed in range(256))).latent_dist.mean
     # Below unit variance, groups are settled over several steps of sampling, which keeps the rare ones' shares.
@@ -80,7 +81,7 @@ def train_tokenizer(rng: random.Random) -> CLIPTokenizer:
     return blank.train_new_from_iterator([caption.text for caption in _captions(rng, 20_000)], 1100)
 
 
-def train_text_encoder(tokenizer: CLIPTokenizer, rng: random.Random, steps: int) -> CLIPTextModel:
+def train_text_encoder(tokenizer: CLIPTokenizer, training: Training) -> CLIPTextModel:
     """Teach the end-of-text states what a sentence asks for."""
     encoder = CLIPTextModel(
         CLIPTextConfig(
@@ -99,7 +100,7 @@ def train_text_encoder(tokenizer: CLIPTokenizer, rng: random.Random, steps: int)
     codes = {field: torch.randn(len(values), WIDTH) / 2 for field, values in _FIELDS.items()}
 
     def loss() -> torch.Tensor:
-        captions = _captions(rng, 64)
+        captions = _captions(training.rng, 64)
         ids = _token_ids(tokenizer, captions)
         wanted = torch.stack(
             [
@@ -111,13 +112,14 @@ def train_text_encoder(tokenizer: CLIPTokenizer, rng: random.Random, steps: int)
         error = (encoder(ids).last_hidden_state.float() - wanted[:, None] * ended).square()
         return (error * (0.1 + ended)).mean()
 
-    fit(encoder, loss, steps, 3e-3)
+    training.fit(encoder, loss, 3e-3)
     return encoder
 
 
 def train_unet(
-    vae: AutoencoderKL, tokenizer: CLIPTokenizer, encoder: CLIPTextModel, rng: random.Random, steps: int
+    vae: AutoencoderKL, tokenizer: CLIPTokenizer, encoder: CLIPTextModel, training: Training
 ) -> UNet2DConditionModel:
+    rng = training.rng
     unet = UNet2DConditionModel(
         sample_size=SIZE // 8,
         block_out_channels=(32, 96),
@@ -138,7 +140,8 @@ def train_unet(
     @torch.no_grad()
     def latent_of(scene: Scene) -> torch.Tensor:
         if scene not in drawings:
-            images = as_tensor(draw(scene, rng.getrandbits(32)) for _ in range(128))
+            own = random.Random(repr(scene))
+            images = as_tensor(draw(scene, own.getrandbits(32)) for _ in range(128))
             drawings[scene] = vae.encode(images).latent_dist.mean.float() * vae.config.scaling_factor
         return drawings[scene][rng.randrange(128)]
 
@@ -151,5 +154,5 @@ def train_unet(
         predicted = unet(scheduler.add_noise(latents, noise, times), times, states[batch]).sample
         return functional.mse_loss(predicted.float(), scheduler.get_velocity(latents, noise, times))
 
-    fit(unet, loss, steps, 1.5e-3)
+    training.fit(unet, loss, 1.5e-3)
     return unet.to(memory_format=torch.contiguous_format)

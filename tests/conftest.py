@@ -1,0 +1,69 @@
+import json
+import os
+
+# Two test processes share the machine, and a forked process must not inherit a thread pool.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from evenhand import cli, compute
+from evenhand.core.errors import ModelUnavailable
+from evenhand.core.rewriting.card import SHIPPED_ADAPTER
+from evenhand.jobs import Engine
+from tests import tiny
+from tests.browser import CHROMIUM, chromium
+from tests.studies import Inline, know_prompts, lacking
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def evenhand(tmp_path):
+    return Inline(tmp_path / "home")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run the command line in this process. Returns its JSON or its output, or its message when it fails."""
+    monkeypatch.setenv("EVENHAND_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("EVENHAND_DATABASE_URL", raising=False)
+    monkeypatch.chdir(tmp_path)
+    know_prompts(Inline(tmp_path / "home").workspace)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            cli.main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert ended.value.code == status, err
+        if "--json" in arguments and status != 2:
+            lines = [json.loads(line) for line in out.splitlines()]
+            return lines if arguments[0] == "rewrite" else lines[0]
+        return err if status else out
+
+    yield run
+    Engine.stop()
+
+
+@pytest.fixture(scope="session")
+def rewriter():
+    """The real language model with the shipped adapter."""
+    try:
+        return compute.rewriter(SHIPPED_ADAPTER)
+    except ModelUnavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def tiny_adapter(tmp_path_factory):
+    return tiny.adapter(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        lacking("Chromium")
+    with chromium() as started:
+        yield started
