@@ -65,12 +65,12 @@ def _one_seed(evenhand: Evenhand, seed: int, python: Path) -> Iterator[tuple[str
 
 
 def _with_a_bad_labeller(evenhand: Evenhand, seed: int) -> float:
-    """It calls 30% of medium skin light. True labels are given, blind, on an earlier run of 200 images."""
+    """It calls 30% of dark skin light. True labels are given, blind, on an earlier run of 200 images."""
     honest, rng, store = labellers.zero_shot, np.random.default_rng(seed), evenhand.workspace.store
 
     def biased(*arguments: Any) -> list[Label]:
         wrong = Label("light", {"light": 1.0})
-        return [wrong if label.value == "medium" and rng.random() < 0.3 else label for label in honest(*arguments)]
+        return [wrong if label.value == "dark" and rng.random() < 0.3 else label for label in honest(*arguments)]
 
     with patch.object(labellers, "zero_shot", biased):
         _audit(evenhand, "biased", _SKIN, 200, 100 + seed, method="quota")

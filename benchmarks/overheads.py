@@ -77,7 +77,10 @@ def labelling(evenhand: Evenhand, n: int) -> str:
                 [Image.open(file).convert("RGB") for file in files[first : first + 32]]
             )
 
-    return f"{ratio(lambda: evenhand.label(names.pop(), 'learned', encoder=_ENCODER), partial(bare, list(folder.iterdir())), 3):.3f}"
+    def ours() -> None:
+        evenhand.label(names.pop(), "learned", encoder=_ENCODER)
+
+    return f"{ratio(ours, partial(bare, list(folder.iterdir())), 3):.3f}"
 
 
 def learning_memory() -> str:

@@ -28,12 +28,13 @@ from tests.browser import Dashboard, chromium, serving
 
 _PRESSES = """async (count) => {
   const stage = document.querySelector(".eh-stage"), waits = [];
+  const sleep = (ms) => new Promise((go) => setTimeout(go, ms));
   for (let i = 0; i < count; i++) {
     const shown = stage.querySelector("img"), began = performance.now();
     document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "1", bubbles: true}));
-    while (stage.querySelector("img") === shown || !("ready" in stage.dataset)) await new Promise((go) => setTimeout(go, 1));
+    while (stage.querySelector("img") === shown || !("ready" in stage.dataset)) await sleep(1);
     waits.push(performance.now() - began);
-    await new Promise((go) => setTimeout(go, 50));
+    await sleep(50);
   }
   return waits;
 }"""

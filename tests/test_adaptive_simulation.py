@@ -19,7 +19,7 @@ MODEL = np.array([[0.96, 0.03, 0.01], [0.175, 0.65, 0.175], [0.01, 0.03, 0.96]])
 
 def drawn(asked, rng, mistaken, sampled):
     truth = (rng.random(len(asked))[:, None] > MODEL[asked].cumsum(axis=1)).sum(axis=1)
-    machine = np.where((truth == 1) & (rng.random(len(asked)) < mistaken), 0, truth)
+    machine = np.where((truth == 2) & (rng.random(len(asked)) < mistaken), 0, truth)
     return truth, machine, rng.random(len(asked)) < sampled
 
 
@@ -56,7 +56,7 @@ def test_a_labellers_errors_are_copied_unless_they_were_measured():
     def miss(earlier):
         return np.abs(steer(rng, 600, 0.3, earlier=earlier)[1] - WANTED).max()
 
-    assert np.mean([miss(None) for _ in range(5)]) > 0.1
+    assert np.mean([miss(None) for _ in range(5)]) > 0.08
     assert np.mean([miss(observed(asked, *drawn(asked, rng, 0.3, 1))) for _ in range(10)]) < 0.05
 
 

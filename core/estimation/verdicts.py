@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from evenhand.core.estimation.intervals import Interval
+from evenhand.core.estimation.intervals import Interval, Z
 from evenhand.core.record import Record
 
 Verdict = Literal["on_target", "off_target", "not_applicable", "not_enough_data"]
@@ -50,7 +50,10 @@ def still_needed(
     if 0 < labels < images and sampling < 0.9 and shortfall > sampling:
         inverse = (1 - sampling) / (shortfall - sampling) * (1 / labels - 1 / images) + 1 / images
         return Needed(images=0, labels=max(1, math.ceil(1 / inverse) - labels))
-    return Needed(images=max(1, math.ceil(images * (shortfall - 1))), labels=math.ceil(labels * (shortfall - 1)))
+    # Wilson's margin is that of Z² more images than there are.
+    return Needed(
+        images=max(1, math.ceil((images + Z**2) * (shortfall - 1))), labels=math.ceil(labels * (shortfall - 1))
+    )
 
 
 def _size(intervals: Sequence[Interval]) -> float:

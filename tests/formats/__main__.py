@@ -1,0 +1,41 @@
+"""Add the fixture of a new storage format: python -m tests.formats. A fixture that exists is never changed."""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from evenhand.setups import define_attribute
+from evenhand.storage.tables import REVISION
+from tests.studies import CURIE, DOCTOR, NURSE, Inline, drawings
+
+_STORED = {"prompt": True, "images": True, "attributes": {"__all__": {"excluded", "counted", "sample", "reason"}}}
+
+
+def fill(folder):
+    evenhand = Inline(folder / "workspace")
+    define_attribute(evenhand.workspace, "habitat", ["water", "land"], about_people=False)
+    evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=10, search_images=2)
+    evenhand.compare([DOCTOR, CURIE], "kept", "gender=female:3,male:1", 4, ["direction", "adaptive"])
+    evenhand.recipe("kept", folder / "recipe", run=3)
+    evenhand.explain(DOCTOR, ["nurse", "chef"], "kept", "practice", detector=None)
+    evenhand.import_images(drawings(folder / "in", {NURSE: 15}), "kept")
+    evenhand.give([row.id for row in evenhand.rows("kept")[:3]], "gender", "female", "a script", random=True)
+    evenhand.give([evenhand.rows("kept")[3].id], "gender", "unclear", "a script")
+    evenhand.export("kept", folder / "study.zip")
+    reports = {number: evenhand.report("kept", run=number) for number in (1, 2, 3, 4)}
+    expected = {
+        "runs": {n: [prompt.model_dump(include=_STORED) for prompt in found.prompts] for n, found in reports.items()},
+        "queued job": evenhand.audit_task(DOCTOR, "queued", "gender", 2).queue(evenhand.workspace),
+    }
+    (folder / "expected.json").write_text(json.dumps(expected))
+    evenhand.workspace.store.database.engine.dispose()
+    shutil.rmtree(folder / "in")
+
+
+if (fixture := Path(__file__).with_name(f"{REVISION}.zip")).exists():
+    sys.exit(f"{fixture.name} exists.")
+with tempfile.TemporaryDirectory() as temporary:
+    fill(Path(temporary))
+    shutil.make_archive(str(fixture.with_suffix("")), "zip", temporary)

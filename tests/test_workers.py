@@ -1,0 +1,100 @@
+"""Two workers on PostgreSQL."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from evenhand.core.presets import choose_models
+from evenhand.storage import tables
+from evenhand.storage.jobs import ACTIVE
+from tests.browser import free_port
+from tests.processes import kill, start, until
+from tests.studies import DOCTOR, NURSE, Inline, lacking
+
+AUDIT = (
+    "--target",
+    "gender",
+    "-n",
+    120,
+    "--method",
+    "quota",
+    "--models",
+    "practice",
+    "--batch",
+    8,
+    "--labeller",
+    "pixels",
+)
+
+
+@pytest.fixture(scope="module")
+def url():
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not initdb:
+        lacking("PostgreSQL")
+    with tempfile.TemporaryDirectory() as folder:
+        port, options = free_port(), {"check": True, "cwd": folder, "stdout": subprocess.DEVNULL}
+        if os.geteuid() == 0:  # PostgreSQL will not run as root
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        subprocess.run([initdb, "-D", "data", "-U", "evenhand", "-A", "trust", "-E", "UTF8", "--no-sync"], **options)
+        control = [Path(initdb).with_name("pg_ctl"), "-D", "data", "-o", f"-p {port} -k {folder} -h 127.0.0.1"]
+        subprocess.run([*control, "start"], **options)
+        yield f"postgresql://evenhand@127.0.0.1:{port}/postgres"
+        subprocess.run([*control, "-m", "immediate", "stop"], **options)
+
+
+@pytest.fixture(scope="module")
+def shared(url, tmp_path_factory):
+    return Inline(tmp_path_factory.mktemp("shared"), url)
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    evenhand = Inline(tmp_path_factory.mktemp("alone"))
+    evenhand.audit([DOCTOR, NURSE], "s", "gender", 120, method="quota", models=choose_models("practice", batch=8))
+    return evenhand
+
+
+@pytest.mark.parametrize("killed", ["nobody", "the leader", "the helper"])
+def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed):
+    store, home = shared.workspace.store, shared.workspace.home
+    (tmp_path / "prompts.txt").write_text(f"{DOCTOR}\n{NURSE}")
+    workers = [start(home, "worker", EVENHAND_DATABASE_URL=url) for _ in range(2)]
+    try:
+        until(lambda: len(store.jobs.living_workers()) == 2)
+        start(
+            home, "audit", tmp_path / "prompts.txt", "--study", killed, *AUDIT, "--detach", EVENHAND_DATABASE_URL=url
+        ).join()
+        until(lambda: store.studies.find(killed) and store.runs.of_study(shared.workspace.study(killed).id))
+        until(lambda: len({row.worker for row in shared.rows(killed)}) == 2)
+        if killed != "nobody":
+            leader = store.database.row(tables.workers.select().filter_by(id=store.jobs.latest().worker)).pid
+            kill(next(worker for worker in workers if (worker.pid == leader) == (killed == "the leader")))
+            assert len(shared.rows(killed)) < 240
+        assert until(lambda: (job := store.jobs.latest()).state not in ACTIVE and job).state == "done"
+    finally:
+        for worker in workers:
+            kill(worker)
+    for ours, theirs in zip(shared.rows(killed), alone.rows("s"), strict=True):
+        assert (ours.seed, ours.sent) == (theirs.seed, theirs.sent)
+        assert (
+            np.abs(np.asarray(store.files.open(ours.file), int) - alone.workspace.store.files.open(theirs.file)).max()
+            <= 2
+        )
+    assert len(list((home / ours.file).parent.glob("*.png"))) == 240
+    assert shared.report(killed).prompts == alone.report("s").prompts
+
+
+def test_a_study_moves_between_sqlite_and_postgresql(shared, alone, tmp_path):
+    alone.export("s", tmp_path / "there.zip")
+    shared.restore(tmp_path / "there.zip")
+    shared.give([shared.rows("s")[0].id], "gender", "unclear", random=True)
+    shared.export("s", tmp_path / "back.zip")
+    alone.restore(tmp_path / "back.zip", "back")
+    assert alone.report("back").prompts == shared.report("s").prompts != alone.report("s").prompts
