@@ -13,7 +13,7 @@ def test_audit_and_serve_work_beside_a_core_py_of_the_users(source, tmp_path):
     python = installed_python(tmp_path, source)
     Inline(tmp_path / "home")
     (tmp_path / "prompts.txt").write_text(DOCTOR)
-    options = ["prompts.txt", "--study", "s", "--target", "gender", "-n", "4", "--method", "quota", "--models", "practice", "--json"]
+    options = ["prompts.txt", "--study=s", "--target=gender", "-n4", "--method=quota", "--models=practice", "--json"]
     report = json.loads(run_python(python, python.with_name("evenhand"), "audit", *options))
     assert report["prompts"][0]["attributes"]["gender"]["groups"]["female"]["perceived"] == 0.5
     with serving(

@@ -41,7 +41,7 @@ class Header:
         page.bar.render()
 
         arrived = blocks.load(_secret, page.secret, page.secret, show_progress="hidden", api_visibility="private")
-        page.change([arrived.success], self._selected, outputs=[page.study])
+        page.change([page.after(arrived)], self._selected, outputs=[page.study])
         page.change([page.study.input], self._switch, outputs=[page.study])
         page.change([self.models.input], self._choose_preset, [self.models])
         page.change([example.click], self._example, outputs=[page.study], opens="generate", runs_jobs=True)

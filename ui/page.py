@@ -88,6 +88,14 @@ class Page:
         self._pulses.append((self._building, when, state))
         return state.change
 
+    @staticmethod
+    def after(*events: Any) -> Any:
+        """A trigger that fires when one of these events succeeds. Their own `success` cannot join other triggers."""
+        state = gr.State("")
+        for event in events:
+            event.success(lambda: secrets.token_hex(4), None, state, show_progress="hidden", api_visibility="private")
+        return state.change
+
     def view(
         self, when: When, handler: Handler, inputs: Sequence[Any], outputs: Sequence[Any], also: Sequence[Any] = ()
     ) -> None:
@@ -127,7 +135,7 @@ class Page:
             shared = [self._open_tab, self.tabs, *self._shared_outputs()]
             event = self.on(triggers, call, [self._open_tab, *inputs], [*shared, *outputs], trigger_mode="always_last")
             if runs_jobs and self.site.demo:
-                self.on([event.success], lambda visit: run_queued(visit.workspace), trigger_mode="multiple")
+                self.on([self.after(event)], lambda visit: run_queued(visit.workspace), trigger_mode="multiple")
 
         if self._finished:
             wire()

@@ -37,11 +37,11 @@ def intro(text: str) -> None:
 
 
 def panel(**options: Any) -> gr.HTML:
-    return gr.HTML(js_on_load=None, **options)
+    return gr.HTML(js_on_load=None, elem_classes="eh-panel", **{"padding": False} | options)
 
 
 def pickable(**options: Any) -> gr.HTML:
-    return gr.HTML(js_on_load=_PICKING, **options)
+    return gr.HTML(js_on_load=_PICKING, elem_classes="eh-panel", padding=False, **options)
 
 
 def chart(**options: Any) -> gr.Plot:
@@ -58,7 +58,9 @@ def count(label: str, value: int, minimum: int = 1, **options: Any) -> gr.Number
 
 def chooser(label: str, **options: Any) -> gr.Dropdown:
     """Its choices come from the store, so handlers check the value themselves."""
-    return gr.Dropdown(label=label, allow_custom_value=True, filterable=False, interactive=True, **options)
+    box = gr.Dropdown(label=label, allow_custom_value=True, interactive=True, **options)
+    box.filterable = False  # the constructor will not have it so
+    return box
 
 
 def run_chooser(**options: Any) -> gr.Dropdown:

@@ -34,8 +34,8 @@ def build(page: Page) -> None:
     with gr.Row(elem_classes="eh-form"):
         forecast = panel(scale=4, elem_id="forecast")
         timing, start = (
-            gr.Button("Measure the speed", variant="primary", visible=False),
-            gr.Button("Compare", variant="primary"),
+            gr.Button("Measure the speed", variant="primary", visible=False, scale=0, min_width=200),
+            gr.Button("Compare", variant="primary", scale=0, min_width=200),
         )
     outcome = panel(elem_id="comparison")
     with gr.Column(visible=False) as found:

@@ -36,7 +36,7 @@ def build(page: Page) -> gr.Dropdown:
             [(text, name) for name, text in METHODS.items()], value="quota", label="Method", filterable=False, scale=3
         )
         n, labeller = count("Images per prompt", 100 if not page.site.demo else 16), widgets.labeller_chooser()
-        baseline = gr.Checkbox(True, label="Also the untouched baseline")
+        baseline = gr.Checkbox(True, label="Also the baseline", info="The untouched prompts")
         start = gr.Button("Generate", variant="primary")
     with gr.Accordion("Expert settings", open=False), gr.Row():
         seed = count("Seed", 0, minimum=0)
@@ -48,7 +48,7 @@ def build(page: Page) -> gr.Dropdown:
         run.render()
         number.render()
     with gr.Group(visible=False, elem_id="detail") as box:
-        detail, picked = panel(padding=True), gr.State(None)
+        detail, picked = panel(), gr.State(None)
         with gr.Row():
             again, close = gr.Button("Make it again from its row", size="sm"), gr.Button("Close", size="sm")
     grid = pickable(elem_id="images")

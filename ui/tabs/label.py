@@ -37,9 +37,9 @@ def build(page: Page) -> list[Any]:
     kept = gr.BrowserState(hand_labels.DEFAULT_RATER, storage_key="evenhand-rater", secret="evenhand")
     rater.input(None, rater, kept, js="(name) => name")
     chosen = [run, attribute, rater, mode]
-    opened = page.on([page.pulse(When.OPENED)], _choices, [run, attribute, kept], chosen[:3])
+    opened = page.after(page.on([page.pulse(When.OPENED)], _choices, [run, attribute, kept], chosen[:3]))
     changes = [run.input, attribute.input, rater.input, mode.input]
-    page.on([opened.success, *changes], _screen, chosen, [screen], trigger_mode="always_last")
+    page.on([opened, *changes], _screen, chosen, [screen], trigger_mode="always_last")
 
     with gr.Accordion("Label by machine", open=False):
         intro(
@@ -57,7 +57,7 @@ def build(page: Page) -> list[Any]:
                 label="CLIP's captions for this attribute, one a line", info="GROUP = CAPTION", lines=4, scale=4
             )
             page.on([gr.Button("Save captions").click], _save_captions, [attribute, captions])
-        page.on([opened.success, attribute.input], _captions, [attribute], [captions])
+        page.on([opened, attribute.input], _captions, [attribute], [captions])
     with gr.Accordion("Agreement between raters, and each labeller's errors", open=False) as agreement:
         tables, refresh = panel(elem_id="agreement"), gr.Button("Refresh", size="sm")
         page.on([agreement.expand, refresh.click], _agreement, [run], [tables])

@@ -56,7 +56,7 @@ def build(page: Page) -> gr.Dropdown:
     if not page.site.demo:
         page.view(When.OPENED, _adapters, [], [adapter])
         page.on([adapter.input], _choose_adapter, [adapter])
-    triggers = [preview.click, number.input, uploaded.success, *editor.changed]
+    triggers = [preview.click, number.input, page.after(uploaded, *editor.changed)]
     page.on(
         triggers,
         _preview,
@@ -174,8 +174,8 @@ class _Editor:
                 keep, forget = gr.Button("Remember this", variant="primary"), gr.Button("Use the model's reading")
         self.outputs = [self.box, prompt, verdict, slot, stated]
         self.changed = [
-            page.on([keep.click], self._keep, self.outputs[1:], [self.box]).success,
-            page.on([forget.click], self._forget, [prompt], [self.box]).success,
+            page.on([keep.click], self._keep, self.outputs[1:], [self.box]),
+            page.on([forget.click], self._forget, [prompt], [self.box]),
         ]
 
     @staticmethod

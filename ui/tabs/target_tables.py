@@ -28,7 +28,7 @@ def build(page: Page) -> None:
         intro("**A row for each prompt.** Suggestions go by words alone, so check them before you confirm.")
         number = count("Page", 1, scale=0, render=False)
 
-        @page.render(When.OPENED, [file, column, number], also=[opened.success, number.input])
+        @page.render(When.OPENED, [file, column, number], also=[page.after(opened), number.input])
         def _(visit: Visit, path: str | None, chosen: str | None, at: int) -> None:
             try:
                 _rows_for_prompts(page, visit, _table(path, chosen), page_of(visit.prompts, at, _PER_PAGE))
