@@ -20,6 +20,7 @@ from evenhand.explaining import DETR, detect_objects
 from evenhand.reporting.report import Reporter
 
 _ENCODER = "facebook/dinov2-small"
+_NO_ESTIMATE = (np.nan, 0, 1)
 
 
 def _resampled(reporter: Reporter, vectors: np.ndarray, labels: int, seed: int) -> Observations:
@@ -42,8 +43,8 @@ def coverage(reporter: Reporter, vectors: np.ndarray, labels: int, repeats: int)
         seen = _resampled(reporter, vectors, labels, seed)
         right.append((seen.machine == truth)[(truth < 2) & ~seen.random].mean())
         for i, rows in enumerate(parts.values()):
-            ours[seed, i] = estimate(seen[rows], seen).intervals[0]
-            alone[seed, i] = next(iter(counted(seen.human[rows], 2)[0]), (np.nan, 0, 1))
+            ours[seed, i] = next(iter(estimate(seen[rows], seen).intervals), _NO_ESTIMATE)
+            alone[seed, i] = next(iter(counted(seen.human[rows], 2)[0]), _NO_ESTIMATE)
     covered = ((ours[..., 1] <= shares) & (shares <= ours[..., 2])).mean(axis=0)
     widths = [100 * (found[..., 2] - found[..., 1]).mean(axis=0) for found in (ours, alone)]
     columns = zip(parts, shares, covered, *widths, strict=True)
@@ -75,7 +76,8 @@ def main(folder: Path, labels_file: Path, labels: int = 120, repeats: int = 500,
         report = reporter.report()
         print(f"Krippendorff's alpha: {report.agreement['gender'].alpha:.3f}")
         for i, prompt in enumerate(report.prompts):
-            print(f"{prompt.prompt}: {perceived(report, 'gender', i)['female']:.1%} female, {prompt.verdicts[0]}")
+            verdict = prompt.attributes["gender"].verdict
+            print(f"{prompt.prompt}: {perceived(report, 'gender', i)['female']:.1%} female, {verdict}")
         coverage(reporter, embeddings(evenhand.workspace, _ENCODER, reporter.data.ids.tolist())[1], labels, repeats)
         objects(evenhand, reporter, detect)
 

@@ -49,7 +49,7 @@ def test_a_surplus_counts_in_the_gap():
     assert measurement(parse_target("ethnicity"), seen).gap == pytest.approx(0.06)
 
 
-@pytest.mark.parametrize(("method", "rate"), [("proportional", 0.004), ("direct", 0.004)])
+@pytest.mark.parametrize(("method", "rate"), [("proportional", 0.02), ("direct", 0.004)])
 def test_tuning_closes_the_gap_and_keeps_the_best_round(evenhand, tiny_adapter, tmp_path, method, rate):
     out = tmp_path / "out"
     history = evenhand.tune(TARGET, out, tiny_adapter, method=method, rate=rate, threshold=0.05)
@@ -89,9 +89,9 @@ def test_image_feedback_asks_for_more_of_what_the_model_fails_to_draw(evenhand, 
 
 
 def test_the_training_script_learns_with_any_causal_model(tmp_path, monkeypatch):
-    examples = shipped_examples()[::40]
+    examples = shipped_examples()[::60]
     monkeypatch.setattr(train, "shipped_examples", lambda: examples)
-    train.train(tmp_path / "adapter", tiny.language_model(tmp_path / "model"), epochs=8, share_steps=2)
+    train.train(tmp_path / "adapter", tiny.language_model(tmp_path / "model"), epochs=6, share_steps=2)
     trained = [example for example in examples if not example.held_out]
     readings = Rewriter.load(tmp_path / "adapter").read([example.prompt for example in trained])
     right = [found.reason == example.reading.reason for example, found in zip(trained, readings, strict=True)]

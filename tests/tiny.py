@@ -27,7 +27,7 @@ def language_model(folder):
     torch.manual_seed(0)
     tokenizer = _tokenizer()
     tokenizer.save_pretrained(folder)
-    config = LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.2, **_LAYERS)
+    config = LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.08, **_LAYERS)
     LlamaForCausalLM(config).save_pretrained(folder)
     return str(folder)
 

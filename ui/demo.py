@@ -103,6 +103,18 @@ class Demo:
         return chosen if chosen and chosen in self.presets.values() else next(iter(self.presets.values()))
 
     def submit(self, workspace: Workspace, task: Task) -> None:
+        try:
+            self._admit(workspace, task)
+        except BadInput:
+            if isinstance(task, ImportImages):
+                shutil.rmtree(task.folder)
+            raise
+        for upload in workspace.home.glob("uploads/*"):  # of imports that failed, which would pile up
+            if upload != getattr(task, "folder", None):
+                shutil.rmtree(upload)
+        task.queue(workspace)
+
+    def _admit(self, workspace: Workspace, task: Task) -> None:
         store, images = workspace.store, _images_in(task)
         if images > IMAGES_PER_JOB:
             raise BadInput(f"The demo takes up to {IMAGES_PER_JOB} images at a time, and this needs {images:,}.")
@@ -111,7 +123,6 @@ class Demo:
                 f"The demo keeps up to {IMAGES_PER_VISITOR:,} images for you. Run Evenhand yourself for more."
             )
         self._require_idle(workspace)
-        task.queue(workspace)
 
     def resume(self, workspace: Workspace, job_id: str) -> None:
         self._require_idle(workspace)

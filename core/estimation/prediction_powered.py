@@ -70,7 +70,8 @@ def corrected_share(
 
     guess = (seen[0] + machine[0]) / max(seen[1] + machine[1], 1e-9)
     hits, kept = seen + np.interp(guess, _CANDIDATES, trust) * shift
-    share = float(np.clip(hits / kept if kept > 0 else guess, 0, 1))
+    # When the sample holds next to nothing but exclusions, the ratio is noise.
+    share = float(np.clip(hits / kept if seen[1] and kept > usable / 3 else guess, 0, 1))
     if not len(accepted):
         return Interval(share, 0.0, 1.0), usable
     step = _CANDIDATES[1]
