@@ -15,8 +15,9 @@ from evenhand.core.estimation.intervals import Interval, Z
 GROUP, ANOTHER, EXCLUDED = 0, 1, 2
 _CANDIDATES = np.linspace(0, 1, 1001)
 _DOUBT = 2.0  # imagined labels per kind of truth, on which the labeller knows nothing
-_BORROWED = 15.0  # the weight, in labels, of the whole run's errors beside one prompt's own
-_CONTINUITY = 0.15  # of one label
+_BORROWED = 2.0  # the weight, in labels, of the whole run's errors beside one prompt's own
+_BLIND = 0.2  # the part of that weight at which the labeller knows nothing about this prompt
+_CONTINUITY = 0.04  # of one label
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ class Moments:
     def of_run(cls, truths: np.ndarray, sampled: np.ndarray, everything: np.ndarray) -> "Moments":
         return cls(np.tile(_powers(everything).mean(axis=0), (3, 1))).updated(truths, sampled, _DOUBT)
 
-    def updated(self, truths: np.ndarray, sampled: np.ndarray, weight: float = _BORROWED) -> "Moments":
+    def of_prompt(self, truths: np.ndarray, sampled: np.ndarray, everything: np.ndarray) -> "Moments":
+        """A labeller that is good elsewhere can be blind in one prompt: a probe may learn that a uniform means male."""
+        prior = (1 - _BLIND) * self.means + _BLIND * _powers(everything).mean(axis=0)
+        return Moments(prior).updated(truths, sampled, _BORROWED)
+
+    def updated(self, truths: np.ndarray, sampled: np.ndarray, weight: float) -> "Moments":
         kinds = np.eye(3)[truths].T
         return Moments((kinds @ _powers(sampled) + weight * self.means) / (kinds.sum(axis=1, keepdims=True) + weight))
 
@@ -54,7 +60,7 @@ def corrected_share(
     usable = max(usable, seen[1])
 
     theta = _CANDIDATES[:, None]
-    a, b, aa, ab, bb = run.updated(truths, sampled).means.T
+    a, b, aa, ab, bb = run.of_prompt(truths, sampled, everything).means.T
     chances = np.hstack([theta * usable, (1 - theta) * usable, np.full_like(theta, 1 - usable)])
     z = np.hstack([1 - theta, -theta, np.zeros_like(theta)])
     f, f_squared = a - theta * b, aa - 2 * theta * ab + theta**2 * bb

@@ -12,7 +12,7 @@ from evenhand.core.targets.attributes import Attribute
 
 FOLDS = 10
 LABELS_PER_GROUP = 3
-_REGULARISATION = 20.0
+_REGULARISATION = 10.0
 _REFERENCE_IMAGES = 1000
 
 
