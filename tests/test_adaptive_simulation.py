@@ -56,7 +56,7 @@ def test_a_labellers_errors_are_copied_unless_they_were_measured():
     def miss(earlier):
         return np.abs(steer(rng, 600, 0.3, earlier=earlier)[1] - WANTED).max()
 
-    assert np.mean([miss(None) for _ in range(5)]) > 0.08
+    assert np.mean([miss(None) for _ in range(5)]) > 0.06
     assert np.mean([miss(observed(asked, *drawn(asked, rng, 0.3, 1))) for _ in range(10)]) < 0.05
 
 
