@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 
 # Two test processes share the machine, and a forked process must not inherit a thread pool.
@@ -45,6 +46,7 @@ def command(tmp_path, monkeypatch, capsys):
 
     yield run
     Engine.stop()
+    logging.getLogger("dbos").handlers.clear()  # they write to this test's captured stream
 
 
 @pytest.fixture(scope="session")

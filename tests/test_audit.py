@@ -148,7 +148,7 @@ def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):
         ("x" * (limits.PROMPT_CHARACTERS + 1), 1, "practice", "limit is 2,000"),
         ([DOCTOR, NURSE], limits.IMAGES_PER_RUN, "practice", "limit is 200,000"),
         (DOCTOR, 1, "turbbo", "Unknown model 'turbbo'"),
-        (DOCTOR, 1, "no/such/folder", "neither a model on Hugging Face nor a local folder.*practice"),
+        (DOCTOR, 1, "no/such/folder", "no/such/folder.* is neither .*practice"),
     ],
     ids=["empty", "long", "many", "unknown", "absent"],
 )

@@ -61,8 +61,8 @@ def _part_of(scene: Scene, rng: random.Random) -> Scene:
 
 
 def _describes(stated: Scene, scene: Scene) -> bool:
-    same_subject = stated.subject == scene.subject or (stated.subject == "person" and scene.subject in CLOTHES)
-    return same_subject and all(
+    kind = "person" if scene.subject in CLOTHES else "landscape" if scene.ground else None
+    return stated.subject in (scene.subject, kind) and all(
         said in (None, seen) for said, seen in zip(_groups(stated), _groups(scene), strict=True)
     )
 
