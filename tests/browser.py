@@ -82,7 +82,7 @@ class Dashboard:
         self.field("Prompts, one a line").fill("\n".join(prompts))
         expect(self.page.get_by_text(f"{len(prompts)} prompt(s) saved")).to_be_visible()
 
-    def run(self, button, timeout=240_000):
+    def run(self, button, timeout=180_000):
         """Press a button that starts a job, and wait until the job is done."""
         before = self.page.evaluate("document.querySelector('.eh-job')?.dataset.job")
         self.button(button).click()

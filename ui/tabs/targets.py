@@ -62,6 +62,7 @@ def _sliders(page: Page, attribute: Attribute, given: dict[str, float], shown: l
                 step=0.1,
                 label=f"{spaced(attribute.name)}: {group}",
                 buttons=[],
+                interactive=True,
             )
             for group in groups
         ]
