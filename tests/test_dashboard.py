@@ -12,10 +12,12 @@ from tests.processes import until
 from tests.studies import CURIE, DOCTOR, NURSE, Inline, drawings
 
 HOSTILE = "<img src=x onerror=alert(1)> ${document.title=1} {{7*7}} a chef"
-# Records, for each key press, the image that was on screen.
+# Records, for each key press, the image that was painted, if one was.
 WATCH = """() => {
   window.shown = [];
-  window.addEventListener("keydown", () => shown.push(document.querySelector(".eh-stage img")?.dataset.image), true);
+  const stage = document.querySelector(".eh-stage");
+  const image = () => "ready" in stage.dataset && stage.querySelector("img").dataset.image;
+  window.addEventListener("keydown", () => shown.push(image()), true);
 }"""
 
 
@@ -114,11 +116,10 @@ def test_five_quick_key_presses_never_label_an_image_that_was_not_on_screen(visi
     answers = {"1": "female", "2": "male", "8": "no_person", "9": "several_people", "0": "unclear"}
     for key in answers:
         page.keyboard.press(key, delay=pause)
-    pressed = set(zip(map(int, page.evaluate("shown")), answers.values(), strict=True))
-    count = len({image for image, _ in pressed})
-    expect(page.locator(".eh-status")).to_contain_text(f"{count} blind labels")
+    pressed = {(int(image), v) for image, v in zip(page.evaluate("shown"), answers.values(), strict=True) if image}
+    expect(page.locator(".eh-status")).to_contain_text(f"{len(pressed)} blind labels")
     stored = evenhand.workspace.store.labels.human(evenhand.rows(user.study)[0].run_id)
-    assert len(stored) == count and {(row.image_id, row.value) for row in stored} <= pressed
+    assert stored and {(row.image_id, row.value) for row in stored} == pressed
 
 
 def test_a_job_outlives_its_tab_beside_the_command_line_and_can_be_cancelled(visit, server, tmp_path, monkeypatch):

@@ -82,10 +82,10 @@ class Page:
             call, [self.secret, self.study, *inputs], outputs, show_progress="hidden", api_visibility="private"
         )
 
-    def pulse(self, when: When) -> Any:
+    def pulse(self, when: When, any_tab: bool = False) -> Any:
         """A trigger that fires this often while the tab being built is open. In the header, any tab will do."""
         state = gr.State("")
-        self._pulses.append((self._building, when, state))
+        self._pulses.append(("" if any_tab else self._building, when, state))
         return state.change
 
     @staticmethod

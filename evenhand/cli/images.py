@@ -218,7 +218,7 @@ def _show(found: Report, as_json: bool, check: bool = False, details: bool = Fal
     else:
         for table in [wording.shares_table(found), *(wording.detail_tables(found) if details else [])]:
             print_table(table)
-        say(found.notes)
+        say([*found.target_notes, *found.notes])
     if check and not found.on_target:
         say(["Check failed: not every applicable prompt is on target."])
         raise typer.Exit(3)

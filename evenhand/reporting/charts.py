@@ -125,7 +125,7 @@ def heat_map(report: Report, attribute: str) -> go.Figure:
             zmax=60,
             xgap=2,
             ygap=2,
-            colorbar={"title": {"text": "Points over target", "side": "right"}, "thickness": 12},
+            colorbar={"title": {"text": "Points off", "side": "right"}, "thickness": 12},
         )
     )
     figure.update_xaxes(

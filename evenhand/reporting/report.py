@@ -112,6 +112,7 @@ class Reporter:
             images=len(self.data.ids),
             planned=len(self.data.ids) if run.settings.method == "imported" else len(results) * run.settings.n,
             notes=self._notes(results),
+            target_notes=list(dict.fromkeys(note for prompt in results for note in self._target_notes(prompt.prompt))),
             prompts=results,
             overall={name: self._overall(name, results) for name in self.attributes},
             obedience={name: table for name in self.attributes if (table := self._obedience(name))},
@@ -200,6 +201,10 @@ class Reporter:
             alpha=krippendorff_alpha(tallies),
         )
 
+    def _target_notes(self, prompt: str) -> list[str]:
+        target = self.aim.of(prompt)
+        return [f"{target.source}: {note}" if target.source else note for note in target.notes] if target else []
+
     def _notes(self, results: list[PromptResult]) -> list[str]:
         run, judged = self.run, [result for prompt in results for result in prompt.attributes.values()]
         labelling = run.facts.labellings.get(self.labeller) if self.labeller else None
@@ -208,7 +213,6 @@ class Reporter:
             PRESETS[PRACTICE] if by_practice else None if run.settings.method == "imported" else run.settings.models
         )
         notes = [*practice_notes(models, list(self.attributes)), *run.facts.notes.values()]
-        notes += [note for target in self.aim.targets for note in target.notes]
         notes += [] if self.aim.targets else ["There is no target, so there are shares but no verdicts."]
         notes += [_BASIS_NOTES[result.basis] for result in judged if result.basis in _BASIS_NOTES]
         notes += [_STEERED_NOTE for result in judged if result.judged_by_steering_labeller]

@@ -96,6 +96,7 @@ class Report(Record):
     images: int
     planned: int
     notes: list[str]
+    target_notes: list[str]
     prompts: list[PromptResult]
     overall: dict[str, dict[str, GroupResult]]
     obedience: dict[str, dict[str, Obedience]]

@@ -50,7 +50,9 @@ def build(page: Page) -> gr.Dropdown:
             editor = _Editor(page)
             shares = chart(elem_id="prompted-chart")
 
-    page.view(When.OPENED, _opened, [], [text, saved, rewrites, shares, editor.box])
+    loaded = gr.State(None)
+    cleared = [loaded, text, saved, rewrites, shares, editor.box]
+    page.on([page.pulse(When.OPENED, any_tab=True)], _load, [loaded], cleared, trigger_mode="always_last")
     page.on([text.input], _save, [text], [saved], trigger_mode="always_last")
     uploaded = page.on([upload.upload], _upload, [upload], [text, saved])
     if not page.site.demo:
@@ -69,10 +71,14 @@ def build(page: Page) -> gr.Dropdown:
     return method
 
 
-def _opened(visit: Visit) -> tuple[Any, ...]:
+def _load(visit: Visit, loaded: object) -> Any:
+    """Only when the study has changed, and before this tab is opened, so that nothing being typed is replaced."""
+    if (stored := (visit.study.name, visit.setup.prompts, visit.aim)) == loaded:
+        return gr.skip()
     # One prompt is one line here; a line break inside a prompt means nothing to an image model.
     text = "\n".join(prompt.replace("\n", " ") for prompt in visit.setup.prompts)
     return (
+        stored,
         text,
         "",
         fragment("empty", "Press Preview to see the rewrites." if text else _EMPTY),
