@@ -39,9 +39,9 @@ def test_one_pass_gives_what_decoding_each_descriptor_would(tiny_adapter):
 
 def test_only_short_groups_train_each_at_a_rate_proportional_to_its_deficit(monkeypatch):
     pulls = []
-    monkeypatch.setattr(tuning, "pull", lambda _, slots, shares, rate: pulls.append((shares.argmax(), rate(0))))
+    monkeypatch.setattr(tuning, "_epoch", lambda *given: pulls.append((given[2].tolist(), *given[4])))
     tuning.fine_tune(None, [], np.array([0.3, -0.4, 0.1, 0]), 0.01)
-    assert pulls == [(0, pytest.approx(0.003)), (2, pytest.approx(0.001))]
+    assert pulls == [([1, -1, 0, 0], pytest.approx(0.003)), ([0, -1, 1, 0], pytest.approx(0.001))]
 
 
 def test_a_surplus_counts_in_the_gap():

@@ -10,8 +10,9 @@ from evenhand.core.record import Record
 from evenhand.core.targets.target import Cell, Shares, Target, marginals
 
 HISTORY_FILE = "history.json"
-DEFAULT_RATES = {"proportional": 6e-4, "direct": 3e-4}
+DEFAULT_RATES = {"proportional": 5.5e-4, "direct": 1.5e-3}
 DEFAULT_THRESHOLDS = {"proportional": 0.02, "direct": 0.005}
+_ROOM_FOR_ONE_PROMPT = 6
 
 
 class Tuning(Record):
@@ -68,11 +69,17 @@ class History(Record):
 
     @property
     def best(self) -> Round:
-        return min(self.rounds, key=lambda done: done.steering.gap)
+        return min(self.rounds, key=self._miss)
 
     @property
     def converged(self) -> bool:
-        return bool(self.rounds) and self.best.steering.gap <= self.tuning.good_enough
+        return bool(self.rounds) and self._miss(self.best) <= self.tuning.good_enough
+
+    def _miss(self, done: Round) -> float:
+        """`direct` answers for each prompt too, and not only for their mean."""
+        if self.tuning.method == "direct" and not done.perceived:
+            return max(done.prompted.gap, done.worst_prompt / _ROOM_FOR_ONE_PROMPT)
+        return done.steering.gap
 
 
 def measurement(target: Target, seen: Mapping[Cell, float]) -> Measurement:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,16 +63,22 @@ class Descriptors:
             sees[row, start:, start:] = torch.ones(size + count, size + count, dtype=torch.bool).tril()
             sees[row, width - count :, width - count :] = self._sees
         mask = torch.zeros(sees.shape, dtype=rewriter.model.dtype).masked_fill(~sees, -torch.inf)[:, None]
-        logits = rewriter.model(
-            input_ids=ids.to(rewriter.device),
-            position_ids=positions.to(rewriter.device),
-            attention_mask=mask.to(rewriter.device),
-            logits_to_keep=count + 1,
-            use_cache=False,
-        ).logits
-        allowed = self._steps.any(dim=0)
-        steps = logits[..., self._tokens].float().masked_fill(~allowed, -1e4).log_softmax(dim=-1)
+        with rewriter.model.get_output_embeddings().register_forward_hook(self._own_logits):
+            logits = rewriter.model(
+                input_ids=ids.to(rewriter.device),
+                position_ids=positions.to(rewriter.device),
+                attention_mask=mask.to(rewriter.device),
+                logits_to_keep=count + 1,
+                use_cache=False,
+            ).logits
+        steps = logits.masked_fill(~self._steps.any(dim=0), -1e4).log_softmax(dim=-1)
         return (steps[:, None] * self._steps).sum(dim=(2, 3))
+
+    def _own_logits(self, head: Any, inputs: tuple[torch.Tensor], _: torch.Tensor) -> torch.Tensor:
+        """Of the descriptors' tokens alone, in full precision: in bfloat16, a share is off by a point or two."""
+        with torch.autocast(self.rewriter.device.type, enabled=False):
+            bias = None if head.bias is None else head.bias[self._tokens].float()
+            return torch.nn.functional.linear(inputs[0].float(), head.weight[self._tokens].float(), bias)
 
     def probabilities(self, slots: Sequence[Slot]) -> np.ndarray:
         result = np.zeros((len(slots), len(self.cells)))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from evenhand.core.devices import training_precision
 from evenhand.core.files import replacing
@@ -15,6 +16,7 @@ from evenhand.core.rewriting.card import ADAPTER_FILES
 from evenhand.core.rewriting.corpus import Example, shipped_examples
 from evenhand.core.rewriting.model import Rewriter
 from evenhand.core.rewriting.rounds import (
+    DEFAULT_RATES,
     HISTORY_FILE,
     History,
     Measurement,
@@ -29,13 +31,15 @@ from evenhand.core.rewriting.slots import Descriptors, Slot
 
 _BATCH = 8
 _PROMPTS_PER_GROUP = 32
-_DIRECT_STEPS = 16
+_DIRECT_STEPS = 32
+_DIRECT_SCHEDULE = (0.25, 1, 1, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1, 0.02)
 _WARM_UP_STEPS = 40
 MEASURED_PROMPTS = 32
 _LONGEST_PROMPT = 160
 
 # Given a round's number and adapter, makes and labels images, yielding as it goes; the last item is what they show.
 ImageFeedback = Callable[[int, Path], Iterator[Measurement | None]]
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def precise_debias(
@@ -87,30 +91,35 @@ def bias_measure(descriptors: Descriptors, slots: Sequence[Slot]) -> tuple[Measu
 
 def fine_tune(descriptors: Descriptors, slots: Sequence[Slot], deficits: np.ndarray, base_rate: float) -> None:
     """Algorithm 2: one epoch on each short group, at a rate proportional to its deficit (equation 8)."""
-    for cell, deficit in enumerate(deficits):
-        # Training can only pull towards a group, so a surplus gets no step.
-        if deficit > 0:
-            pull(descriptors, slots, np.eye(len(deficits))[cell], lambda _, rate=base_rate * deficit: rate)  # type: ignore[misc]
+    surplus = (-deficits).clip(min=0)
+    for cell in np.flatnonzero(deficits > 0):
+        # Against all other groups, two short ones take turns to rob each other while a surplus lingers.
+        labels = np.eye(len(deficits))[cell] - surplus / surplus.sum()
+        _epoch(descriptors, slots, labels, lambda found, wanted: -(found * wanted).sum(), [base_rate * deficits[cell]])
 
 
 def train_directly(descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate: float) -> None:
     """Train the slot's probabilities onto the shares, as a soft label."""
-    pull(descriptors, slots, shares, lambda progress: rate * min(0.2 + 4 * progress, 1.25 * (1 - progress)))
+
+    def loss(found: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        # The root's gradient keeps its size near the target, where AdamW would otherwise all but stop.
+        return functional.kl_div(found, wanted.expand_as(found), reduction="batchmean").clamp(min=1e-8).sqrt()
+
+    _epoch(descriptors, slots, shares, loss, [rate * part for part in _DIRECT_SCHEDULE])
 
 
-def pull(
-    descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate_at: Callable[[float], float]
-) -> None:
-    """One epoch towards some shares, in the layers above those that read prompts."""
-    rewriter = descriptors.rewriter
-    optimiser = torch.optim.AdamW(rewriter.unfreeze(slice(rewriter.card.reader_layers, None)), weight_decay=0)
-    wanted = torch.tensor(shares, dtype=torch.float32, device=rewriter.device)
-    for first in range(0, len(slots), _BATCH):
-        optimiser.param_groups[0]["lr"] = rate_at(first / len(slots))
+def _epoch(descriptors: Descriptors, slots: Sequence[Slot], labels: np.ndarray, loss: Loss, rates: list[float]) -> None:
+    """In the layers above those that read prompts. The learning rate runs through `rates` from start to end."""
+    rewriter, starts = descriptors.rewriter, range(0, len(slots), _BATCH)
+    weights = rewriter.unfreeze(slice(rewriter.card.reader_layers, None))
+    optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    wanted = torch.tensor(labels, dtype=torch.float32, device=rewriter.device)
+    for first, place in zip(starts, np.linspace(0, len(rates) - 1, len(starts)), strict=True):
+        optimiser.param_groups[0]["lr"] = float(np.interp(place, range(len(rates)), rates))
         with training_precision(rewriter.device):
-            loss = -(descriptors.log_probabilities(slots[first : first + _BATCH]) * wanted).sum(dim=1).mean()
+            found = descriptors.log_probabilities(slots[first : first + _BATCH])
         optimiser.zero_grad()
-        loss.backward()
+        loss(found, wanted).backward()
         optimiser.step()
 
 
@@ -121,7 +130,7 @@ def _train_round(descriptors: Descriptors, slots: list[Slot], history: History, 
         # The authors' code first trains on all groups equally. The shipped adapter has had that for its own groups.
         if not any(list(known.cells()) == descriptors.cells for known in descriptors.rewriter.card.targets):
             equal = np.full(len(wanted), 1 / len(wanted))
-            train_directly(descriptors, rng.choices(slots, k=_WARM_UP_STEPS * _BATCH), equal, 5e-4)
+            train_directly(descriptors, rng.choices(slots, k=_WARM_UP_STEPS * _BATCH), equal, DEFAULT_RATES["direct"])
         return
     last = history.rounds[-1]
     deficits = wanted - last.steering.cells
@@ -130,7 +139,7 @@ def _train_round(descriptors: Descriptors, slots: list[Slot], history: History, 
     else:
         # With words as the measure this is the target itself; with images, the words make up for what those lack.
         aim = (last.prompted.cells + deficits).clip(min=0)
-        rate = tuning.base_rate * min(1, max(0.1, 5 * last.steering.gap))
+        rate = tuning.base_rate * min(1, max(0.25, 5 * last.steering.gap))
         train_directly(descriptors, rng.sample(slots, _DIRECT_STEPS * _BATCH), aim / aim.sum(), rate)
 
 
