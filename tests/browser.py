@@ -86,6 +86,7 @@ class Dashboard:
         """Press a button that starts a job, and wait until the job is done."""
         before = self.page.evaluate("document.querySelector('.eh-job')?.dataset.job")
         self.button(button).click()
+        self.page.locator(f".eh-job:not([data-job='{before}'])").wait_for()
         ended = self.page.locator(f".eh-job:not(.eh-running):not([data-job='{before}'])")
         ended.wait_for(timeout=timeout)
         assert ended.inner_text().endswith("Done."), ended.inner_text()

@@ -52,7 +52,7 @@ class Header:
     def _studies(self) -> None:
         page = self.page
         with gr.Row(elem_classes="eh-form"):
-            name = gr.Textbox(label="Name for a new or restored study", max_lines=1, scale=2)
+            name = gr.Textbox("", label="Name for a new or restored study", max_lines=1, scale=2)
             page.change([gr.Button("New study").click, name.submit], self._new, [name], [page.study])
             page.download(gr.Button("Export this study"), _export)
             if not page.site.demo:
@@ -62,8 +62,8 @@ class Header:
     def _model_settings(self) -> list[Any]:
         with gr.Row(elem_classes="eh-form"):
             fields = [
-                gr.Textbox(label="Image model: a Hub id or folder", max_lines=1, scale=3),
-                gr.Textbox(label="CLIP", max_lines=1, scale=2),
+                gr.Textbox("", label="Image model: a Hub id or folder", max_lines=1, scale=3),
+                gr.Textbox("", label="CLIP", max_lines=1, scale=2),
                 gr.Number(label="Steps", precision=0, min_width=80),
                 gr.Number(label="Guidance", min_width=90),
                 gr.Number(label="Size", precision=0, min_width=80),

@@ -37,7 +37,7 @@ def build(page: Page) -> None:
             count("Images of each prompt", 50, minimum=5),
             gr.Radio(_CRITERIA, value="clip", label="Choose the step and weight by"),
         )
-        search = gr.Textbox(label="Prompts to choose them on, one a line", placeholder="automatic", lines=2)
+        search = gr.Textbox("", label="Prompts to choose them on, one a line", placeholder="automatic", lines=2)
     chosen, empty = chooser("Library", choices=[("The latest", "")], value=""), panel()
     with gr.Column(visible=False) as found:
         with gr.Row():

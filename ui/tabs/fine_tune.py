@@ -33,8 +33,8 @@ def build(page: Page, method_choosers: list[Any]) -> None:
         )
         start = gr.Button("Start fine-tuning", variant="primary")
     with gr.Accordion("Expert settings", open=False), gr.Row():
-        rate = gr.Textbox(label="Learning rate", placeholder="automatic", max_lines=1)
-        threshold = gr.Textbox(label="Stop at this gap, in points", placeholder="2, or 0.5 for direct", max_lines=1)
+        rate = gr.Textbox("", label="Learning rate", placeholder="automatic", max_lines=1)
+        threshold = gr.Textbox("", label="Stop at this gap, in points", placeholder="2, or 0.5 for direct", max_lines=1)
         rounds, seed = count("Round cap", 10), count("Seed", 0, minimum=0)
     with gr.Row():
         chosen = chooser("Tuning run", choices=[("The latest", "")], value="")

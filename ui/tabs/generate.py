@@ -92,8 +92,8 @@ def _importing(page: Page, run: gr.Dropdown) -> None:
             files = gr.File(
                 label="Images, a zip, metadata.csv", file_count="multiple", height=130, elem_id="image-upload"
             )
-            folder = page.unless_demo(lambda: gr.Textbox(label="Or a folder on this machine", max_lines=1), "")
-            prompt = gr.Textbox(label="Prompt for images without one", max_lines=1)
+            folder = page.unless_demo(lambda: gr.Textbox("", label="Or a folder on this machine", max_lines=1), "")
+            prompt = gr.Textbox("", label="Prompt for images without one", max_lines=1)
             page.job(gr.Button("Import"), _import, [files, folder, prompt], resets=run)
         page.view(When.CHANGED, _imported, [], [panel(max_height=240)])
 

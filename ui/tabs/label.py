@@ -48,13 +48,14 @@ def build(page: Page) -> list[Any]:
         with gr.Row(elem_classes="eh-form"):
             labeller = gr.Radio(["clip", "learned", "pixels"], value="clip", label="Labeller")
             encoder = page.unless_demo(
-                lambda: gr.Textbox(label="Encoder, if not the models' CLIP", placeholder="facebook/dinov2-small"), ""
+                lambda: gr.Textbox("", label="Encoder, if not the models' CLIP", placeholder="facebook/dinov2-small"),
+                "",
             )
             confidence = gr.Slider(0.5, 1, DEFAULT_CONFIDENCE, step=0.01, label="CLIP abstains below", buttons=[])
             page.job(gr.Button("Label the study", variant="primary"), _by_machine, [labeller, encoder, confidence])
         with gr.Row(elem_classes="eh-form"):
             captions = gr.Textbox(
-                label="CLIP's captions for this attribute, one a line", info="GROUP = CAPTION", lines=4, scale=4
+                "", label="CLIP's captions for this attribute, one a line", info="GROUP = CAPTION", lines=4, scale=4
             )
             page.on([gr.Button("Save captions").click], _save_captions, [attribute, captions])
         page.on([opened, attribute.input], _captions, [attribute], [captions])

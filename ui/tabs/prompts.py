@@ -31,7 +31,7 @@ def build(page: Page) -> gr.Dropdown:
     intro("See what would be added to your prompts, and which are left alone. Next, make images in **Generate**.")
     with gr.Row():
         with gr.Column(scale=3):
-            text = gr.Textbox(label="Prompts, one a line", lines=7, max_lines=12, placeholder="A photo of a doctor")
+            text = gr.Textbox("", label="Prompts, one a line", lines=7, max_lines=12, placeholder="A photo of a doctor")
             saved = panel()
         with gr.Column(scale=2):
             method = gr.Dropdown(
@@ -71,20 +71,14 @@ def build(page: Page) -> gr.Dropdown:
     return method
 
 
-def _load(visit: Visit, loaded: object) -> Any:
-    """Only when the study has changed, and before this tab is opened, so that nothing being typed is replaced."""
-    if (stored := (visit.study.name, visit.setup.prompts, visit.aim)) == loaded:
+def _load(visit: Visit, loaded: str | None) -> Any:
+    """Only when another study is chosen, so that nothing being typed is replaced."""
+    if visit.study.name == loaded:
         return gr.skip()
     # One prompt is one line here; a line break inside a prompt means nothing to an image model.
     text = "\n".join(prompt.replace("\n", " ") for prompt in visit.setup.prompts)
-    return (
-        stored,
-        text,
-        "",
-        fragment("empty", "Press Preview to see the rewrites." if text else _EMPTY),
-        plotted(None),
-        gr.Group(visible=False),
-    )
+    hint = fragment("empty", "Press Preview to see the rewrites." if text else _EMPTY)
+    return visit.study.name, text, "", hint, plotted(None), gr.Group(visible=False)
 
 
 def _save(visit: Visit, text: str) -> str:
@@ -169,7 +163,7 @@ class _Editor:
 
     def __init__(self, page: Page) -> None:
         with gr.Group(visible=False, elem_id="reading") as self.box:
-            prompt = gr.Textbox(label="Correct this prompt's reading", interactive=False)
+            prompt = gr.Textbox("", label="Correct this prompt's reading", interactive=False)
             reasons = [("Describe the person", ""), *((f"Leave alone: {wording.REASONS[r]}", r) for r in REASONS)]
             verdict = gr.Dropdown(reasons, label="Verdict", filterable=False, interactive=True)
             slot, stated = (

@@ -39,15 +39,23 @@ def build(page: Page) -> None:
     page.change([chosen.input], _choose, [chosen])
     target_tables.build(page)
     with gr.Accordion("Add an attribute or a group", open=False), gr.Row(elem_classes="eh-form"):
-        name = gr.Textbox(label="Attribute", info="One that exists, or a new one", placeholder="gender", max_lines=1)
+        name = gr.Textbox(
+            "", label="Attribute", info="One that exists, or a new one", placeholder="gender", max_lines=1
+        )
         groups = gr.Textbox(
-            label="Groups, one a line", info="NAME, or NAME = WORDS FOR THE PROMPT", lines=2, placeholder="non-binary"
+            "",
+            label="Groups, one a line",
+            info="NAME, or NAME = WORDS FOR THE PROMPT",
+            lines=2,
+            placeholder="non-binary",
         )
         people = gr.Checkbox(True, label="It describes a person", info="A bird's habitat does not")
         page.change([gr.Button("Add to the target").click], _add, [name, groups, people])
     with gr.Accordion("Type a target, or joint shares", open=False), gr.Row(elem_classes="eh-form"):
         example = "gender&skin_tone=female&dark:30,female&light:20,male&dark:20,male&light:30"
-        typed = gr.Textbox(label="Targets as on the command line, one a line", placeholder=example, lines=2, scale=4)
+        typed = gr.Textbox(
+            "", label="Targets as on the command line, one a line", placeholder=example, lines=2, scale=4
+        )
         page.change([gr.Button("Use this target").click], _typed, [typed])
 
 

@@ -25,7 +25,7 @@ def build(page: Page) -> None:
         )
         with gr.Row():
             with gr.Column():
-                examples = gr.Textbox(label="Your examples, one a line", lines=6, max_lines=10)
+                examples = gr.Textbox("", label="Your examples, one a line", lines=6, max_lines=10)
                 with gr.Row(elem_classes="eh-form"):
                     amount, writer = (
                         count("How many", 20),
@@ -33,7 +33,7 @@ def build(page: Page) -> None:
                     )
                 page.job(gr.Button("Write more"), _draft, [examples, amount, writer])
             with gr.Column():
-                drafts, delivered = gr.Textbox(label="To review", lines=10, max_lines=10), gr.State([])
+                drafts, delivered = gr.Textbox("", label="To review", lines=10, max_lines=10), gr.State([])
                 with gr.Row():
                     show, keep, export = (
                         gr.Button("Show the pairs"),
