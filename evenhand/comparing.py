@@ -262,7 +262,8 @@ def comparison_table(comparison: Comparison) -> Table:
             o.method + (" ★" if o.run == comparison.recommended else ""),
             "–" if o.gap is None else f"{100 * o.gap:.1f} ± {100 * o.margin:.1f}",
             f"{o.on_target} of {o.verdicts}",
-            *map(number, (o.prompt_similarity, o.baseline_similarity, o.diversity)),
+            *map(number, (o.prompt_similarity, o.baseline_similarity)),
+            "–" if o.diversity is None else f"{o.diversity:.4f}",
             percent(o.excluded),
             number(o.seconds),
         ]

@@ -35,10 +35,10 @@ def build(page: Page) -> list[Any]:
     screen = label_screen.component(page.site)
     # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
     kept = gr.BrowserState(hand_labels.DEFAULT_RATER, storage_key="evenhand-rater", secret="evenhand")
-    rater.input(None, rater, kept, js="(name) => name")
+    rater.change(None, rater, kept, js="(name) => name")
     chosen = [run, attribute, rater, mode]
     opened = page.after(page.on([page.pulse(When.OPENED)], _choices, [run, attribute, kept], chosen[:3]))
-    changes = [run.input, attribute.input, rater.input, mode.input]
+    changes = [run.input, attribute.input, rater.change, mode.input]
     page.on([opened, *changes], _screen, chosen, [screen], trigger_mode="always_last")
 
     with gr.Accordion("Label by machine", open=False):

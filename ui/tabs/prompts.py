@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import gradio as gr
@@ -53,7 +54,8 @@ def build(page: Page) -> gr.Dropdown:
     loaded = gr.State(None)
     cleared = [loaded, text, saved, rewrites, shares, editor.box]
     page.on([page.pulse(When.OPENED, any_tab=True)], _load, [loaded], cleared, trigger_mode="always_last")
-    page.on([text.input], _save, [text], [saved], trigger_mode="always_last")
+    # Not `input`, which misses the first paste after the server has set the text.
+    page.on([text.change], _save, [text], [saved], trigger_mode="always_last")
     uploaded = page.on([upload.upload], _upload, [upload], [text, saved])
     if not page.site.demo:
         page.view(When.OPENED, _adapters, [], [adapter])
@@ -75,22 +77,27 @@ def _load(visit: Visit, loaded: str | None) -> Any:
     """Only when another study is chosen, so that nothing being typed is replaced."""
     if visit.study.name == loaded:
         return gr.skip()
-    # One prompt is one line here; a line break inside a prompt means nothing to an image model.
-    text = "\n".join(prompt.replace("\n", " ") for prompt in visit.setup.prompts)
+    text = _as_lines(visit.setup.prompts)
     hint = fragment("empty", "Press Preview to see the rewrites." if text else _EMPTY)
     return visit.study.name, text, "", hint, plotted(None), gr.Group(visible=False)
 
 
+def _as_lines(texts: Sequence[str]) -> str:
+    """A line break inside a prompt means nothing to an image model."""
+    return "\n".join(text.replace("\n", " ") for text in texts)
+
+
 def _save(visit: Visit, text: str) -> str:
     try:
-        visit.save(prompts=parse_prompts(text) if text.strip() else ())
+        if text != _as_lines(visit.setup.prompts):
+            visit.save(prompts=parse_prompts(text) if text.strip() else ())
     except BadInput as error:
         return notes([f"Not saved. {error}"], "warning")
     return fragment("caption", f"{len(visit.setup.prompts):,} prompt(s) saved.")
 
 
 def _upload(visit: Visit, file: str) -> tuple[str, str]:
-    text = "\n".join(prompt.replace("\n", " ") for prompt in read_prompts(file))
+    text = _as_lines(read_prompts(file))
     return text, _save(visit, text)
 
 

@@ -53,6 +53,7 @@ def build(page: Page) -> None:
 
 
 def _explain(visit: Visit, concept: str, words: str, detector: str, n: int) -> Explain:
+    visit.save(aim=visit.setup.aim)  # so that its images are judged by the target on show
     chosen = {"concept": concept.strip(), "attributes": lines(words), "detector": detector or None, "n": n}
     return Explain.model_validate(chosen | {"study": visit.study.name, "models": visit.models})
 
