@@ -79,7 +79,7 @@ def test_all_six_tabs(visit, server, rewriter):
     expect(page.locator("#images h3")).to_have_text(["Run 1. baseline: 80 images", "Run 2. quota: 80 images"])
     page.locator("#images figure").last.click()
     user.button("Make it again from its row").click()
-    expect(page.locator("#detail")).to_contain_text("Made again")
+    expect(page.locator("#detail").first).to_contain_text("Made again")
 
     user.open("Label").locator(".eh-stage[data-ready] img").wait_for()
     page.keyboard.press("0")
