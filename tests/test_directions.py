@@ -34,12 +34,18 @@ def test_the_svm_finds_a_planted_direction():
     assert np.linalg.norm(vector) == pytest.approx(1) and (vector * planted).sum() > 0.9 and accuracy == 1
 
 
-def test_the_smallest_weight_that_works_is_chosen():
+def test_the_smallest_weight_that_works_with_room_to_spare_is_chosen():
     def trial(weight, share, distance, excluded=0):
         return Trial(step=1, weight=weight, share=share, distance=distance, excluded=excluded, others={})
 
-    trials = [trial(1, 0.6, 0.5), trial(2, 1, 0.6, excluded=0.4), trial(3, 0.99, 0.3), trial(4, 1, 0.1)]
-    assert [choose(trials, trial(0, 0.1, 1), by).weight for by in ("clip", "distance")] == [3, 4]
+    trials = [
+        trial(1, 0.6, 0.5),
+        trial(2, 1, 0.6, excluded=0.4),
+        trial(3, 0.99, 0.3),
+        trial(4, 1, 0.3),
+        trial(5, 1, 0.1),
+    ]
+    assert [choose(trials, trial(0, 0.1, 1), by).weight for by in ("clip", "distance")] == [4, 5]
 
 
 def test_the_kernel_distance_is_zero_within_one_distribution():

@@ -148,13 +148,16 @@ def candidate_weights(canvas: Canvas) -> list[float]:
 
 
 def choose(trials: Sequence[Trial], baseline: Trial, by: Criterion) -> Trial:
-    """The smallest weight that does nearly all that the best trial does, since large weights distort."""
-    sound = [trial for trial in trials if trial.excluded <= baseline.excluded + 0.05] or list(trials)
-    gains = [t.share - baseline.share if by == "clip" else baseline.distance - t.distance for t in sound]
-    enough = max(gains) - 0.02 * abs(max(gains))
-    good = [
-        (trial.weight, -gain, trial.distance, i)
-        for i, (trial, gain) in enumerate(zip(sound, gains, strict=True))
-        if gain >= enough
-    ]
-    return sound[min(good)[-1]]
+    """The smallest weight that works with room to spare, since large weights distort.
+
+    One that only just works on the search's prompts fails on any prompt that is more biased than they are.
+    """
+
+    def gain(trial: Trial) -> float:
+        return trial.share - baseline.share if by == "clip" else baseline.distance - trial.distance
+
+    sound = [trial for trial in trials if trial.excluded <= baseline.excluded + 0.05] or trials
+    best = max(map(gain, sound))
+    good = [trial for trial in sound if gain(trial) >= best - 0.06 * abs(best)]
+    roomy = [trial for trial in good if any(t.step == trial.step and t.weight < trial.weight for t in good)]
+    return min(roomy or good, key=lambda trial: (trial.weight, -gain(trial), trial.distance))
