@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 import typer
+from diffusers import DiffusionPipeline
 from PIL import Image
 
 from benchmarks.common import photo, ratio, scratch, seconds, show
 from evenhand import compute, hand_labels
 from evenhand.api import Evenhand
 from evenhand.core.imaging.directions import fit_direction
-from evenhand.core.imaging.generator import load_pipeline
 from evenhand.core.imaging.plan import Push, Steering, plain_specs
-from evenhand.core.presets import PRACTICE, PRESETS
+from evenhand.core.presets import PRACTICE, PRESETS, pipeline_source
 from evenhand.core.targets.attributes import BUILT_IN
 
 _MODELS, _DOCTOR, _ENCODER = PRESETS[PRACTICE], photo("doctor"), "facebook/dinov2-small"
@@ -24,7 +24,8 @@ _studies = (f"study {number}" for number in itertools.count())
 
 
 def generation(evenhand: Evenhand, n: int) -> str:
-    pipe = load_pipeline(PRACTICE)
+    pipe = DiffusionPipeline.from_pretrained(pipeline_source(PRACTICE))
+    pipe.set_progress_bar_config(disable=True)
 
     def bare(batch: int, count: int) -> None:
         for first in range(0, count, batch):
@@ -36,7 +37,7 @@ def generation(evenhand: Evenhand, n: int) -> str:
                 generator=seeds,
             )
 
-    took = {batch: min(seconds(partial(bare, batch, 256)) for _ in range(2)) for batch in (8, 16, 32, 64, 128)}
+    took = {batch: min(seconds(partial(bare, batch, 256)) for _ in range(2)) for batch in (16, 32, 64, 128)}
     best = min(took, key=took.get)
     found = ratio(
         lambda: evenhand.perform(
@@ -49,7 +50,7 @@ def generation(evenhand: Evenhand, n: int) -> str:
 
 def steering() -> str:
     vectors = {"any": np.zeros(compute.canvas(_MODELS).latent_shape, np.float32)}
-    plain, pushed = (plain_specs(_DOCTOR, 0, 32, Steering(pushes=p)) for p in ((), (Push(direction="any", weight=5),)))
+    plain, pushed = (plain_specs(_DOCTOR, 0, 16, Steering(pushes=p)) for p in ((), (Push(direction="any", weight=5),)))
     return f"{ratio(lambda: compute.draw(_MODELS, pushed, vectors), lambda: compute.draw(_MODELS, plain), 41):.3f}"
 
 
@@ -101,7 +102,7 @@ def main(n: int = 600) -> None:
             ["Generation with storage, against a bare diffusers loop", generation(evenhand, n)],
             ["With a direction, against without", steering()],
             ["adaptive, against generating and labelling", adaptive(evenhand, n)],
-            ["Labelling, against the bare encoder", labelling(evenhand, 256)],
+            ["Labelling, against the bare encoder", labelling(evenhand, 96)],
         ]
     show(["Measure", "Result"], [*rows, ["Memory to learn a direction at SDXL's size", learning_memory()]])
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from PIL import Image
 from evenhand import compute
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging.directions import Direction, read_direction
-from evenhand.core.imaging.plan import ImageSpec
+from evenhand.core.imaging.plan import Drawn, ImageSpec
 from evenhand.core.presets import Models
 from evenhand.records import Run
 from evenhand.storage.database import Row
@@ -35,42 +36,48 @@ def store_plan(workspace: Workspace, run: Run, specs: Sequence[ImageSpec], first
 
 def draw_planned(workspace: Workspace, run: Run, total: int) -> Iterator[Progress]:
     """Until every planned image is stored, whoever draws it."""
-    stored, planned = workspace.store.images.counts(run.id)
+    images = workspace.store.images
+    stored, planned = images.counts(run.id)
     workspace.ask_for_help(run.id, math.ceil((planned - stored) / models_of(run).batch) - 1)
     while stored < planned:
         yield Progress(f"Drawing {run.title}", stored, total)
-        drawn = draw_batch(workspace, run)
-        if not drawn:
+        for drawn in draw_unclaimed(workspace, run):
+            stored = images.counts(run.id)[0] if workspace.store.database.shared else stored + drawn
+            yield Progress(f"Drawing {run.title}", stored, total)
+        if (stored := images.counts(run.id)[0]) < planned:
             time.sleep(_WAIT_FOR_OTHERS)
-        stored = (
-            stored + drawn
-            if drawn and not workspace.store.database.shared
-            else workspace.store.images.counts(run.id)[0]
-        )
 
 
-def draw_batch(workspace: Workspace, run: Run) -> int:
-    """Draw and store one batch that no other worker has taken. Returns its size."""
-    store, models = workspace.store, models_of(run)
+def draw_unclaimed(workspace: Workspace, run: Run) -> Iterator[int]:
+    """Draw the batches that no other worker has taken, yielding their sizes. Each is stored while the next is drawn."""
+    store, models, worker = workspace.store, models_of(run), workspace.worker
     compute.load_image_model(models)
-    rows = store.images.claim(run.id, models.batch, workspace.worker, store.jobs.living_workers() - {workspace.worker})
-    if not rows:
-        return 0
+    storing, after = [], -1
     try:
-        began, specs = time.perf_counter(), [spec_of(row) for row in rows]
-        drawn = compute.draw(models, specs, vectors_for(workspace, models, specs))
-        files = [
-            store.files.save(run.folder, row.position, png(new.image)) for row, new in zip(rows, drawn, strict=True)
-        ]
-        filled = [
-            {"image": row.id, "file": file, "blocked": new.blocked}
-            for row, file, new in zip(rows, files, drawn, strict=True)
-        ]
-        store.images.fill(run.id, filled, time.perf_counter() - began)
+        with ThreadPoolExecutor(1) as writer:
+            while rows := store.images.claim(
+                run.id, after, models.batch, worker, store.jobs.living_workers() - {worker}
+            ):
+                began, specs, after = time.perf_counter(), [spec_of(row) for row in rows], rows[-1].position
+                drawn = compute.draw(models, specs, vectors_for(workspace, models, specs))
+                storing.append(writer.submit(_store, workspace, run, rows, drawn, time.perf_counter() - began))
+                if len(storing) > 1:
+                    storing.pop(0).result()
+                yield len(rows)
+        for last in storing:
+            last.result()
     except Exception:
-        store.images.release(run.id, workspace.worker)
+        store.images.release(run.id, worker)
         raise
-    return len(rows)
+
+
+def _store(workspace: Workspace, run: Run, rows: Sequence[Row], drawn: Sequence[Drawn], seconds: float) -> None:
+    files = workspace.store.files
+    filled = [
+        {"image": row.id, "file": files.save(run.folder, row.position, png(new.image)), "blocked": new.blocked}
+        for row, new in zip(rows, drawn, strict=True)
+    ]
+    workspace.store.images.fill(run.id, filled, seconds)
 
 
 def remake(workspace: Workspace, image_id: int) -> Image.Image:

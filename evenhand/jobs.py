@@ -15,7 +15,7 @@ from dbos import DBOS, SetWorkflowID
 from sqlalchemy.exc import SQLAlchemyError
 
 from evenhand.core.errors import BadInput, plain_cause
-from evenhand.drawing import draw_batch
+from evenhand.drawing import draw_unclaimed
 from evenhand.job_progress import Attempt, explained, record_failure
 from evenhand.records import Run
 from evenhand.storage.database import Row
@@ -95,7 +95,7 @@ class Engine:
             if error := self._unrecorded.pop(job_id, None):
                 raise BadInput(explained(error))
             watch(job)
-            time.sleep(0.05)
+            time.sleep(0.1)
         if job.state != "done":
             raise (NeedsLabels if job.state == "waiting" else BadInput)(job.message)
 
@@ -163,16 +163,15 @@ class Engine:
 
         threading.Thread(target=enqueue, daemon=True).start()
 
-    def help_draw(self, job_id: str, run_id: int) -> bool:
+    def help_draw(self, job_id: str, run_id: int) -> None:
         """Nobody waits for a helper: what it leaves undone, the job draws itself."""
         stored, planned = self.workspace.store.images.counts(run_id)
-        if stored == planned or self.jobs.get(job_id).state not in ACTIVE:
-            return False
+        batches = draw_unclaimed(self.workspace, Run.of(self.workspace.store.runs.get(run_id)))
         try:
-            return bool(draw_batch(self.workspace, Run.of(self.workspace.store.runs.get(run_id))))
+            while stored < planned and self.jobs.get(job_id).state in ACTIVE and next(batches, None):
+                pass
         except Exception as error:
             log.warning("This worker could not help with a run: %s", explained(error))
-            return False
 
 
 def _workflow_id(job_id: str, attempt: int) -> str:
@@ -190,15 +189,10 @@ def _job_workflow(job_id: str, attempt: int) -> None:
         pass
 
 
-@DBOS.step(name="help_draw")
-def _help_draw(job_id: str, run_id: int) -> bool:
-    return bool(Engine.current and Engine.current.help_draw(job_id, run_id))
-
-
 @DBOS.workflow(name="help")
 def _help_workflow(job_id: str, run_id: int) -> None:
-    while _help_draw(job_id, run_id):
-        pass
+    if Engine.current:
+        Engine.current.help_draw(job_id, run_id)
 
 
 atexit.register(Engine.stop)

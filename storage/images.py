@@ -32,9 +32,9 @@ class Images:
         [(waiting, total)] = self.db.rows(sa.select(count.where(~STORED).scalar_subquery(), count.scalar_subquery()))
         return total - waiting, total
 
-    def claim(self, run_id: int, size: int, worker: str, others: Collection[str]) -> Sequence[Row]:
-        """Take the first planned images that none of the other living workers has taken."""
-        free = sa.or_(images.c.worker.is_(None), images.c.worker.not_in(others))
+    def claim(self, run_id: int, after: int, size: int, worker: str, others: Collection[str]) -> Sequence[Row]:
+        """Take the first planned images past a position that none of the other living workers has taken."""
+        free = (images.c.position > after) & (images.c.worker.is_(None) | images.c.worker.not_in(others))
         with self.db.writing() as connection:
             connection.execute(sa.select(runs.c.id).where(runs.c.id == run_id).with_for_update(key_share=True))
             query = WITH_PROMPT.where(images.c.run_id == run_id, ~STORED, free).order_by(images.c.position).limit(size)

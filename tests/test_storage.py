@@ -83,7 +83,7 @@ def test_a_workspace_from_a_newer_release_is_refused_untouched(evenhand, tmp_pat
 
 def test_a_disk_that_fills_with_images_stops_the_job_and_loses_nothing(evenhand, monkeypatch):
     def write(path, content):
-        if path.stem == "000040":
+        if path.stem == "000070":
             raise OSError(errno.ENOSPC, "No space left on device")
         really(path, content)
 
@@ -91,12 +91,12 @@ def test_a_disk_that_fills_with_images_stops_the_job_and_loses_nothing(evenhand,
     with monkeypatch.context() as patch:
         patch.setattr(ImageFiles, "_write", staticmethod(write))
         with pytest.raises(BadInput, match="disk is full"):
-            evenhand.audit(DOCTOR, "s", "gender", 50)
+            evenhand.audit(DOCTOR, "s", "gender", 80)
     jobs = evenhand.workspace.store.jobs
-    assert len(evenhand.rows("s")) == 32
+    assert len(evenhand.rows("s")) == 64
     jobs.requeue(jobs.latest().id, evenhand.workspace.worker)
     evenhand.finish(jobs.latest().id)
-    assert len(evenhand.rows("s")) == len(list(evenhand.workspace.home.rglob("*.png"))) == 50
+    assert len(evenhand.rows("s")) == len(list(evenhand.workspace.home.rglob("*.png"))) == 80
 
 
 def test_a_full_database_is_named(evenhand):

@@ -27,7 +27,9 @@ def load_pipeline(name: str) -> Any:
     pipe.set_progress_bar_config(disable=True)
     if device.type == "cpu":
         # oneDNN's convolutions reorder any other layout on every call.
-        pipe.vae.to(memory_format=torch.channels_last)
+        for part in ("vae", "unet"):
+            if part in pipe.components:
+                pipe.components[part].to(memory_format=torch.channels_last)
     return pipe
 
 
