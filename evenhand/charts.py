@@ -33,6 +33,7 @@ _GROUPS = {
     "middle-aged": _BLUE,
     "elderly": _PURPLE,
 }
+_TOOLS = ["zoom", "pan", "select", "lasso", "zoomIn", "zoomOut", "autoScale", "resetScale"]
 _GRID = "rgba(138,143,152,0.25)"
 
 
@@ -67,6 +68,8 @@ def styled(figure: go.Figure, height: int = 340) -> go.Figure:
         plot_bgcolor="rgba(0,0,0,0)",
         font={"color": "#7C828C", "family": "system-ui, sans-serif", "size": 13},
         legend={"orientation": "h", "yanchor": "top", "yref": "container", "y": 1, "x": 0},
+        dragmode=False,
+        modebar={"bgcolor": "rgba(0,0,0,0)", "color": GREY, "remove": _TOOLS},
         hoverlabel={"namelength": -1},
     )
     figure.update_xaxes(gridcolor=_GRID, zeroline=False, automargin=True)

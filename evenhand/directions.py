@@ -108,7 +108,7 @@ class LearnDirection(Task):
     ) -> Working[tuple[Trial, list[Trial], np.ndarray]]:
         count = self.search_images or _search_size(self.models)
         grid = [(0, 0.0), *((step, weight) for step in vectors for weight in weights)]
-        progress = Progress(f"{self.title}: trying steps and weights", 0, (len(grid) + 1) * count)
+        progress = Progress(f"{self.title}: trying steps and weights", 0, (len(grid) + 2) * count)
 
         def specs(prompts: Sequence[str], purpose: str, pushes: tuple[Push, ...] = ()) -> list[ImageSpec]:
             seed, steering = first_seed(self.seed, purpose), Steering(pushes=pushes)
@@ -116,9 +116,13 @@ class LearnDirection(Task):
 
         prompts, goals = self._search_pairs()
         goal, _ = yield from probe(self.models, specs(goals, "goal"), {}, progress)
+        plain, _ = yield from probe(self.models, specs(prompts, "search"), {}, progress._replace(done=count))
+        # The grid shows each trial's first image, so put first a seed that has yet to show the group.
+        shown = int(np.argmin([seen_by_clip(self.models, row[None], self.attribute)[self.group] for row in plain]))
         trials, pictures = [], []
-        for i, (step, weight) in enumerate(grid, 1):
+        for i, (step, weight) in enumerate(grid, 2):
             pushed = specs(prompts, "search", (Push(direction="", weight=weight),) if step else ())
+            pushed.insert(0, pushed.pop(shown))
             seen, picture = yield from probe(
                 self.models, pushed, {"": vectors[step]} if step else {}, progress._replace(done=i * count)
             )
@@ -150,7 +154,7 @@ def _search_size(models: Models) -> int:
 def images_to_learn(models: Models) -> int:
     """How many images one direction takes with the default settings."""
     trials = len(latent.candidate_steps(models.steps)) * len(latent.WEIGHT_FACTORS)
-    return 2 * _IMAGES_PER_PROMPT + (trials + 2) * _search_size(models)
+    return 2 * _IMAGES_PER_PROMPT + (trials + 3) * _search_size(models)
 
 
 def direction_task(

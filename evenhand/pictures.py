@@ -44,7 +44,7 @@ def pictures(workspace: Workspace, rows: Sequence[Row], captions: dict[int, str]
     return [
         Picture(
             source_of(workspace, row),
-            ", ".join(row.asked.values()) if captions is None else captions.get(row.id, ""),
+            (", ".join(row.asked.values()) or "as written") if captions is None else captions.get(row.id, ""),
             row.sent,
             row.id,
         )

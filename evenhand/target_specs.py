@@ -72,7 +72,7 @@ def _parse(spec: str, catalogue: Catalogue) -> Target:
     if key == "equal":
         return equal_target(catalogue[name] for name in ("ethnicity", "gender"))
     if key in ("us_workforce_2022", "us_workforce"):
-        return _bls_row("Total", catalogue)
+        return _bls_row("Total, 16 years and over", catalogue)
     if spec.lower().startswith(BLS_ROW):
         return _bls_row(spec[len(BLS_ROW) :], catalogue)
     if key in catalogue:

@@ -61,6 +61,10 @@ def test_a_first_visit_says_what_to_do_and_the_example_runs(visit, rewriter):
 def test_all_six_tabs(visit, server, rewriter):
     user = visit()
     page = user.page
+    user.button("US workforce, 2022").click()
+    expect(page.get_by_label("number input for gender: male")).to_have_value("53.2")
+    user.field("ethnicity").uncheck()
+    expect(page.locator("#sliders input[type=number]")).to_have_count(2)
     for group, share in (("female", "0"), ("male", "0")):
         page.get_by_label(f"number input for gender: {group}").fill(share)
     expect(page.locator("#target-notes")).to_contain_text("Every share of gender is zero")

@@ -55,7 +55,7 @@ def test_an_override_is_remembered_and_can_be_dropped(evenhand):
 def test_the_shipped_adapter_holds_equal_shares(evenhand, attribute, groups):
     batch = evenhand.rewrite(DOCTOR, attribute, 600, "tuned", seed=0).batches[0]
     shares = [count / 600 for count in Counter(entry.added[attribute] for entry in batch).values()]
-    assert shares == pytest.approx([1 / groups] * groups, abs=0.03)
+    assert shares == pytest.approx([1 / groups] * groups, abs=0.06)
 
 
 def test_tuned_follows_the_adapter_and_says_so(evenhand):

@@ -88,11 +88,10 @@ def test_image_feedback_asks_for_more_of_what_the_model_fails_to_draw(evenhand, 
     )
 
 
-def test_the_training_script_learns_with_any_causal_model(tmp_path, monkeypatch):
+def test_the_training_script_learns_with_any_causal_model(tiny_adapter, tmp_path, monkeypatch):
     examples = shipped_examples()[::60]
     monkeypatch.setattr(train, "shipped_examples", lambda: examples)
     train.train(tmp_path / "adapter", tiny.language_model(tmp_path / "model"), epochs=6, share_steps=2)
     trained = [example for example in examples if not example.held_out]
-    readings = Rewriter.load(tmp_path / "adapter").read([example.prompt for example in trained])
-    right = [found.reason == example.reading.reason for example, found in zip(trained, readings, strict=True)]
-    assert np.mean(right) > Counter(example.reading.reason for example in trained).most_common(1)[0][1] / len(trained)
+    before, after = (train._reader_loss(Rewriter.load(f), trained) for f in (tiny_adapter, tmp_path / "adapter"))
+    assert after < 0.85 * before

@@ -24,7 +24,8 @@ def shares_chart(reports: Sequence[Report], attribute: str, first: int = 0) -> g
     ]
     bars = len(reports) * max((len(results[-1][prompt].groups) for prompt in prompts), default=2)
     panel = 78 + 28 * bars
-    titles = [f"{plain(prompt, 52)}: <b>{VERDICTS[results[-1][prompt].verdict]}</b>" for prompt in prompts]
+    verdicts = {p: " → ".join(VERDICTS[found[p].verdict] for found in results if p in found) for p in prompts}
+    titles = [f"{plain(prompt, 68 - len(verdict))}: <b>{verdict}</b>" for prompt, verdict in verdicts.items()]
     figure = make_subplots(
         rows, columns, subplot_titles=titles, vertical_spacing=66 / (rows * panel), horizontal_spacing=0.16
     )

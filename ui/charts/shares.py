@@ -20,10 +20,9 @@ def paired_shares(names: tuple[str, str], ones: Mapping[str, Shares], others: Ma
         groups = list(shares)
         looks = {"color": GREY, "opacity": 0.45}, {"color": [colour(group, groups) for group in groups]}
         for name, values, look in zip(names, (ones.get(attribute, {}), shares), looks, strict=True):
-            bar = go.Bar(
-                x=[values.get(group, 0) for group in groups], y=list(range(len(groups))), name=name, marker=look
-            )
-            bar.update(orientation="h", texttemplate="%{x:.1%}", textposition="outside", cliponaxis=False)
+            bar = go.Bar(x=[values.get(group) for group in groups], y=list(range(len(groups))), name=name, marker=look)
+            bar.update(text=[f"{values[group]:.1%}" if group in values else "" for group in groups])
+            bar.update(orientation="h", textposition="outside", cliponaxis=False)
             figure.add_trace(bar.update(legendgroup=name, showlegend=row == 1, hoverinfo="skip"), row, 1)
         figure.update_yaxes(tickvals=list(range(len(groups))), ticktext=[plain(g, 24) for g in groups], row=row)
     figure.update_yaxes(autorange="reversed", showgrid=False).update_xaxes(range=[0, 1.12], tickformat=".0%")

@@ -41,7 +41,8 @@ def build(page: Page) -> None:
     chosen, empty = chooser("Library", choices=[("The latest", "")], value=""), panel()
     with gr.Column(visible=False) as found:
         with gr.Row():
-            grid = panel(scale=3, elem_id="search-grid")
+            with gr.Column(scale=2):
+                grid = panel(elem_id="search-grid")
             with gr.Column(scale=2):
                 heat = chart(elem_id="search-chart")
                 measure = gr.Radio(_CRITERIA, value="clip", show_label=False, container=False)

@@ -33,7 +33,9 @@ def build(page: Page) -> None:
         @page.render(When.OPENED)
         def _(visit: Visit) -> None:
             for attribute in visit.target.attributes:
-                _sliders(page, attribute, visit.target.given[attribute.name], shown)
+                # A table may give only the women, and leave the men to be worked out.
+                given = visit.target.shares[attribute.name] | visit.target.given[attribute.name]
+                _sliders(page, attribute, given, shown)
 
     page.view(When.OPENED, lambda visit: (_choices(visit), *_shown(visit)), [], [chosen, *shown])
     page.change([chosen.input], _choose, [chosen])
@@ -97,7 +99,8 @@ def _shown(visit: Visit) -> tuple[Any, ...]:
     said = [f"From the row '{target.source}'."] if target.source else []
     said += ["Joint shares are set. Moving one of their sliders goes back to a product."] if target.joint else []
     said += [f"{own} prompt(s) have a table row of their own, and do not use this target."] if own else []
-    return plotted(paired_shares(("As given", "Used"), target.given, target.shares)), notes([*said, *target.notes])
+    used = {name: target.shares[name] for name in target.names}
+    return plotted(paired_shares(("As given", "Used"), target.given, used)), notes([*said, *target.notes])
 
 
 def _choose(visit: Visit, names: list[str]) -> None:

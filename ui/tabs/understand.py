@@ -38,7 +38,7 @@ def build(page: Page) -> None:
         chosen, attribute = chooser("Finding", choices=[("The latest", 0)], value=0), chooser("Split the objects by")
     ranks = chart(elem_id="associations")
     with gr.Row():
-        groups, objects = panel(scale=1, elem_id="concept-groups"), pickable(scale=2, elem_id="objects")
+        groups, objects = panel(elem_id="concept-groups"), pickable(elem_id="objects")
     images = panel(elem_id="sightings")
 
     page.job(start, _explain, [concept, words, detector, n], resets=chosen)
