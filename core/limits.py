@@ -26,7 +26,7 @@ def checked_prompt(text: str) -> str:
     if "\0" in text:
         raise BadInput("The prompt contains a NUL character. Is the file saved as UTF-8?")
     at_most(len(text), PROMPT_CHARACTERS, f"characters in the prompt that starts '{text[:30]}'")
-    return text.strip()
+    return text.replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def checked_name(text: str, what: str) -> str:

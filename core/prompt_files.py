@@ -33,7 +33,7 @@ def _checked(lines: Iterable[tuple[int, str]], source: str) -> list[str]:
     for number, text in lines:
         try:
             if not BLANK.fullmatch(text):
-                prompts.append(limits.checked_prompt(text.replace("\N{NO-BREAK SPACE}", " ")))
+                prompts.append(limits.checked_prompt(text))
         except BadInput as error:
             raise BadInput(f"{source}, line {number}: {error}") from error
     if not prompts:

@@ -41,6 +41,7 @@ def test_the_readme_has_the_front_matter_of_a_space():
 def test_two_visitors_share_nothing(demo, browser):
     ada, ben = Dashboard(browser, demo.url), Dashboard(browser, demo.url)
     expect(ada.page.get_by_text("Storage is temporary")).to_be_visible()
+    assert not ben.page.locator(".toast-body").count()
     ada.type_prompts(DOCTOR)
     ada.open("Generate")
     ada.run("Generate")

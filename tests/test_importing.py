@@ -69,12 +69,12 @@ def test_labels_from_a_table(evenhand, tmp_path):
     evenhand.import_images(drawings(tmp_path / "in", {DOCTOR: 5}), "s")
     rows = [
         "doctor0.png,Gender,Female,Ada",
-        "doctor0.png,gender,male,Ben",
+        "doctor0.png,ｇｅｎｄｅｒ,male,Ben",
         "doctor1.png,gender,,Ada",
         "x.png,gender,male,Ada",
     ]
     rows += ["doctor2.png,gender,No person,Ada", "doctor3.png,gender,female,"]
-    (file := tmp_path / "labels.csv").write_text("\n".join(["file_name,attribute,value,rater", *rows]))
+    (file := tmp_path / "labels.csv").write_text("\n".join(["file_name,attribute,value,rater", *rows]), "utf-8")
     outcome = evenhand.import_labels(file, "s", random_sample=True)
     assert (outcome.labels, outcome.unknown_files) == (4, ["x.png"])
     report = evenhand.report("s", "gender")

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import time
 from typing import Any
 
 import gradio as gr
@@ -15,6 +16,8 @@ from evenhand.ui.dashboard import build
 from evenhand.ui.site import OwnMachine, Site
 from evenhand.workspace import Workspace
 
+_FIRST_PAGE_SECONDS = 4
+
 
 def serve(host: str | None = None, port: int | None = None) -> None:
     host = host or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
@@ -26,7 +29,8 @@ def serve(host: str | None = None, port: int | None = None) -> None:
         guard = access_options(host, os.environ.get("EVENHAND_LOGIN"))
         site = OwnMachine(Workspace())
         blocks = launch(site, host, port, max_file_size=limits.UPLOAD_BYTES, **guard)
-        site.engine()  # only now, so that the page does not wait for it; it resumes interrupted jobs
+        time.sleep(_FIRST_PAGE_SECONDS)
+        site.engine()  # it resumes interrupted jobs, and would slow the first page
     blocks.block_thread()
 
 

@@ -65,6 +65,8 @@ class Page:
         """Call `handler(visit, *inputs)`. A failure that the user can mend is shown as a message."""
 
         def call(secret: object, study: str | None, *values: Any) -> Any:
+            if not secret:  # a widget's own event while the page loads; every view is refreshed once it has
+                return gr.skip()
             with told():
                 return handler(Visit(self.site, secret, study), *values)
 

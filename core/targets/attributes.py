@@ -1,6 +1,7 @@
 """Attributes and their groups are data: users add their own."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from pydantic import TypeAdapter
@@ -70,7 +71,7 @@ def same_name(one: str, other: str) -> bool:
 
 def attribute_key(name: str) -> str:
     """'Skin tone', 'skin-tone' and 'skin_tone' are one name."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def new_attribute(name: str, about_people: bool = True) -> Attribute:

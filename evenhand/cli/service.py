@@ -1,5 +1,6 @@
 """Commands about the dashboard, jobs and the workspace."""
 
+import gc
 import threading
 from pathlib import Path
 from typing import Annotated
@@ -22,8 +23,11 @@ def serve(
     ] = None,
 ) -> None:
     """Start the dashboard."""
+    gc.disable()  # importing Gradio makes no garbage, and looking for some takes a fifth of the time
     from evenhand.ui.launch import serve
 
+    gc.freeze()
+    gc.enable()
     serve(host, port)
 
 
