@@ -27,12 +27,12 @@ from evenhand.storage.image_files import png
 from tests.browser import Dashboard, chromium, serving
 
 _PRESSES = """async (count) => {
-  const stage = document.querySelector(".eh-stage"), waits = [];
+  const ready = () => document.querySelector(".eh-stage[data-ready] img"), waits = [];
   const sleep = (ms) => new Promise((go) => setTimeout(go, ms));
   for (let i = 0; i < count; i++) {
-    const shown = stage.querySelector("img"), began = performance.now();
+    const shown = ready(), began = performance.now();
     document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "1", bubbles: true}));
-    while (stage.querySelector("img") === shown || !("ready" in stage.dataset)) await sleep(1);
+    while ([shown, null].includes(ready()) && performance.now() < began + 5000) await sleep(1);
     waits.push(performance.now() - began);
     await sleep(50);
   }
@@ -108,8 +108,9 @@ def _first_visit() -> None:
     with tempfile.TemporaryDirectory() as home, chromium() as browser:
         began = time.perf_counter()
         with serving(Path(home), HF_HOME=home, HF_HUB_OFFLINE="1") as server:
+            print(f"The server answers {time.perf_counter() - began:.1f} s after launch")
             page = Dashboard(browser, server.url)
-            print(f"The first page is up {time.perf_counter() - began:.1f} s after launch")
+            print(f"The first page is drawn, sliders and all, after {time.perf_counter() - began:.1f} s")
             page.choose("Models", "practice")
             page.type_prompts(photo("doctor"))
             page.open("Generate")
@@ -122,13 +123,13 @@ def _first_visit() -> None:
 
 
 def main(size: list[int] | None = None) -> None:
-    _first_visit()
     results = {each: _measure(each) for each in size or (10_000, 100_000)}
     names = next(iter(results.values()))
     show(
         ["Measure", *(f"{each:,} images" for each in results)],
         [[n, *(found[n] for found in results.values())] for n in names],
     )
+    _first_visit()
 
 
 if __name__ == "__main__":

@@ -85,7 +85,9 @@ def _choices(visit: Visit, run: int, attribute: str | None, rater: str) -> tuple
     )
 
 
-def _screen(visit: Visit, run: int, attribute: str | None, rater: str, mode: str) -> str:
+def _screen(visit: Visit, run: int, attribute: str | None, rater: str, mode: str) -> Any:
+    if not attribute:  # the name's box reports a change when it is first drawn
+        return gr.skip()
     known = _attributes(visit)
     if not visit.runs or not rater.strip():
         return label_screen.idle("Type your name above, so that raters can be compared." if visit.runs else NO_IMAGES)
