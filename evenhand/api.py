@@ -55,7 +55,12 @@ class Evenhand:
     def perform(self, task: Task) -> str:
         """Run a task to its end, and return its job's id."""
         engine = self.engine()
-        engine.wait(job := engine.submit(task, here=True), self._watch)
+        job = engine.submit(task, here=True)
+        try:
+            engine.wait(job, self._watch)
+        except KeyboardInterrupt:
+            self.workspace.store.jobs.cancel(job)
+            raise
         return job
 
     def target(self, spec: TargetSpec) -> Target:

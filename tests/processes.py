@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import time
 
@@ -22,6 +23,7 @@ _forks.set_forkserver_preload(
 
 def _command(environment, arguments):
     os.environ.update(environment)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell has it ignored
     sys.stdout = sys.stderr
     cli.main(arguments)
 

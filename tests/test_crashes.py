@@ -1,6 +1,8 @@
 """SIGKILL at twenty random moments: eight while generating, six while labelling and six while tuning."""
 
+import os
 import random
+import signal
 import time
 
 import numpy as np
@@ -64,6 +66,20 @@ def test_generating_and_labelling(evenhand, tmp_path):
     crash(evenhand, relabel, 6, label_by_hand)
     assert len(store.labels.machine(1, "clip", "gender")) == 200
     assert len(acknowledged) >= 6 and {row.image_id for row in store.labels.human(1)} == acknowledged
+
+
+def test_ctrl_c_stops_a_command_and_keeps_its_images(evenhand, tmp_path):
+    (tmp_path / "prompts.txt").write_text(DOCTOR)
+    options = ("--study=s", "--target=gender", "--models=practice", "-n50000")
+    process, jobs = (
+        start(evenhand.workspace.home, "audit", tmp_path / "prompts.txt", *options),
+        evenhand.workspace.store.jobs,
+    )
+    until(lambda: jobs.latest() and jobs.latest().done > 64)
+    os.kill(process.pid, signal.SIGINT)
+    process.join(60)
+    assert (process.exitcode, jobs.latest().state) == (130, "cancelled")
+    assert evenhand.rows("s")
 
 
 def test_tuning(evenhand, tiny_adapter, tmp_path):

@@ -88,6 +88,12 @@ def test_the_method_reaches_a_target_without_touching_the_prompt(learned, tmp_pa
         recipe.rewrite(DOCTOR)
 
 
+def test_adaptive_can_steer_by_directions(learned):
+    report = learned[0].audit(DOCTOR, "pushed", "gender=female:100", 40, method="adaptive", steer_by="directions")
+    assert seen(report, "gender")["female"] > 0.85
+    assert {row.sent for row in learned[0].rows("pushed")} == {DOCTOR}
+
+
 def test_another_model_is_refused_with_the_reason(learned, tmp_path):
     other = choose_models(tiny.sdxl(tmp_path), clip="practice", steps=2)
     with pytest.raises(BadInput, match="learned with image model practice"):

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import threading
 import time
 from typing import Any
 
@@ -24,14 +25,14 @@ def serve(host: str | None = None, port: int | None = None) -> None:
     if os.environ.get("SPACE_ID") or os.environ.get("EVENHAND_DEMO") == "1":
         from evenhand.ui.demo import UPLOAD_BYTES, Demo
 
-        blocks = launch(Demo(), host, port, max_file_size=UPLOAD_BYTES)
+        launch(Demo(), host, port, max_file_size=UPLOAD_BYTES)
     else:
         guard = access_options(host, os.environ.get("EVENHAND_LOGIN"))
         site = OwnMachine(Workspace())
-        blocks = launch(site, host, port, max_file_size=limits.UPLOAD_BYTES, **guard)
+        launch(site, host, port, max_file_size=limits.UPLOAD_BYTES, **guard)
         time.sleep(_FIRST_PAGE_SECONDS)
         site.engine()  # it resumes interrupted jobs, and would slow the first page
-    blocks.block_thread()
+    threading.Event().wait()
 
 
 def access_options(host: str, login: str | None) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def launch(site: Site, host: str, port: int | None, **options: Any) -> gr.Blocks:
+def launch(site: Site, host: str, port: int | None, **options: Any) -> None:
     blocks = build(site).queue(api_open=False, default_concurrency_limit=None)
     theme = gr.themes.Default(primary_hue="teal", secondary_hue="teal", font=["system-ui", "sans-serif"])
     try:
@@ -76,4 +77,3 @@ def launch(site: Site, host: str, port: int | None, **options: Any) -> gr.Blocks
     except OSError as error:
         raise BadInput(f"Could not listen on {host}, port {port or 7860}. Choose another with --port.") from error
     print(f"Evenhand is running at {url} (stop it with Ctrl+C).", flush=True)
-    return blocks

@@ -10,6 +10,7 @@ import typer
 from evenhand.cli import images, latents, service, words
 from evenhand.core.errors import plain_cause
 
+_INTERRUPTED = 130
 app = typer.Typer(
     help="Measure who a text-to-image model depicts, steer it, and check the images.",
     no_args_is_help=True,
@@ -31,8 +32,21 @@ def main(arguments: list[str] | None = None) -> None:
     logging.getLogger("evenhand").setLevel(logging.WARNING)
     try:
         app(arguments)
+    except SystemExit as ended:
+        if ended.code == _INTERRUPTED:
+            _leave_jobs()
+        raise
     except Exception as error:
         if not (cause := plain_cause(error)):
             raise
         print(cause, file=sys.stderr)
         sys.exit(2)
+
+
+def _leave_jobs() -> None:
+    """Python would wait for a running job's thread. Jobs survive being killed, so nothing needs to."""
+    from evenhand.jobs import Engine
+
+    if Engine.current:
+        print("\nStopped. `evenhand resume` goes on with any unfinished job.", file=sys.stderr, flush=True)
+        os._exit(_INTERRUPTED)
