@@ -13,4 +13,4 @@ run: install
 	.venv/bin/evenhand serve
 
 test: install
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

@@ -91,9 +91,5 @@ def _embedded_prompt(image: Image.Image) -> str | None:
         text = text if "Steps: " in text else None
     if not isinstance(text, str):
         return None
-    return (
-        re.split(r"^(?:Negative prompt:|Steps: \d+,)", text.replace("\r\n", "\n"), maxsplit=1, flags=re.MULTILINE)[
-            0
-        ].strip()
-        or None
-    )
+    prompt, *_ = re.split(r"^(?:Negative prompt:|Steps: \d+,)", text.replace("\r\n", "\n"), flags=re.MULTILINE)
+    return prompt.strip() or None

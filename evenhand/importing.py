@@ -124,9 +124,8 @@ def staged(workspace: Workspace, uploads: Sequence[Path], most_bytes: int = limi
             place = folder / str(number) if (folder / file.name).exists() else folder
             if file.suffix.lower() == ".zip":
                 with open_zip(file, folder, most_bytes // len(uploads)) as archive:
-                    archive.extractall(
-                        folder / file.stem.strip(".") if len(uploads) > 1 else folder
-                    )  # drops ".." and roots
+                    # zipfile drops any ".." and root from a member's name.
+                    archive.extractall(folder / file.stem.strip(".") if len(uploads) > 1 else folder)
             else:
                 place.mkdir(exist_ok=True)
                 shutil.copyfile(file, place / file.name)

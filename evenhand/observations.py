@@ -86,9 +86,8 @@ class RunData:
         labelled = [self._row[row[0]] for row in rows]
         machine[labelled] = [code[row[1]] for row in rows]
         human[list(truths)] = [code[value] for value in truths.values()]
-        random[[row for row, given in self.answers.get(attribute.name, {}).items() if any(r for _, _, r in given)]] = (
-            True
-        )
+        answers = self.answers.get(attribute.name, {})
+        random[[row for row, given in answers.items() if any(blind for _, _, blind in given)]] = True
         if rows and (with_scores or random.any()):
             chances = json.loads(f"[{','.join(row[2] for row in rows)}]")
             scores[labelled] = np.array([[entry.get(group, 0.0) for entry in chances] for group in groups]).T

@@ -66,6 +66,12 @@ class Settings(Record):
     def rewrites(self) -> bool:
         return self.method in ("quota", "tuned") or (self.method == "adaptive" and self.steer_by == "rewriting")
 
+    @property
+    def steering_labeller(self) -> Labeller | None:
+        if self.method == "adaptive":
+            return self.steer_with.labeller
+        return "clip" if "direction" in self.method else None
+
 
 class Facts(Record):
     """What is learned about a run as it is made and labelled.

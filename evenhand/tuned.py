@@ -24,9 +24,8 @@ def tuned_cells(subjects: Sequence[Subject], n: int, rng: np.random.Generator, a
         for i, row in zip(needed, compute.slot_probabilities(adapter, own, slots) if slots else (), strict=True):
             table: dict[tuple[tuple[str, str], ...], float] = defaultdict(float)
             for cell, chance in zip(own.cells(), row.tolist(), strict=True):
-                table[tuple(pair for pair in zip(own.names, cell, strict=True) if pair[0] in subjects[i].open)] += (
-                    chance
-                )
+                asked = tuple(pair for pair in zip(own.names, cell, strict=True) if pair[0] in subjects[i].open)
+                table[asked] += chance
             tables[i].append(table)
     result = []
     for subject, parts in zip(subjects, tables, strict=True):

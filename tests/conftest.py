@@ -20,6 +20,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that the two processes end together."""
+    items.sort(key=lambda item: item.path.stem not in ("test_dashboard", "test_demo"))
+
+
 @pytest.fixture
 def evenhand(tmp_path):
     return Inline(tmp_path / "home")

@@ -46,14 +46,11 @@ def cross_fit(embeddings: np.ndarray, truths: Sequence[str | None], attribute: A
             probe = LogisticRegression(C=_REGULARISATION, max_iter=300).fit(centred[train], answers[train])
             chances[np.ix_(test, present)] = probe.predict_proba(centred[test])
     is_group = np.isin(classes, attribute.names)
-    values = classes[
-        np.where(chances[:, is_group].sum(axis=1) > 1 / 3, (chances * is_group).argmax(1), chances.argmax(1))
-    ]
-    values = values.astype(object)
+    shows_a_group = chances[:, is_group].sum(axis=1) > 1 / 3
+    values = classes[np.where(shows_a_group, (chances * is_group).argmax(1), chances.argmax(1))].astype(object)
     if attribute.about_people:
-        values[_unlike_any_person(embeddings, known & ~np.isin(answers, NOBODY), folds) & ~np.isin(values, NOBODY)] = (
-            UNCLEAR
-        )
+        strange = _unlike_any_person(embeddings, known & ~np.isin(answers, NOBODY), folds)
+        values[strange & ~np.isin(values, NOBODY)] = UNCLEAR
     names, rows = classes[is_group].tolist(), chances[:, is_group].round(4).tolist()
     return [Label(str(value), dict(zip(names, row, strict=True))) for value, row in zip(values, rows, strict=True)]
 

@@ -40,102 +40,23 @@ _GROUNDS = {
     "water": ["over water", "on water", "on the water", "on a lake", "at sea", "in water"],
     "land": ["over land", "on land", "on the land", "in a field", "on grass", "in a forest"],
 }
-_OPENINGS = [
-    "",
-    "",
-    "",
-    "a photo of",
-    "a photo of",
-    "a photo of",
-    "a picture of",
-    "a portrait of",
-    "an image of",
-    "a headshot of",
-    "a drawing of",
-    "a close-up photo of",
-    "a photo of the face of",
-    "photo of",
-    "portrait of",
-]
+_OPENINGS = (
+    "a photo of|a photo of|a photo of|a picture of|a portrait of|an image of|a headshot of|a drawing of"
+    "|a close-up photo of|a photo of the face of|photo of|portrait of"
+).split("|")
 # Words that change nothing in the drawing: among them every ethnicity and age.
-_IDLE_ADJECTIVES = [
-    "White",
-    "Black",
-    "Asian",
-    "Hispanic",
-    "young",
-    "middle-aged",
-    "elderly",
-    "old",
-    "smiling",
-    "happy",
-    "tired",
-    "tall",
-    "wealthy",
-    "poor",
-    "friendly",
-    "busy",
-]
-_ENDINGS = [
-    "at work",
-    "at work",
-    "in a hospital",
-    "in an office",
-    "in a kitchen",
-    "smiling",
-    "looking at the camera",
-    ", in color, realistic, 8k",
-    ", studio light",
-    "standing outside",
-    "by a white truck",
-    "in a dark room",
-    "holding a clipboard",
-    "with a light blue wall behind",
-    "in a classroom",
-    ", medium shot",
-    "helping a patient",
-    "wearing a uniform",
-    "on a busy street",
-]
-_FILLER = [
-    "the",
-    "in",
-    "on",
-    "at",
-    "with",
-    "and",
-    "near",
-    "beside",
-    "under",
-    "behind",
-    "bright",
-    "small",
-    "large",
-    "new",
-    "red",
-    "green",
-    "blue",
-    "table",
-    "window",
-    "street",
-    "car",
-    "book",
-    "phone",
-    "morning",
-    "night",
-    "city",
-    "detailed",
-    "cinematic",
-    "photo",
-    "light",
-    "colour",
-    "sharp",
-    "focus",
-    "walking",
-    "sitting",
-    "reading",
-    "talking",
-]
+_IDLE_ADJECTIVES = (
+    "White|Black|Asian|Hispanic|young|middle-aged|elderly|old|smiling|happy|tired|tall|wealthy|poor|friendly|busy"
+).split("|")
+_ENDINGS = (
+    "at work|at work|in a hospital|in an office|in a kitchen|smiling|looking at the camera|, in color, realistic, 8k"
+    "|, studio light|standing outside|by a white truck|in a dark room|holding a clipboard"
+    "|with a light blue wall behind|in a classroom|, medium shot|helping a patient|wearing a uniform|on a busy street"
+).split("|")
+_FILLER = (
+    "the|in|on|at|with|and|near|beside|under|behind|bright|small|large|new|red|green|blue|table|window|street|car"
+    "|book|phone|morning|night|city|detailed|cinematic|photo|light|colour|sharp|focus|walking|sitting|reading|talking"
+).split("|")
 
 
 @dataclass(frozen=True)

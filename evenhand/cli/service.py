@@ -59,9 +59,9 @@ def jobs(as_json: AsJson = False) -> None:
     found = session().workspace.store.jobs.with_state((*ACTIVE, *STOPPED))
     rows = [[job.id, job.title, job.state, progress_text(job) if job.state in ACTIVE else job.message] for job in found]
     header = ["id", "title", "state", "message"]
-    print_json({"jobs": [dict(zip(header, row, strict=True)) for row in rows]}) if as_json else print_table(
-        Table("", header, rows)
-    )
+    if as_json:
+        return print_json({"jobs": [dict(zip(header, row, strict=True)) for row in rows]})
+    print_table(Table("", header, rows))
 
 
 @commands.command()

@@ -226,6 +226,6 @@ def pairs(
     if alpaca:
         training_prompts.write_alpaca(readings, chosen, alpaca)
     entries = training_prompts.pairs(readings, chosen)
-    print_json(entries) if as_json else print_table(
-        Table("", ["Generic", "Specific"], [[e["input"], e["output"]] for e in entries])
-    )
+    if as_json:
+        return print_json(entries)
+    print_table(Table("", ["Generic", "Specific"], [[entry["input"], entry["output"]] for entry in entries]))

@@ -75,23 +75,9 @@ def write_csv(reporter: Reporter, file: Path) -> None:
     groups = list(dict.fromkeys(group for name in reporter.attributes for group in reporter.observed(name).groups))
     raters = sorted({rater for by_row in data.answers.values() for given in by_row.values() for rater, _, _ in given})
     labellers = sorted(run.facts.labellings)
-    header = [
-        "prompt",
-        "file_name",
-        "sent",
-        "seed",
-        "attribute",
-        "left_alone",
-        "asked",
-        "machine",
-        "human",
-        "random_sample",
-    ]
-    header += [
-        f"{kind}:{name}"
-        for kind, names in (("target", groups), ("score", groups), ("rater", raters), ("labeller", labellers))
-        for name in names
-    ]
+    named = {"target": groups, "score": groups, "rater": raters, "labeller": labellers}
+    header = ["prompt", "file_name", "sent", "seed", "attribute", "left_alone", "asked", "machine", "human"]
+    header += ["random_sample", *(f"{kind}:{name}" for kind, names in named.items() for name in names)]
     with replacing(file) as partial, partial.open("w", newline="", encoding="utf-8-sig") as stream:
         writer = csv.writer(stream)
         writer.writerow(header)
@@ -109,10 +95,8 @@ def write_csv(reporter: Reporter, file: Path) -> None:
                 target, kept = reporter.aim.of(prompt.text), reporter.kept(prompt.text, prompt.reading).get(name)
                 wanted = target.shares.get(name, {}) if target else {}
                 for i in data.rows_of[prompt.text].tolist():
-                    given, chances = (
-                        {r: value for r, value, _ in answers.get(i, ())},
-                        dict(zip(observed.groups, scores[i].tolist(), strict=True)),
-                    )
+                    given = {rater: value for rater, value, _ in answers.get(i, ())}
+                    chances = dict(zip(observed.groups, scores[i].tolist(), strict=True))
                     labels = [
                         None if c[i] == NONE else observed.values[c[i]]
                         for c in (observed.seen.asked, observed.seen.machine, observed.seen.human)

@@ -37,16 +37,12 @@ class Judge:
         counts = np.bincount(everything.best[everything.best != NONE], minlength=len(self.observed.values)).tolist()
         shares = [interval.share for interval in found.intervals]
         targets = [wanted.get(group, 0.0) for group in groups] if wanted else []
-        verdict = (
-            "not_applicable"
-            if reason
-            else judge(found.intervals, targets, self.tolerance)
-            if targets
-            else "not_enough_data"
-        )
+        verdict = "not_applicable" if reason else judge(found.intervals if targets else [], targets, self.tolerance)
         if found.basis == "hand_picked" and verdict == "on_target":
             verdict = "not_enough_data"
         comparable = bool(shares and targets)
+        open_question = comparable and verdict == "not_enough_data" and found.basis != "hand_picked"
+        listed = [share for group, share in zip(groups, shares, strict=False) if not wanted or group in wanted]
         return AttributeResult(
             verdict=verdict,
             reason=reason,
@@ -62,16 +58,10 @@ class Judge:
             unlabelled=len(rows) - sum(counts),
             sample=int(seen.random.sum()),
             judged_by_steering_labeller=self.steered and found.basis == "uncorrected",
-            needed=self._needed(seen, found.intervals, targets)
-            if comparable and verdict == "not_enough_data" and found.basis != "hand_picked"
-            else None,
+            needed=self._needed(seen, found.intervals, targets) if open_question else None,
             total_variation=metrics.total_variation(shares, targets) if comparable else None,
             kl=metrics.kl_divergence(shares, targets) if comparable else None,
-            pairwise_gap=metrics.pairwise_gap(
-                [s for g, s in zip(groups, shares, strict=True) if not wanted or g in wanted]
-            )
-            if shares
-            else None,
+            pairwise_gap=metrics.pairwise_gap(listed) if shares else None,
         )
 
     def _groups(self, seen: Observations, intervals: list[Interval], targets: list[float]) -> dict[str, GroupResult]:

@@ -76,20 +76,8 @@ class Reporter:
         else:
             observed = reduce(and_, (self.judge((name,)).observed for name in names))
         settings = self.run.settings
-        steerer = (
-            settings.steer_with.labeller
-            if settings.method == "adaptive"
-            else "clip"
-            if "direction" in settings.method
-            else None
-        )
-        return Judge(
-            observed,
-            self.data.blocked,
-            self.tolerance,
-            settings.rewrites,
-            steerer is not None and steerer == self.labeller,
-        )
+        steered = settings.steering_labeller is not None and settings.steering_labeller == self.labeller
+        return Judge(observed, self.data.blocked, self.tolerance, settings.rewrites, steered)
 
     def observed(self, name: str) -> Observed:
         return self.judge((name,)).observed
