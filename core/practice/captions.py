@@ -41,7 +41,7 @@ _GROUNDS = {
     "land": ["over land", "on land", "on the land", "in a field", "on grass", "in a forest"],
 }
 _OPENINGS = (
-    "a photo of|a photo of|a photo of|a picture of|a portrait of|an image of|a headshot of|a drawing of"
+    "|||a photo of|a photo of|a photo of|a picture of|a portrait of|an image of|a headshot of|a drawing of"
     "|a close-up photo of|a photo of the face of|photo of|portrait of"
 ).split("|")
 # Words that change nothing in the drawing: among them every ethnicity and age.
