@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from markupsafe import Markup
@@ -75,7 +76,7 @@ def write_csv(reporter: Reporter, file: Path) -> None:
     groups = list(dict.fromkeys(group for name in reporter.attributes for group in reporter.observed(name).groups))
     raters = sorted({rater for by_row in data.answers.values() for given in by_row.values() for rater, _, _ in given})
     labellers = sorted(run.facts.labellings)
-    named = {"target": groups, "score": groups, "rater": raters, "labeller": labellers}
+    named: dict[str, Sequence[str]] = {"target": groups, "score": groups, "rater": raters, "labeller": labellers}
     header = ["prompt", "file_name", "sent", "seed", "attribute", "left_alone", "asked", "machine", "human"]
     header += ["random_sample", *(f"{kind}:{name}" for kind, names in named.items() for name in names)]
     with replacing(file) as partial, partial.open("w", newline="", encoding="utf-8-sig") as stream:
