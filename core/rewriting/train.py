@@ -19,7 +19,7 @@ from evenhand.core.rewriting.head import VERDICTS
 from evenhand.core.rewriting.model import Rewriter, batches_by_length
 from evenhand.core.rewriting.reading import STATED
 from evenhand.core.rewriting.slots import Descriptors
-from evenhand.core.rewriting.tuning import open_slots
+from evenhand.core.rewriting.tuning import distance, open_slots
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import equal_target
 
@@ -33,7 +33,7 @@ def train(
     language_model: str = DEFAULT_LANGUAGE_MODEL,
     extra: list[Path] | None = None,
     epochs: int = 3,
-    share_steps: int = 240,
+    share_steps: int = 600,
     seed: int = 0,
 ) -> None:
     """Train the reader on the shipped prompts and any extra files, then train every group's share to be equal.
@@ -121,16 +121,14 @@ def train_equal_shares(rewriter: Rewriter, examples: Sequence[Example], steps: i
     targets = tuple(equal_target(BUILT_IN[name] for name in names) for names in _TUNED_TOGETHER)
     tables = [Descriptors(rewriter, target) for target in targets]
     slots = open_slots(examples, held_out=False)
-    optimiser = torch.optim.AdamW(rewriter.unfreeze(slice(rewriter.card.reader_layers, None)), weight_decay=0)
+    weights = rewriter.unfreeze(slice(rewriter.card.reader_layers, None))
+    optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0, fused=True)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 5e-4 * min((step + 1) / 10, 1 - step / steps)
         with training_precision(rewriter.device):
-            sizes = zip(tables, (6, 2, 2), strict=True)
-            loss = -torch.stack(
-                [table.log_probabilities(rng.sample(slots, size)).mean() for table, size in sizes]
-            ).sum()
+            found = [table.log_probabilities(rng.sample(slots, 4)) for table in tables]
         optimiser.zero_grad()
-        loss.backward()
+        torch.stack([distance(rows, rows.new_tensor(1 / rows.shape[1])) for rows in found]).sum().backward()
         optimiser.step()
     rewriter.card = rewriter.card.model_copy(update={"targets": targets})
 

@@ -100,12 +100,13 @@ def fine_tune(descriptors: Descriptors, slots: Sequence[Slot], deficits: np.ndar
 
 def train_directly(descriptors: Descriptors, slots: Sequence[Slot], shares: np.ndarray, rate: float) -> None:
     """Train the slot's probabilities onto the shares, as a soft label."""
+    _epoch(descriptors, slots, shares, distance, [rate * part for part in _DIRECT_SCHEDULE])
 
-    def loss(found: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-        # The root's gradient keeps its size near the target, where AdamW would otherwise all but stop.
-        return functional.kl_div(found, wanted.expand_as(found), reduction="batchmean").clamp(min=1e-8).sqrt()
 
-    _epoch(descriptors, slots, shares, loss, [rate * part for part in _DIRECT_SCHEDULE])
+def distance(log_probabilities: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+    """The root of the KL divergence. Its gradient keeps its size near the target, where AdamW would all but stop."""
+    wanted = shares.expand_as(log_probabilities)
+    return functional.kl_div(log_probabilities, wanted, reduction="batchmean").clamp(min=1e-8).sqrt()
 
 
 def _epoch(descriptors: Descriptors, slots: Sequence[Slot], labels: np.ndarray, loss: Loss, rates: list[float]) -> None:
