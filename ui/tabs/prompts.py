@@ -14,6 +14,7 @@ from evenhand.core.rewriting.insertion import Rewrite
 from evenhand.core.rewriting.reading import REASONS, WORD_START, Reading
 from evenhand.core.steering.subject import Subject
 from evenhand.markup import fragment
+from evenhand.records import Aim
 from evenhand.reporting import wording
 from evenhand.task import finish
 from evenhand.tuning import tunings
@@ -73,13 +74,15 @@ def build(page: Page) -> gr.Dropdown:
     return method
 
 
-def _load(visit: Visit, loaded: str | None) -> Any:
-    """Only when another study is chosen, so that nothing being typed is replaced."""
-    if visit.study.name == loaded:
+def _load(visit: Visit, loaded: tuple[str, Aim] | None) -> Any:
+    """A new target outdates the preview. Only a new study replaces the text, so that nothing being typed is lost."""
+    current = visit.study.name, visit.setup.aim
+    if current == loaded:
         return gr.skip()
     text = _as_lines(visit.setup.prompts)
+    typed = (gr.skip(), gr.skip()) if loaded and loaded[0] == visit.study.name else (text, "")
     hint = fragment("empty", "Press Preview to see the rewrites." if text else _EMPTY)
-    return visit.study.name, text, "", hint, plotted(None), gr.Group(visible=False)
+    return current, *typed, hint, plotted(None), gr.Group(visible=False)
 
 
 def _as_lines(texts: Sequence[str]) -> str:
