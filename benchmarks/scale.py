@@ -110,7 +110,8 @@ def _first_visit() -> None:
         with serving(Path(home), HF_HOME=home, HF_HUB_OFFLINE="1") as server:
             print(f"The server answers {time.perf_counter() - began:.1f} s after launch")
             page = Dashboard(browser, server.url)
-            print(f"The first page is drawn, sliders and all, after {time.perf_counter() - began:.1f} s")
+            print(f"The page and its tabs are drawn after {page.drawn_at - began:.1f} s")
+            print(f"The study's sliders are filled in after {time.perf_counter() - began:.1f} s")
             page.choose("Models", "practice")
             page.type_prompts(photo("doctor"))
             page.open("Generate")

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -58,6 +59,8 @@ class Dashboard:
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.goto(url)
+        self.page.get_by_role("tab", name="Targets").wait_for()
+        self.drawn_at = time.perf_counter()
         self.page.locator("#sliders input").first.wait_for()
 
     def open(self, tab):

@@ -43,6 +43,7 @@ class Page:
         self._file = gr.File(visible="hidden")
         self._open_tab, self._building = gr.State("targets"), ""
         self._pulses: list[tuple[str, When, gr.State]] = []
+        self._signals: list[gr.State] = []
         self._later: list[Callable[[], object]] = []
         self._finished = False
 
@@ -86,14 +87,18 @@ class Page:
 
     def pulse(self, when: When, any_tab: bool = False) -> Any:
         """A trigger that fires this often while the tab being built is open. In the header, any tab will do."""
-        state = gr.State("")
+        state = self._signal()
         self._pulses.append(("" if any_tab else self._building, when, state))
         return state.change
 
-    @staticmethod
-    def after(*events: Any) -> Any:
+    def _signal(self) -> gr.State:
+        """Inside a tab, a state would fire `change` as the page loads. So `finish` puts these outside."""
+        self._signals.append(gr.State("", render=False))
+        return self._signals[-1]
+
+    def after(self, *events: Any) -> Any:
         """A trigger that fires when one of these events succeeds. Their own `success` cannot join other triggers."""
-        state = gr.State("")
+        state = self._signal()
         for event in events:
             event.success(lambda: secrets.token_hex(4), None, state, show_progress="hidden", api_visibility="private")
         return state.change
@@ -180,6 +185,8 @@ class Page:
         self._finished = True
         for wire in self._later:
             wire()
+        for state in self._signals:
+            state.render()
 
     def _shared_outputs(self) -> list[Any]:
         return [*self.bar.outputs, *(state for _, _, state in self._pulses)]
