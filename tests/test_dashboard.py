@@ -7,6 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from evenhand.core.presets import PRESETS
+from evenhand.core.targets.table import bls_2022
+from evenhand.records import Aim
+from evenhand.target_specs import parse_target
 from tests.browser import Dashboard, serving
 from tests.processes import until
 from tests.studies import CURIE, DOCTOR, NURSE, Inline, drawings
@@ -189,6 +192,22 @@ def test_an_auditors_day(visit, server, tmp_path):
     user.run("Label the study")
     expect(user.open("Results").locator("#shares")).to_contain_text("87.9%")
     expect(page.locator("#shares")).to_contain_text("1 no person")
+
+
+def test_a_click_counts_although_its_button_is_rebuilt_on_the_way(visit, server):
+    user, held = visit(prompts=[NURSE]), []
+    user.unfold("Shares from a table")
+    expect(user.field(NURSE)).to_have_value("Registered nurses")
+    user.page.route(
+        "**/queue/join*", lambda r: held.append(r) if "Registered nurses" in r.request.post_data else r.continue_()
+    )
+    user.button("Confirm these rows").click()
+    aim = Aim(target=parse_target("gender"), prompt_targets={NURSE: bls_2022().target("Registered nurses")})
+    server.evenhand.workspace.save_study(user.study, aim=aim)
+    user.button("Equal shares").click()
+    expect(user.page.get_by_text("Confirmed", exact=True)).to_be_visible()
+    held[0].continue_()
+    user.expect_message("1 prompt(s) now have a target")
 
 
 def test_directions_understand_and_compare(visit):

@@ -109,7 +109,10 @@ class Page:
         self.on([self.pulse(when), *also], handler, inputs, outputs, trigger_mode="always_last")
 
     def render(self, when: When, inputs: Sequence[Any] = (), also: Sequence[Any] = ()) -> Callable[[Handler], None]:
-        """A view whose widgets depend on what is stored, and so are built anew each time."""
+        """A view whose widgets depend on what is stored, and so are built anew each time.
+
+        Give each of its events a `key` that names its inputs. Without one, an event on its way is lost to a rebuild.
+        """
 
         def register(handler: Handler) -> None:
             def call(secret: object, study: str | None, *values: Any) -> None:
@@ -130,6 +133,7 @@ class Page:
         opens: str | None = None,
         select: bool = True,
         runs_jobs: bool = False,
+        key: tuple[str, ...] | None = None,
     ) -> None:
         """Like `on`, for a handler that changes what is stored. Then refresh the views, or open another tab."""
 
@@ -140,7 +144,9 @@ class Page:
 
         def wire() -> None:
             shared = [self._open_tab, self.tabs, *self._shared_outputs()]
-            event = self.on(triggers, call, [self._open_tab, *inputs], [*shared, *outputs], trigger_mode="always_last")
+            event = self.on(
+                triggers, call, [self._open_tab, *inputs], [*shared, *outputs], trigger_mode="always_last", key=key
+            )
             if runs_jobs and self.site.demo:
                 self.on([self.after(event)], lambda visit: run_queued(visit.workspace), trigger_mode="multiple")
 

@@ -89,4 +89,4 @@ def _rows_for_prompts(page: Page, visit: Visit, table: TargetTable, prompts: lis
         visit.save(aim=visit.setup.aim.model_copy(update={"prompt_targets": targets}))
         inform(f"{len(visit.aim.prompt_targets)} prompt(s) now have a target of their own.")
 
-    page.change([gr.Button("Confirm these rows", variant="primary").click], confirm, boxes)
+    page.change([gr.Button("Confirm these rows", variant="primary").click], confirm, boxes, key=("rows", *prompts))

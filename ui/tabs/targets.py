@@ -86,7 +86,8 @@ def _sliders(page: Page, attribute: Attribute, given: dict[str, float], shown: l
             return gr.skip(), notes([f"{error} Until then, the target in the chart stays in use."], "warning")
         return _shown(visit)
 
-    page.on([slider.input for slider in sliders], moved, sliders, shown, trigger_mode="always_last")
+    key = ("shares", attribute.name, *groups)
+    page.on([slider.input for slider in sliders], moved, sliders, shown, trigger_mode="always_last", key=key)
 
 
 def _choices(visit: Visit) -> gr.CheckboxGroup:
