@@ -173,7 +173,7 @@ class _Editor:
 
     def __init__(self, page: Page) -> None:
         with gr.Group(visible=False, elem_id="reading") as self.box:
-            prompt = gr.Textbox("", label="Correct this prompt's reading", interactive=False)
+            prompt = gr.Textbox("", label="Change this prompt's reading", interactive=False)
             reasons = [("Describe the person", ""), *((f"Leave alone: {wording.REASONS[r]}", r) for r in REASONS)]
             verdict = gr.Dropdown(reasons, label="Verdict", filterable=False, interactive=True)
             slot, stated = (
