@@ -19,7 +19,7 @@ from evenhand.core.rewriting.head import VERDICTS
 from evenhand.core.rewriting.model import Rewriter, batches_by_length
 from evenhand.core.rewriting.reading import STATED
 from evenhand.core.rewriting.slots import Descriptors
-from evenhand.core.rewriting.tuning import distance, open_slots
+from evenhand.core.rewriting.tuning import distance, open_slots, share_optimiser
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import equal_target
 
@@ -121,8 +121,7 @@ def train_equal_shares(rewriter: Rewriter, examples: Sequence[Example], steps: i
     targets = tuple(equal_target(BUILT_IN[name] for name in names) for names in _TUNED_TOGETHER)
     tables = [Descriptors(rewriter, target) for target in targets]
     slots = open_slots(examples, held_out=False)
-    weights = rewriter.unfreeze(slice(rewriter.card.reader_layers, None))
-    optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    optimiser = share_optimiser(rewriter)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 5e-4 * min((step + 1) / 10, 1 - step / steps)
         with training_precision(rewriter.device):

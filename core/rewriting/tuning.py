@@ -109,11 +109,16 @@ def distance(log_probabilities: torch.Tensor, shares: torch.Tensor) -> torch.Ten
     return functional.kl_div(log_probabilities, wanted, reduction="batchmean").clamp(min=1e-8).sqrt()
 
 
-def _epoch(descriptors: Descriptors, slots: Sequence[Slot], labels: np.ndarray, loss: Loss, rates: list[float]) -> None:
-    """In the layers above those that read prompts. The learning rate runs through `rates` from start to end."""
-    rewriter, starts = descriptors.rewriter, range(0, len(slots), _BATCH)
+def share_optimiser(rewriter: Rewriter) -> torch.optim.AdamW:
+    """It trains only the layers above those that read prompts."""
     weights = rewriter.unfreeze(slice(rewriter.card.reader_layers, None))
-    optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    return torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0, fused=True)
+
+
+def _epoch(descriptors: Descriptors, slots: Sequence[Slot], labels: np.ndarray, loss: Loss, rates: list[float]) -> None:
+    """The learning rate runs through `rates` from start to end."""
+    rewriter, starts = descriptors.rewriter, range(0, len(slots), _BATCH)
+    optimiser = share_optimiser(rewriter)
     wanted = torch.tensor(labels, dtype=torch.float32, device=rewriter.device)
     for first, place in zip(starts, np.linspace(0, len(rates) - 1, len(starts)), strict=True):
         optimiser.param_groups[0]["lr"] = float(np.interp(place, range(len(rates)), rates))
