@@ -39,9 +39,7 @@ class RunData:
     def __init__(self, workspace: Workspace, run: Run) -> None:
         self.workspace, self.run = workspace, run
         self.prompts = workspace.store.runs.prompts(run.id)
-        rows = workspace.store.images.columns(run.id, "id", "prompt_id", "asked", "blocked")
-        self._asked: tuple[str, ...]
-        ids, prompt_ids, self._asked, blocked = zip(*rows, strict=True) if rows else ((), (), (), ())
+        ids, prompt_ids, self._asked, blocked = workspace.store.images.outline(run.id)
         self.ids, self.blocked = np.array(ids, dtype=int), np.array(blocked, dtype=bool)
         self._row = {image: i for i, image in enumerate(ids)}
         by_prompt = defaultdict(list)

@@ -31,6 +31,11 @@ class Database:
         with self.engine.connect() as connection:
             return connection.execute(query).all()
 
+    def tuples(self, query: sa.Executable) -> Sequence[Sequence[Any]]:
+        """Values as the driver gives them. The garbage collector skips these, but would rescan every one of `rows`."""
+        with self.engine.connect() as connection, connection.execute(query) as result:
+            return result.cursor.fetchall()
+
     def row(self, query: sa.Executable) -> Row | None:
         return next(iter(self.rows(query)), None)
 

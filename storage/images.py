@@ -64,6 +64,15 @@ class Images:
         )
 
     def columns(self, run_id: int, *names: str) -> Sequence[Row]:
-        """Some columns of every stored image, in order. JSON stays text, so that equal values can be parsed once."""
-        chosen = [sa.cast(c, sa.Text).label(c.name) if isinstance(c.type, sa.JSON) else c for c in images.c[names]]
-        return self.db.rows(sa.select(*chosen).where(images.c.run_id == run_id, STORED).order_by(images.c.position))
+        """Some columns of every stored image, in order."""
+        return self.db.rows(_in_order(run_id, *images.c[names]))
+
+    def outline(self, run_id: int) -> list[list[Any]]:
+        """The columns id, prompt_id, asked and blocked. JSON stays text, so that equal values can be parsed once."""
+        chosen = images.c.id, images.c.prompt_id, sa.cast(images.c.asked, sa.Text), images.c.blocked
+        rows = self.db.tuples(_in_order(run_id, *chosen))
+        return [[row[i] for row in rows] for i in range(len(chosen))]
+
+
+def _in_order(run_id: int, *columns: sa.ColumnElement[Any]) -> sa.Executable:
+    return sa.select(*columns).where(images.c.run_id == run_id, STORED).order_by(images.c.position)

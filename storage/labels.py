@@ -46,11 +46,11 @@ class Labels:
     def save_machine(self, rows: Rows) -> None:
         self.db.upsert(machine_labels, rows)
 
-    def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
+    def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Sequence[Any]]:
         """Rows of image_id, value and probabilities, the last as JSON text."""
         c = machine_labels.c
         query = self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
-        return self.db.rows(query.with_only_columns(c.image_id, c.value, sa.cast(c.probabilities, sa.Text)))
+        return self.db.tuples(query.with_only_columns(c.image_id, c.value, sa.cast(c.probabilities, sa.Text)))
 
     def of_images(self, ids: Sequence[int], labeller: str | None) -> tuple[Sequence[Row], Sequence[Row]]:
         """The human and the machine labels of a few images."""
