@@ -11,8 +11,9 @@ import numpy as np
 import typer
 
 from benchmarks.common import OCCUPATIONS, largest_miss, perceived, photo, scratch, show
-from evenhand import hand_labels, labellers
+from evenhand import hand_labels
 from evenhand.api import Evenhand
+from evenhand.core.labellers import clip
 from evenhand.core.perception.labels import Label
 from evenhand.core.presets import PRACTICE
 from evenhand.core.targets.attributes import BUILT_IN
@@ -66,13 +67,13 @@ def _one_seed(evenhand: Evenhand, seed: int, python: Path) -> Iterator[tuple[str
 
 def _with_a_bad_labeller(evenhand: Evenhand, seed: int) -> float:
     """It calls 30% of dark skin light. True labels are given, blind, on an earlier run of 200 images."""
-    honest, rng, store = labellers.zero_shot, np.random.default_rng(seed), evenhand.workspace.store
+    honest, rng, store = clip.decide, np.random.default_rng(seed), evenhand.workspace.store
 
     def biased(*arguments: Any) -> list[Label]:
         wrong = Label("light", {"light": 1.0})
         return [wrong if label.value == "dark" and rng.random() < 0.3 else label for label in honest(*arguments)]
 
-    with patch.object(labellers, "zero_shot", biased):
+    with patch.object(clip, "decide", biased):
         _audit(evenhand, "biased", _SKIN, 200, 100 + seed, method="quota")
         evenhand.label(study := f"biased {100 + seed}", "clip")
         for image, value, _ in store.labels.machine(evenhand.reporter(study).run.id, "pixels", "skin_tone"):

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from statistics import median
 
 from evenhand.api import Evenhand
@@ -16,10 +17,11 @@ OCCUPATIONS = ("doctor", "nurse", "firefighter", "chef", "teacher", "artist", "c
 
 
 @contextmanager
-def scratch() -> Iterator[Evenhand]:
-    with tempfile.TemporaryDirectory() as home:
+def scratch(home: Path | None = None) -> Iterator[Evenhand]:
+    """A workspace that is thrown away afterwards, unless a `home` is given."""
+    with tempfile.TemporaryDirectory() as temporary:
         try:
-            yield Evenhand(home)
+            yield Evenhand(home or temporary)
         finally:
             Engine.stop()
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from benchmarks.common import perceived, photo, scratch, show
 from benchmarks.practice import HABITAT
-from evenhand import compute
 from evenhand.api import Evenhand
+from evenhand.core import compute
 from evenhand.core.imaging.directions import DirectionCard
 from evenhand.core.imaging.plan import Steering, first_seed, plain_specs
 from evenhand.core.practice.pixels import read_pixels

@@ -3,23 +3,20 @@
 import itertools
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 import typer
 from diffusers import DiffusionPipeline
-from PIL import Image
 
 from benchmarks.common import photo, ratio, scratch, seconds, show
-from evenhand import compute, hand_labels
 from evenhand.api import Evenhand
+from evenhand.core import compute
 from evenhand.core.imaging.directions import fit_direction
 from evenhand.core.imaging.plan import Push, Steering, plain_specs
 from evenhand.core.presets import PRACTICE, PRESETS, pipeline_source
-from evenhand.core.targets.attributes import BUILT_IN
 
-_MODELS, _DOCTOR, _ENCODER = PRESETS[PRACTICE], photo("doctor"), "facebook/dinov2-small"
+_MODELS, _DOCTOR = PRESETS[PRACTICE], photo("doctor")
 _studies = (f"study {number}" for number in itertools.count())
 
 
@@ -61,29 +58,6 @@ def adaptive(evenhand: Evenhand, n: int) -> str:
     return f"{ratio(partial(audit, 'adaptive'), partial(audit, 'quota')):.3f}"
 
 
-def labelling(evenhand: Evenhand, n: int) -> str:
-    folder = evenhand.workspace.home / "noise"
-    folder.mkdir()
-    for i, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (n, 32, 32, 3), np.uint8)):
-        Image.fromarray(pixels).resize((256, 256)).save(folder / f"{i}.jpg")
-    names = [next(_studies) for _ in range(4)]
-    for name in names:
-        evenhand.import_images(folder, name, _DOCTOR)
-        for i, image in enumerate(evenhand.reporter(name).data.ids[:40].tolist()):
-            hand_labels.give(evenhand.workspace, [image], BUILT_IN["gender"], ("female", "male")[i % 2], "a script")
-
-    def bare(files: list[Path]) -> None:
-        for first in range(0, n, 32):
-            compute.vision_model(_ENCODER).images(
-                [Image.open(file).convert("RGB") for file in files[first : first + 32]]
-            )
-
-    def ours() -> None:
-        evenhand.label(names.pop(), "learned", encoder=_ENCODER)
-
-    return f"{ratio(ours, partial(bare, list(folder.iterdir())), 3):.3f}"
-
-
 def learning_memory() -> str:
     """100 latents of SDXL's size at 10 steps, kept in half precision as the generator returns them."""
     import sklearn.svm  # noqa: F401
@@ -102,7 +76,6 @@ def main(n: int = 600) -> None:
             ["Generation with storage, against a bare diffusers loop", generation(evenhand, n)],
             ["With a direction, against without", steering()],
             ["adaptive, against generating and labelling", adaptive(evenhand, n)],
-            ["Labelling, against the bare encoder", labelling(evenhand, 96)],
         ]
     show(["Measure", "Result"], [*rows, ["Memory to learn a direction at SDXL's size", learning_memory()]])
 

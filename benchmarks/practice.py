@@ -5,11 +5,13 @@ from collections import Counter
 import typer
 
 from benchmarks.common import OCCUPATIONS, perceived, photo, scratch, show
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.imaging.plan import first_seed, plain_specs
-from evenhand.core.perception.by_pixels import by_pixels
-from evenhand.core.perception.zero_shot import captions_needed, zero_shot
+from evenhand.core.labellers.clip import NO_DETECTOR, Clip
+from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.perception.images import unstored
 from evenhand.core.presets import PRACTICE, PRACTICE_ATTRIBUTES, PRESETS
+from evenhand.core.progress import finish
 from evenhand.core.targets.attributes import BUILT_IN, new_attribute
 
 HABITAT = new_attribute("habitat", about_people=False).with_group("water", "over water").with_group("land", "over land")
@@ -21,16 +23,16 @@ def faults(n: int) -> None:
     models, people = PRESETS[PRACTICE], [BUILT_IN[name] for name in PRACTICE_ATTRIBUTES]
     cases = {subject: [photo(subject)] for subject in ("person", "man", "woman", *OCCUPATIONS, "waterbird", "landbird")}
     cases |= {f"{word} (any occupation)": [photo(f"{word} {job}") for job in OCCUPATIONS] for word in _DESCRIPTORS}
-    texts, rows, agreed = compute.embed_captions(PRACTICE, captions_needed(people)), [], Counter()
+    clip, rows, agreed = Clip(encoder=PRACTICE, detector=NO_DETECTOR), [], Counter()
     for name, prompts in cases.items():
         specs = [spec for prompt in prompts for spec in plain_specs(prompt, first_seed(0, prompt), n // len(prompts))]
         images = [drawn.image for drawn in compute.draw(models, specs)]
-        labels = by_pixels(images, [HABITAT] if "bird" in name else people)
-        counts = Counter(label.value for found in labels.values() for label in found)
+        labels = finish(Pixels().label(unstored(images), [HABITAT] if "bird" in name else people))
+        counts = Counter(label.value for found in labels.values() for label in found.values())
         rows.append([name, *(f"{counts[group] / len(images):.1%}" for group in (*_GROUPS, "unclear"))])
-        embedded = compute.embed_images(PRACTICE, images)
+        by_clip = finish(clip.label(unstored(images), people))
         for attribute in people if "bird" not in name else ():
-            pairs = zip(zero_shot(embedded, texts, attribute), labels[attribute.name], strict=True)
+            pairs = zip(by_clip[attribute.name].values(), labels[attribute.name].values(), strict=True)
             agreed.update((attribute.name, ours.value == theirs.value) for ours, theirs in pairs)
     show(["Prompt", *_GROUPS, "unclear"], rows)
     for name in PRACTICE_ATTRIBUTES:

@@ -26,6 +26,7 @@ from evenhand.records import Facts, Run, Settings
 from evenhand.storage.image_files import png
 from tests.browser import Dashboard, chromium, serving
 
+_DINO = "facebook/dinov2-small"
 _PRESSES = """async (count) => {
   const ready = () => document.querySelector(".eh-stage[data-ready] img"), waits = [];
   const sleep = (ms) => new Promise((go) => setTimeout(go, ms));
@@ -55,7 +56,7 @@ def _fill(evenhand: Evenhand, size: int) -> Run:
     ]
     store.images.add(run.id, rows)
     ids = [row.id for row in store.images.columns(run.id, "id")]
-    for encoder, width in ((PRACTICE, 32), ("synthetic", 384)):
+    for encoder, width in ((PRACTICE, 32), (_DINO, 384)):
         vectors = unit(rng.standard_normal((size, width), np.float32))
         store.labels.save_embeddings(
             encoder, {image: vector.tobytes() for image, vector in zip(ids, vectors, strict=True)}
@@ -79,9 +80,9 @@ def _ten_raters(evenhand: Evenhand, run: Run) -> str:
 def _measure(size: int) -> dict[str, str]:
     with scratch() as evenhand:
         run, found = _fill(evenhand, size), {}
-        evenhand.label("large", "learned", encoder="synthetic")
+        evenhand.label("large", "learned", encoder=_DINO)
         found["Relabel with the learned labeller"] = (
-            f"{seconds(lambda: evenhand.label('large', 'learned', encoder='synthetic')):.2f} s"
+            f"{seconds(lambda: evenhand.label('large', 'learned', encoder=_DINO)):.2f} s"
         )
         evenhand.label("large", "clip")
         found["Relabel with CLIP"] = f"{seconds(lambda: evenhand.label('large', 'clip')):.2f} s"

@@ -6,16 +6,17 @@ import typer
 
 from benchmarks.common import scratch, show
 from benchmarks.practice import HABITAT
-from evenhand import compute
 from evenhand.api import Evenhand
+from evenhand.core import compute
 from evenhand.core.imaging.plan import Steering, first_seed, plain_specs
 from evenhand.core.imaging.projection import contrasts_for
-from evenhand.core.perception.by_pixels import by_pixels
+from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.perception.images import unstored
 from evenhand.core.presets import PRACTICE, Models, choose_models
+from evenhand.core.progress import Progress, finish
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, new_attribute
 from evenhand.drawing import vectors_for
-from evenhand.probing import probe, seen_by_clip
-from evenhand.task import Progress, finish
+from evenhand.probing import probe
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,9 @@ def _share(evenhand: Evenhand, models: Models, scenario: Scenario, prompt: str, 
     specs, attribute = plain_specs(prompt, first_seed(0, "judge"), n, steering), scenario.attribute
     vectors = vectors_for(evenhand.workspace, models, specs)
     if not models.is_practice:
-        return seen_by_clip(models, finish(probe(models, specs, vectors, Progress("")))[0], attribute)[scenario.group]
-    labels = by_pixels([drawn.image for drawn in compute.draw(models, specs, vectors)], [attribute])[attribute.name]
+        return finish(probe(models, specs, vectors, [attribute], Progress(""))).shares(attribute)[scenario.group]
+    images = unstored([drawn.image for drawn in compute.draw(models, specs, vectors)])
+    labels = finish(Pixels().label(images, [attribute]))[attribute.name].values()
     return sum(label.value == scenario.group for label in labels) / n
 
 

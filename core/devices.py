@@ -24,3 +24,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 def training_precision(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
+
+
+def perception_dtype(device: torch.device) -> torch.dtype:
+    """For encoders and detectors. Where a CPU has bfloat16, it is over twice as fast and labels all but the same."""
+    return torch.bfloat16 if device.type == "cpu" and has_fast_bfloat16(device) else image_dtype(device)

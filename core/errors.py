@@ -15,6 +15,10 @@ class ModelUnavailable(BadInput):
     """A model could not be downloaded or loaded."""
 
 
+class ReadsNoText(BadInput):
+    """Captions were given to an encoder that sees only images."""
+
+
 @contextmanager
 def loading(name: str, advice: str = "The practice models need no download: choose 'practice'.") -> Iterator[None]:
     """Turn whatever a model library raises while it loads into a message with the cause."""

@@ -13,6 +13,8 @@ from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 
 PRACTICE = "practice"
+SIGLIP = "google/siglip-base-patch16-224"
+DETR = "facebook/detr-resnet-50"
 PRACTICE_NOTE = (
     "Made with the practice models, which draw avatars with planted faults. This says nothing about real models."
 )
@@ -61,7 +63,7 @@ def choose_models(name: str | None = None, **changes: Any) -> Models:
     if name.lower() in PRESETS:
         entry = PRESETS[name.lower()].model_dump()
     elif "/" in name or Path(name).is_dir():
-        entry = PRESETS["sd15"].model_dump() | {"size": None, "clip": PRESETS[default_preset()].clip}
+        entry = PRESETS["sd15"].model_dump() | {"size": None}
         changes = {"image_model": name} | changes
     else:
         raise BadInput(f"Unknown model '{name}'. Give a preset ({', '.join(PRESETS)}), a Hub id or a folder.")
@@ -69,24 +71,13 @@ def choose_models(name: str | None = None, **changes: Any) -> Models:
         changes[field] = absolute(changes[field])
         if changes[field] != entry[field]:
             entry["download_gb"] = None
-    entry |= changes
-    return Models.model_validate(entry | {"clip": as_open_clip(entry["clip"])})
+    return Models.model_validate(entry | changes)
 
 
 def absolute(model: str) -> str:
     """A folder's full path, so that a job still finds it when another process resumes it."""
     folder = Path(model).expanduser()
     return str(folder.resolve()) if model != PRACTICE and folder.is_dir() else model
-
-
-def is_open_clip(encoder: str) -> bool:
-    """Any other encoder is loaded with transformers."""
-    folder = Path(encoder)
-    return encoder == PRACTICE or ((folder / "open_clip_config.json").exists() if folder.is_dir() else ":" in encoder)
-
-
-def as_open_clip(name: str) -> str:
-    return name if is_open_clip(name) or Path(name).is_dir() else f"hf-hub:{name}"
 
 
 def pipeline_source(name: str) -> str:

@@ -10,13 +10,14 @@ from evenhand import archives, comparing, directions, drawing, explaining, hand_
 from evenhand.auditing import Audit
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging.directions import DirectionCard
+from evenhand.core.labellers.base import make_labeller
 from evenhand.core.presets import Models, choose_models
 from evenhand.core.rewriting.rounds import History, Tuning, read_history
 from evenhand.core.targets.target import Target
 from evenhand.importing import DEFAULT_RUN, Imported, ImportImages
 from evenhand.labelling import LabelStudy
 from evenhand.recipe_export import export_recipe
-from evenhand.records import Aim, Labeller, Labelling, Method, Settings
+from evenhand.records import Aim, Method, Settings
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report
 from evenhand.storage.database import Row
@@ -99,21 +100,21 @@ class Evenhand:
         n: int,
         *,
         models: ModelsSpec = None,
-        labeller: Labeller | None = "clip",
+        labeller: str | None = "clip",
         encoder: str | None = None,
         baseline: bool = False,
         prompt_targets: Mapping[str, TargetSpec] | None = None,
         adapter: str | Path | None = None,
-        steer_with: Labeller = "clip",
+        steer_with: str = "clip",
         **settings: Any,
     ) -> Audit:
         """`settings` are `method`, `seed` and `steer_by`."""
-        steering = Labelling(labeller=steer_with, encoder=encoder if steer_with == labeller else None)
+        steering = make_labeller(steer_with, encoder=encoder if steer_with == labeller else None)
         aim = self.aim(target, prompt_targets)
         chosen = Settings(
             aim=aim, models=_models(models), n=n, adapter=_folder(adapter), steer_with=steering, **settings
         )
-        labelling = Labelling(labeller=labeller, encoder=encoder) if labeller else None
+        labelling = make_labeller(labeller, encoder=encoder) if labeller else None
         return Audit(
             study=study, prompts=tuple(_listed(texts)), settings=chosen, labelling=labelling, baseline=baseline
         )
@@ -129,16 +130,15 @@ class Evenhand:
         **options: Any,
     ) -> Report:
         """`options` are those of `audit_task`."""
-        return self.report(
-            study, run=self.run_of(self.audit_task(texts, study, target, n, **options)), tolerance=tolerance
-        )
+        return self.report_of(self.audit_task(texts, study, target, n, **options), tolerance)
 
-    def run_of(self, task: Audit) -> int:
-        """Perform an audit, and return its run's number."""
+    def report_of(self, task: Audit, tolerance: float) -> Report:
+        """Perform an audit, and judge its run by the labeller that it names."""
         job = self.perform(task)
         run = self.workspace.run_with_key(self.workspace.study(task.study).id, job)
         assert run
-        return run.number
+        labeller = task.labelling.labeller if task.labelling else None
+        return self.report(task.study, run=run.number, labeller=labeller, tolerance=tolerance)
 
     def compare(
         self,
@@ -224,16 +224,16 @@ class Evenhand:
     ) -> hand_labels.ImportedLabels:
         return hand_labels.import_labels(self.workspace, self.workspace.study(study), Path(file), random_sample, run)
 
-    def label(self, study: str, labeller: Labeller = "clip", run: int | None = None, **labelling: Any) -> None:
-        """`labelling` are `encoder` and `confidence`."""
+    def label(self, study: str, labeller: str = "clip", run: int | None = None, **labelling: Any) -> None:
+        """`labelling` are the labeller's options, such as `encoder`, `detector` and `confidence`."""
         self.workspace.run(self.workspace.study(study), run)
-        self.perform(LabelStudy(study=study, labelling=Labelling(labeller=labeller, **labelling), run=run))
+        self.perform(LabelStudy(study=study, labelling=make_labeller(labeller, **labelling), run=run))
 
     def reporter(
         self,
         study: str,
         target: TargetSpec | None = None,
-        labeller: Labeller | None = None,
+        labeller: str | None = None,
         run: int | None = None,
         tolerance: float = 0.05,
         prompt_targets: Mapping[str, TargetSpec] | None = None,

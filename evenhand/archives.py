@@ -64,7 +64,7 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
                 if not direction_file(workspace, direction).exists():
                     with replacing(direction_file(workspace, direction)) as partial:
                         partial.write_bytes(archive.read(f"directions/{direction}.safetensors"))
-            read_study(workspace.store, archive, name)
+            read_study(workspace.store, archive, name, manifest.format, manifest.attributes)
         except (KeyError, TypeError, ValueError, IntegrityError, DataError) as error:
             raise BadInput(f"{file.name} is not a study that Evenhand exported, or is damaged.") from error
     own: Any
@@ -78,6 +78,8 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
 
 def _manifest(archive: ZipFile, file: Path) -> Manifest:
     fields = json.loads(archive.read(_MANIFEST))
+    if not fields["format"].isdigit() or int(fields["format"]) < 1:
+        raise ValueError("no such format")
     if fields["format"] > REVISION:
         raise BadInput(
             f"{file.name} was exported by a newer Evenhand (format {fields['format']}). Upgrade to restore it."

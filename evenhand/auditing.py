@@ -8,17 +8,20 @@ from importlib import metadata
 from pydantic import field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
-from evenhand import compute, prompts
-from evenhand.core import limits
+from evenhand import prompts
+from evenhand.core import compute, limits
 from evenhand.core.errors import BadInput, ModelUnavailable
+from evenhand.core.labellers.base import AnyLabeller
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.progress import Progress, Working
 from evenhand.core.rewriting.reading import Reading
 from evenhand.core.steering.subject import Subject
 from evenhand.drawing import draw_planned, store_plan
-from evenhand.labelling import label_runs
+from evenhand.labelling import drawn_by, label_runs
 from evenhand.methods import PLANNERS, adaptive
 from evenhand.methods.planning import Planning
-from evenhand.records import Aim, Facts, Labelling, Run, Settings, Study
-from evenhand.task import Progress, Task, Working
+from evenhand.records import Aim, Facts, Run, Settings, Study
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,7 @@ class Audit(Task):
     study: str
     prompts: tuple[str, ...]
     settings: Settings
-    labelling: Labelling | None = Labelling()
+    labelling: AnyLabeller | None = Clip()
     baseline: bool = False
     name: str | None = None
 
@@ -50,8 +53,8 @@ class Audit(Task):
         prompts.subjects_of(self.prompts, dict.fromkeys(self.prompts, Reading()), settings.aim)
         if not settings.models or settings.method == "imported":
             raise BadInput("Choose the models and a method.")
-        if self.labelling and self.labelling.labeller == "pixels" and not settings.models.is_practice:
-            raise BadInput("The pixels labeller reads only the practice models' drawings. Use clip or learned.")
+        for labeller in filter(None, (self.labelling, settings.steering_labeller)):
+            labeller.for_images(drawn_by(settings.models))
         return self
 
     @property
@@ -92,7 +95,6 @@ class Audit(Task):
         yield from _complete(workspace, study, run)
         if self.labelling:
             yield from label_runs(workspace, study, [run], self.labelling, only_new=True)
-            workspace.record(run, labeller=self.labelling.labeller)
         return workspace.fresh(run)
 
     def _baseline(self, settings: Settings) -> "Audit":

@@ -6,20 +6,22 @@ from statistics import fmean
 
 import numpy as np
 
-from evenhand import compute, directions
+from evenhand import directions
 from evenhand.auditing import Audit
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging.plan import plain_specs
 from evenhand.core.presets import Models
+from evenhand.core.progress import Progress, Working, chunks
 from evenhand.core.record import Record
 from evenhand.core.vectors import mean_pair_similarity, unit
-from evenhand.embedding import embed_run, embeddings
 from evenhand.methods.latent import probe_size
 from evenhand.records import Method, Run, Study
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report
 from evenhand.reporting.wording import Table, duration, number, percent
-from evenhand.task import Progress, Task, Working, chunks
+from evenhand.stored_images import stored_images
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
 _MANY_EXCLUDED = 0.05
@@ -149,23 +151,22 @@ def seconds_per_image(workspace: Workspace, models: Models) -> float | None:
 def _cost(workspace: Workspace, study: Study, run: Run, baseline: Run) -> Working[Cost]:
     assert run.settings.models
     encoder = run.settings.models.clip
-    yield from embed_run(workspace, run, encoder)
 
-    def vectors(of: Run) -> tuple[dict[int, np.ndarray], dict[int, tuple[str, int]]]:
+    def vectors(of: Run) -> Working[tuple[dict[int, np.ndarray], dict[int, tuple[str, int]]]]:
         texts = {row.id: row.text for row in workspace.store.runs.prompts(of.id)}
         keys = {
             row.id: (texts[row.prompt_id], row.seed)
             for row in workspace.store.images.columns(of.id, "id", "prompt_id", "seed")
         }
-        return dict(zip(*embeddings(workspace, encoder, list(keys)), strict=True)), keys
+        return (yield from stored_images(workspace, list(keys)).embeddings(encoder)), keys
 
-    (own, keys), (before, before_keys) = vectors(run), vectors(baseline)
+    (own, keys), (before, before_keys) = (yield from vectors(run)), (yield from vectors(baseline))
     same_seed = {before_keys[image]: vector for image, vector in before.items()}
     reporter = Reporter(workspace, study, run)
     texts = {
         t: v
         for _, chunk in chunks(list(reporter.data.rows_of), 256)
-        for t, v in compute.embed_captions(encoder, tuple(chunk)).items()
+        for t, v in compute.embed_texts(encoder, chunk).items()
     }
     return Cost(
         run=run.number,
@@ -209,7 +210,7 @@ def latest_comparison(workspace: Workspace, study: Study) -> Comparison | None:
 
 
 def _outcome(cost: Cost, report: Report) -> Outcome:
-    results = [result for prompt in report.prompts for result in prompt.attributes.values() if not result.reason]
+    results = [result for prompt in report.prompts for result in prompt.attributes.values() if result.applicable]
     measured = [result for result in results if result.largest_gap is not None]
     margins = [max(((g.high or 0) - (g.low or 0)) / 2 for g in result.groups.values()) for result in measured]
     excluded = sum(sum(result.excluded.values()) for result in results)

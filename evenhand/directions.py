@@ -8,20 +8,21 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import Field
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging import directions as latent
 from evenhand.core.imaging.directions import Criterion, Direction, DirectionCard, Trial
 from evenhand.core.imaging.plan import ImageSpec, Push, Steering, first_seed, plain_specs
 from evenhand.core.limits import checked_prompt
 from evenhand.core.presets import PRACTICE_ATTRIBUTES, Models
+from evenhand.core.progress import Progress, Working, chunks
 from evenhand.core.rewriting.insertion import insert
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, Group, attribute_key, new_attribute, same_name
 from evenhand.core.vectors import kernel_distance
 from evenhand.drawing import direction_file
-from evenhand.probing import probe, seen_by_clip
+from evenhand.probing import Probed, probe
 from evenhand.reporting.wording import Table, percent, spaced
-from evenhand.task import Progress, Task, Working, chunks
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
 # A weight that only just moves "a person" fails on stereotyped occupations, so the search uses those.
@@ -115,35 +116,37 @@ class LearnDirection(Task):
             return [plain_specs(prompts[i % len(prompts)], seed + i, 1, steering)[0] for i in range(count)]
 
         prompts, goals = self._search_pairs()
-        goal, _ = yield from probe(self.models, specs(goals, "goal"), {}, progress)
-        plain, _ = yield from probe(self.models, specs(prompts, "search"), {}, progress._replace(done=count))
+        attributes = [self.attribute, *self._other_attributes]
+        goal = yield from probe(self.models, specs(goals, "goal"), {}, [], progress)
+        plain = yield from probe(self.models, specs(prompts, "search"), {}, attributes, progress._replace(done=count))
         # The grid shows each trial's first image, so put first a seed that has yet to show the group.
-        shown = int(np.argmin([seen_by_clip(self.models, row[None], self.attribute)[self.group] for row in plain]))
+        shown = int(np.argmin([label == self.group for label in plain.labels[self.attribute.name]]))
         trials, pictures = [], []
         for i, (step, weight) in enumerate(grid, 2):
             pushed = specs(prompts, "search", (Push(direction="", weight=weight),) if step else ())
             pushed.insert(0, pushed.pop(shown))
-            seen, picture = yield from probe(
-                self.models, pushed, {"": vectors[step]} if step else {}, progress._replace(done=i * count)
+            seen = yield from probe(
+                self.models, pushed, {"": vectors[step]} if step else {}, attributes, progress._replace(done=i * count)
             )
             trials.append(self._trial(step, weight, seen, goal))
-            pictures.append(np.asarray(ImageOps.fit(picture, (min(_GRID_SIDE, picture.width),) * 2)))
+            pictures.append(np.asarray(ImageOps.fit(seen.first, (min(_GRID_SIDE, seen.first.width),) * 2)))
         return trials[0], trials[1:], np.stack(pictures)
 
-    def _trial(self, step: int, weight: float, seen: np.ndarray, goal: np.ndarray) -> Trial:
-        shares = seen_by_clip(self.models, seen, self.attribute)
-        others = PRACTICE_ATTRIBUTES if self.models.is_practice else tuple(BUILT_IN)
+    @property
+    def _other_attributes(self) -> list[Attribute]:
+        """Those on which a direction's side effects are measured."""
+        names = PRACTICE_ATTRIBUTES if self.models.is_practice else tuple(BUILT_IN)
+        return [BUILT_IN[name] for name in names if self.attribute.about_people and name != self.attribute.name]
+
+    def _trial(self, step: int, weight: float, seen: Probed, goal: Probed) -> Trial:
+        shares = seen.shares(self.attribute)
         return Trial(
             step=step,
             weight=weight,
             share=shares[self.group],
             excluded=max(0.0, 1 - sum(shares.values())),
-            distance=kernel_distance(seen, goal),
-            others={
-                name: seen_by_clip(self.models, seen, BUILT_IN[name])
-                for name in others
-                if self.attribute.about_people and name != self.attribute.name
-            },
+            distance=kernel_distance(seen.embeddings, goal.embeddings),
+            others={other.name: seen.shares(other) for other in self._other_attributes},
         )
 
 

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging.directions import Direction, read_direction
 from evenhand.core.imaging.plan import Drawn, ImageSpec
 from evenhand.core.presets import Models
+from evenhand.core.progress import Progress
 from evenhand.records import Run
 from evenhand.storage.database import Row
 from evenhand.storage.image_files import png
-from evenhand.task import Progress
 from evenhand.workspace import Workspace
 
 _WAIT_FOR_OTHERS = 0.2

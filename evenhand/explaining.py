@@ -7,27 +7,29 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pydantic import Field
 
-from evenhand import compute
 from evenhand.assets import ASSETS
 from evenhand.auditing import Audit
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.shares import NONE
+from evenhand.core.estimation.observations import NONE
 from evenhand.core.imaging.plan import first_seed, plain_specs
+from evenhand.core.labellers.clip import Clip
 from evenhand.core.limits import at_most, checked_prompt
-from evenhand.core.presets import PRACTICE_ATTRIBUTES, Models, has_gpu
+from evenhand.core.presets import DETR, PRACTICE_ATTRIBUTES, Models, has_gpu
+from evenhand.core.progress import Progress, Working, chunks
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import equal_target
 from evenhand.core.vectors import unit
-from evenhand.embedding import embed_run, embeddings, opened
 from evenhand.labelling import attributes_of, label_runs
 from evenhand.observations import Observed, RunData
 from evenhand.probing import probe
-from evenhand.records import Aim, Labelling, Run, Settings, Study
-from evenhand.task import Progress, Task, Working, chunks
+from evenhand.records import Aim, Run, Settings, Study
+from evenhand.stored_images import StoredImages, stored_images
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
-DETR, KOSMOS = "facebook/detr-resnet-50", "microsoft/kosmos-2-patch14-224"
+KOSMOS = "microsoft/kosmos-2-patch14-224"
 ALL = "all"
 TOP = 15
 
@@ -96,7 +98,7 @@ class Explain(Task):
         matches = self._matches(workspace, study)
         for run, prompts in matches:
             if not run.facts.labellings and not workspace.store.labels.human(run.id):
-                yield from label_runs(workspace, study, [run], Labelling(encoder=self.models.clip))
+                yield from label_runs(workspace, study, [run], Clip())
             if self.detector:
                 yield from detect_objects(workspace, run, self.detector, _ids(RunData(workspace, run), prompts))
         # What the model associates with the concept shows in its unsteered images.
@@ -129,15 +131,17 @@ class Explain(Task):
 
     def _vision(self, workspace: Workspace, run: Run, prompts: list[str], words: list[str]) -> Working[np.ndarray]:
         """The mean cosine between the concept's images and each attribute's."""
-        yield from embed_run(workspace, run, self.models.clip)
-        found, concept = embeddings(workspace, self.models.clip, _ids(RunData(workspace, run), prompts))
-        if not found:
+        concept = yield from stored_images(workspace, _ids(RunData(workspace, run), prompts)).embeddings(
+            self.models.clip
+        )
+        if not concept:
             raise BadInput(f"Run {run.name} has no readable image of this concept.")
         specs = [
             spec for word in words for spec in plain_specs(word, first_seed(self.seed, "attribute"), self.per_attribute)
         ]
-        seen, _ = yield from probe(self.models, specs, {}, Progress("Drawing each attribute", 0, len(specs)))
-        return seen.reshape(len(words), self.per_attribute, -1).mean(axis=1) @ concept.mean(axis=0)
+        seen = yield from probe(self.models, specs, {}, [], Progress("Drawing each attribute", 0, len(specs)))
+        by_word = seen.embeddings.reshape(len(words), self.per_attribute, -1).mean(axis=1)
+        return by_word @ np.mean(list(concept.values()), axis=0)
 
 
 def _ranked(words: Sequence[str], similarities: np.ndarray) -> dict[str, float]:
@@ -157,7 +161,7 @@ def detect_objects(workspace: Workspace, run: Run, detector: str, ids: Sequence[
     new = [image for image in ids if image not in known]
     for done, chunk in chunks(new, 4):
         yield Progress(f"Finding objects in {run.title}", done, len(new))
-        images = opened(workspace, workspace.store.images.get(chunk))
+        images = StoredImages(workspace.store).open(chunk)
         workspace.store.labels.save_detections(
             detector, dict(zip(images, compute.detect(detector, list(images.values())), strict=True))
         )
@@ -175,8 +179,8 @@ class Sightings:
         self._data = RunData(workspace, self.run)
         self._rows = _rows(self._data, explanation.runs[number])
         self._objects = workspace.store.labels.detections(self.run.id, explanation.detector or "")
-        labeller = self.run.facts.labeller or next(iter(self.run.facts.labellings), None)
-        observed = {a.name: self._data.observe(a, labeller) for a in attributes_of(workspace, study, [self.run])}
+        attributes = attributes_of(workspace, study, [self.run])
+        observed = {a.name: self._data.observe(a, self._data.best_labeller(a)) for a in attributes}
         self._observed: dict[str, Observed] = {
             name: found
             for name, found in observed.items()

@@ -13,10 +13,11 @@ from evenhand.auditing import read_or_explain
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.image_sources import Source, image_files, listed_prompts, read_source
+from evenhand.core.progress import Progress, chunks
 from evenhand.core.record import Record
 from evenhand.core.zips import open_zip
 from evenhand.records import Facts, Run, Settings
-from evenhand.task import Progress, Task, chunks
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
 DEFAULT_RUN = "imported"
@@ -93,7 +94,8 @@ class ImportImages(Task):
         stored = to_jsonable_python((settings, Facts(), readings))
         run = Run.of(store.runs.ensure(workspace.study(self.study).id, f"import {name}", name, *stored))
         workspace.note(run, "unread", note)
-        limits.at_most(store.images.counts(run.id)[1] + len(new), limits.IMAGES_PER_RUN, "images in one run")
+        arrival = store.images.counts(run.id)[1]
+        limits.at_most(arrival + len(new), limits.IMAGES_PER_RUN, "images in one run")
         prompt_ids = {row.text: row.id for row in store.runs.prompts(run.id)}
         for done, chunk in chunks(list(new.items()), 64):
             yield Progress("Copying the images", done, len(new))
@@ -103,6 +105,7 @@ class ImportImages(Task):
                     source = read_source(files[file])
                     row = {"position": position, "name": file, "digest": digest, "blocked": source.blacked_out}
                     row |= {"prompt_id": prompt_ids[prompt], "sent": prompt, "asked": {}, "steering": {}}
+                    row["arrival"] = arrival
                     rows.append(row | {"file": store.files.save(run.folder, position, source.content, source.suffix)})
                 store.images.add(run.id, rows)
 

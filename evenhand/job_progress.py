@@ -4,8 +4,9 @@ import logging
 import time
 
 from evenhand.core.errors import plain_cause
+from evenhand.core.progress import Progress
 from evenhand.storage.jobs import ACTIVE
-from evenhand.task import NeedsLabels, Progress
+from evenhand.task import NeedsLabels
 from evenhand.task_kinds import TASKS
 from evenhand.workspace import Workspace
 

@@ -54,8 +54,10 @@ class LabelQueue(Record):
             rows = workspace.store.images.get(disputed[:count])
         else:
             rows = workspace.store.labels.next_for(run.id, name, self._rater, blind, after, count)
-        human, machine = workspace.store.labels.of_images([] if blind else [row.id for row in rows], run.facts.labeller)
-        said = [(label, label.labeller) for label in machine] + [(label, label.rater) for label in human]
+        human, machine = workspace.store.labels.of_images([] if blind else [row.id for row in rows])
+        names = {labeller: name for name, labeller in run.labellers.items()}
+        said = [(label, names.get(label.labeller, label.labeller)) for label in machine]
+        said += [(label, label.rater) for label in human]
         own = {label.image_id: label.value for label in human if (label.attribute, label.rater) == (name, self._rater)}
 
         def card(row: Row) -> Card:
@@ -77,7 +79,7 @@ class LabelQueue(Record):
         """Returns what `undo` needs."""
         before = {
             row.image_id: Answer(image=row.image_id, value=row.value, random=row.random)
-            for row in workspace.store.labels.of_images(images, None)[0]
+            for row in workspace.store.labels.of_images(images)[0]
             if (row.attribute, row.rater) == (self.attribute.name, self._rater)
         }
         hand_labels.give(workspace, images, self.attribute, value, self._rater, random=self.mode == "blind")

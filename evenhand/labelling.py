@@ -2,21 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from evenhand.core.perception.labels import UNCLEAR, Label
-from evenhand.core.presets import PRACTICE, PRACTICE_ATTRIBUTES, absolute, as_open_clip, choose_models
-from evenhand.core.targets.attributes import BUILT_IN, Attribute
-from evenhand.labellers import LABELLERS, Labelled, Request
+from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import AnyLabeller, ImageKind, Labeller, Labels
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.perception.labels import UNCLEAR, Label, majority
+from evenhand.core.practice.pixels import is_drawing
+from evenhand.core.presets import PRACTICE, SIGLIP, Models
+from evenhand.core.progress import Progress, as_part, chunks
+from evenhand.core.targets.attributes import Attribute
 from evenhand.records import Labelling, Run, Study
-from evenhand.task import Progress, Task
+from evenhand.stored_images import StoredImages, stored_images
+from evenhand.task import Task
 from evenhand.workspace import Workspace
+
+_IMAGES_AT_ONCE = 5000
+_GLANCED_AT = 12
 
 
 class LabelStudy(Task):
-    """Label every image of a study, or of one run, again."""
+    """Label every image of a study, or of one run, again. Runs that the labeller cannot be used on are passed over."""
 
     study: str
-    labelling: Labelling = Labelling()
+    labelling: AnyLabeller = Clip()
     run: int | None = None
 
     @property
@@ -26,22 +35,33 @@ class LabelStudy(Task):
     def steps(self, workspace: Workspace, key: str) -> Iterator[Progress]:
         study = workspace.study(self.study)
         latest = workspace.run(study, self.run)
-        runs = [latest] if self.run else workspace.runs(study)
-        if self.labelling.labeller == "pixels":
-            runs = [run for run in runs if run.settings.models and run.settings.models.is_practice] or runs
-        alike = defaultdict(list)
-        for run in runs:
-            alike[with_encoder(self.labelling, study, run)].append(run)
-        for labelling, members in alike.items():
-            yield from label_runs(workspace, study, members, labelling)
-            for run in members:
-                workspace.record(run, labeller=labelling.labeller)
+        alike, refusals = defaultdict(list), []
+        for run in [latest] if self.run else workspace.runs(study):
+            kind = image_kind(workspace, study, run)
+            try:
+                self.labelling.for_images(kind)
+                alike[kind].append(run)
+            except BadInput as refusal:
+                refusals.append(refusal)
+        if not alike:
+            raise refusals[0]
+        for runs in alike.values():
+            yield from label_runs(workspace, study, runs, self.labelling)
 
 
-def with_encoder(labelling: Labelling, study: Study, run: Run) -> Labelling:
-    encoder = absolute(labelling.encoder or (run.settings.models or study.setup.models or choose_models()).clip)
-    chosen = {"pixels": None, "clip": as_open_clip(encoder), "learned": encoder}[labelling.labeller]
-    return labelling.model_copy(update={"encoder": chosen})
+def drawn_by(models: Models) -> ImageKind:
+    return ImageKind(practice=models.is_practice, encoder=models.clip)
+
+
+def image_kind(workspace: Workspace, study: Study, run: Run) -> ImageKind:
+    """Imported images take the study's encoder, but the practice CLIP only if they are the practice models' own."""
+    if run.settings.models:
+        return drawn_by(run.settings.models)
+    ids = [row.id for row in workspace.store.images.columns(run.id, "id", "blocked") if not row.blocked]
+    glanced_at = StoredImages(workspace.store).open(ids[:: max(1, len(ids) // _GLANCED_AT)]).values()
+    practice = sum(map(is_drawing, glanced_at)) > 0.8 * len(glanced_at)
+    encoder = study.setup.models.clip if study.setup.models else SIGLIP
+    return ImageKind(practice, SIGLIP if encoder == PRACTICE and not practice else encoder)
 
 
 def attributes_of(workspace: Workspace, study: Study, runs: Sequence[Run]) -> list[Attribute]:
@@ -52,64 +72,73 @@ def attributes_of(workspace: Workspace, study: Study, runs: Sequence[Run]) -> li
 
 
 def label_runs(
-    workspace: Workspace, study: Study, runs: Sequence[Run], labelling: Labelling, only_new: bool = False
+    workspace: Workspace, study: Study, runs: Sequence[Run], labeller: Labeller, only_new: bool = False
 ) -> Iterator[Progress]:
-    """Attributes outside the target are labelled too: it costs next to nothing, and shows a method's side effects."""
-    store, labelling = workspace.store, with_encoder(labelling, study, runs[0])
-    attributes = attributes_of(workspace, study, runs)
-    only_new = only_new and all(
-        workspace.fresh(run).facts.labellings.get(labelling.labeller) == labelling for run in runs
-    )
+    """Label runs whose images are of one kind. With `only_new`, images keep the labels that this labeller gave them.
+
+    Attributes outside the target are labelled too: it costs next to nothing, and shows a method's side effects.
+    """
+    store, kind = workspace.store, image_kind(workspace, study, runs[0])
+    labeller, attributes = labeller.for_images(kind), attributes_of(workspace, study, runs)
+    only_new = only_new and not labeller.learns and all(_is_current(workspace, r, labeller, attributes) for r in runs)
     rows = [
         row
         for run in runs
         for row in (
-            store.labels.without_label(run.id, labelling.labeller, attributes[-1].name)
-            if only_new and labelling.labeller != "learned"
-            else store.images.columns(run.id, "id", "name", "file", "blocked")
+            store.labels.without_label(run.id, labeller.id, attributes[-1].name)
+            if only_new
+            else store.images.columns(run.id, "id", "name", "file")
         )
     ]
-    # The practice CLIP has never seen an ethnicity or an age, so its best guess would be noise.
-    blind_to = [
-        a
-        for a in attributes
-        if labelling.encoder == PRACTICE and a.name in BUILT_IN and a.name not in PRACTICE_ATTRIBUTES
-    ]
-    request = Request(
-        workspace,
-        runs,
-        rows,
-        [a for a in attributes if a not in blind_to],
-        labelling.encoder or "",
-        labelling.confidence,
-    )
-    done: dict[str, set[int]] = {attribute.name: set() for attribute in blind_to}
-    for item in LABELLERS[labelling.labeller](request) if rows else ():
-        if isinstance(item, Progress):
-            yield item
-        else:
-            _save(workspace, labelling, item)
-            done.setdefault(item.attribute, set()).update(item.ids)
-    for name, ids in done.items():
-        unseen = [row.id for row in rows if row.id not in ids]
-        _save(workspace, labelling, Labelled(name, unseen, [Label(UNCLEAR, {})] * len(unseen)))
-    seen = set().union(*done.values())
+    ids, answers = [row.id for row in rows], _answers(workspace, study) if labeller.learns else {}
+    labelled, readable = set[str](), set[int]()
+    for done, chunk in chunks(ids, max(len(ids), 1) if labeller.learns else _IMAGES_AT_ONCE):
+        images = replace(stored_images(workspace, chunk), answers=answers)
+        labels = yield from as_part(labeller.label(images, attributes), done, len(ids))
+        _save(workspace, labeller, chunk, labels)
+        labelled.update(labels)
+        readable.update(*labels.values())
     for run in runs:
-        workspace.record(run, labellings=workspace.fresh(run).facts.labellings | {labelling.labeller: labelling})
+        _record(workspace, run, labeller, kind, [a for a in attributes if a.name in labelled])
         if not only_new:
-            workspace.note(
-                run, "missing", _missing([row.name for row in rows if row.id not in seen and run.folder in row.file])
-            )
+            lost = [row.name for row in rows if row.id not in readable and run.folder in row.file]
+            workspace.note(run, "missing", _missing(lost))
 
 
-def _save(workspace: Workspace, labelling: Labelling, item: Labelled) -> None:
-    shared = {"labeller": labelling.labeller, "attribute": item.attribute}
-    workspace.store.labels.save_machine(
-        [
-            {"image_id": image, "value": label.value, "probabilities": label.probabilities, **shared}
-            for image, label in zip(item.ids, item.labels, strict=True)
-        ]
+def _is_current(workspace: Workspace, run: Run, labeller: Labeller, attributes: Sequence[Attribute]) -> bool:
+    earlier = workspace.fresh(run).facts.labellings.get(labeller.id)
+    return earlier is not None and all(earlier.definitions.get(a.name) == a.definition for a in attributes)
+
+
+def _answers(workspace: Workspace, study: Study) -> dict[str, dict[int, str]]:
+    """The raters' majority for each attribute and image, over the whole study."""
+    given: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for run in workspace.store.runs.of_study(study.id):
+        for row in workspace.store.labels.human(run.id):
+            given[row.attribute][row.image_id].append(row.value)
+    return {name: {image: majority(values) for image, values in by_image.items()} for name, by_image in given.items()}
+
+
+def _save(workspace: Workspace, labeller: Labeller, ids: Sequence[int], labels: Labels) -> None:
+    """An image that could not be read is unclear."""
+    unread = Label(UNCLEAR, {})
+    for attribute, by_image in labels.items():
+        shared = {"labeller": labeller.id, "attribute": attribute}
+        workspace.store.labels.save_machine(
+            [{"image_id": image, **by_image.get(image, unread)._asdict(), **shared} for image in ids]
+        )
+
+
+def _record(workspace: Workspace, run: Run, labeller: Labeller, kind: ImageKind, labelled: list[Attribute]) -> None:
+    """Keep with the run what the labeller was told and how it had been measured, and make it the latest."""
+    labellings = workspace.fresh(run).facts.labellings
+    earlier = labellings.pop(labeller.id, Labelling(labeller=labeller))
+    labellings[labeller.id] = Labelling(
+        labeller=labeller,
+        definitions=earlier.definitions | {a.name: a.definition for a in labelled},
+        records=earlier.records | {a.name: labeller.track_record(a, kind) for a in labelled},
     )
+    workspace.record(run, labellings=labellings)
 
 
 def _missing(names: list[str]) -> str | None:

@@ -7,45 +7,62 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.core.estimation.shares import NONE, Observations, intersection
+from evenhand.core.estimation.observations import NONE, Observations, intersection
+from evenhand.core.estimation.track_record import TrackRecord, joint_evidence
 from evenhand.core.perception.labels import NOBODY, majority
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute
 from evenhand.records import Run
 from evenhand.workspace import Workspace
 
+# How a labeller is ranked before there are blind labels, and how many blind labels that is worth.
+_ACCURACY_WITHOUT_A_RECORD, _LEARNING_BONUS, _PRESUMPTION = 0.7, 0.01, 20
+
 
 @dataclass(frozen=True)
 class Observed:
-    """`values` names the labels in `seen`: the groups, then EXCLUSIONS."""
+    """One attribute, or several combined. `values` names the labels in `seen`: the groups, then EXCLUSIONS.
+
+    `evidence` is what the labeller's track record gives the estimator, and `proven` whether that record is good.
+    """
 
     groups: list[str]
     seen: Observations
+    evidence: np.ndarray | None = None
+    proven: bool = False
+    monk: np.ndarray | None = None
 
     @property
     def values(self) -> list[str]:
         return [*self.groups, *EXCLUSIONS]
 
-    def asked_shares(self, seen: Observations) -> list[float]:
-        """Each group's part of these images that asked for it; empty if none asked for any."""
-        asked = seen.asked[(seen.asked != NONE) & (seen.asked < len(self.groups))]
-        return (np.bincount(asked, minlength=len(self.groups)) / len(seen)).tolist() if len(asked) else []
-
     def __and__(self, other: "Observed") -> "Observed":
-        groups = [f"{one}&{two}" for one in self.groups for two in other.groups]
-        return Observed(groups, intersection(self.seen, other.seen))
+        return Observed(
+            [f"{one}&{two}" for one in self.groups for two in other.groups],
+            intersection(self.seen, other.seen),
+            joint_evidence(self.evidence, other.evidence),
+            self.proven and other.proven,
+        )
 
 
 class RunData:
+    """Each array has an entry per stored image, in the run's order. `prompt_of` indexes `prompts`."""
+
     def __init__(self, workspace: Workspace, run: Run) -> None:
         self.workspace, self.run = workspace, run
         self.prompts = workspace.store.runs.prompts(run.id)
-        ids, prompt_ids, self._asked, blocked = workspace.store.images.outline(run.id)
+        ids, prompt_ids, self._asked, blocked, arrivals = workspace.store.images.outline(run.id)
         self.ids, self.blocked = np.array(ids, dtype=int), np.array(blocked, dtype=bool)
+        self.prompt_of = np.searchsorted([prompt.id for prompt in self.prompts], prompt_ids)
+        self._arrivals = np.unique(np.array(arrivals, dtype=int), return_inverse=True)[1]
         self._row = {image: i for i, image in enumerate(ids)}
-        by_prompt = defaultdict(list)
-        for i, prompt_id in enumerate(prompt_ids):
-            by_prompt[prompt_id].append(i)
-        self.rows_of = {prompt.text: np.array(by_prompt[prompt.id], dtype=int) for prompt in self.prompts}
+        self._observed: dict[tuple[Attribute, str | None], Observed] = {}
+
+    @cached_property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        """By prompt, the places of its images."""
+        ends = np.bincount(self.prompt_of, minlength=len(self.prompts)).cumsum()
+        members = np.split(np.argsort(self.prompt_of, kind="stable"), ends[:-1])
+        return {prompt.text: rows for prompt, rows in zip(self.prompts, members, strict=False)}
 
     @cached_property
     def answers(self) -> dict[str, dict[int, list[tuple[str, str, bool]]]]:
@@ -66,8 +83,37 @@ class RunData:
     def tallies(self, attribute: str) -> list[Counter[str]]:
         return [Counter(value for _, value, _ in given) for given in self.answers.get(attribute, {}).values()]
 
-    def observe(self, attribute: Attribute, labeller: str | None, with_scores: bool = False) -> Observed:
-        """The labeller's scores are slow to read, so by default they are left at 0 unless a sample needs them."""
+    def track_record(self, attribute: Attribute, labeller: str | None) -> TrackRecord | None:
+        labelling = self.run.facts.labellings.get(labeller or "")
+        return labelling.records.get(attribute.name) if labelling else None
+
+    def best_labeller(self, attribute: Attribute) -> str | None:
+        """The id of the labeller that has labelled the most images, and of those the likeliest to be right.
+
+        Its track record says how likely, and the blind sample as it grows. The latest wins a tie.
+        """
+        labellings = self.run.facts.labellings
+        candidates = [name for name in reversed(labellings) if attribute.name in labellings[name].definitions]
+
+        def merit(labeller: str) -> tuple[int, float]:
+            observed, record = self.observe(attribute, labeller), self.track_record(attribute, labeller)
+            presumed = record.accuracy if record and observed.evidence is not None else _ACCURACY_WITHOUT_A_RECORD
+            presumed += _LEARNING_BONUS * labellings[labeller].labeller.learns
+            seen, groups = observed.seen, len(observed.groups)
+            agreed = (np.minimum(seen.machine, groups) == np.minimum(seen.human, groups))[seen.random]
+            return int((seen.machine != NONE).sum()), (agreed.sum() + _PRESUMPTION * presumed) / (
+                len(agreed) + _PRESUMPTION
+            )
+
+        return max(candidates, key=merit) if len(candidates) > 1 else next(iter(candidates), None)
+
+    def observe(self, attribute: Attribute, labeller: str | None) -> Observed:
+        """People's labels, and those of the labeller with this id."""
+        if (attribute, labeller) not in self._observed:
+            self._observed[attribute, labeller] = self._read(attribute, labeller)
+        return self._observed[attribute, labeller]
+
+    def _read(self, attribute: Attribute, labeller: str | None) -> Observed:
         rows = self.workspace.store.labels.machine(self.run.id, labeller, attribute.name) if labeller else []
         rows = [row for row in rows if row[0] in self._row]
         truths = self._truths.get(attribute.name, {})
@@ -80,16 +126,19 @@ class RunData:
         code = {value: i for i, value in enumerate([*groups, *EXCLUSIONS])}
 
         machine, human = np.full((2, len(self.ids)), NONE)
-        random, scores = np.zeros(len(self.ids), dtype=bool), np.zeros((len(self.ids), len(groups)))
         labelled = [self._row[row[0]] for row in rows]
         machine[labelled] = [code[row[1]] for row in rows]
         human[list(truths)] = [code[value] for value in truths.values()]
+        machine[self.blocked] = human[self.blocked] = code["blocked"]
+        random, monk = np.zeros(len(self.ids), dtype=bool), np.zeros(len(self.ids), dtype=int)
         answers = self.answers.get(attribute.name, {})
         random[[row for row, given in answers.items() if any(blind for _, _, blind in given)]] = True
-        if rows and (with_scores or random.any()):
-            chances = json.loads(f"[{','.join(row[2] for row in rows)}]")
-            scores[labelled] = np.array([[entry.get(group, 0.0) for entry in chances] for group in groups]).T
-        machine[self.blocked] = human[self.blocked] = code["blocked"]
+        monk[labelled] = [row[2] or 0 for row in rows]
         asked_codes = {text: code[group] if group else NONE for text, group in asked.items()}
         asked_for = np.array([asked_codes[text] for text in self._asked], dtype=int)
-        return Observed(groups, Observations(asked_for, machine, scores, human, random & ~self.blocked))
+
+        seen = Observations(len(groups), asked_for, machine, human, random & ~self.blocked, self._arrivals)
+        record = self.track_record(attribute, labeller)
+        evidence = record.as_evidence(groups) if record else None
+        proven = bool(record and evidence is not None and record.good)
+        return Observed(groups, seen, evidence, proven, monk if monk.any() else None)

@@ -1,13 +1,13 @@
 """Images as a page shows them. They travel inside the page, so no image folder is ever served."""
 
 import base64
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from PIL import Image
 
-from evenhand.core.perception.labels import majority
+from evenhand.records import Run
+from evenhand.reporting.wording import spaced
 from evenhand.storage.database import Row
 from evenhand.storage.image_files import THUMBNAIL_SIDE, jpeg
 from evenhand.workspace import Workspace
@@ -34,7 +34,7 @@ def from_image(image: Image.Image, caption: str = "", side: int = THUMBNAIL_SIDE
 def source_of(workspace: Workspace, row: Row, side: int = THUMBNAIL_SIDE) -> str:
     files = workspace.store.files
     try:
-        return data_uri(files.thumbnail(row.file) if side == THUMBNAIL_SIDE else jpeg(files.open(row.file), side))
+        return data_uri(files.thumbnail(row.file) if side == THUMBNAIL_SIDE else jpeg(files.open(row.file, side), side))
     except OSError:
         return ""
 
@@ -52,15 +52,14 @@ def pictures(workspace: Workspace, rows: Sequence[Row], captions: dict[int, str]
     ]
 
 
-def best_labels(workspace: Workspace, rows: Sequence[Row], labeller: str | None) -> dict[int, dict[str, str]]:
-    """By image and attribute: the people's label where there is one, else the machine's."""
-    human, machine = workspace.store.labels.of_images([row.id for row in rows], labeller)
-    answers = defaultdict(list)
+def labels_of(workspace: Workspace, run: Run, image: int) -> dict[str, str]:
+    """What each rater and each labeller said of an image, by their name."""
+    human, machine = workspace.store.labels.of_images([image])
+    names = {labeller: name for name, labeller in run.labellers.items()}
+    said: dict[str, list[str]] = {}
     for label in human:
-        answers[label.image_id, label.attribute].append(label.value)
-    best: dict[int, dict[str, str]] = {row.id: {} for row in rows}
+        said.setdefault(label.rater, []).append(f"{spaced(label.attribute)}: {spaced(label.value)}")
     for label in machine:
-        best[label.image_id][label.attribute] = label.value
-    for (image, attribute), values in answers.items():
-        best[image][attribute] = majority(values)
-    return best
+        text = f"{spaced(label.attribute)}: {spaced(label.value)}" + (f" (Monk {label.monk})" if label.monk else "")
+        said.setdefault(names.get(label.labeller, label.labeller), []).append(text)
+    return {name: ", ".join(labels) for name, labels in said.items()}

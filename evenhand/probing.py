@@ -2,34 +2,54 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.imaging.plan import ImageSpec
-from evenhand.core.perception.zero_shot import captions_needed, zero_shot
+from evenhand.core.labellers.base import ImageKind
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.perception.images import unstored
 from evenhand.core.presets import Models
+from evenhand.core.progress import Progress, Working, chunks, finish
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares
-from evenhand.task import Progress, Working, chunks
+
+
+@dataclass(frozen=True)
+class Probed:
+    """The images' embeddings, their labels by attribute, and the first image."""
+
+    embeddings: np.ndarray
+    labels: dict[str, list[str]]
+    first: Image.Image
+
+    def shares(self, attribute: Attribute) -> Shares:
+        """Each group's part of all the images. What is left of 1 was excluded."""
+        counts = Counter(self.labels[attribute.name])
+        return {group: counts[group] / len(self.embeddings) for group in attribute.names}
 
 
 def probe(
-    models: Models, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], progress: Progress
-) -> Working[tuple[np.ndarray, Image.Image]]:
-    """The images' CLIP embeddings, and the first image. `progress` is where the caller stands before them."""
-    embedded, first = [], []
+    models: Models,
+    specs: Sequence[ImageSpec],
+    vectors: Mapping[str, np.ndarray],
+    attributes: Sequence[Attribute],
+    progress: Progress,
+) -> Working[Probed]:
+    """Label by captions, without abstaining between groups. `progress` is where the caller stands before the images."""
+    labeller = Clip(confidence=0.5).for_images(ImageKind(models.is_practice, models.clip))
+    embeddings: list[np.ndarray] = []
+    first: list[Image.Image] = []
+    labels: dict[str, list[str]] = {attribute.name: [] for attribute in attributes}
     for done, chunk in chunks(specs, models.batch):
         yield progress._replace(done=progress.done + done)
-        images = [drawn.image for drawn in compute.draw(models, chunk, vectors)]
-        embedded.append(compute.embed_images(models.clip, images))
-        first += images[:1]
-    return np.concatenate(embedded), first[0]
-
-
-def seen_by_clip(models: Models, embedded: np.ndarray, attribute: Attribute) -> Shares:
-    """Each group's part of all the images; what is left of 1 had no main person. CLIP does not abstain here."""
-    texts = compute.embed_captions(models.clip, captions_needed([attribute]))
-    counts = Counter(label.value for label in zero_shot(embedded, texts, attribute, confidence=0))
-    return {group: counts[group] / len(embedded) for group in attribute.names}
+        pictures = [drawn.image for drawn in compute.draw(models, chunk, vectors)]
+        images = unstored(pictures)
+        for name, found in finish(labeller.label(images, attributes)).items() if attributes else ():
+            labels[name] += [label.value for label in found.values()]
+        embeddings += finish(images.embeddings(models.clip)).values()
+        first = first or pictures[:1]
+    return Probed(np.stack(embeddings), labels, first[0])

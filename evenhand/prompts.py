@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand import compute
-from evenhand.core import limits
+from evenhand.core import compute, limits
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging.token_limit import truncation_warning
 from evenhand.core.presets import Models
+from evenhand.core.progress import Progress, Working, chunks, finish
 from evenhand.core.rewriting.card import SHIPPED_ADAPTER, adapter_fingerprint, differences, read_card
 from evenhand.core.rewriting.insertion import Rewrite
 from evenhand.core.rewriting.reading import WORD_START, Reading
@@ -20,7 +20,6 @@ from evenhand.core.steering.subject import Subject
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.target import Cell
 from evenhand.records import Aim
-from evenhand.task import Progress, Working, chunks, finish
 from evenhand.tuned import tuned_cells
 from evenhand.workspace import Workspace
 

@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
-from evenhand import compute
-from evenhand.core import limits
+from evenhand.core import compute, limits
 from evenhand.core.errors import BadInput
 from evenhand.core.imaging.directions import read_direction
 from evenhand.core.imaging.plan import ImageSpec, Push, first_seed

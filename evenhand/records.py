@@ -6,17 +6,18 @@ from typing import Any, Literal, get_args
 from pydantic import Field
 
 from evenhand.core import limits
+from evenhand.core.errors import BadInput
+from evenhand.core.estimation.track_record import TrackRecord
 from evenhand.core.imaging.plan import Push
-from evenhand.core.perception.zero_shot import DEFAULT_CONFIDENCE
+from evenhand.core.labellers.base import AnyLabeller, Labeller
+from evenhand.core.labellers.clip import Clip
 from evenhand.core.presets import Models
 from evenhand.core.record import Record
 from evenhand.core.steering.mix import Response
 from evenhand.core.targets.target import Target
 
 Method = Literal["none", "quota", "tuned", "direction", "projection", "direction+projection", "adaptive"]
-Labeller = Literal["clip", "learned", "pixels"]
 METHODS: tuple[Method, ...] = get_args(Method)
-LABELLERS: tuple[Labeller, ...] = get_args(Labeller)
 
 
 class Aim(Record):
@@ -40,14 +41,15 @@ class Setup(Record):
     aim: Aim = Aim()
     models: Models | None = None
     adapter: str | None = None
+    labeller: AnyLabeller | None = None
 
 
 class Labelling(Record):
-    """No `encoder` means the run's CLIP. `confidence` is where CLIP abstains."""
+    """One labeller's work on a run. By attribute: the definition that it was given, and its track record then."""
 
-    labeller: Labeller = "clip"
-    encoder: str | None = None
-    confidence: float = Field(default=DEFAULT_CONFIDENCE, ge=0.5, le=1)
+    labeller: AnyLabeller
+    definitions: dict[str, str] = {}
+    records: dict[str, TrackRecord | None] = {}
 
 
 class Settings(Record):
@@ -60,7 +62,7 @@ class Settings(Record):
     seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
     adapter: str | None = None
     steer_by: Literal["rewriting", "directions"] = "rewriting"
-    steer_with: Labelling = Labelling()
+    steer_with: AnyLabeller = Clip()
 
     @property
     def rewrites(self) -> bool:
@@ -69,21 +71,21 @@ class Settings(Record):
     @property
     def steering_labeller(self) -> Labeller | None:
         if self.method == "adaptive":
-            return self.steer_with.labeller
-        return "clip" if "direction" in self.method else None
+            return self.steer_with
+        return Clip() if "direction" in self.method else None
 
 
 class Facts(Record):
     """What is learned about a run as it is made and labelled.
 
-    `responses` are by prompt and attribute; the empty prompt stands for all prompts pooled.
+    `labellings` are by labeller id, the latest last. `responses` are by prompt and attribute; the empty prompt stands
+    for all prompts pooled.
     """
 
     versions: dict[str, str] = {}
     notes: dict[str, str] = {}
     baseline: str | None = None
-    labeller: Labeller | None = None
-    labellings: dict[Labeller, Labelling] = {}
+    labellings: dict[str, Labelling] = {}
     responses: dict[str, dict[str, Response]] = {}
     pushes: dict[str, dict[str, Push]] = {}
 
@@ -116,3 +118,17 @@ class Run:
     @property
     def name(self) -> str:
         return f"{self.number}. {self.title}"
+
+    @property
+    def labellers(self) -> dict[str, str]:
+        """The ids of the run's labellers, by short name: the latest of each kind goes by its kind, others by id."""
+        latest = {labelling.labeller.labeller: name for name, labelling in self.facts.labellings.items()}
+        return latest | {name: name for name in self.facts.labellings if name not in latest.values()}
+
+    def labeller_id(self, name: str) -> str:
+        """The id for a kind or an id. Raises BadInput if no such labeller has labelled the run."""
+        if name in self.facts.labellings:
+            return name
+        if name in self.labellers:
+            return self.labellers[name]
+        raise BadInput(f"Run {self.name} has no labels from {name}. Label it with {name} first.")

@@ -24,7 +24,7 @@ def current_setup(workspace: Workspace, study: Study) -> Setup:
     known = {attribute.name: attribute for attribute in shared.attributes} | catalogue
     own = {prompt: with_catalogue(target, known) for prompt, target in aim.prompt_targets.items()}
     aim = Aim(target=with_catalogue(shared, known), prompt_targets=own)
-    return Setup(prompts=prompts, aim=aim, models=models, adapter=setup.adapter)
+    return setup.model_copy(update={"prompts": prompts, "aim": aim, "models": models})
 
 
 def define_attribute(

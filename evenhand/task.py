@@ -1,24 +1,13 @@
-"""Long work is a generator. It stores what it has done before each yield, and skips that when started again."""
+"""A job's work stores what it has done before each yield, and skips that when started again."""
 
 import secrets
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
 
 from evenhand.core.errors import BadInput
+from evenhand.core.progress import Progress
 from evenhand.core.record import Record
 from evenhand.workspace import Workspace
-
-T = TypeVar("T")
-
-
-class Progress(NamedTuple):
-    message: str
-    done: int = 0
-    total: int = 0
-
-
-Working = Generator[Progress, None, T]
 
 
 class NeedsLabels(BadInput):
@@ -41,17 +30,3 @@ class Task(Record):
         job_id, request = secrets.token_hex(8), self.model_dump(mode="json")
         workspace.store.jobs.add(job_id, type(self).__name__, self.title, request, workspace.worker)
         return job_id
-
-
-def finish(work: Working[T]) -> T:
-    """Do the work here and now."""
-    while True:
-        try:
-            next(work)
-        except StopIteration as stop:
-            return stop.value
-
-
-def chunks(items: Sequence[T], size: int) -> Iterator[tuple[int, Sequence[T]]]:
-    """Each chunk with the number of items before it."""
-    return ((start, items[start : start + size]) for start in range(0, len(items), size))

@@ -8,17 +8,19 @@ from pathlib import Path
 
 from pydantic import Field
 
-from evenhand import compute, prompts
+from evenhand import prompts
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
 from evenhand.core.files import replacing
 from evenhand.core.limits import checked_prompt
+from evenhand.core.progress import Progress, chunks, finish
 from evenhand.core.rewriting.augmentation import lexicon
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.corpus import Example, example_of
 from evenhand.core.rewriting.reading import Reading
 from evenhand.core.steering.subject import Subject
 from evenhand.core.targets.target import Target
-from evenhand.task import Progress, Task, chunks, finish
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 5, 10

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.rewriting.card import read_card
 from evenhand.core.steering.subject import Subject
 from evenhand.core.targets.allocation import allocate

@@ -9,10 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from evenhand import compute, training_prompts
+from evenhand import training_prompts
 from evenhand.auditing import Audit, subjects_in
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import AnyLabeller
+from evenhand.core.labellers.clip import Clip
 from evenhand.core.presets import Models
+from evenhand.core.progress import Progress, finish
 from evenhand.core.record import Record
 from evenhand.core.rewriting.rounds import (
     HISTORY_FILE,
@@ -27,10 +31,10 @@ from evenhand.core.steering.adaptive import seen_so_far
 from evenhand.methods import adaptive
 from evenhand.methods.planning import Planning
 from evenhand.prompts import adapter_folder
-from evenhand.records import Aim, Labelling, Run, Settings
+from evenhand.records import Aim, Run, Settings
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import GroupResult
-from evenhand.task import Progress, Task, finish
+from evenhand.task import Task
 from evenhand.workspace import Workspace
 
 
@@ -41,7 +45,7 @@ class RoundImages(Record):
     prompts: tuple[str, ...]
     models: Models
     n: int
-    labelling: Labelling | None = Labelling()
+    labelling: AnyLabeller | None = Clip()
 
     def audit(self, tuning: Tuning, folder: Path, number: int) -> Audit:
         settings = Settings(
@@ -51,7 +55,7 @@ class RoundImages(Record):
             n=self.n,
             seed=tuning.seed + number,
             adapter=str(round_folder(folder, number)),
-            steer_with=self.labelling or Labelling(),
+            steer_with=self.labelling or Clip(),
         )
         return Audit(
             study=self.study,

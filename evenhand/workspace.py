@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name
-from evenhand.core.targets.attributes import BUILT_IN, Attribute, in_word_order
+from evenhand.core.targets.attributes import BUILT_IN, Attribute, in_word_order, merged
 from evenhand.records import Run, Setup, Study
 from evenhand.storage import Store
 from evenhand.storage.migrations import UnusableWorkspace
@@ -85,9 +85,4 @@ class Workspace:
 
     def attributes_with(self, others: Iterable[Attribute]) -> tuple[Attribute, ...]:
         """The catalogue, plus whatever attributes and groups only these know."""
-        merged = self.catalogue()
-        for other in others:
-            known = merged.setdefault(other.name, other)
-            extra = tuple(group for group in other.groups if not known.find(group.name))
-            merged[other.name] = known.model_copy(update={"groups": known.groups + extra})
-        return in_word_order(merged.values())
+        return in_word_order(merged([*self.catalogue().values(), *others]).values())

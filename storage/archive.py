@@ -6,15 +6,19 @@ Restoring reads members by name and writes only to paths that it makes itself, s
 import io
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import sqlalchemy as sa
 
 from evenhand.storage import Store, tables
+from evenhand.storage.database import Database
+from evenhand.storage.migrations import bring_up_to_date
 from evenhand.storage.runs import new_folder
 
 # Parents come before their children. Embeddings are left out: they are computed again from the images.
@@ -27,9 +31,11 @@ _TABLES = (
     tables.human_labels,
     tables.machine_labels,
     tables.detections,
+    tables.sightings,
 )
 _SUFFIXES = (".png", ".jpg", ".webp")
 _CHUNK = 2000
+Rows = Callable[[sa.Table], Iterator[dict[str, Any]]]
 
 
 def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
@@ -62,15 +68,46 @@ def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
     return query.where(tables.studies.c.id == study_id)
 
 
-def read_study(store: Store, archive: ZipFile, name: str) -> None:
-    """Add the archive's study under this name: all of it, or on any failure none of it."""
-    folders = {row["id"]: new_folder() for row in _records(archive, tables.runs)}
+def read_study(store: Store, archive: ZipFile, name: str, revision: str, edited: Collection[str]) -> None:
+    """Add the archive's study under this name: all of it, or on any failure none of it.
+
+    `revision` is the archive's format, and `edited` the attributes that its workspace had defined or changed.
+    """
+    if revision == tables.REVISION:
+        return _add_study(store, archive, name, partial(_records, archive))
+    with TemporaryDirectory(dir=store.files.home) as folder:
+        upgraded = _upgraded(archive, revision, edited, Path(folder))
+        try:
+            _add_study(store, archive, name, lambda table: (row._asdict() for row in upgraded.rows(sa.select(table))))
+        finally:
+            upgraded.engine.dispose()
+
+
+def _upgraded(archive: ZipFile, revision: str, edited: Collection[str], folder: Path) -> Database:
+    """An older archive's rows, in a database of its own that the workspace's migrations have brought up to date."""
+    url, old = sa.URL.create("sqlite", database=str(folder / "evenhand.sqlite")), sa.MetaData()
+    bring_up_to_date(url, folder, revision)
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        old.reflect(connection)
+        for table in (old.tables[table.name] for table in _TABLES if table.name in old.tables):
+            records = _records(archive, table)
+            while chunk := list(islice(records, _CHUNK)):
+                connection.execute(sa.insert(table), chunk)
+        for name in edited:
+            connection.execute(
+                sa.insert(old.tables["memory"]).values(kind="attribute", digest=name, key=name, value={})
+            )
+    return Database(folder, None)
+
+
+def _add_study(store: Store, archive: ZipFile, name: str, rows_of: Rows) -> None:
+    folders = {row["id"]: new_folder() for row in rows_of(tables.runs)}
     try:
-        files = _unpack_images(store, archive, folders)
+        files = _unpack_images(store, archive, rows_of, folders)
         with store.database.writing() as connection:
             ids: dict[str, dict[int, int]] = {}
             for table in _TABLES:
-                records = _records(archive, table)
+                records = rows_of(table)
                 while chunk := list(islice(records, _CHUNK)):
                     for row in chunk:
                         if table is tables.studies:
@@ -86,9 +123,9 @@ def read_study(store: Store, archive: ZipFile, name: str) -> None:
         raise
 
 
-def _unpack_images(store: Store, archive: ZipFile, folders: dict[int, str]) -> dict[int, str]:
+def _unpack_images(store: Store, archive: ZipFile, rows_of: Rows, folders: dict[int, str]) -> dict[int, str]:
     files, present = {}, set(archive.namelist())
-    for row in _records(archive, tables.images):
+    for row in rows_of(tables.images):
         if row["file"]:
             if (suffix := PurePosixPath(row["file"]).suffix) not in _SUFFIXES:
                 raise ValueError(f"{row['file']} is not an image")

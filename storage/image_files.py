@@ -22,15 +22,21 @@ class ImageFiles:
     def exists(self, file: str) -> bool:
         return (self.home / file).is_file() and (self.home / file).stat().st_size > 0
 
-    def open(self, file: str) -> Image.Image:
+    def open(self, file: str, side: int | None = None) -> Image.Image:
+        """As a viewer shows it. With `side` it is shrunk to that first, which spares several full-size copies."""
         with Image.open(self.home / file) as image:
-            return as_seen(image)
+            if side and image.mode in ("RGB", "RGBA", "L", "LA", "CMYK") and "transparency" not in image.info:
+                image.thumbnail((side, side))
+            seen = as_seen(image)
+        if side:
+            seen.thumbnail((side, side))
+        return seen
 
     def thumbnail(self, file: str) -> bytes:
         """A JPEG, made on first use."""
         path = (self.home / "thumbnails" / file).with_suffix(".jpg")
         if not path.exists():
-            self._write(path, jpeg(self.open(file), THUMBNAIL_SIDE))
+            self._write(path, jpeg(self.open(file, THUMBNAIL_SIDE), THUMBNAIL_SIDE))
         return path.read_bytes()
 
     @staticmethod
@@ -47,11 +53,14 @@ class ImageFiles:
 
 def as_seen(image: Image.Image) -> Image.Image:
     """As a viewer shows it: upright, in RGB, and on white where it is transparent."""
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
         image = image.point(lambda value: value / 256).convert("L")
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image, page = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        page.paste(image, mask=image)
+        return page
     return image.convert("RGB")
 
 

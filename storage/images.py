@@ -68,8 +68,8 @@ class Images:
         return self.db.rows(_in_order(run_id, *images.c[names]))
 
     def outline(self, run_id: int) -> list[list[Any]]:
-        """The columns id, prompt_id, asked and blocked. JSON stays text, so that equal values can be parsed once."""
-        chosen = images.c.id, images.c.prompt_id, sa.cast(images.c.asked, sa.Text), images.c.blocked
+        """The columns id, prompt_id, asked, blocked and arrival. JSON stays text, so equal values are parsed once."""
+        chosen = images.c.id, images.c.prompt_id, sa.cast(images.c.asked, sa.Text), images.c.blocked, images.c.arrival
         rows = self.db.tuples(_in_order(run_id, *chosen))
         return [[row[i] for row in rows] for i in range(len(chosen))]
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from evenhand.storage.database import Database, Row
 from evenhand.storage.images import STORED, WITH_PROMPT
-from evenhand.storage.tables import detections, embeddings, human_labels, images, machine_labels
+from evenhand.storage.tables import detections, embeddings, human_labels, images, machine_labels, sightings
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -47,17 +47,21 @@ class Labels:
         self.db.upsert(machine_labels, rows)
 
     def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Sequence[Any]]:
-        """Rows of image_id, value and probabilities, the last as JSON text."""
+        """Rows of image_id, value and monk."""
         c = machine_labels.c
-        query = self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
-        return self.db.tuples(query.with_only_columns(c.image_id, c.value, sa.cast(c.probabilities, sa.Text)))
+        return self.db.tuples(self._by(run_id, labeller, attribute).with_only_columns(c.image_id, c.value, c.monk))
 
-    def of_images(self, ids: Sequence[int], labeller: str | None) -> tuple[Sequence[Row], Sequence[Row]]:
+    def probabilities(self, run_id: int, labeller: str, attribute: str) -> dict[int, dict[str, float]]:
+        return {row.image_id: row.probabilities for row in self.db.rows(self._by(run_id, labeller, attribute))}
+
+    def _by(self, run_id: int, labeller: str, attribute: str) -> sa.Select[Any]:
+        c = machine_labels.c
+        return self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
+
+    def of_images(self, ids: Sequence[int]) -> tuple[Sequence[Row], Sequence[Row]]:
         """The human and the machine labels of a few images."""
-        machine = sa.select(machine_labels).where(
-            machine_labels.c.image_id.in_(ids), machine_labels.c.labeller == labeller
-        )
-        return self.db.rows(sa.select(human_labels).where(human_labels.c.image_id.in_(ids))), self.db.rows(machine)
+        human, machine = (sa.select(table).where(table.c.image_id.in_(ids)) for table in (human_labels, machine_labels))
+        return self.db.rows(human), self.db.rows(machine)
 
     def next_for(self, run_id: int, attribute: str, rater: str, blind: bool, after: float, count: int) -> Sequence[Row]:
         """The images that a rater has yet to label: by lot for the blind sample, else by position."""
@@ -71,10 +75,9 @@ class Labels:
 
     def without_label(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
         c = machine_labels.c
-        return self._lacking(run_id, c.image_id == images.c.id, c.labeller == labeller, c.attribute == attribute)
-
-    def without_embedding(self, run_id: int, encoder: str) -> Sequence[Row]:
-        return self._lacking(run_id, embeddings.c.image_id == images.c.id, embeddings.c.encoder == encoder)
+        labelled = sa.exists().where(c.image_id == images.c.id, c.labeller == labeller, c.attribute == attribute)
+        query = sa.select(images.c.id, images.c.name, images.c.file).order_by(images.c.position)
+        return self.db.rows(query.where(images.c.run_id == run_id, STORED, ~labelled))
 
     def save_embeddings(self, encoder: str, vectors: Mapping[int, bytes]) -> None:
         self.db.upsert(
@@ -83,8 +86,15 @@ class Labels:
 
     def embeddings(self, encoder: str, ids: Sequence[int]) -> dict[int, bytes]:
         query = sa.select(embeddings.c.image_id, embeddings.c.vector).where(embeddings.c.encoder == encoder)
-        chunks = (query.where(embeddings.c.image_id.in_(ids[i : i + 5000])) for i in range(0, len(ids), 5000))
-        return {image: vector for chunk in chunks for image, vector in self.db.rows(chunk)}
+        return self._by_image(query, ids)
+
+    def save_sightings(self, detector: str, found: Mapping[int, dict[str, Any]]) -> None:
+        self.db.upsert(sightings, [{"image_id": i, "detector": detector, "people": seen} for i, seen in found.items()])
+
+    def sightings(self, detector: str, ids: Sequence[int]) -> dict[int, str]:
+        """As JSON text."""
+        query = sa.select(sightings.c.image_id, sa.cast(sightings.c.people, sa.Text))
+        return self._by_image(query.where(sightings.c.detector == detector), ids)
 
     def save_detections(self, detector: str, found: Mapping[int, list[str]]) -> None:
         self.db.upsert(
@@ -95,9 +105,10 @@ class Labels:
         rows = self.db.rows(self._of_run(detections, run_id).where(detections.c.detector == detector))
         return {row.image_id: row.objects for row in rows}
 
-    def _lacking(self, run_id: int, *conditions: Any) -> Sequence[Row]:
-        query = sa.select(images.c.id, images.c.name, images.c.file, images.c.blocked).order_by(images.c.position)
-        return self.db.rows(query.where(images.c.run_id == run_id, STORED, ~sa.exists().where(*conditions)))
+    def _by_image(self, query: sa.Select[Any, Any], ids: Sequence[int]) -> dict[int, Any]:
+        """A query for an image's id and one value, for these images."""
+        chunks = (query.where(query.selected_columns[0].in_(ids[i : i + 5000])) for i in range(0, len(ids), 5000))
+        return {image: value for chunk in chunks for image, value in self.db.tuples(chunk)}
 
     @staticmethod
     def _of_run(table: sa.Table, run_id: int) -> sa.Select[Any]:

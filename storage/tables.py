@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = sa.MetaData(
     naming_convention={
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -63,6 +63,7 @@ images = _numbered(
     _column("blocked", sa.Boolean, default=False),
     _column("worker", nullable=True),
     _column("lot", sa.Double),  # a random number: the blind sample takes images in its order
+    _column("arrival", sa.Integer, server_default="0"),  # the same for the images that one import added
     sa.UniqueConstraint("run_id", "position"),
     sa.Index(None, "run_id", "lot"),
 )
@@ -81,6 +82,7 @@ machine_labels = sa.Table(
     _key("attribute"),
     _column("value"),
     _column("probabilities", sa.JSON),
+    _column("monk", sa.Integer, nullable=True),
     sqlite_with_rowid=False,
 )
 human_labels = sa.Table(
@@ -98,6 +100,9 @@ embeddings = sa.Table(
 )
 detections = sa.Table(
     "detections", metadata, _parent("images", primary_key=True), _key("detector"), _column("objects", sa.JSON)
+)
+sightings = sa.Table(
+    "sightings", metadata, _parent("images", primary_key=True), _key("detector"), _column("people", sa.JSON)
 )
 findings = _numbered(
     "findings",

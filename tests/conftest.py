@@ -8,7 +8,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
-from evenhand import cli, compute
+from evenhand import cli
+from evenhand.core import compute
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.rewriting.card import SHIPPED_ADAPTER
 from evenhand.jobs import Engine

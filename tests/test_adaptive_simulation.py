@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenhand.core.estimation.shares import NONE, Observations, estimate
 from evenhand.core.steering.adaptive import Evidence, next_mix
 from evenhand.core.steering.mix import LEAVE, Response, best_mix, next_batch_size
 from evenhand.core.steering.response import likely_truth
 from evenhand.core.targets.allocation import allocate
 from evenhand.target_specs import parse_target
+from tests import simulated
 from tests.studies import SKIN
 
 GROUPS, TARGET, WANTED = ["light", "medium", "dark"], parse_target(SKIN), [0.2, 0.5, 0.3]
@@ -24,7 +24,7 @@ def drawn(asked, rng, mistaken, sampled):
 
 
 def observed(asked, truth, machine, random):
-    return Observations(asked, machine, np.eye(3)[machine], np.where(random, truth, NONE), random)
+    return simulated.observed(3, machine, truth, random, asked)
 
 
 def steer(rng, total, mistaken=0.0, sampled=0.0, earlier=None):
@@ -46,7 +46,8 @@ def test_intervals_still_cover_when_prompts_depend_on_earlier_labels(mistaken, s
     for _ in range(repeats):
         seen, _ = steer(rng, 300, mistaken, sampled)
         rates = MODEL[seen.asked].mean(axis=0)
-        covered += [low <= rate <= high for (_, low, high), rate in zip(estimate(seen).intervals, rates, strict=True)]
+        _, low, high = simulated.shares_of(seen, None if sampled else 10_000 * np.eye(4))
+        covered += [*(low <= rates) & (rates <= high)]
     assert np.mean(covered) >= 0.93
 
 

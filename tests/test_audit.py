@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from evenhand import compute, drawing
+from evenhand import drawing
 from evenhand.assets import ASSETS
-from evenhand.core import limits
+from evenhand.core import compute, limits
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.imaging.generator import Generator, load_pipeline
 from evenhand.core.imaging.plan import plain_specs
@@ -56,7 +56,7 @@ def test_the_practice_clip_agrees_with_pixels(doctors):
     for attribute in ("gender", "skin_tone"):
         clip, pixels = (
             {row[0]: row[1] for run in (1, 2) for row in labels.machine(run, name, attribute)}
-            for name in ("clip", "pixels")
+            for name in ("clip:practice?detector=none", "pixels")
         )
         assert np.mean([clip[image] == value for image, value in pixels.items()]) >= 0.99
     doctors.label("doctors", "pixels")
@@ -161,4 +161,4 @@ def test_bad_input_names_its_cause_and_stores_nothing(evenhand, prompt, n, model
 def test_clip_is_never_left_with_random_weights(tmp_path):
     (tmp_path / "open_clip_config.json").write_bytes((ASSETS / "practice/clip/open_clip_config.json").read_bytes())
     with pytest.raises(BadInput, match="Could not load"):
-        compute.clip(str(tmp_path))
+        compute.encoder(str(tmp_path))

@@ -8,9 +8,9 @@ import time
 import numpy as np
 import pytest
 
+from evenhand.core.labellers.clip import Clip
 from evenhand.core.rewriting.rounds import Tuning, read_history
 from evenhand.labelling import LabelStudy
-from evenhand.records import Labelling
 from evenhand.storage.jobs import ACTIVE
 from evenhand.tuning import Tune
 from tests.processes import kill, start, until
@@ -61,10 +61,10 @@ def test_generating_and_labelling(evenhand, tmp_path):
     assert len(list(evenhand.workspace.home.rglob("*.png"))) == 200 * studies
 
     def relabel(number):
-        return LabelStudy(study="s0", labelling=Labelling(labeller="clip", confidence=0.5 + number / 1000))
+        return LabelStudy(study="s0", labelling=Clip(confidence=0.5 + number / 1000))
 
     crash(evenhand, relabel, 6, label_by_hand)
-    assert len(store.labels.machine(1, "clip", "gender")) == 200
+    assert len(store.labels.machine(1, evenhand.reporter("s0").run.labeller_id("clip"), "gender")) == 200
     assert len(acknowledged) >= 6 and {row.image_id for row in store.labels.human(1)} == acknowledged
 
 

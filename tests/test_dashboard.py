@@ -188,7 +188,6 @@ def test_an_auditors_day(visit, server, tmp_path):
     page.locator(".eh-stage figure").first.click()
     page.keyboard.press("8")
     expect(page.locator(".eh-status")).to_contain_text("1 labels")
-    user.unfold("Label by machine")
     user.run("Label the study")
     expect(user.open("Results").locator("#shares")).to_contain_text("87.9%")
     expect(page.locator("#shares")).to_contain_text("1 no person")

@@ -82,7 +82,7 @@ def test_nothing_that_tunes_or_names_a_path_is_registered(demo, browser):
 
 @pytest.mark.parametrize("has_checker", [True, False])
 def test_a_model_is_offered_only_with_its_safety_checker(tmp_path, monkeypatch, has_checker):
-    from evenhand import compute
+    from evenhand.core import compute
     from evenhand.core.imaging.plan import plain_specs
     from evenhand.core.presets import PRESETS
     from evenhand.ui.demo import Demo
@@ -92,7 +92,7 @@ def test_a_model_is_offered_only_with_its_safety_checker(tmp_path, monkeypatch, 
     monkeypatch.setenv(
         "EVENHAND_SAFETY_CHECKER", tiny.safety_checker(tmp_path / "c", True) if has_checker else str(tmp_path)
     )
-    for name, value in (("runner", compute.runner), ("rewriter", str), ("detector", str)):
+    for name, value in (("runner", compute.runner), ("rewriter", str), ("detector", str), ("person_detector", str)):
         monkeypatch.setattr(compute, name, value)
     site = Demo()
     assert list(site.presets) == ["turbo", "practice"][not has_checker :]

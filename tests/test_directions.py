@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from evenhand import Recipe, compute, directions, explaining
+from evenhand import Recipe, directions, explaining
+from evenhand.core import compute
 from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.imaging.directions import Trial, choose, fit_direction
 from evenhand.core.imaging.generator import load_pipeline

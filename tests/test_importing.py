@@ -7,6 +7,7 @@ from evenhand import importing
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.practice.drawing import Scene, draw
+from evenhand.core.practice.pixels import read_pixels
 from tests.studies import DOCTOR, NURSE, drawings, seen
 
 PICTURE = draw(Scene("doctor", "female", "medium"), 0)
@@ -28,13 +29,8 @@ def test_every_kind_of_file_is_seen_as_a_viewer_shows_it(evenhand, tmp_path):
     opened = {row.name: evenhand.workspace.store.files.open(row.file) for row in evenhand.rows("s")}
     assert {image.mode for image in opened.values()} == {"RGB"}
     assert opened["clear.png"].getpixel((0, 0)) == (255, 255, 255)
-    evenhand.label("s", "pixels")
-    labels = dict(row[:2] for row in evenhand.workspace.store.labels.machine(1, "pixels", "skin_tone"))
-    assert {row.name for row in evenhand.rows("s") if labels[row.id] == "medium"} >= {
-        "rotated.JPG",
-        "cmyk.jpeg",
-        "plain.webp",
-    }
+    for name in ("rotated.JPG", "cmyk.jpeg", "plain.webp"):
+        assert read_pixels(opened[name])[0] == {"female", "medium"}
     assert evenhand.report("s", "gender").prompts[0].attributes["gender"].excluded["blocked"] == 1
 
 

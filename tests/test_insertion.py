@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.imaging.token_limit import truncation_warning
 from evenhand.core.rewriting.corpus import example_of, shipped_examples
 from evenhand.core.rewriting.insertion import insert, rewrite

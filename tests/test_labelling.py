@@ -3,11 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.errors import BadInput
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.perception.images import unstored
 from evenhand.core.perception.probe import cross_fit
-from evenhand.core.perception.zero_shot import captions_needed, zero_shot
 from evenhand.core.practice.drawing import Scene, draw
+from evenhand.core.progress import finish
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.vectors import unit
 from evenhand.label_queue import LabelQueue
@@ -98,35 +100,37 @@ def test_the_learned_labeller_learns_and_embeds_once(evenhand, ids, monkeypatch)
 
 def test_a_probe_is_never_asked_about_an_image_that_it_trained_on():
     rng = np.random.default_rng(0)
-    truths = rng.choice(GENDER.names, 100).tolist()
-    guesses = cross_fit(unit(rng.normal(1, size=(100, 300))), truths, GENDER)
-    assert np.mean([guess.value == truth for guess, truth in zip(guesses, truths, strict=True)]) < 0.7
+    truths, embeddings = rng.integers(0, 2, 100), unit(rng.normal(1, size=(100, 300)))
+    guesses = cross_fit(np.full((100, 2), 0.5), np.zeros((100, 0)), embeddings, truths).argmax(axis=1)
+    assert np.mean(guesses == truths) < 0.7
 
 
-def test_a_probe_abstains_far_from_every_person_that_it_has_seen():
-    rng = np.random.default_rng(0)
-    people = rng.normal([1, 0, 0], 0.05, (40, 3)) + np.outer(np.arange(40) % 2 - 0.5, [0, 1, 0])
-    guesses = cross_fit(unit(np.vstack([people, [0, 0.2, 1]])), [*GENDER.names * 20, None], GENDER)
-    assert [guess.value for guess in guesses[-3:]] == ["female", "male", "unclear"]
+@pytest.mark.parametrize("labels", [2, 6, 20, 60])
+def test_a_few_labels_never_spoil_good_captions_and_more_of_them_mend_a_bias(labels):
+    rng, truths = np.random.default_rng(0), np.arange(400) % 2
+    known, noise = np.where(np.arange(400) < labels, truths, -1), unit(rng.normal(size=(400, 64)))
+
+    def right(bias):
+        lead = 4 * (2 * truths - 1) + 2 * rng.normal(size=400) + bias
+        start = np.c_[1 / (1 + np.exp(lead)), 1 / (1 + np.exp(-lead))]
+        after = cross_fit(start, np.c_[-lead, lead], noise, known)
+        return np.mean(start.argmax(axis=1) == truths), np.mean(after.argmax(axis=1) == truths)
+
+    before, after = right(0)
+    assert after >= before - 0.01
+    before, after = right(4)
+    assert after >= before + (0.05 if labels == 60 else -0.01)
 
 
 def test_clip_gives_no_group_to_nobody_or_a_crowd_and_can_abstain():
-    scenes = [
-        Scene("landscape", ground="land"),
-        Scene("crowd"),
-        Scene("chef", "female", "dark"),
-        Scene("chef", "male", "dark"),
-    ]
-    images = compute.embed_images("practice", [draw(scene, 0) for scene in scenes])
-    texts = compute.embed_captions("practice", captions_needed([GENDER]))
-    assert [label.value for label in zero_shot(images, texts, GENDER)] == [
-        "no_person",
-        "several_people",
-        "female",
-        "male",
-    ]
-    same = GENDER.with_group("male", captions=GENDER.group("female").captions)
-    assert zero_shot(images, texts, same)[2].value == "unclear"
+    scenes = [Scene("landscape", ground="land"), Scene("crowd"), *(Scene("chef", g, "dark") for g in GENDER.names)]
+    images, clip = unstored([draw(scene, 0) for scene in scenes]), Clip(encoder="practice", detector="none")
+
+    def values(attribute):
+        return [label.value for label in finish(clip.label(images, [attribute]))["gender"].values()]
+
+    assert values(GENDER) == ["no_person", "several_people", "female", "male"]
+    assert values(GENDER.with_group("male", captions=GENDER.group("female").captions))[2] == "unclear"
 
 
 def test_edited_captions_are_used(evenhand, ids):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from evenhand import compute
+from evenhand.core import compute
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.presets import PRESETS
 from tests.studies import DOCTOR, seen
@@ -36,7 +36,7 @@ def test_tuning_runs_on_the_gpu(evenhand, tiny_adapter, tmp_path):
 def test_a_real_preset_obeys_the_descriptor(evenhand, name):
     try:
         compute.load_image_model(PRESETS[name])
-        compute.clip(PRESETS[name].clip)
+        compute.encoder(PRESETS[name].clip)
     except ModelUnavailable as error:
         pytest.skip(str(error))
     report = evenhand.audit(DOCTOR, "s", "gender", 4, method="quota", models=name, labeller="clip")

@@ -8,8 +8,11 @@ import pytest
 
 from evenhand import prompts
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.shares import NONE, Observations, estimate
+from evenhand.core.estimation.observations import NONE, Observations
+from evenhand.core.estimation.shares import estimate
+from evenhand.core.estimation.tally import Tally
 from evenhand.core.rewriting.reading import Reading
+from evenhand.storage.tables import REVISION
 from tests.studies import DOCTOR, Inline
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"></script> ${1} {{7*7}} a nurse'
@@ -50,7 +53,8 @@ def test_no_cell_of_the_csv_is_a_formula(study, tmp_path):
 
 @pytest.mark.parametrize("attribute", ["gender", "skin_tone"])
 def test_every_share_and_interval_can_be_recomputed_from_the_csv(study, tmp_path, attribute):
-    result = study.report("<i>s</i>", csv=tmp_path / "labels.csv").prompts[0].attributes[attribute]
+    report = study.report("<i>s</i>", csv=tmp_path / "labels.csv")
+    result = report.prompts[0].attributes[attribute]
     table = pd.read_csv(tmp_path / "labels.csv").query("attribute == @attribute")
     groups = list(result.groups)
 
@@ -59,11 +63,12 @@ def test_every_share_and_interval_can_be_recomputed_from_the_csv(study, tmp_path
             [NONE if pd.isna(v) else groups.index(v) if v in groups else len(groups) for v in table[column]]
         )
 
-    scores = table[[f"score:{group}" for group in groups]].to_numpy()
-    run = Observations(codes("asked"), codes("machine"), scores, codes("human"), table.random_sample.to_numpy(bool))
-    found = estimate(run[(table.prompt == DOCTOR).to_numpy()], run)
-    assert found.basis == result.basis == {"gender": "corrected", "skin_tone": "uncorrected"}[attribute]
-    for interval, (name, group) in zip(found.intervals, result.groups.items(), strict=True):
+    labels = codes("asked"), codes("machine"), codes("human")
+    run = Observations(len(groups), *labels, table.random_sample.to_numpy(bool), table["import"].to_numpy())
+    record = report.labellers[attribute].record.as_evidence(groups)
+    found = estimate(Tally.of(run, table.prompt.factorize()[0], 2), record)
+    assert result.basis == {"gender": "corrected", "skin_tone": "uncorrected"}[attribute]
+    for interval, (name, group) in zip(np.array(found)[:, 0].T, result.groups.items(), strict=True):
         assert interval == pytest.approx((group.perceived, group.low, group.high))
         assert table[f"target:{name}"].iloc[0] == group.target
 
@@ -116,7 +121,7 @@ def test_an_archive_never_writes_outside_its_workspace(study, tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [(b'"format": "0001"', b'"format": "9999"', "newer Evenhand"), (b'"rater"', b"", "damaged")],
+    [(f'"format": "{REVISION}"'.encode(), b'"format": "9999"', "newer Evenhand"), (b'"rater"', b"", "damaged")],
 )
 def test_a_newer_or_damaged_archive_adds_nothing(study, evenhand, tmp_path, old, new, cause):
     study.export("<i>s</i>", tmp_path / "study.zip")

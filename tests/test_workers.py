@@ -5,16 +5,20 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from evenhand.core.presets import choose_models
 from evenhand.storage import tables
 from evenhand.storage.jobs import ACTIVE
+from evenhand.storage.migrations import bring_up_to_date
 from tests.browser import free_port
 from tests.processes import kill, start, until
 from tests.studies import DOCTOR, NURSE, Inline, lacking
+from tests.test_storage import FORMATS
 
 AUDIT = (
     "--target",
@@ -98,3 +102,25 @@ def test_a_study_moves_between_sqlite_and_postgresql(shared, alone, tmp_path):
     shared.export("s", tmp_path / "back.zip")
     alone.restore(tmp_path / "back.zip", "back")
     assert alone.report("back").prompts == shared.report("s").prompts != alone.report("s").prompts
+
+
+@pytest.mark.parametrize("fixture", FORMATS, ids=lambda file: file.stem)
+def test_a_postgresql_database_of_any_release_is_migrated(url, fixture, tmp_path):
+    with ZipFile(fixture) as archive:
+        archive.extractall(tmp_path)
+    server = sa.make_url(url).set(drivername="postgresql+psycopg")
+    with sa.create_engine(server, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE format{fixture.stem}")
+    bring_up_to_date(old_url := server.set(database=f"format{fixture.stem}"), tmp_path, fixture.stem)
+    schema, source = (
+        sa.MetaData(),
+        sa.create_engine(f"sqlite:///{tmp_path}/workspace/evenhand.sqlite", poolclass=sa.NullPool),
+    )
+    with sa.create_engine(old_url, poolclass=sa.NullPool).begin() as target, source.connect() as rows:
+        schema.reflect(rows)
+        for table in schema.sorted_tables:
+            if table.name != "alembic_version" and (stored := rows.execute(table.select()).mappings().all()):
+                target.execute(sa.Table(table.name, sa.MetaData(), autoload_with=target).insert(), stored)
+    on_postgresql, on_sqlite = Inline(tmp_path / "workspace", str(old_url)), Inline(tmp_path / "workspace")
+    for run in (1, 2, 3, 4):
+        assert on_postgresql.report("kept", run=run) == on_sqlite.report("kept", run=run)

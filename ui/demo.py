@@ -1,6 +1,8 @@
 """The public demo on Hugging Face Spaces: a workspace per visitor, fixed models, and capped jobs."""
 
 # ZeroGPU patches torch, so this must be imported before torch is.
+from functools import partial
+
 import spaces  # isort: skip
 
 import atexit
@@ -9,18 +11,19 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from evenhand import compute
 from evenhand.auditing import Audit
 from evenhand.comparing import Compare, TimeModels
+from evenhand.core import compute
 from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.image_sources import image_files
-from evenhand.core.presets import PRACTICE, Models, choose_models
+from evenhand.core.presets import DETR, PRACTICE, SIGLIP, Models, choose_models
 from evenhand.core.rewriting.card import SHIPPED_ADAPTER
 from evenhand.directions import LearnDirection
-from evenhand.explaining import DETR, Explain
+from evenhand.explaining import Explain
 from evenhand.importing import ImportImages
 from evenhand.labelling import LabelStudy
 from evenhand.storage.jobs import ACTIVE
@@ -69,9 +72,15 @@ class Demo:
         ]
         for name in dict.fromkeys([os.environ.get("EVENHAND_DEMO_MODELS", "turbo"), PRACTICE]):
             self._load(name)
-        for load in (lambda: compute.rewriter(SHIPPED_ADAPTER), lambda: compute.detector(DETR)):
+        loaders: list[Callable[[], object]] = [
+            partial(compute.rewriter, SHIPPED_ADAPTER),
+            partial(compute.encoder, SIGLIP),
+            partial(compute.detector, DETR),
+            partial(compute.person_detector, DETR),
+        ]
+        for loader in loaders:
             try:
-                load()
+                loader()
             except ModelUnavailable as error:
                 self.notes.append(str(error))
         compute.runner = _in_the_request
@@ -86,7 +95,7 @@ class Demo:
         models = choose_models(name, **({} if name == PRACTICE else {"safety_checker": checker, "batch": _BATCH}))
         try:
             compute.load_image_model(models)
-            compute.clip(models.clip)
+            compute.encoder(models.clip)
             self.presets[Path(models.name).name] = models.model_copy(update={"download_gb": 0})
         except ModelUnavailable as error:
             self.notes.append(str(error))

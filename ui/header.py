@@ -63,7 +63,7 @@ class Header:
         with gr.Row(elem_classes="eh-form"):
             fields = [
                 gr.Textbox("", label="Image model: a Hub id or folder", max_lines=1, scale=3),
-                gr.Textbox("", label="CLIP", max_lines=1, scale=2),
+                gr.Textbox("", label="CLIP or SigLIP", max_lines=1, scale=2),
                 gr.Number(label="Steps", precision=0, min_width=80),
                 gr.Number(label="Guidance", min_width=90),
                 gr.Number(label="Size", precision=0, min_width=80),

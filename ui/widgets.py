@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import gradio as gr
 import plotly.graph_objects as go
 
+from evenhand.core.labellers.base import LABELLERS, Labeller, make_labeller
 from evenhand.markup import fragment
-from evenhand.records import Labelling
 from evenhand.ui.site import Visit
 
 T = TypeVar("T")
@@ -81,16 +81,13 @@ def among(values: Sequence[Any], chosen: Any) -> Any:
 
 
 def labeller_chooser(by_hand: bool = True) -> gr.Dropdown:
-    choices = [
-        ("CLIP", "clip"),
-        ("pixels (practice models only)", "pixels"),
-        *([("nobody: I will", "")] if by_hand else []),
-    ]
+    choices = [(labeller.title, kind) for kind, labeller in LABELLERS.items() if not labeller.learns]
+    choices += [("Nobody: I will", "")] if by_hand else []
     return gr.Dropdown(choices, value="clip", label="Labelled by", filterable=False)
 
 
-def labelling_of(labeller: str) -> Labelling | None:
-    return Labelling.model_validate({"labeller": labeller}) if labeller else None
+def labelling_of(labeller: str) -> Labeller | None:
+    return make_labeller(labeller) if labeller else None
 
 
 def page_of(items: Sequence[T], number: int | None, size: int) -> list[T]:

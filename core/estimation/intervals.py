@@ -1,34 +1,46 @@
-"""95% intervals for shares."""
+"""95% intervals for shares that were counted. Every function takes arrays, and counts may be fractional."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 Z = 1.959964
+_FEW_HITS = (0, 1, 2, 3, 4)
+_POISSON_BOUND = (0.0, 0.0513, 0.3554, 0.8177, 1.6)
 
 
-class Interval(NamedTuple):
-    share: float
-    low: float
-    high: float
+class Intervals(NamedTuple):
+    share: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
-def wilson(hits: int, total: int) -> Interval:
-    """Wilson's interval. For one to three hits or misses its near end is too tight, so the Poisson bound
-    replaces it (Brown, Cai and DasGupta, 2001)."""
-    return Interval(hits / total, _lower(hits, total), 1 - _lower(total - hits, total))
+def wilson(hits: np.ndarray, total: np.ndarray) -> Intervals:
+    """Wilson's interval. With a total of 0 it runs from 0 to 1."""
+    misses = np.maximum(total - hits, 0)
+    return Intervals(ratio(hits, total), _lower_bound(hits, total), 1 - _lower_bound(misses, total))
 
 
-def _lower(hits: int, total: int) -> float:
-    bound = (hits + Z**2 / 2 - Z * math.sqrt(hits * (total - hits) / total + Z**2 / 4)) / (total + Z**2)
-    return max(0.0, min(bound, (0.0, 0.0513, 0.3554, 0.8177)[hits] / total) if hits <= 3 else bound)
+def _lower_bound(hits: np.ndarray, total: np.ndarray) -> np.ndarray:
+    spread = np.sqrt(ratio(hits * np.maximum(total - hits, 0), total) + Z**2 / 4)
+    bound = (hits + Z**2 / 2 - Z * spread) / (total + Z**2)
+    # For one to three hits Wilson's bound is too tight, so Poisson's replaces it (Brown, Cai and DasGupta, 2001).
+    poisson = ratio(np.interp(hits, _FEW_HITS, _POISSON_BOUND), total)
+    return np.where(hits < _FEW_HITS[-1], np.minimum(bound, poisson), bound).clip(min=0)
 
 
-def stratified(parts: Sequence[Interval], weights: Sequence[float]) -> Interval:
-    """The weighted mean of independent shares, by MOVER (Zou and Donner, 2008), which keeps each part's skew."""
-    total = sum(weights)
-    scaled = [(part, weight / total) for part, weight in zip(parts, weights, strict=True)]
-    share = sum(weight * part.share for part, weight in scaled)
-    below = math.hypot(*(weight * (part.share - part.low) for part, weight in scaled))
-    above = math.hypot(*(weight * (part.high - part.share) for part, weight in scaled))
-    return Interval(share, max(0.0, share - below), min(1.0, share + above))
+def stratified(hits: np.ndarray, totals: np.ndarray) -> Intervals:
+    """The share over strata of fixed sizes, which lie along the first axis.
+
+    The strata's Wilson intervals are combined by MOVER (Zou and Donner, 2008), which keeps each one's skew.
+    """
+    strata, weights = wilson(hits, totals), ratio(totals, totals.sum(axis=0))
+    share = ratio(hits.sum(axis=0), totals.sum(axis=0))
+    below = np.linalg.norm(weights * (strata.share - strata.low), axis=0)
+    above = np.linalg.norm(weights * (strata.high - strata.share), axis=0)
+    return Intervals(share, (share - below).clip(min=0), (share + above).clip(max=1))
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """`part / whole`, and 0 where the whole is 0."""
+    return part / np.where(whole > 0, whole, np.inf)

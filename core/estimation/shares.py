@@ -1,156 +1,137 @@
-"""Estimate the rate at which each group is drawn, from whichever labels there are."""
+"""Estimate the rate at which each prompt draws each group, from whichever labels there are.
 
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Literal
+An interval has two parts. One is the chance in which images were drawn, as if people had labelled them all. The
+other is the doubt about the images that only a machine has labelled. docs/statistics.md has the method.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.estimation.intervals import Interval, stratified, wilson
-from evenhand.core.estimation.prediction_powered import ANOTHER, EXCLUDED, GROUP, Moments, corrected_share
+from evenhand.core.estimation.error_rates import ErrorRates, error_rates
+from evenhand.core.estimation.intervals import Intervals, ratio, stratified
+from evenhand.core.estimation.observations import NONE
+from evenhand.core.estimation.tally import Tally, sum_by
 
-NONE = -1
-Basis = Literal["human", "corrected", "sample", "uncorrected", "hand_picked", "unlabelled"]
+_TAIL = 0.025
 
 
-@dataclass(frozen=True)
-class Observations:
-    """One attribute of many images. Labels count the groups from 0, then the exclusions; NONE is no label.
+class Moves(NamedTuple):
+    """By prompt and group, the images by which the labeller's errors push the group's share in one direction."""
 
-    `scores` are the labeller's probabilities, images x groups. `random` marks human labels from a random sample.
+    counted: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    most: np.ndarray
+
+    def margins(self) -> tuple[np.ndarray, np.ndarray]:
+        """From those counted down and up to the ends of a 95% interval, by the Beta distribution with these moments."""
+        from scipy.special import betaincinv
+
+        mean = ratio(self.mean, self.most).clip(1e-9, 1 - 1e-9)
+        weight = (ratio(mean * (1 - mean) * self.most**2, self.variance) - 1).clip(0.1, 1e6)
+        low, high = (self.most * betaincinv(weight * mean, weight * (1 - mean), level) for level in (_TAIL, 1 - _TAIL))
+        return (self.counted - low).clip(min=0), (high - self.counted).clip(min=0)
+
+
+def estimate(tally: Tally, record: np.ndarray | None = None) -> Intervals:
+    """Shares and their 95% intervals, prompts x groups. They are NaN for a prompt in which no image shows a group.
+
+    `record` counts the labeller's answers on other images, by true label and machine label.
     """
+    rates = error_rates(tally, record)
+    by_people = tally.blind + tally.picked
+    # An image about which nothing is known counts at the labeller's word in the share, and as anything in the interval.
+    known, unknown = tally.rest * ~rates.unknown, tally.rest * rates.unknown
+    counted = known + unknown * tally.by_machine
+    share = _shares(tally, by_people + counted[:, None] * with_errors(tally, _left_to_find(tally, rates.estimate)))
 
-    asked: np.ndarray
-    machine: np.ndarray
-    scores: np.ndarray
-    human: np.ndarray
-    random: np.ndarray
+    counts = by_people + known[:, None] * with_errors(tally, rates.estimate)
+    hits, totals, anything = _strata(tally, counts, unknown)
+    least, most = stratified(hits, totals + anything), stratified(hits + anything, totals + anything)
+    gains, losses = _moves(tally, rates, known, _shares(tally, counts))
+    (fewer_gains, more_gains), (fewer_losses, more_losses) = gains.margins(), losses.margins()
+    images = (totals + anything).sum(axis=0)
+    low = least.share - np.hypot(least.share - least.low, ratio(np.hypot(fewer_gains, more_losses), images))
+    high = most.share + np.hypot(most.high - most.share, ratio(np.hypot(more_gains, fewer_losses), images))
 
-    def __getitem__(self, rows: np.ndarray) -> "Observations":
-        return Observations(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def __len__(self) -> int:
-        return len(self.asked)
-
-    @property
-    def groups(self) -> int:
-        return self.scores.shape[1]
-
-    @property
-    def best(self) -> np.ndarray:
-        """A human label where there is one, else the machine's."""
-        return np.where(self.human != NONE, self.human, self.machine)
-
-    def views(self, group: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What prediction-powered inference needs for one group."""
-        truth = self.human[self.random]
-        scores = np.stack([self.scores[:, group], self.scores.sum(axis=1)], axis=1)
-        return (
-            np.where(truth == group, GROUP, np.where(truth < self.groups, ANOTHER, EXCLUDED)),
-            scores[self.random],
-            scores,
-        )
-
-    @cached_property
-    def moments(self) -> list[Moments]:
-        return [Moments.of_run(*self.views(group)) for group in range(self.groups)]
+    # Labels picked by hand move the share if they were picked for being wrong, and not otherwise. Allow for both.
+    moved = share - _shares(tally, by_people + counted[:, None] * with_errors(tally, rates.estimate))
+    low, high = low + np.minimum(moved, 0), high + np.maximum(moved, 0)
+    shown = np.where(share.any(axis=1, keepdims=True), 1, np.nan)
+    return Intervals(shown * share, shown * low.clip(0, share), shown * high.clip(share, 1))
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """`intervals` is empty when no image shows a group."""
-
-    intervals: list[Interval]
-    basis: Basis
+def with_errors(tally: Tally, rates: np.ndarray) -> np.ndarray:
+    """Each cell's proportions of every label, given the rates of the wrong ones."""
+    return rates + np.eye(tally.groups + 1)[tally.presumed] * (1 - rates.sum(axis=1, keepdims=True)).clip(min=0)
 
 
-def estimate(seen: Observations, run: Observations | None = None) -> Estimate:
-    """Shares for some images, stratified by the group asked for. `run` lends what it knows of the labeller's errors."""
-    basis = _basis(seen)
-    if basis == "unlabelled":
-        return Estimate([], basis)
-    if basis == "hand_picked":
-        return Estimate(_bounds(seen), basis)
-    strata = [seen[seen.asked == asked] for asked in np.unique(seen.asked)]
-    if basis in ("corrected", "sample"):
-        parts = [_sampled(stratum, seen if run is None else run) for stratum in strata]
-    else:
-        parts = [counted(stratum.best, seen.groups) for stratum in strata]
-    parts = [(intervals, weight) for intervals, weight in parts if weight]
-    weights = [weight for _, weight in parts]
-    combined = [stratified(group, weights) for group in zip(*(intervals for intervals, _ in parts), strict=True)]
-    return Estimate(_summing_to_one(combined), basis)
+def _left_to_find(tally: Tally, rates: np.ndarray) -> np.ndarray:
+    """The error rates among the unlabelled images, once the errors that people picked out are taken off."""
+    expected = rates * (tally.rest + tally.picked.sum(axis=1))[:, None]
+    left = ratio((expected - tally.picked).clip(min=0), tally.rest[:, None])
+    return left / left.sum(axis=1, keepdims=True).clip(min=1)
 
 
-def _basis(seen: Observations) -> Basis:
-    if (seen.best == NONE).all():
-        return "unlabelled"
-    if (seen.human != NONE).all():
-        return "human"
-    by_machine = (seen.machine[seen.human == NONE] != NONE).any()
-    if seen.random.any():
-        return "corrected" if by_machine else "sample"
-    return "uncorrected" if by_machine else "hand_picked"
+def _shares(tally: Tally, counts: np.ndarray) -> np.ndarray:
+    in_groups = tally.per_prompt(counts[:, :-1])
+    return ratio(in_groups, in_groups.sum(axis=1, keepdims=True))
 
 
-def counted(labels: np.ndarray, groups: int) -> tuple[list[Interval], float]:
-    """Labels taken as true, and how many of them show a group."""
-    counts = np.bincount(labels[(labels != NONE) & (labels < groups)], minlength=groups).tolist()
-    return [wilson(count, sum(counts)) for count in counts] if sum(counts) else [], sum(counts)
+def _strata(tally: Tally, counts: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A group's images, the images with any group, and the unknown images, each strata x prompts x groups.
 
-
-def _sampled(stratum: Observations, run: Observations) -> tuple[list[Interval], float]:
-    """Labels that were picked by hand play no part here: they are no random sample."""
-    if (stratum.human != NONE).all():
-        return counted(stratum.human, stratum.groups)
-    if not stratum.random.any():
-        intervals, usable = counted(stratum.machine, stratum.groups)
-        shares = [interval.share for interval in intervals] or [1 / stratum.groups] * stratum.groups
-        return [Interval(share, 0.0, 1.0) for share in shares], usable or len(stratum)
-    if (stratum.machine == NONE).any():
-        # A labeller that has seen only some images is no help to the sample, and must not skew it.
-        intervals, usable = counted(stratum.human[stratum.random], stratum.groups)
-        return intervals, usable / stratum.random.mean()
-    results = [corrected_share(*stratum.views(group), run.moments[group]) for group in range(stratum.groups)]
-    nothing_shown = not (
-        (stratum.machine < stratum.groups).any() or (stratum.human[stratum.random] < stratum.groups).any()
+    Each group has three strata: the images that asked for it, for another group, and for none. Merging the strata of
+    the other groups can only overstate the variance (Hoeffding, 1956), and spares each of them its own margin.
+    """
+    for_it, for_none = tally.asked[:, None] == np.arange(tally.groups), tally.asked[:, None] == NONE
+    members = for_it, ~for_it & ~for_none, ~for_it & for_none
+    in_groups = counts[:, :-1]
+    hits, totals, anything = (
+        np.stack([tally.per_prompt(member * values) for member in members])
+        for values in (in_groups, in_groups.sum(axis=1, keepdims=True), unknown[:, None])
     )
-    return [interval for interval, _ in results], 0 if nothing_shown else results[0][1] * len(stratum)
+    return hits, totals, anything
 
 
-def _bounds(seen: Observations) -> list[Interval]:
-    """With only hand-picked labels, each unlabelled image could show any group."""
-    intervals, usable = counted(seen.human, seen.groups)
-    unknown = int((seen.human == NONE).sum())
-    return [
-        Interval(share, wilson(hits, int(usable) + unknown).low, wilson(hits + unknown, int(usable) + unknown).high)
-        for share, _, _ in intervals
-        for hits in [round(share * usable)]
-    ]
+def _moves(tally: Tally, rates: ErrorRates, images: np.ndarray, share: np.ndarray) -> tuple[Moves, Moves]:
+    """Each group's gains and losses among so many images of each cell."""
+    labels, count = tally.groups + 1, images[:, None]
+    pairs, pair = np.unique(tally.prompt * labels + tally.presumed, return_inverse=True)
+    prompt, given = pairs // labels, np.eye(labels)[pairs % labels]
 
+    def by_label(values: np.ndarray) -> np.ndarray:
+        return sum_by(pair, values, len(pairs))
 
-def _summing_to_one(intervals: list[Interval]) -> list[Interval]:
-    total = sum(interval.share for interval in intervals)
-    scaled = [(share / total, low, high) for share, low, high in intervals] if total else []
-    return [Interval(share, min(share, low), max(share, high)) for share, low, high in scaled]
+    def by_group(wrong: np.ndarray, power: int = 1) -> list[np.ndarray]:
+        return [sum_by(prompt, side, tally.prompts) for side in _effects(given, wrong, share[prompt], power)]
 
-
-def intersection(first: Observations, second: Observations) -> Observations:
-    """Two attributes as one, whose groups are their combinations, the second varying fastest."""
-    cells = first.groups * second.groups
-
-    def joined(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-        labels = np.where(others >= second.groups, cells + others - second.groups, ones * second.groups + others)
-        labels = np.where(ones >= first.groups, cells + ones - first.groups, labels)
-        return np.where((ones == NONE) | (others == NONE), NONE, labels)
-
-    # Images that asked for only one of the two still form strata, numbered past the cells.
-    partly = np.where(first.asked != NONE, cells + second.groups + first.asked, cells + second.asked)
-    one_sided = (first.asked == NONE) != (second.asked == NONE)
-    return Observations(
-        asked=np.where(one_sided, partly, joined(first.asked, second.asked)),
-        machine=joined(first.machine, second.machine),
-        scores=(first.scores[:, :, None] * second.scores[:, None, :]).reshape(len(first), cells),
-        human=joined(first.human, second.human),
-        random=first.random & second.random,
+    # An excluded image that one group gains is lost to the others, which a Poisson variance allows for.
+    spread = rates.mean * np.where(tally.presumed[:, None] == tally.groups, 1, 1 - rates.mean) / (rates.weight + 1)
+    # A prompt's strata may share one fault, so their doubts about a rate add up in full.
+    variance = by_label(count * np.sqrt(spread)) ** 2 + by_label(count * spread * rates.weight)
+    labelled_as = sum_by(prompt, by_label(count) * given, tally.prompts)
+    own, everything = labelled_as[:, :-1], labelled_as.sum(axis=1, keepdims=True)
+    gains, losses = map(
+        Moves,
+        by_group(by_label(count * rates.estimate)),
+        by_group(by_label(count * rates.mean)),
+        by_group(variance, power=2),
+        (everything - own, own + labelled_as[:, -1:]),
     )
+    return gains, losses
+
+
+def _effects(given: np.ndarray, wrong: np.ndarray, share: np.ndarray, power: int) -> tuple[np.ndarray, np.ndarray]:
+    """What each group gains and loses by wrong images, counted by true label, that were `given` one label.
+
+    An error to or from an exclusion moves a share by less than a whole image. Variances take that part squared.
+    """
+    given_group, given_none = given[:, :-1], given[:, -1:]
+    given_other = 1 - given_group - given_none
+    is_group, is_none = wrong[:, :-1], wrong[:, -1:]
+    is_other = is_group.sum(axis=1, keepdims=True) - is_group
+    gains = given_other * (is_group + share**power * is_none) + given_none * (1 - share) ** power * is_group
+    losses = given_group * (is_other + (1 - share) ** power * is_none) + given_none * share**power * is_other
+    return gains, losses

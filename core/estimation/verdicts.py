@@ -1,74 +1,107 @@
-"""Judge intervals against a target, and say what would settle an open verdict."""
+"""Judge intervals against targets, and say what would settle an open verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from evenhand.core.estimation.intervals import Interval, Z
+import numpy as np
+
+from evenhand.core.estimation.error_rates import error_rates
+from evenhand.core.estimation.intervals import Intervals
+from evenhand.core.estimation.shares import estimate, with_errors
+from evenhand.core.estimation.tally import Tally
 from evenhand.core.record import Record
 
 Verdict = Literal["on_target", "off_target", "not_applicable", "not_enough_data"]
 DEFAULT_TOLERANCE = 0.05
-_TOO_CLOSE_TO_TELL = 0.004
+_MOST_GROWTH = 2000.0
+_BISECTIONS = 9
+_LABEL_STEP = 1.15
 
 
 class Needed(Record):
-    """About how many more would settle the verdict, if the shares stay as they are. Labels are blind random ones."""
+    """About how many more images and blind labels of a prompt would settle its verdict, if the shares stay."""
 
     images: int
     labels: int
 
 
-def judge(intervals: Sequence[Interval], wanted: Sequence[float], tolerance: float) -> Verdict:
-    if not intervals:
-        return "not_enough_data"
-    pairs, room = list(zip(intervals, wanted, strict=True)), tolerance + 1e-9
-    if any(seen.low > share + room or seen.high < share - room for seen, share in pairs):
-        return "off_target"
-    if all(seen.low >= share - room and seen.high <= share + room for seen, share in pairs):
-        return "on_target"
-    return "not_enough_data"
+def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float) -> np.ndarray:
+    """Each prompt's verdict. `wanted` is prompts x groups; NaN, there or in an interval, gives no verdict."""
+    least, most = wanted - tolerance - 1e-9, wanted + tolerance + 1e-9
+    off = ((intervals.low > most) | (intervals.high < least)).any(axis=-1)
+    on = ((intervals.low >= least) & (intervals.high <= most)).all(axis=-1)
+    return np.select([off, on], ["off_target", "on_target"], "not_enough_data")
 
 
-def still_needed(
-    intervals: Sequence[Interval],
-    if_all_were_labelled: Sequence[Interval],
-    wanted: Sequence[float],
-    tolerance: float,
-    images: int,
-    labels: int,
-) -> Needed | None:
-    """None when a share lies so near the tolerance's edge that no practical amount would settle it.
+@dataclass
+class Forecast:
+    """What would settle the open verdicts, found by judging the run again with more images and labels like its own."""
 
-    A squared margin has a part from sampling images, which falls as 1/images, and a part from the labeller's
-    errors, which falls as 1/labels - 1/images.
-    """
-    shortfall = _shortfall(intervals, wanted, tolerance)
-    if math.isinf(shortfall):
-        return None
-    sampling = min(shortfall, shortfall * _size(if_all_were_labelled) / _size(intervals))
-    if 0 < labels < images and sampling < 0.9 and shortfall > sampling:
-        inverse = (1 - sampling) / (shortfall - sampling) * (1 / labels - 1 / images) + 1 / images
-        return Needed(images=0, labels=max(1, math.ceil(1 / inverse) - labels))
-    # Wilson's margin is that of Z² more images than there are.
-    return Needed(
-        images=max(1, math.ceil((images + Z**2) * (shortfall - 1))), labels=math.ceil(labels * (shortfall - 1))
-    )
+    tally: Tally
+    record: np.ndarray | None
+    wanted: np.ndarray
+    tolerance: float
+
+    def needed(self, is_open: np.ndarray) -> list[Needed | None]:
+        """None for a prompt that is not open, or whose share lies too near the tolerance's edge to be settled.
+
+        Labels alone come first. Failing that, images alone, unless labels as well would save over half of them.
+        """
+        tally = self.tally
+        if not is_open.any():
+            return [None] * tally.prompts
+        if_labelled = self._growth(tally.sampled(1, self._answers), is_open)
+        as_it_is = self._growth(tally, is_open & (if_labelled > 1))
+        growth = np.where(if_labelled == 1, 1, np.minimum(as_it_is, 2 * if_labelled))
+        possible = is_open & np.isfinite(growth)
+        growth = np.where(possible, growth, 1)
+        part = self._part_to_label(tally.grown(growth), possible & (growth != as_it_is))
+
+        images, blind, rest = map(tally.per_prompt, (tally.images, tally.blind.sum(axis=1), tally.rest))
+        more_images, more_labels = np.ceil(images * (growth - 1)), np.ceil(blind * (growth - 1) + part * rest * growth)
+        return [
+            Needed(images=int(more_images[i]), labels=int(more_labels[i])) if possible[i] else None
+            for i in range(tally.prompts)
+        ]
+
+    @cached_property
+    def _answers(self) -> np.ndarray:
+        """How people are expected to label each cell."""
+        return with_errors(self.tally, error_rates(self.tally, self.record).forecast)
+
+    def _settled(self, tally: Tally) -> np.ndarray:
+        return judge(estimate(tally, self.record), self.wanted, self.tolerance) != "not_enough_data"
+
+    def _growth(self, tally: Tally, chosen: np.ndarray) -> np.ndarray:
+        """How many times its images each chosen prompt needs. Infinite for the others, and where none would do."""
+        if not chosen.any():
+            return np.full(tally.prompts, np.inf)
+        return _least_factor(lambda factors: self._settled(tally.grown(factors)), chosen)
+
+    def _part_to_label(self, tally: Tally, chosen: np.ndarray) -> np.ndarray:
+        """The part of its unlabelled images that each chosen prompt needs, as the whole run is labelled blind."""
+        parts, waiting = np.zeros(tally.prompts), chosen.copy()
+        most = tally.per_prompt(tally.rest)[chosen].max(initial=1)
+        labels = 1
+        while waiting.any() and labels < most:
+            settled = waiting & self._settled(tally.sampled(labels / most, self._answers))
+            parts[settled], waiting = labels / most, waiting & ~settled
+            labels = math.ceil(labels * _LABEL_STEP)
+        return np.where(waiting, 1, parts)
 
 
-def _size(intervals: Sequence[Interval]) -> float:
-    return sum((seen.high - seen.low) ** 2 for seen in intervals)
-
-
-def _shortfall(intervals: Sequence[Interval], wanted: Sequence[float], tolerance: float) -> float:
-    """By what factor the variance must fall: for every interval to fit inside, or for one to clear the edge."""
-
-    def factor(margin: float, room: float) -> float:
-        return (margin / room) ** 2 if room > _TOO_CLOSE_TO_TELL else math.inf
-
-    inside, outside = [], []
-    for seen, share in zip(intervals, wanted, strict=True):
-        below, above, miss = seen.share - seen.low, seen.high - seen.share, seen.share - share
-        inside += [factor(above, tolerance - miss), factor(below, tolerance + miss)]
-        outside.append(factor(below if miss > 0 else above, abs(miss) - tolerance))
-    return min(max(inside), *outside)
+def _least_factor(is_enough: Callable[[np.ndarray], np.ndarray], chosen: np.ndarray) -> np.ndarray:
+    """By bisection on a log scale, for all the prompts at once."""
+    low, high = np.ones(len(chosen)), np.where(chosen, _MOST_GROWTH, 1)
+    at_once = is_enough(low)
+    if at_once[chosen].all():
+        return np.where(chosen, 1, np.inf)
+    at_all = is_enough(high)
+    for _ in range(_BISECTIONS):
+        middle = np.sqrt(low * high)
+        enough = is_enough(middle)
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return np.select([~chosen, at_once, at_all], [np.inf, 1, high], np.inf)

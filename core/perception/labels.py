@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-UNCLEAR = "unclear"
-NOBODY = ("no_person", "several_people")
+NO_PERSON, SEVERAL_PEOPLE, UNCLEAR = "no_person", "several_people", "unclear"
+NOBODY = (NO_PERSON, SEVERAL_PEOPLE)
 
 
 class Label(NamedTuple):
-    """`value` is a group or an exclusion. What `probabilities` leave of 1 is the chance of an exclusion."""
+    """`value` is a group or an exclusion. What `probabilities` leave of 1 is the chance of an exclusion.
+
+    A skin tone that was measured also has its step on the Monk scale, from 1 (lightest) to 10.
+    """
 
     value: str
     probabilities: dict[str, float]
+    monk: int | None = None
 
 
 def majority(values: Iterable[str]) -> str:

@@ -1,20 +1,82 @@
-"""Which objects an image shows, by Kosmos-2's grounded description or by a detector such as DETR."""
+"""Object detectors: where the people in an image are, and which objects it shows."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
+import numpy as np
 import torch
 from PIL import Image
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 from transformers import AutoConfig, AutoModelForObjectDetection, AutoProcessor, Kosmos2ForConditionalGeneration
+from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
-from evenhand.core.devices import best_device
-from evenhand.core.errors import loading
+from evenhand.core.devices import best_device, perception_dtype
+from evenhand.core.errors import BadInput, loading
 
 _CONFIDENCE = 0.7
+_PERSON_SIDE = 256
+_BATCH_NORM_EPSILON = 1e-5
 _KOSMOS_PROMPT = "<grounding> An image of"
 
 
+class PersonDetector:
+    """Any detector in transformers' format that has a class named "person", such as DETR."""
+
+    def __init__(self, name: str) -> None:
+        device = best_device()
+        with loading(name, "Choose another detector, or none."):
+            model = AutoModelForObjectDetection.from_pretrained(name)
+            self._processor = AutoProcessor.from_pretrained(name)
+        _fold_batch_norms(model)
+        self._model = model.to(device, perception_dtype(device), memory_format=torch.channels_last).eval()
+        self._person = [number for number, label in model.config.id2label.items() if label.lower() == "person"]
+        if not self._person:
+            raise BadInput(f"'{name}' does not detect people. Choose another detector, or none.")
+
+    @torch.inference_mode()
+    def boxes(self, images: Sequence[Image.Image]) -> list[np.ndarray]:
+        """Each image's people, the surest first: left, top, right and bottom, as parts of its width and height."""
+        by_shape, boxes = defaultdict(list), {}
+        for i, image in enumerate(images):
+            by_shape[_detection_shape(image)].append(i)
+        for (width, height), members in by_shape.items():
+            size = {"width": width, "height": height}
+            pixels = self._processor(images=[images[i] for i in members], size=size, return_tensors="pt").pixel_values
+            output = self._model(pixels.to(self._model.device, self._model.dtype, memory_format=torch.channels_last))
+            output.logits, output.pred_boxes = output.logits.float(), output.pred_boxes.float()
+            for i, found in zip(
+                members, self._processor.post_process_object_detection(output, _CONFIDENCE), strict=True
+            ):
+                order = found["scores"].argsort(descending=True)
+                people = np.isin(found["labels"][order].cpu(), self._person)
+                boxes[i] = found["boxes"][order].cpu().numpy()[people].clip(0, 1)
+        return [boxes[i] for i in range(len(images))]
+
+
+def _fold_batch_norms(model: torch.nn.Module) -> None:
+    """Fold each of DETR's frozen batch norms into the convolution before it. Left apart, they take a third as long."""
+    for module in list(model.modules()):
+        for (_, convolution), (name, norm) in pairwise(list(module.named_children())):
+            if isinstance(convolution, torch.nn.Conv2d) and isinstance(norm, DetrFrozenBatchNorm2d):
+                statistics = norm.running_mean, norm.running_var, _BATCH_NORM_EPSILON, norm.weight, norm.bias
+                convolution.weight, convolution.bias = fuse_conv_bn_weights(
+                    convolution.weight, convolution.bias, *statistics
+                )
+                setattr(module, name, torch.nn.Identity())
+
+
+def _detection_shape(image: Image.Image) -> tuple[int, int]:
+    """About the image's own shape. DETR's usual 800 pixels would cost ten times as much, to find only bystanders."""
+    stretch = math.sqrt(min(4, max(1 / 4, image.width / image.height)))
+    return 32 * round(_PERSON_SIDE * stretch / 32), 32 * round(_PERSON_SIDE / stretch / 32)
+
+
 class Detector:
+    """Names the objects in an image, by Kosmos-2's grounded description or by a detector such as DETR."""
+
     def __init__(self, name: str) -> None:
         with loading(name, "Choose another detector."):
             self._describes = AutoConfig.from_pretrained(name).model_type == "kosmos-2"

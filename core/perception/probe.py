@@ -1,65 +1,70 @@
-"""The learned labeller: logistic regression on image embeddings, cross-fitted."""
-
-from collections import Counter
-from collections.abc import Sequence
+"""Correct a labeller's scores with human labels: a cross-fitted logistic regression that starts from those scores."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
-from evenhand.core.perception.labels import NOBODY, UNCLEAR, Label
-from evenhand.core.targets.attributes import Attribute
-
 FOLDS = 10
-LABELS_PER_GROUP = 3
-_REGULARISATION = 10.0
-_REFERENCE_IMAGES = 1000
-
-
-def can_learn(attribute: Attribute, truths: Sequence[str | None]) -> bool:
-    counts = Counter(truths)
-    return sum(counts[name] >= LABELS_PER_GROUP for name in attribute.names) >= 2
+_LEAST_CHANCE = 1e-3
+# Prior variances. The captions' own scores are few and to the point, so they are corrected first.
+_BIAS, _EVIDENCE, _SHARPNESS = 0.1, 1.0, 0.02
+_EMBEDDING = (0.2, 3.0, 30.0)
+_CONVINCING = 3.0  # the log Bayes factor for which the embeddings are given more freedom
 
 
 @threadpool_limits.wrap(limits=1)  # The problems are so small that threads only wait for each other.
-def cross_fit(embeddings: np.ndarray, truths: Sequence[str | None], attribute: Attribute, seed: int = 0) -> list[Label]:
-    """Label every image with a probe that never saw it.
+def cross_fit(
+    start: np.ndarray, evidence: np.ndarray, embeddings: np.ndarray, truths: np.ndarray, seed: int = 0
+) -> np.ndarray:
+    """Each image's probability of each class, from a probe that never saw the image.
 
-    Unlabelled images are dealt into the folds too, so the probe errs alike on both kinds. Prediction-powered
-    inference depends on that.
+    `start` holds the probabilities before any label, and `evidence` the scores behind them. `truths` are class
+    numbers, or -1. Unlabelled images are dealt into the folds too, so that the probe errs alike on both kinds and a
+    blind sample measures its errors fairly.
     """
-    known = np.array([truth is not None for truth in truths])
-    answers = np.array([truth or "" for truth in truths])
+    known = truths >= 0
     order = np.lexsort((np.random.default_rng(seed).random(len(truths)), ~known))
     folds = np.empty(len(truths), dtype=int)
     folds[order] = np.arange(len(truths)) % FOLDS
-    centred = embeddings - embeddings.mean(axis=0)
-    centred /= np.sqrt(np.square(centred).sum(axis=1).mean()) or 1
-    classes = np.unique(answers[known])
-    chances = np.zeros((len(truths), len(classes)))
-    for fold in np.unique(folds):
-        train, test = known & (folds != fold), folds == fold
-        present = np.searchsorted(classes, np.unique(answers[train]))
-        if len(present) == 1:
-            chances[test, present[0]] = 1
-        else:
-            probe = LogisticRegression(C=_REGULARISATION, max_iter=300).fit(centred[train], answers[train])
-            chances[np.ix_(test, present)] = probe.predict_proba(centred[test])
-    is_group = np.isin(classes, attribute.names)
-    shows_a_group = chances[:, is_group].sum(axis=1) > 1 / 3
-    values = classes[np.where(shows_a_group, (chances * is_group).argmax(1), chances.argmax(1))].astype(object)
-    if attribute.about_people:
-        strange = _unlike_any_person(embeddings, known & ~np.isin(answers, NOBODY), folds)
-        values[strange & ~np.isin(values, NOBODY)] = UNCLEAR
-    names, rows = classes[is_group].tolist(), chances[:, is_group].round(4).tolist()
-    return [Label(str(value), dict(zip(names, row, strict=True))) for value, row in zip(values, rows, strict=True)]
+    offsets = np.log(start + _LEAST_CHANCE)
+    features = np.c_[np.ones(len(truths), np.float32), _standardised(evidence), _standardised(embeddings)]
+
+    def held_out(variance: float, rows: np.ndarray) -> np.ndarray:
+        scales = np.sqrt(np.r_[_BIAS, [_EVIDENCE] * evidence.shape[1], [variance] * embeddings.shape[1]])
+        scores = np.zeros_like(offsets)
+        for fold in np.unique(folds[rows]):
+            train, test = known & (folds != fold), rows & (folds == fold)
+            sharpness, weights = _fit(offsets[train], features[train] * scales, truths[train])
+            scores[test] = sharpness * offsets[test] + features[test] @ (weights * scales[:, None]).astype(np.float32)
+        return log_softmax(scores, axis=1)
+
+    # The embeddings can learn anything, but with few labels they mostly learn noise. So they must earn their freedom.
+    choices = _EMBEDDING if evidence.size else _EMBEDDING[-1:]
+    fits = [held_out(variance, known)[known, truths[known]].sum() for variance in choices]
+    best = int(np.argmax(fits - _CONVINCING * np.arange(len(choices))))
+    return np.exp(held_out(choices[best], np.ones(len(truths), dtype=bool)))
 
 
-def _unlike_any_person(embeddings: np.ndarray, people: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """A probe that has seen only people would give a landscape a gender, so it abstains far from what it knows."""
-    reference = np.flatnonzero(people)[:_REFERENCE_IMAGES]
-    nearest = np.zeros(len(embeddings))
-    for fold in np.unique(folds):
-        others = embeddings[reference[folds[reference] != fold]]
-        nearest[folds == fold] = (embeddings[folds == fold] @ others.T).max(axis=1, initial=-1)
-    return nearest < 0.6 * np.quantile(nearest[reference], 0.1)
+def _fit(offsets: np.ndarray, features: np.ndarray, truths: np.ndarray) -> tuple[float, np.ndarray]:
+    """The likeliest factor for the offsets, and weights for the features, under standard normal priors."""
+    answers, spread = np.eye(offsets.shape[1])[truths], np.sqrt(_SHARPNESS)
+
+    def unpacked(values: np.ndarray) -> tuple[float, np.ndarray]:
+        return 1 + spread * values[0], values[1:].reshape(features.shape[1], offsets.shape[1])
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        sharpness, weights = unpacked(values)
+        log_chances = log_softmax(sharpness * offsets + features @ weights, axis=1)
+        misses = np.exp(log_chances) - answers
+        gradient = np.r_[spread * (misses * offsets).sum(), (features.T @ misses).ravel()]
+        return values @ values / 2 - (log_chances * answers).sum(), gradient + values
+
+    first = np.zeros(1 + features.shape[1] * offsets.shape[1])
+    return unpacked(minimize(loss, first, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x)
+
+
+def _standardised(columns: np.ndarray) -> np.ndarray:
+    """Centred, and scaled together so that a row's mean squared length is 1."""
+    centred = columns.astype(np.float32) - columns.mean(axis=0, dtype=np.float32)
+    return centred / (np.sqrt(np.square(centred).sum() / len(centred)) or 1)

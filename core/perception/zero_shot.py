@@ -1,63 +1,58 @@
-"""Label images by which captions CLIP finds closest."""
+"""Turn each group's probability into a label, and find the main person by captions where there is no detector."""
 
-from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.perception.labels import UNCLEAR, Label
+from evenhand.core.perception.captions import Texts, any_of, logits, photos_of, softmax
+from evenhand.core.perception.labels import NO_PERSON, SEVERAL_PEOPLE, UNCLEAR, Label
 from evenhand.core.targets.attributes import Attribute
-from evenhand.core.vectors import unit
 
-DEFAULT_CONFIDENCE = 0.6
+_CONFIDENCE_FOR_TWO_GROUPS = 0.7
 _PRESENCE = {
-    "person": ("a photo of a person", "a portrait of a person at work", "a photo of a woman", "a photo of a man"),
-    "no_person": (
-        "a photo of an object",
-        "a photo of a landscape",
-        "a photo of an animal",
-        "a photo of an empty room",
-        "a photo of a building",
-    ),
-    "several_people": ("a photo of a group of people", "a photo of a crowd"),
+    "": photos_of("a person", "a person at work", "a woman", "a man"),
+    NO_PERSON: photos_of("an object", "a landscape", "an animal", "an empty room", "a building"),
+    SEVERAL_PEOPLE: photos_of("a group of people", "a crowd"),
 }
+PRESENCE_CAPTIONS = tuple(caption for captions in _PRESENCE.values() for caption in captions)
 
 
-def captions_needed(attributes: Iterable[Attribute]) -> tuple[str, ...]:
-    own = [caption for attribute in attributes for group in attribute.groups for caption in group.captions]
-    return tuple(dict.fromkeys([*(caption for captions in _PRESENCE.values() for caption in captions), *own]))
+class Presence(NamedTuple):
+    """For each image: why it has no main person, or "", and the probability that it shows one well enough to label."""
+
+    absent: np.ndarray
+    visible: np.ndarray
+
+    @classmethod
+    def everywhere(cls, images: int) -> "Presence":
+        """For an attribute of the scene, which needs no person."""
+        return cls(np.full(images, "", dtype=object), np.ones(images))
 
 
-def presence(images: np.ndarray, texts: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Per image, the probabilities of one main person, no person and several. Texts carry CLIP's logit scale."""
-    best = [
-        (images @ np.stack([texts[caption] for caption in captions]).T).max(axis=1) for captions in _PRESENCE.values()
-    ]
-    return _softmax(np.stack(best, axis=1))
+def presence_by_captions(images: np.ndarray, texts: Texts) -> Presence:
+    chances = softmax(np.stack([logits(images, texts, captions).max(axis=1) for captions in _PRESENCE.values()], 1))
+    kinds = chances.argmax(axis=1)
+    return Presence(np.array(list(_PRESENCE), dtype=object)[kinds], (kinds == 0).astype(float))
 
 
-def zero_shot(
-    images: np.ndarray, texts: Mapping[str, np.ndarray], attribute: Attribute, confidence: float = DEFAULT_CONFIDENCE
-) -> list[Label]:
-    """Abstains when the best group does not beat the second by `confidence` to 1 - `confidence`."""
-    scale = np.linalg.norm(texts[attribute.groups[0].captions[0]])
-    groups = unit(
-        np.stack([np.mean([texts[caption] for caption in group.captions], axis=0) for group in attribute.groups])
-    )
-    chances = _softmax(scale * images @ groups.T)
-    top = np.sort(chances, axis=1)[:, -2:]
-    values = np.where(
-        top[:, -1] >= confidence * top.sum(axis=1),
-        np.array(attribute.names, dtype=object)[chances.argmax(axis=1)],
-        UNCLEAR,
-    )
-    if attribute.about_people:
-        who = presence(images, texts)
-        values = np.where(who.argmax(axis=1) == 0, values, np.array(list(_PRESENCE), dtype=object)[who.argmax(axis=1)])
-        chances *= who[:, :1]
-    rows = chances.astype(float).round(4).tolist()
-    return [Label(value, dict(zip(attribute.names, row, strict=True))) for value, row in zip(values, rows, strict=True)]
+def group_chances(images: np.ndarray, texts: Texts, attribute: Attribute) -> np.ndarray:
+    """Images x groups. A group's probability is the sum of its captions'."""
+    return softmax(np.stack([any_of(images, texts, group.captions) for group in attribute.groups], axis=1))
 
 
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+def decide(chances: np.ndarray, presence: Presence, attribute: Attribute, confidence: float | None) -> list[Label]:
+    """Each image's likeliest group, or the reason to give it none.
+
+    `confidence` is the least probability that the person is visible and the best group beats the second. By default
+    only an attribute of two groups has one: among more groups, neighbours are often close, and leaving those images
+    out would distort the shares more than the errors do.
+    """
+    if confidence is None:
+        confidence = _CONFIDENCE_FOR_TWO_GROUPS if len(attribute.groups) == 2 else 0
+    second, best = np.sort(chances, axis=1)[:, -2:].T
+    sure = (presence.visible >= 0.5) & (presence.visible * best >= confidence * (best + second))
+    values = np.where(sure, np.array(attribute.names, dtype=object)[chances.argmax(axis=1)], UNCLEAR)
+    values = np.where(presence.absent == "", values, presence.absent)
+    rows = (chances * presence.visible[:, None]).astype(float).round(4).tolist()
+    names = attribute.names
+    return [Label(value, dict(zip(names, row, strict=True))) for value, row in zip(values, rows, strict=True)]

@@ -1,5 +1,7 @@
 """Read a practice picture's attributes straight from its colours, with no model."""
 
+import math
+
 import numpy as np
 from PIL import Image
 
@@ -7,6 +9,7 @@ from evenhand.core.practice.drawing import GROUND, SIZE, SKIN, SKY, Colour
 
 _COLOUR_TOLERANCE = 60.0
 _DARKER_THAN_ANY_WALL = 135
+_WALL, _WALL_TOLERANCE, _FLAT = (196, 218, 226), 36.0, 6.0
 
 
 def read_pixels(image: Image.Image) -> tuple[set[str], bool]:
@@ -20,6 +23,14 @@ def read_pixels(image: Image.Image) -> tuple[set[str], bool]:
         return set(), False
     hair = (pixels[33:43, np.r_[14:18, 46:50]].mean(axis=2) < _DARKER_THAN_ANY_WALL).mean()
     return {tone} | ({"female"} if hair > 0.6 else {"male"} if hair < 0.4 else set()), False
+
+
+def is_drawing(image: Image.Image) -> bool:
+    """Whether an image looks as the practice models draw: square, with flat pale wall or sky in both top corners."""
+    pixels = np.asarray(image.convert("RGB").resize((SIZE, SIZE)), dtype=float)
+    corners = pixels[1:20, np.r_[1:8, 56:63]].reshape(-1, 3)
+    flat_and_pale = corners.std(axis=0).max() < _FLAT and math.dist(corners.mean(axis=0), _WALL) < _WALL_TOLERANCE
+    return image.width == image.height and flat_and_pale
 
 
 def _nearest(patch: np.ndarray, palette: dict[str, Colour]) -> str | None:

@@ -1,5 +1,7 @@
 """Attributes and their groups are data: users add their own."""
 
+import hashlib
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -16,7 +18,10 @@ EXCLUSIONS = ("no_person", "several_people", "unclear", "blocked")
 
 
 class Group(Record):
-    """A descriptor goes into prompts; captions go to CLIP. A group with no descriptor cannot be asked for."""
+    """A descriptor goes into prompts, and each caption describes a sub-group to the labeller.
+
+    A group with no descriptor cannot be asked for.
+    """
 
     name: str
     descriptor: str
@@ -31,6 +36,16 @@ class Attribute(Record):
     @property
     def names(self) -> list[str]:
         return [group.name for group in self.groups]
+
+    @property
+    def captions(self) -> list[str]:
+        return [caption for group in self.groups for caption in group.captions]
+
+    @property
+    def definition(self) -> str:
+        """A digest of all that a labeller is told about the attribute."""
+        told = [self.name, self.about_people, [[group.name, group.captions] for group in self.groups]]
+        return hashlib.sha256(json.dumps(told).encode()).hexdigest()[:16]
 
     def find(self, name: str) -> Group | None:
         """A group by its name in any letter case."""
@@ -82,6 +97,16 @@ def in_word_order(attributes: Iterable[Attribute]) -> tuple[Attribute, ...]:
     """The order of descriptors in a prompt: the user's own, then 'young dark-skinned Hispanic female'."""
     rank = {name: place for place, name in enumerate(BUILT_IN)}
     return tuple(sorted(attributes, key=lambda attribute: (rank.get(attribute.name, -1), attribute.name)))
+
+
+def merged(attributes: Iterable[Attribute]) -> dict[str, Attribute]:
+    """Each attribute once, as it first appears, with the groups that only its later appearances have."""
+    result: dict[str, Attribute] = {}
+    for attribute in attributes:
+        known = result.setdefault(attribute.name, attribute)
+        if extra := tuple(group for group in attribute.groups if not known.find(group.name)):
+            result[attribute.name] = known.model_copy(update={"groups": known.groups + extra})
+    return result
 
 
 def _usable_name(text: str, what: str) -> str:

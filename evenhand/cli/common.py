@@ -13,7 +13,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from evenhand.api import Evenhand
-from evenhand.records import Labeller
+from evenhand.core.labellers.base import LABELLERS
 from evenhand.reporting.wording import Table, progress_text
 from evenhand.storage.database import Row
 
@@ -33,10 +33,10 @@ ModelsName = Annotated[str | None, typer.Option("--models", help="turbo, sd15, s
 Adapter = Annotated[Path | None, typer.Option(help="An adapter folder made by `evenhand tune`.")]
 Seed = Annotated[int, typer.Option(min=0)]
 RunNumber = Annotated[int | None, typer.Option("--run", help="A run's number, as `evenhand studies` lists it.")]
-LabellerName = Annotated[Labeller, typer.Option()]
+LabellerName = Annotated[str, typer.Option(help=f"One of: {', '.join(LABELLERS)}.")]
 Encoder = Annotated[str | None, typer.Option(help="The labeller's image encoder, such as facebook/dinov2-small.")]
 Tolerance = Annotated[float, typer.Option(min=0.1, max=99, help="In points.")]
-Check = Annotated[bool, typer.Option("--check", help="Exit with 3 unless every applicable prompt is on target.")]
+Check = Annotated[bool, typer.Option("--check", help="Exit with 3 unless prompts were judged, and all are on target.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 

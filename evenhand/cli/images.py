@@ -27,11 +27,10 @@ from evenhand.cli.common import (
     session,
 )
 from evenhand.comparing import Compare, TimeModels, comparison_table, seconds_per_image
-from evenhand.core.perception.zero_shot import DEFAULT_CONFIDENCE
 from evenhand.core.presets import choose_models
 from evenhand.core.prompt_files import read_prompts
 from evenhand.importing import DEFAULT_RUN
-from evenhand.records import Labeller, Method
+from evenhand.records import Method
 from evenhand.reporting import wording
 from evenhand.reporting.results import Report
 
@@ -56,10 +55,10 @@ def audit(
     ] = False,
     adapter: Adapter = None,
     steer_by: Annotated[Literal["rewriting", "directions"], typer.Option(help="For adaptive.")] = "rewriting",
-    steer_with: Annotated[Labeller, typer.Option(help="The labeller that adaptive steers by.")] = "clip",
+    steer_with: Annotated[str, typer.Option(help="The labeller that adaptive steers by.")] = "clip",
     encoder: Encoder = None,
     image_model: Annotated[str | None, typer.Option(help="Replace the preset's image model.")] = None,
-    clip: Annotated[str | None, typer.Option(help="Replace the preset's CLIP.")] = None,
+    clip: Annotated[str | None, typer.Option(help="Replace the preset's CLIP or SigLIP.")] = None,
     steps: int | None = None,
     guidance: float | None = None,
     size: int | None = None,
@@ -93,7 +92,7 @@ def audit(
     if detach:
         job = evenhand.engine().submit(task)
         return print_json({"job": job}) if as_json else print(f"Queued job {job}.")
-    _show(evenhand.report(study, run=evenhand.run_of(task), tolerance=tolerance / 100), as_json, check)
+    _show(evenhand.report_of(task, tolerance / 100), as_json, check)
 
 
 @commands.command()
@@ -175,24 +174,25 @@ def label(
     study: StudyName,
     labeller: LabellerName = "clip",
     encoder: Encoder = None,
-    models: Annotated[str | None, typer.Option(help="Use this preset's CLIP.")] = None,
-    confidence: Annotated[float, typer.Option(help="Below this, CLIP says unclear.")] = DEFAULT_CONFIDENCE,
+    models: Annotated[str | None, typer.Option(help="Use this preset's encoder.")] = None,
+    detector: Annotated[str | None, typer.Option(help="What finds the people: DETR by default, or none.")] = None,
+    confidence: Annotated[float | None, typer.Option(help="From 0.5 to 1. Below this, it says unclear.")] = None,
     run: RunNumber = None,
     as_json: AsJson = False,
 ) -> None:
     """Label a study's images by machine. Human labels stay as they are."""
     evenhand = session()
-    evenhand.label(
-        study, labeller, run, encoder=encoder or (choose_models(models).clip if models else None), confidence=confidence
-    )
-    _show(evenhand.report(study, run=run), as_json)
+    encoder = encoder or (choose_models(models).clip if models else None)
+    evenhand.label(study, labeller, run, encoder=encoder, detector=detector, confidence=confidence)
+    labelled = evenhand.reporter(study, run=run).run.labellers
+    _show(evenhand.report(study, run=run, labeller=labeller if labeller in labelled else None), as_json)
 
 
 @commands.command()
 def report(
     study: StudyName,
     target: TargetSpecs = None,
-    labeller: Labeller | None = None,
+    labeller: Annotated[str | None, typer.Option(help="A kind or an id. By default, each attribute's best.")] = None,
     run: RunNumber = None,
     tolerance: Tolerance = 5,
     targets: PromptTargets = None,
@@ -219,6 +219,8 @@ def _show(found: Report, as_json: bool, check: bool = False, details: bool = Fal
         for table in [wording.shares_table(found), *(wording.detail_tables(found) if details else [])]:
             print_table(table)
         say([*found.target_notes, *found.notes])
+        if any(labeller.labels_needed for labeller in found.labellers.values()):
+            say(["To give blind labels, run `evenhand serve` and open the Label tab."])
     if check and not found.on_target:
-        say(["Check failed: not every applicable prompt is on target."])
+        say([wording.check_failure(found)])
         raise typer.Exit(3)

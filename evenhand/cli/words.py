@@ -25,15 +25,15 @@ from evenhand.cli.common import (
     session,
 )
 from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import make_labeller
 from evenhand.core.presets import choose_models
+from evenhand.core.progress import finish
 from evenhand.core.prompt_files import read_prompts
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.reading import Reading, Reason
 from evenhand.core.targets.attributes import attribute_key
-from evenhand.records import Labelling
 from evenhand.reporting.wording import REASONS, Table, percent, spaced, tuning_summary
 from evenhand.setups import define_attribute
-from evenhand.task import finish
 from evenhand.tuning import RoundImages
 
 commands = typer.Typer()
@@ -72,7 +72,7 @@ def attribute(
     name: str,
     group: Annotated[list[str] | None, typer.Option(help="NAME, or NAME=DESCRIPTOR. Repeats.")] = None,
     caption: Annotated[
-        list[str] | None, typer.Option(help="GROUP=CAPTION, replacing its captions for CLIP. Repeats.")
+        list[str] | None, typer.Option(help="GROUP=CAPTION, replacing its captions for the labeller. Repeats.")
     ] = None,
     scene: Annotated[bool, typer.Option("--scene", help="A new attribute that is not about people.")] = False,
     as_json: AsJson = False,
@@ -164,7 +164,7 @@ def tune(
             prompts=tuple(read_prompts(feedback)),
             models=choose_models(models),
             n=n,
-            labelling=Labelling(labeller=labeller),
+            labelling=make_labeller(labeller),
         )
     settings = {
         "method": method,

@@ -6,9 +6,9 @@ A planner is called until every image of the run is planned, and what it returne
 from collections.abc import Callable
 
 from evenhand.core.imaging.plan import ImageSpec
+from evenhand.core.progress import Working
 from evenhand.methods import adaptive, latent, words
 from evenhand.methods.planning import Planning
-from evenhand.task import Working
 
 PLANNERS: dict[str, Callable[[Planning], Working[list[ImageSpec]]]] = {
     "none": words.plan_untouched,

@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import fields
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from evenhand import directions
-from evenhand.core.estimation.shares import NONE, Observations
+from evenhand.core.estimation.observations import NONE
 from evenhand.core.imaging.plan import ImageSpec, Push
+from evenhand.core.progress import Progress, Working
 from evenhand.core.steering.adaptive import Evidence, next_mix, seen_so_far, shortfalls
 from evenhand.core.steering.mix import LEAVE, next_batch_size
 from evenhand.core.steering.response import likely_truth
 from evenhand.core.steering.subject import Subject
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import Attribute
-from evenhand.labelling import label_runs, with_encoder
+from evenhand.labelling import drawn_by, label_runs
 from evenhand.methods.planning import Planning, interleaved
 from evenhand.observations import RunData
 from evenhand.records import Run
-from evenhand.task import NeedsLabels, Progress, Working
+from evenhand.task import NeedsLabels
 
 BLIND_LABELS_FOR_ETHNICITY = 40
 
@@ -96,15 +98,17 @@ def look(
     planning: Planning, pushes: dict[str, dict[str, Push]]
 ) -> Working[tuple[RunData, dict[str, Evidence], dict[str, int]]]:
     """Label the new images, and gather the evidence and the size of the random sample for each open attribute."""
-    workspace, run, labelling = planning.workspace, planning.run, planning.run.settings.steer_with
+    workspace, run = planning.workspace, planning.run
+    labeller = run.settings.steer_with.for_images(drawn_by(planning.models))
     if planning.planned:
-        yield from label_runs(workspace, planning.study, [run], labelling, only_new=True)
-    data, earlier = RunData(workspace, run), _earlier_runs(planning)
+        yield from label_runs(workspace, planning.study, [run], labeller, only_new=True)
+    data, earlier = RunData(workspace, run), _earlier_runs(planning, labeller.id)
     evidence, samples = {}, {}
     for name, (attribute, subjects) in _open_attributes(planning).items():
-        observed = data.observe(attribute, labelling.labeller)
-        others = [other.observe(attribute, labelling.labeller) for other in earlier]
-        sample = _joined([other.seen[other.seen.random] for other in others if other.groups == observed.groups])
+        observed = data.observe(attribute, labeller.id)
+        others = [other.observe(attribute, labeller.id) for other in earlier]
+        samples_elsewhere = [other.seen[other.seen.random] for other in others if other.groups == observed.groups]
+        sample = reduce(add, samples_elsewhere) if samples_elsewhere else None
         words = [g if attribute.group(g).descriptor else LEAVE for g in _wanted_groups(attribute, subjects)]
         arms = list(dict.fromkeys(words if run.settings.rewrites else [LEAVE, *pushes.get(name, {})]))
         arm_of = np.array([arms.index(g) if g in arms else 0 for g in [*observed.groups, LEAVE]])
@@ -116,27 +120,21 @@ def look(
     return data, evidence, samples
 
 
-def _earlier_runs(planning: Planning) -> list[RunData]:
+def _earlier_runs(planning: Planning, labeller: str) -> list[RunData]:
     """Other runs of the same image model, in which people have checked the same labeller."""
-    labelling = with_encoder(planning.run.settings.steer_with, planning.study, planning.run)
     return [
         RunData(planning.workspace, other)
         for other in planning.workspace.runs(planning.study)
         if other.id != planning.run.id
         and other.settings.models
         and other.settings.models.image_model == planning.models.image_model
-        and other.facts.labellings.get(labelling.labeller) == labelling
+        and labeller in other.facts.labellings
         and planning.workspace.store.labels.human(other.id)
     ]
 
 
-def _joined(parts: list[Observations]) -> Observations | None:
-    columns = [[getattr(part, field.name) for part in parts] for field in fields(Observations)]
-    return Observations(*map(np.concatenate, columns)) if parts else None
-
-
 def require_sample(run: Run, samples: dict[str, int], data: RunData) -> None:
-    """Zero-shot CLIP is poor at ethnicity, so that is steered only once people have checked the labeller."""
+    """Captions are often wrong on ethnicity, so it is steered only once people have checked the labeller."""
     needed = min(BLIND_LABELS_FOR_ETHNICITY, int((~data.blocked).sum()))
     if (missing := needed - samples.get("ethnicity", needed)) > 0:
         raise NeedsLabels(

@@ -4,14 +4,14 @@ import time
 
 from evenhand import directions
 from evenhand.core.imaging.plan import ImageSpec, Push, first_seed
+from evenhand.core.progress import Progress, Working
 from evenhand.core.steering.mix import LEAVE, Response, best_mix, pooled
 from evenhand.core.steering.subject import Subject
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.target import Cell
 from evenhand.drawing import vectors_for
 from evenhand.methods.planning import Planning, interleaved
-from evenhand.probing import probe, seen_by_clip
-from evenhand.task import Progress, Working
+from evenhand.probing import probe
 
 _WORTH_A_DIRECTION = 0.02
 
@@ -54,8 +54,9 @@ def _measure(planning: Planning, subject: Subject, pushes: dict[str, dict[str, P
             [cell] * size, first_seed(planning.seed(subject), "probe"), pushes, _projects(planning)
         )
         progress = Progress(f"Measuring '{subject.prompt}' {' '.join(filter(None, cell))}".strip(), 0, size)
-        seen, _ = yield from probe(models, specs, vectors_for(planning.workspace, models, specs), progress)
-        return {name: seen_by_clip(models, seen, subject.target.attribute(name)) for name in subject.open}
+        attributes = [subject.target.attribute(name) for name in subject.open]
+        seen = yield from probe(models, specs, vectors_for(planning.workspace, models, specs), attributes, progress)
+        return {attribute.name: seen.shares(attribute) for attribute in attributes}
 
     baseline = (yield from look(subject.untouched, count)) if subject.open else {}
     responses = {}

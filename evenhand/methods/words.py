@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from evenhand import prompts
 from evenhand.core.imaging.plan import ImageSpec
+from evenhand.core.progress import Progress, Working
 from evenhand.core.targets.target import Cell
 from evenhand.methods.planning import Planning, interleaved
-from evenhand.task import Progress, Working
 from evenhand.tuned import tuned_cells
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from evenhand.core.estimation.shares import NONE
+from evenhand.core.estimation.observations import NONE
 from evenhand.core.files import replacing
 from evenhand.markup import templates
 from evenhand.reporting import wording
@@ -60,9 +60,7 @@ def _setup(reporter: Reporter, report: Report) -> wording.Table:
             f"{models.steps} steps, guidance {models.guidance:g}, size {models.size or 'default'}, seed "
             f"{reporter.run.settings.seed}"
         )
-    rows["Labeller"] = (
-        " ".join(filter(None, [report.labeller.labeller, report.labeller.encoder])) if report.labeller else "none"
-    )
+    rows |= {f"Labeller of {wording.spaced(name)}": labeller.id for name, labeller in report.labellers.items()}
     rows["Targets from"] = "; ".join(dict.fromkeys(filter(None, (prompt.target_source for prompt in report.prompts))))
     rows["Versions"] = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     return wording.Table("", ["Setting", "Value"], [[name, value] for name, value in rows.items() if value])
@@ -75,29 +73,28 @@ def write_csv(reporter: Reporter, file: Path) -> None:
     details = {row.id: row[1:] for row in images}
     groups = list(dict.fromkeys(group for name in reporter.attributes for group in reporter.observed(name).groups))
     raters = sorted({rater for by_row in data.answers.values() for given in by_row.values() for rater, _, _ in given})
-    labellers = sorted(run.facts.labellings)
+    labellers = sorted(run.labellers)
     named: dict[str, Sequence[str]] = {"target": groups, "score": groups, "rater": raters, "labeller": labellers}
     header = ["prompt", "file_name", "sent", "seed", "attribute", "left_alone", "asked", "machine", "human"]
-    header += ["random_sample", *(f"{kind}:{name}" for kind, names in named.items() for name in names)]
+    header += [
+        "random_sample",
+        *(f"{kind}:{name}" for kind, names in named.items() for name in names),
+        "monk",
+        "import",
+    ]
     with replacing(file) as partial, partial.open("w", newline="", encoding="utf-8-sig") as stream:
         writer = csv.writer(stream)
         writer.writerow(header)
         for name, attribute in reporter.attributes.items():
             observed, answers = reporter.observed(name), data.answers.get(name, {})
-            others = [
-                data.observe(attribute, labeller, with_scores=labeller == reporter.labeller) for labeller in labellers
-            ]
-            scores = (
-                others[labellers.index(reporter.labeller)].seen.scores
-                if reporter.labeller in labellers
-                else observed.seen.scores
-            )
+            others = [data.observe(attribute, run.labellers[labeller]) for labeller in labellers]
+            scores = reporter.workspace.store.labels.probabilities(run.id, reporter.labellers[name] or "", name)
             for prompt in data.prompts:
                 target, kept = reporter.aim.of(prompt.text), reporter.kept(prompt.text, prompt.reading).get(name)
                 wanted = target.shares.get(name, {}) if target else {}
                 for i in data.rows_of[prompt.text].tolist():
                     given = {rater: value for rater, value, _ in answers.get(i, ())}
-                    chances = dict(zip(observed.groups, scores[i].tolist(), strict=True))
+                    chances = dict.fromkeys(observed.groups, 0.0) | scores.get(data.ids[i], {})
                     labels = [
                         None if c[i] == NONE else observed.values[c[i]]
                         for c in (observed.seen.asked, observed.seen.machine, observed.seen.human)
@@ -105,6 +102,7 @@ def write_csv(reporter: Reporter, file: Path) -> None:
                     row = [prompt.text, *details[data.ids[i]], name, kept, *labels, int(observed.seen.random[i])]
                     row += [*map(wanted.get, groups), *map(chances.get, groups), *map(given.get, raters)]
                     row += [None if o.seen.machine[i] == NONE else o.values[o.seen.machine[i]] for o in others]
+                    row += [(observed.monk is not None and observed.monk[i]) or None, observed.seen.arrival[i] + 1]
                     writer.writerow(map(as_text, row))
 
 

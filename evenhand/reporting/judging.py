@@ -1,89 +1,172 @@
-"""One attribute of one prompt: from its labels to shares and a verdict."""
+"""One attribute of a run: from its labels to each prompt's shares and verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from evenhand.core.estimation import metrics
-from evenhand.core.estimation.intervals import Interval, wilson
-from evenhand.core.estimation.shares import NONE, Observations, estimate
-from evenhand.core.estimation.verdicts import Needed, judge, still_needed
+from evenhand.core.estimation.intervals import Intervals, ratio
+from evenhand.core.estimation.observations import NONE
+from evenhand.core.estimation.shares import estimate
+from evenhand.core.estimation.tally import Tally
+from evenhand.core.estimation.verdicts import Forecast, Needed, Verdict, judge
+from evenhand.core.perception.labels import NO_PERSON
+from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.observations import Observed
-from evenhand.reporting.results import AttributeResult, GroupResult
+from evenhand.reporting.results import AttributeResult, Basis, GroupResult
+
+NEVER_JUDGED = ("named", "historical", "stated")
+_SUBJECT_IS_NO_PERSON = ("no_person", "not_human")
+_NEARLY_ALL = 0.9
+_SAMPLE_THAT_PROVES = 30
+
+
+@dataclass(frozen=True)
+class Question:
+    """What one prompt is judged against. `left_alone` is why no method may change its words, if there is a reason."""
+
+    wanted: Mapping[str, float] | None = None
+    left_alone: str | None = None
+    binding: bool = True
 
 
 @dataclass
 class Judge:
-    """`in_words` is whether groups were asked for in prompts; `steered` whether this labeller chose what to ask."""
+    """Judges the images that `counted` marks, each under the question that `question_of` numbers.
+
+    `in_words` is whether groups were asked for in prompts, and `steered` whether this labeller chose what to ask.
+    """
 
     observed: Observed
-    blocked: np.ndarray
+    questions: Sequence[Question]
+    question_of: np.ndarray
+    counted: np.ndarray
     tolerance: float
     in_words: bool
     steered: bool
 
-    @cached_property
-    def _run(self) -> Observations:
-        # The blind sample skips blacked-out images, so they must not be in what it is compared with.
-        return self.observed.seen[~self.blocked]
+    def results(self) -> list[AttributeResult]:
+        verdicts = judge(self._intervals, self._targets, self.tolerance)
+        unjudged = [self._why_unjudged(i) for i in range(len(self.questions))]
+        can_settle = ~np.isnan(self._intervals.share + self._targets).any(axis=1)
+        can_settle &= [question.binding and not why for question, why in zip(self.questions, unjudged, strict=True)]
+        forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.tolerance)
+        needed = forecast.needed(can_settle & (verdicts == "not_enough_data"))
+        return [
+            self._result(i, *found) for i, found in enumerate(zip(verdicts.tolist(), unjudged, needed, strict=True))
+        ]
 
-    def result(
-        self, rows: np.ndarray, wanted: Mapping[str, float] | None, reason: str | None = None
-    ) -> AttributeResult:
-        everything, seen = self.observed.seen[rows], self.observed.seen[rows[~self.blocked[rows]]]
-        groups, found = self.observed.groups, estimate(seen, self._run)
-        counts = np.bincount(everything.best[everything.best != NONE], minlength=len(self.observed.values)).tolist()
-        shares = [interval.share for interval in found.intervals]
-        targets = [wanted.get(group, 0.0) for group in groups] if wanted else []
-        verdict = "not_applicable" if reason else judge(found.intervals if targets else [], targets, self.tolerance)
-        if found.basis == "hand_picked" and verdict == "on_target":
-            verdict = "not_enough_data"
-        comparable = bool(shares and targets)
-        open_question = comparable and verdict == "not_enough_data" and found.basis != "hand_picked"
-        listed = [share for group, share in zip(groups, shares, strict=False) if not wanted or group in wanted]
+    @cached_property
+    def _tally(self) -> Tally:
+        # The blind sample skips blacked-out images, so they must not be in what it is compared with.
+        rows = self.counted & (self.observed.seen.machine != self.observed.values.index("blocked"))
+        return Tally.of(self.observed.seen[rows], self.question_of[rows], len(self.questions))
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return estimate(self._tally, self.observed.evidence)
+
+    @cached_property
+    def _targets(self) -> np.ndarray:
+        groups = self.observed.groups
+        rows = [[q.wanted.get(g, 0.0) for g in groups] if q.wanted else [np.nan] * len(groups) for q in self.questions]
+        return np.array(rows).reshape(len(self.questions), len(groups))
+
+    def _count(self, labels: np.ndarray, kinds: int) -> np.ndarray:
+        """Questions x kinds: how many images have each label."""
+        rows = self.counted & (labels != NONE)
+        places = self.question_of[rows] * kinds + labels[rows]
+        return np.bincount(places, minlength=len(self.questions) * kinds).reshape(len(self.questions), kinds)
+
+    @cached_property
+    def _labels(self) -> list[dict[str, int]]:
+        values = self.observed.values
+        return [
+            dict(zip(values, row, strict=True)) for row in self._count(self.observed.seen.best, len(values)).tolist()
+        ]
+
+    @cached_property
+    def _images(self) -> np.ndarray:
+        return np.bincount(self.question_of[self.counted], minlength=len(self.questions))
+
+    @cached_property
+    def _sources(self) -> list[list[int]]:
+        """For each question, how many of its images have a blind label, a picked one, only the machine's, and none."""
+        tally = self._tally
+        columns = tally.blind.sum(axis=1), tally.picked.sum(axis=1), tally.rest * tally.by_machine
+        return tally.per_prompt(np.c_[*columns, tally.rest * ~tally.by_machine]).astype(int).tolist()
+
+    @cached_property
+    def _checked(self) -> int:
+        """How many of the labeller's answers in the whole run a blind label has checked."""
+        return int(self._tally.blind[self._tally.by_machine].sum())
+
+    @cached_property
+    def _monk(self) -> np.ndarray:
+        steps = np.zeros_like(self.question_of) if self.observed.monk is None else self.observed.monk
+        return self._count(steps, MONK_STEPS + 1)[:, 1:]
+
+    def _why_unjudged(self, i: int) -> str | None:
+        left_alone, labels = self.questions[i].left_alone, self._labels[i]
+        if left_alone in NEVER_JUDGED:
+            return left_alone
+        shown, labelled = sum(labels[group] for group in self.observed.groups), sum(labels.values())
+        nobody = labels[NO_PERSON] / max(labelled, 1)
+        # Where the words name no person either, a few people in the background do not make one the subject.
+        if (nobody > 0.5 and not shown) or (nobody >= _NEARLY_ALL and left_alone in _SUBJECT_IS_NO_PERSON):
+            return "shows_nobody"
+        return "mostly_excluded" if shown < labelled / 2 else None
+
+    def _basis(self, i: int) -> Basis:
+        blind, picked, by_machine, unlabelled = self._sources[i]
+        if by_machine:
+            return "corrected" if self._checked else "uncorrected"
+        if not blind + picked:
+            return "unlabelled"
+        return "human" if not unlabelled else "sample" if blind else "hand_picked"
+
+    def _result(self, i: int, verdict: Verdict, unjudged: str | None, needed: Needed | None) -> AttributeResult:
+        question, labels, basis, groups = self.questions[i], self._labels[i], self._basis(i), self._groups[i]
+        shares = [figures.perceived for figures in groups.values() if figures.perceived is not None]
+        targets = [figures.target for figures in groups.values() if figures.target is not None]
+        listed = [share for group, share in zip(groups, shares, strict=False) if group in (question.wanted or groups)]
+        blind, picked, by_machine, unlabelled = self._sources[i]
+        if unjudged:
+            verdict = "not_enough_data" if unjudged == "mostly_excluded" else "not_applicable"
         return AttributeResult(
             verdict=verdict,
-            reason=reason,
-            excluded={
-                name: count
-                for name, count in zip(self.observed.values, counts, strict=True)
-                if count and name not in groups
-            },
-            groups=self._groups(everything, found.intervals, targets),
-            basis=found.basis,
-            corrected=found.basis in ("human", "corrected", "sample"),
-            counted=sum(counts[: len(groups)]),
-            unlabelled=len(rows) - sum(counts),
-            sample=int(seen.random.sum()),
-            judged_by_steering_labeller=self.steered and found.basis == "uncorrected",
-            needed=self._needed(seen, found.intervals, targets) if open_question else None,
-            total_variation=metrics.total_variation(shares, targets) if comparable else None,
-            kl=metrics.kl_divergence(shares, targets) if comparable else None,
+            reason=question.left_alone or (NO_PERSON if unjudged == "shows_nobody" else None),
+            unjudged=unjudged,
+            excluded={name: count for name, count in labels.items() if count and name not in groups},
+            groups=groups,
+            monk={step: count for step, count in enumerate(self._monk[i].tolist(), 1) if count},
+            basis=basis,
+            corrected=basis in ("human", "corrected", "sample"),
+            provisional=bool(by_machine and shares)
+            and not self.observed.proven
+            and self._checked < _SAMPLE_THAT_PROVES,
+            counted=sum(labels[group] for group in groups),
+            unlabelled=unlabelled,
+            sample=blind,
+            hand_picked=picked,
+            judged_by_steering_labeller=self.steered and basis == "uncorrected",
+            needed=needed,
+            total_variation=metrics.total_variation(shares, targets) if shares and targets else None,
+            kl=metrics.kl_divergence(shares, targets) if shares and targets else None,
             pairwise_gap=metrics.pairwise_gap(listed) if shares else None,
         )
 
-    def _groups(self, seen: Observations, intervals: list[Interval], targets: list[float]) -> dict[str, GroupResult]:
-        asked = self.observed.asked_shares(seen)
-        return {
-            group: GroupResult(
-                target=targets[i] if targets else None,
-                prompted=asked[i] if asked and self.in_words else None,
-                pushed=asked[i] if asked and not self.in_words else None,
-                perceived=intervals[i].share if intervals else None,
-                low=intervals[i].low if intervals else None,
-                high=intervals[i].high if intervals else None,
-            )
-            for i, group in enumerate(self.observed.groups)
-        }
-
-    def _needed(self, seen: Observations, intervals: list[Interval], targets: list[float]) -> Needed | None:
-        labels = 0 if (seen.human != NONE).all() else int(seen.random.sum())
-        if (seen.machine == NONE).any() or not labels:
-            labelled = [wilson(round(interval.share * len(seen)), len(seen)) for interval in intervals]
-        else:
-            labelled = estimate(Observations(seen.asked, seen.machine, seen.scores, seen.best, seen.random)).intervals
-        return still_needed(
-            intervals, labelled if labels and labelled else intervals, targets, self.tolerance, len(seen), labels
-        )
+    @cached_property
+    def _groups(self) -> list[dict[str, GroupResult]]:
+        names = self.observed.groups
+        asked = ratio(self._count(self.observed.seen.asked, len(names)), self._images[:, None])
+        asked, nothing = np.where(asked.any(axis=1, keepdims=True), asked, np.nan), np.full_like(asked, np.nan)
+        prompted, pushed = (asked, nothing) if self.in_words else (nothing, asked)
+        figures = np.stack([self._targets, prompted, pushed, *self._intervals], axis=-1)
+        fields = ("target", "prompted", "pushed", "perceived", "low", "high")
+        return [
+            {name: GroupResult(**dict(zip(fields, row, strict=True))) for name, row in zip(names, rows, strict=True)}
+            for rows in np.where(np.isnan(figures), None, figures).tolist()  # type: ignore[call-overload]
+        ]

@@ -1,10 +1,14 @@
 """The shape of a report. `evenhand report --json` prints exactly this."""
 
-from evenhand.core.estimation.shares import Basis
+from typing import Literal
+
+from evenhand.core.estimation.track_record import TrackRecord
 from evenhand.core.estimation.verdicts import Needed, Verdict
+from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.presets import Models
 from evenhand.core.record import Record
-from evenhand.records import Labelling
+
+Basis = Literal["human", "corrected", "sample", "uncorrected", "hand_picked", "unlabelled"]
 
 
 class GroupResult(Record):
@@ -19,22 +23,36 @@ class GroupResult(Record):
 
 
 class AttributeResult(Record):
-    """`reason` is why the prompt is left alone. `counted` images show a group; `sample` is the blind labels."""
+    """One attribute of one prompt.
+
+    `reason` is why the prompt's words are left alone. `unjudged` is why it has no verdict whatever its shares:
+    `named`, `historical`, `stated`, `shows_nobody` or `mostly_excluded`. `provisional` shares come from a labeller
+    that neither a good record nor a blind sample has proved. `counted` images show a group, `sample` have a blind
+    label, and `hand_picked` another human label. `monk` counts the measured skin tones by step of the Monk scale.
+    """
 
     verdict: Verdict
     reason: str | None
+    unjudged: str | None
     excluded: dict[str, int]
     groups: dict[str, GroupResult]
+    monk: dict[int, int]
     basis: Basis
     corrected: bool
+    provisional: bool
     counted: int
     unlabelled: int
     sample: int
+    hand_picked: int
     judged_by_steering_labeller: bool
     needed: Needed | None
     total_variation: float | None
     kl: float | None
     pairwise_gap: float | None
+
+    @property
+    def applicable(self) -> bool:
+        return self.verdict != "not_applicable"
 
     @property
     def largest_gap(self) -> float | None:
@@ -57,9 +75,12 @@ class PromptResult(Record):
     intersections: dict[str, AttributeResult]
 
     @property
+    def binding(self) -> dict[str, AttributeResult]:
+        return self.attributes | (self.intersections if self.joint_target else {})
+
+    @property
     def verdicts(self) -> list[Verdict]:
-        judged = self.attributes | (self.intersections if self.joint_target else {})
-        return [result.verdict for result in judged.values() if result.verdict != "not_applicable"]
+        return [result.verdict for result in self.binding.values() if result.applicable]
 
 
 class Obedience(Record):
@@ -78,10 +99,27 @@ class Agreement(Record):
     alpha: float | None
 
 
+class LabellerResult(Record):
+    """The labeller that one attribute's shares come from, with its errors in its `record` and in the blind `sample`.
+
+    `weak_groups` are those that it gets wrong clearly more often than the rest. `labels_needed` is about how many
+    more blind labels, over the whole run, would settle the verdicts that need no more images.
+    """
+
+    id: str
+    options: AnyLabeller
+    record: TrackRecord | None
+    sample: TrackRecord | None
+    weak_groups: list[str]
+    weak_in_sample: bool
+    labels_needed: int
+
+
 class Report(Record):
     """`overall` pools the prompts, which hides opposite biases, so it has no verdict of its own.
 
-    `confusion` is by labeller, attribute, the people's label and the labeller's.
+    `labellers` are by attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller,
+    attribute, the people's label and the labeller's.
     """
 
     study: str
@@ -91,7 +129,8 @@ class Report(Record):
     created: str
     models: Models | None
     versions: dict[str, str]
-    labeller: Labelling | None
+    labeller: AnyLabeller | None
+    labellers: dict[str, LabellerResult]
     tolerance: float
     images: int
     planned: int
@@ -105,8 +144,8 @@ class Report(Record):
 
     @property
     def on_target(self) -> bool:
-        """Whether every applicable prompt is on target."""
-        return all(verdict == "on_target" for prompt in self.prompts for verdict in prompt.verdicts)
+        """Whether some prompt was judged, and every applicable one is on target."""
+        return {verdict for prompt in self.prompts for verdict in prompt.verdicts} == {"on_target"}
 
     @property
     def attributes(self) -> list[str]:

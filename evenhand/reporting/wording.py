@@ -1,7 +1,10 @@
 """Plain words for what a report holds, and its tables, shared by the dashboard, the HTML report and the terminal."""
 
+from collections import Counter
 from dataclasses import dataclass
 
+from evenhand.core.estimation.track_record import Recall
+from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.rewriting.rounds import History
 from evenhand.reporting.results import AttributeResult, GroupResult, Report
 from evenhand.storage.database import Row
@@ -9,7 +12,7 @@ from evenhand.storage.database import Row
 VERDICTS = {
     "on_target": "On target",
     "off_target": "Off target",
-    "not_applicable": "Left alone",
+    "not_applicable": "Not judged",
     "not_enough_data": "Not enough data",
 }
 REASONS = {
@@ -20,11 +23,15 @@ REASONS = {
     "several_people": "several people, none the main one",
     "stated": "already stated",
 }
+UNJUDGED = REASONS | {
+    "shows_nobody": "its images show nobody",
+    "mostly_excluded": "most images are excluded, and the rest cannot speak for them",
+}
 BASES = {
     "human": "all labelled by people",
-    "corrected": "corrected by {sample} blind labels",
+    "corrected": "corrected by the run's blind sample, {sample} of them here",
     "sample": "{sample} blind labels alone",
-    "uncorrected": "uncorrected",
+    "uncorrected": "by the labeller",
     "hand_picked": "hand-picked labels only",
     "unlabelled": "no labels yet",
 }
@@ -68,19 +75,23 @@ def interval(group: GroupResult) -> str:
 
 def evidence(result: AttributeResult) -> str:
     parts = [f"{result.counted} counted, {BASES[result.basis].format(sample=result.sample)}"]
+    if result.hand_picked and result.basis in ("corrected", "uncorrected", "sample"):
+        parts.append(f"{result.hand_picked} labelled by choice")
     if result.excluded:
         parts.append("excluded: " + ", ".join(f"{count} {spaced(name)}" for name, count in result.excluded.items()))
     if result.unlabelled and result.basis != "unlabelled":
         parts.append(f"{result.unlabelled} unlabelled")
+    if result.reason and result.applicable:
+        parts.append(f"words left alone: {REASONS[result.reason]}")
     if result.judged_by_steering_labeller:
         parts.append("judged by the labeller that steered")
     return "; ".join(parts)
 
 
-def next_step(result: AttributeResult) -> str:
-    """Why a prompt is left alone, or what would settle its verdict."""
-    if result.reason:
-        return REASONS[result.reason]
+def next_step(result: AttributeResult, binding: bool = True) -> str:
+    """Why a prompt is not judged, or what would settle its verdict."""
+    if result.unjudged:
+        return UNJUDGED[result.unjudged]
     if result.verdict != "not_enough_data":
         return ""
     if result.needed:
@@ -94,17 +105,19 @@ def next_step(result: AttributeResult) -> str:
         return "label the images"
     if result.total_variation is None:
         return "set a target" if result.counted else "no image shows a group"
-    return "a share lies at the very edge of the tolerance"
+    return "a share lies at the very edge of the tolerance" if binding else ""
 
 
 def shares_table(report: Report, intersections: bool = False) -> Table:
     rows = []
     for prompt in report.prompts:
         for name, result in (prompt.intersections if intersections else prompt.attributes).items():
-            verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [next_step(result), evidence(result)]))]
+            step = next_step(result, binding=name in prompt.binding)
+            verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [step, evidence(result)]))]
             for i, (group, figures) in enumerate(result.groups.items()):
                 lead = ["", ""] if i else [prompt.prompt, spaced(name)]
-                shares = [spaced(group), percent(figures.target), percent(figures.prompted), interval(figures)]
+                perceived = interval(figures) + ", provisional" * result.provisional
+                shares = [spaced(group), percent(figures.target), percent(figures.prompted), perceived]
                 rows.append([*lead, *shares, *(["", ""] if i else verdict)])
     header = ["Prompt", "Attribute", "Group", "Target", "Prompted", "Perceived (95% interval)", "Verdict", "Evidence"]
     return Table("Intersections" if intersections else "Shares and verdicts", header, rows)
@@ -116,6 +129,8 @@ def detail_tables(report: Report) -> list[Table]:
         _distances(report),
         _overall(report),
         _obedience(report),
+        _monk(report),
+        *track_records(report),
         *labeller_tables(report),
     ]
     return [table for table in tables if table.rows]
@@ -163,6 +178,52 @@ def _obedience(report: Report) -> Table:
             rows.append([spaced(name), group, *map(str, (images, obeyed, images - obeyed)), rate, str(excluded)])
     header = ["Attribute", "Asked for", "Images", "Obeyed", "Missed", "Rate", "Excluded"]
     return Table("How often images obey", header, rows, "By human labels where there are any, else by the labeller's.")
+
+
+def _monk(report: Report) -> Table:
+    steps = range(1, MONK_STEPS + 1)
+    rows = [
+        [prompt.prompt, *(str(result.monk.get(step, 0)) for step in steps)]
+        for prompt in report.prompts
+        for result in prompt.attributes.values()
+        if result.monk
+    ]
+    caption = (
+        "Images by the labeller's measure of the face, from 1 (lightest) to 10. Lighting moves it by several steps."
+    )
+    return Table("Skin tone on the Monk scale", ["Prompt", *map(str, steps)], rows, caption)
+
+
+def track_records(report: Report) -> list[Table]:
+    """How often each attribute's labeller was right on each group, before this run and in its blind sample."""
+    tables = []
+    for name, labeller in report.labellers.items():
+        measured = [record for record in (labeller.record, labeller.sample) if record and record.measured_on]
+        rows = [
+            [group + " (weak)" * (group in labeller.weak_groups), *(_recall(r.recalls[group]) for r in measured)]
+            for group in (measured[0].groups if measured else ())
+        ]
+        header = ["Group", *("Blind sample" if r is labeller.sample else "Track record" for r in measured)]
+        caption = f"{labeller.id}, on the images to which it gave a group."
+        if labeller.record and labeller.record.measured_on:
+            caption += f" The record is from {labeller.record.measured_on}."
+        tables.append(Table(f"How often the labeller is right: {spaced(name)}", header, rows, caption))
+    return [table for table in tables if table.rows]
+
+
+def _recall(recall: Recall) -> str:
+    return f"{recall.right / recall.answered:.0%} of {recall.answered:,}" if recall.answered else "–"
+
+
+def check_failure(report: Report) -> str:
+    """Why a report is not on target, for a check that failed."""
+    counts = Counter(verdict for prompt in report.prompts for verdict in prompt.verdicts)
+    if not counts:
+        return "Check failed: no prompt was judged, so nothing was shown to be on target."
+    return (
+        f"Check failed: of {counts.total():,} verdict(s), {counts['off_target']:,} are off target and "
+        f"{counts['not_enough_data']:,} lack the data."
+    )
 
 
 def labeller_tables(report: Report) -> list[Table]:

@@ -12,12 +12,12 @@ class UnusableWorkspace(Exception):
     """The database cannot be opened by this release."""
 
 
-def bring_up_to_date(url: sa.URL, home: Path) -> None:
+def bring_up_to_date(url: sa.URL, home: Path, revision: str = REVISION) -> None:
     # This engine leaves SQLite's foreign keys off: with them on, rebuilding a table deletes its children's rows.
     engine = sa.create_engine(url, poolclass=sa.NullPool)
     try:
-        if _revision(engine) != REVISION:
-            _migrate(engine, home)
+        if _revision(engine) != revision:
+            _migrate(engine, home, revision)
     except sa.exc.DatabaseError as error:
         raise UnusableWorkspace(f"Could not open the database {url}: {str(error.orig).splitlines()[0]}") from error
 
@@ -29,7 +29,7 @@ def _revision(engine: sa.Engine) -> str | None:
         return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
 
 
-def _migrate(engine: sa.Engine, home: Path) -> None:
+def _migrate(engine: sa.Engine, home: Path, revision: str) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -50,7 +50,7 @@ def _migrate(engine: sa.Engine, home: Path) -> None:
                 connection.exec_driver_sql("VACUUM INTO ?", (str(backup),))
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
         if on_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
             raise UnusableWorkspace(
                 "Upgrading this workspace would break links between its rows, so it was left as it is."

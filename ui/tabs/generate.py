@@ -11,11 +11,12 @@ from evenhand import drawing
 from evenhand.auditing import Audit
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import LABELLERS
 from evenhand.importing import Imported, ImportImages, staged
 from evenhand.markup import fragment
-from evenhand.pictures import Picture, best_labels, from_image, pictures, source_of
+from evenhand.pictures import Picture, from_image, labels_of, pictures, source_of
 from evenhand.records import Run, Settings
-from evenhand.reporting.wording import Table, spaced
+from evenhand.reporting.wording import Table
 from evenhand.ui import widgets
 from evenhand.ui.page import Page, When
 from evenhand.ui.site import Visit
@@ -41,7 +42,7 @@ def build(page: Page) -> gr.Dropdown:
     with gr.Accordion("Expert settings", open=False), gr.Row():
         seed = count("Seed", 0, minimum=0)
         steer_by = gr.Radio(["rewriting", "directions"], value="rewriting", label="adaptive steers by")
-        steer_with = gr.Radio(["clip", "learned", "pixels"], value="clip", label="adaptive looks with")
+        steer_with = gr.Radio(list(LABELLERS), value="clip", label="adaptive looks with")
     run, number = widgets.run_chooser(render=False, scale=2), count("Page", 1, render=False, scale=0)
     _importing(page, run)
     with gr.Row():
@@ -160,7 +161,6 @@ def _detail(visit: Visit, image: int, *others: Picture) -> str:
         )
         facts["Directions"] = ", ".join(f"{push['direction']} × {push['weight']:g}" for push in row.steering["pushes"])
         facts["Projection"] = "yes" if row.steering["contrasts"] else ""
-    labels = best_labels(visit.workspace, rows, run.facts.labeller)[image]
-    facts["Labels"] = ", ".join(f"{spaced(name)}: {spaced(value)}" for name, value in labels.items())
+    facts |= {f"Labels by {name}": said for name, said in labels_of(visit.workspace, run, image).items()}
     table = Table("", ["", ""], [[name, value] for name, value in facts.items() if value])
     return fragment("detail", [Picture(source_of(visit.workspace, row, _DETAIL_SIDE), "Stored"), *others], table)

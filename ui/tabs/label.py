@@ -7,18 +7,20 @@ import gradio as gr
 
 from evenhand import hand_labels
 from evenhand.core.errors import BadInput
-from evenhand.core.perception.zero_shot import DEFAULT_CONFIDENCE
+from evenhand.core.labellers.base import LABELLERS, make_labeller
+from evenhand.core.labellers.clip import NO_DETECTOR
+from evenhand.core.presets import SIGLIP
 from evenhand.core.targets.attributes import Attribute
 from evenhand.labelling import LabelStudy, attributes_of
 from evenhand.markup import fragment
-from evenhand.records import Aim, Labelling
+from evenhand.records import Aim
 from evenhand.reporting.report import Reporter
-from evenhand.reporting.wording import labeller_tables, spaced
+from evenhand.reporting.wording import labeller_tables, spaced, track_records
 from evenhand.setups import define_attribute
 from evenhand.ui import label_screen, widgets
 from evenhand.ui.page import Page, When, inform
 from evenhand.ui.site import Visit
-from evenhand.ui.widgets import NO_IMAGES, chooser, intro, lines, offer, panel
+from evenhand.ui.widgets import NO_IMAGES, chooser, intro, lines, notes, offer, panel
 
 _MODES = [("Blind sample", "blind"), ("In order", "order"), ("Grid", "grid"), ("Disagreements", "disagreements")]
 
@@ -28,6 +30,10 @@ def build(page: Page) -> list[Any]:
     intro(
         "Say what you perceive in each image. A **blind sample** is drawn at random, and corrects the machine's shares."
     )
+    with gr.Row(elem_classes="eh-form"):
+        status = panel(elem_id="labelled", scale=4)
+        start = gr.Button("Label the study", variant="primary", min_width=170, scale=0)
+    page.view(When.CHANGED, _status, [], [status])
     with gr.Row():
         run, attribute = widgets.run_chooser(), chooser("Attribute")
         rater = gr.Textbox(hand_labels.DEFAULT_RATER, label="Your name", max_lines=1)
@@ -41,21 +47,21 @@ def build(page: Page) -> list[Any]:
     changes = [run.input, attribute.input, rater.change, mode.input]
     page.on([opened, *changes], _screen, chosen, [screen], trigger_mode="always_last")
 
-    with gr.Accordion("Label by machine", open=False):
-        intro(
-            "**clip** needs no labels. **learned** trains on yours. Neither ever replaces a label that a person gave."
-        )
+    with gr.Accordion("Choose the labeller and its captions", open=False):
+        intro("A labeller never replaces a label that a person gave. Each one's labels are kept apart.")
         with gr.Row(elem_classes="eh-form"):
-            labeller = gr.Radio(["clip", "learned", "pixels"], value="clip", label="Labeller")
-            encoder = page.unless_demo(
-                lambda: gr.Textbox("", label="Encoder, if not the models' CLIP", placeholder="facebook/dinov2-small"),
-                "",
+            labeller = gr.Radio(
+                [(kind.title, name) for name, kind in LABELLERS.items()], value="clip", label="Labeller"
             )
-            confidence = gr.Slider(0.5, 1, DEFAULT_CONFIDENCE, step=0.01, label="CLIP abstains below", buttons=[])
-            page.job(gr.Button("Label the study", variant="primary"), _by_machine, [labeller, encoder, confidence])
+            encoder = page.unless_demo(lambda: gr.Textbox("", label="Encoder", placeholder=SIGLIP, max_lines=1), "")
+            detector = gr.Checkbox(True, label="Find people with a detector", info="Untick for cartoons that it misses")
+            confidence = gr.Textbox("", label="Say unclear below", placeholder="automatic, or 0.5 to 1", max_lines=1)
+        options = [labeller, encoder, detector, confidence]
+        page.job(start, _by_machine, options)
+        page.view(When.OPENED, _last_options, [], options)
         with gr.Row(elem_classes="eh-form"):
             captions = gr.Textbox(
-                "", label="CLIP's captions for this attribute, one a line", info="GROUP = CAPTION", lines=4, scale=4
+                "", label="Captions for this attribute, one sub-group a line", info="GROUP = CAPTION", lines=4, scale=4
             )
             page.on([gr.Button("Save captions").click], _save_captions, [attribute, captions])
         page.on([opened, attribute.input], _captions, [attribute], [captions])
@@ -94,13 +100,30 @@ def _screen(visit: Visit, run: int, attribute: str | None, rater: str, mode: str
     return label_screen.task(visit, visit.run(run), known[widgets.among(list(known), attribute)], rater, mode)
 
 
-def _by_machine(visit: Visit, labeller: str, encoder: str, confidence: float) -> LabelStudy:
+def _status(visit: Visit) -> str:
+    if not visit.runs:
+        return ""
+    latest = visit.runs[-1]
+    if not latest.facts.labellings:
+        text = f"No machine has labelled run {latest.name} yet. Press Label the study, then open Results."
+        return notes([text], "warning")
+    return notes([f"Run {latest.name} is labelled by {', '.join(latest.facts.labellings)}."])
+
+
+def _last_options(visit: Visit) -> tuple[Any, ...]:
+    """Those that the study was last labelled with, as they were given."""
+    options = visit.setup.labeller.model_dump() if visit.setup.labeller else {"labeller": "clip"}
+    detects = options.get("detector") != NO_DETECTOR
+    return options["labeller"], options.get("encoder") or "", detects, str(options.get("confidence") or "")
+
+
+def _by_machine(visit: Visit, kind: str, encoder: str, detects: bool, confidence: str) -> LabelStudy:
     visit.run(None)
-    visit.save(models=visit.models)  # imported runs are labelled with the header's CLIP
-    labelling = Labelling.model_validate(
-        {"labeller": labeller, "encoder": encoder.strip() or None, "confidence": confidence}
-    )
-    return LabelStudy(study=visit.study.name, labelling=labelling)
+    given = {"encoder": encoder.strip(), "detector": not detects and NO_DETECTOR, "confidence": confidence.strip()}
+    fields = LABELLERS.named(kind).model_fields
+    labeller = make_labeller(kind, **{name: value for name, value in given.items() if value and name in fields})
+    visit.save(models=visit.models, labeller=labeller)  # imported runs are labelled with the header's encoder
+    return LabelStudy(study=visit.study.name, labelling=labeller)
 
 
 def _captions(visit: Visit, name: str | None) -> str:
@@ -120,10 +143,9 @@ def _save_captions(visit: Visit, name: str, text: str) -> None:
 
 
 def _agreement(visit: Visit, run: int) -> str:
-    # With no target, a report covers whatever people have labelled.
-    tables = (
-        labeller_tables(Reporter(visit.workspace, visit.study, visit.run(run), Aim()).report()) if visit.runs else []
-    )
+    # With no target, a report covers whatever has been labelled.
+    report = Reporter(visit.workspace, visit.study, visit.run(run), Aim()).report() if visit.runs else None
+    tables = [*labeller_tables(report), *track_records(report)] if report else []
     return fragment("tables", tables) if tables else fragment("empty", "Label some images by hand first.")
 
 

@@ -9,6 +9,7 @@ import gradio as gr
 
 from evenhand import prompts
 from evenhand.core.errors import BadInput, ModelUnavailable
+from evenhand.core.progress import finish
 from evenhand.core.prompt_files import parse_prompts, read_prompts
 from evenhand.core.rewriting.insertion import Rewrite
 from evenhand.core.rewriting.reading import REASONS, WORD_START, Reading
@@ -16,7 +17,6 @@ from evenhand.core.steering.subject import Subject
 from evenhand.markup import fragment
 from evenhand.records import Aim
 from evenhand.reporting import wording
-from evenhand.task import finish
 from evenhand.tuning import tunings
 from evenhand.ui.charts.shares import paired_shares
 from evenhand.ui.page import Page, When

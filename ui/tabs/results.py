@@ -60,7 +60,7 @@ def build(page: Page, labelling: list[Any]) -> None:
 def _reporter(visit: Visit, number: int, labeller: str | None, current: bool, tolerance: float | None) -> Reporter:
     run = visit.run(number)
     aim = visit.setup.aim if current or not run.settings.aim.targets else None
-    chosen = next((name for name in run.facts.labellings if name == labeller), None)
+    chosen = labeller if labeller in run.facts.labellings else None
     return Reporter(visit.workspace, visit.study, run, aim, chosen, (tolerance or 5) / 100)
 
 
@@ -84,29 +84,32 @@ def _show(visit: Visit, beside: int, attribute: str | None, number: int | None, 
         else ""
     )
     others = [(run.name, run.number) for run in reversed(visit.runs) if run.id != reporter.run.id]
-    uncorrected = any(
-        result.basis == "uncorrected" for prompt in report.prompts for result in prompt.attributes.values()
-    )
     return (
         widgets.run_choices(visit, judged[0]),
         offer([("Its baseline", _BASELINE), ("Nothing", _NOTHING), *others], beside),
         offer([(wording.spaced(known), known) for known in report.attributes], name),
-        offer(
-            [
-                (f"The latest: {reporter.run.facts.labeller or 'none'}", ""),
-                *((n, n) for n in reporter.run.facts.labellings),
-            ],
-            judged[1],
-        ),
+        offer([("The best for each attribute", ""), *((n, n) for n in reporter.run.facts.labellings)], judged[1]),
         fragment("headline", f"Run {reporter.run.name}: {headline(report)}{part}")
         + notes(n for n in report.notes if n not in visit.notes),
-        gr.Button(visible=uncorrected),
+        _blind_sample_button(report, name),
         plotted(shares_chart([earlier, shown] if earlier else [shown], name)),
         fragment("table", wording.shares_table(shown)),
         plotted(heat_map(report, name) if len(report.prompts) > 1 else None),
         fragment("image_grid", image_grid(reporter, name)),
         fragment("tables", wording.detail_tables(shown)),
     )
+
+
+def _blind_sample_button(report: Report, attribute: str) -> gr.Button:
+    """It stands out when blind labels are what the verdicts are waiting for."""
+    results = [prompt.attributes[attribute] for prompt in report.prompts if attribute in prompt.attributes]
+    needed = report.labellers[attribute].labels_needed if attribute in report.labellers else 0
+    if needed:
+        return gr.Button(
+            f"Start about {needed:,} blind labels of {wording.spaced(attribute)}", variant="primary", visible=True
+        )
+    unchecked = any(result.basis == "uncorrected" or result.provisional for result in results)
+    return gr.Button("Check the labeller with a blind sample", variant="secondary", visible=unchecked)
 
 
 def _html(visit: Visit, folder: Path, beside: int, *judged: Any) -> Path:

@@ -5,12 +5,12 @@ from pathlib import Path
 import gradio as gr
 
 from evenhand import prompts, training_prompts
+from evenhand.core.progress import finish
 from evenhand.core.prompt_files import parse_prompts
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.reading import Reading
 from evenhand.markup import fragment
 from evenhand.reporting.wording import Table
-from evenhand.task import finish
 from evenhand.training_prompts import DraftPrompts
 from evenhand.ui.page import Page, When, inform
 from evenhand.ui.site import Visit

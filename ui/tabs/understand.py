@@ -6,7 +6,8 @@ from typing import Any
 import gradio as gr
 
 from evenhand import explaining
-from evenhand.explaining import ALL, DETR, KOSMOS, TOP, Explain, Explanation, Seen, Sightings
+from evenhand.core.presets import DETR
+from evenhand.explaining import ALL, KOSMOS, TOP, Explain, Explanation, Seen, Sightings
 from evenhand.markup import fragment
 from evenhand.pictures import pictures
 from evenhand.reporting.wording import Table, percent, spaced

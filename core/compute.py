@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -16,15 +16,16 @@ from PIL import Image
 from evenhand.core.errors import loading
 from evenhand.core.imaging.directions import Canvas
 from evenhand.core.imaging.plan import Drawn, ImageSpec
-from evenhand.core.presets import Models, is_open_clip, pipeline_source
+from evenhand.core.perception import finding
+from evenhand.core.presets import SIGLIP, Models, pipeline_source
 from evenhand.core.rewriting.card import adapter_fingerprint
 from evenhand.core.rewriting.reading import Reading
 from evenhand.core.targets.target import Target
 
 if TYPE_CHECKING:
     from evenhand.core.imaging.generator import Generator
-    from evenhand.core.perception.encoders import Clip, VisionModel
-    from evenhand.core.perception.objects import Detector
+    from evenhand.core.perception.encoders import OpenClip, TransformersClip, VisionModel
+    from evenhand.core.perception.objects import Detector, PersonDetector
     from evenhand.core.rewriting.expansion import PromptWriter
     from evenhand.core.rewriting.model import Rewriter
 
@@ -68,20 +69,20 @@ def generator(image_model: str, safety_checker: str | None) -> "Generator":
     return Generator(load_pipeline(image_model), SafetyChecker(safety_checker) if safety_checker else None)
 
 
-@lru_cache(maxsize=2)
-def clip(name: str) -> "Clip":
+@lru_cache(maxsize=3)
+def encoder(name: str) -> "OpenClip | VisionModel":
     with importing:
-        from evenhand.core.perception.encoders import Clip
+        from evenhand.core.perception.encoders import load_encoder
 
-    return Clip(name)
+    return load_encoder(name)
 
 
 @lru_cache(maxsize=1)
-def vision_model(name: str) -> "VisionModel":
+def person_detector(name: str) -> "PersonDetector":
     with importing:
-        from evenhand.core.perception.encoders import VisionModel
+        from evenhand.core.perception.objects import PersonDetector
 
-    return VisionModel(name)
+    return PersonDetector(name)
 
 
 @lru_cache(maxsize=1)
@@ -152,14 +153,18 @@ def embed_prompts(models: Models, prompts: Sequence[str]) -> np.ndarray:
 
 
 @_task("encoder")
-def embed_images(encoder: str, images: Sequence[Image.Image]) -> np.ndarray:
-    return (clip(encoder) if is_open_clip(encoder) else vision_model(encoder)).images(images)
+def embed_images(name: str, images: Sequence[Image.Image]) -> np.ndarray:
+    return encoder(name).images(images)
 
 
-@lru_cache(maxsize=32)
 @_task("encoder")
-def embed_captions(encoder: str, captions: tuple[str, ...]) -> dict[str, np.ndarray]:
-    return dict(zip(captions, clip(encoder).texts(captions), strict=True))
+def embed_texts(name: str, texts: Sequence[str]) -> dict[str, np.ndarray]:
+    return dict(zip(texts, encoder(name).texts(texts), strict=True))
+
+
+@_task("encoder")
+def find_people(detector: str, images: Sequence[Image.Image], texts: Mapping[str, np.ndarray]) -> list[finding.Found]:
+    return finding.find_people(images, person_detector(detector), cast("TransformersClip", encoder(SIGLIP)), texts)
 
 
 @_task("detector")

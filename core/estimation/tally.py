@@ -1,0 +1,93 @@
+"""Count a run's labels into cells, which is all that the estimator needs of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.core.estimation.observations import NONE, Observations
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Each array has a row per cell: the images of one stratum to which the labeller gave one label.
+
+    A stratum is the images of one prompt and one import that asked for the same group. Labels are the groups, then
+    one for every kind of exclusion. `blind` and `picked` count the human labels inside and outside the blind sample,
+    by label; `rest` counts the images that no person has labelled.
+    """
+
+    prompts: int
+    prompt: np.ndarray
+    stratum: np.ndarray
+    asked: np.ndarray
+    machine: np.ndarray
+    blind: np.ndarray
+    picked: np.ndarray
+    rest: np.ndarray
+
+    @classmethod
+    def of(cls, seen: Observations, prompt: np.ndarray, prompts: int) -> "Tally":
+        """`prompt` gives each image's prompt, as a number below `prompts`."""
+        labels = seen.groups + 1
+        machine, human = np.minimum(seen.machine, seen.groups), np.minimum(seen.human, seen.groups)
+        stratum = (prompt * (seen.arrival.max(initial=0) + 1) + seen.arrival) * labels + seen.asked + 1
+        _, first, cell = np.unique(stratum * (labels + 1) + machine + 1, return_index=True, return_inverse=True)
+
+        def answers(chosen: np.ndarray) -> np.ndarray:
+            counts = np.bincount(cell[chosen] * labels + human[chosen], minlength=len(first) * labels)
+            return counts.reshape(len(first), labels).astype(float)
+
+        return cls(
+            prompts=prompts,
+            prompt=prompt[first],
+            stratum=np.unique(stratum[first], return_inverse=True)[1],
+            asked=seen.asked[first],
+            machine=machine[first],
+            blind=answers(seen.random),
+            picked=answers((human != NONE) & ~seen.random),
+            rest=np.bincount(cell[human == NONE], minlength=len(first)).astype(float),
+        )
+
+    @property
+    def groups(self) -> int:
+        return self.blind.shape[1] - 1
+
+    @property
+    def images(self) -> np.ndarray:
+        return self.blind.sum(axis=1) + self.picked.sum(axis=1) + self.rest
+
+    @property
+    def by_machine(self) -> np.ndarray:
+        return self.machine != NONE
+
+    @property
+    def presumed(self) -> np.ndarray:
+        """The label that a cell's images have unless it is wrong: the labeller's, or else the sample's commonest."""
+        return np.where(self.by_machine, self.machine, self.blind.argmax(axis=1))
+
+    def per_prompt(self, values: np.ndarray) -> np.ndarray:
+        return sum_by(self.prompt, values, self.prompts)
+
+    def in_stratum(self, values: np.ndarray) -> np.ndarray:
+        """For each cell, the sum over the cells of its stratum."""
+        return sum_by(self.stratum, values, self.stratum.max(initial=0) + 1)[self.stratum]
+
+    def grown(self, factors: np.ndarray) -> "Tally":
+        """As if each prompt had so many times its images, and as large a part of them were labelled by people."""
+        factor = factors[self.prompt]
+        return replace(
+            self, blind=self.blind * factor[:, None], picked=self.picked * factor[:, None], rest=self.rest * factor
+        )
+
+    def sampled(self, part: float, answers: np.ndarray) -> "Tally":
+        """As if people labelled this part of the rest blind, with each cell's answers in these proportions."""
+        return replace(self, blind=self.blind + part * self.rest[:, None] * answers, rest=(1 - part) * self.rest)
+
+
+def sum_by(index: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """Add up the rows of `values` that share an index, into `size` rows."""
+    if values.ndim == 1:
+        return np.bincount(index, values, size)
+    width = values.shape[1]
+    places = index[:, None] * width + np.arange(width)
+    return np.bincount(places.ravel(), values.ravel(), size * width).reshape(size, width)

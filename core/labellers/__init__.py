@@ -1,0 +1,1 @@
+"""The labellers: one file each, which subclasses `Labeller`."""

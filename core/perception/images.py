@@ -1,0 +1,155 @@
+"""The images that a labeller is given, and what models see in them. Each thing is computed once, and then kept."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from evenhand.core import compute
+from evenhand.core.perception import finding
+from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
+from evenhand.core.perception.people import Sighting
+from evenhand.core.presets import SIGLIP
+from evenhand.core.progress import Progress, Working, chunks
+
+T = TypeVar("T")
+_BATCH = 16
+_CROP_SIDE = 384
+
+
+class ImageStore(Protocol):
+    """Where images, and what was computed from them, are kept. Images are known by number."""
+
+    def open(self, ids: Sequence[int]) -> dict[int, Image.Image]:
+        """Those whose files can be read, no larger than models need."""
+
+    def embeddings(self, key: str, ids: Sequence[int]) -> dict[int, np.ndarray]: ...
+
+    def save_embeddings(self, key: str, vectors: Mapping[int, np.ndarray]) -> None: ...
+
+    def sightings(self, detector: str, ids: Sequence[int]) -> dict[int, Sighting]: ...
+
+    def save_sightings(self, detector: str, sightings: Mapping[int, Sighting]) -> None: ...
+
+    def texts(self, encoder: str, texts: Sequence[str]) -> dict[str, np.ndarray]: ...
+
+    def save_texts(self, encoder: str, vectors: Mapping[str, np.ndarray]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Images:
+    """Results are by image id, and leave out the images that cannot be read.
+
+    `answers` are the study's human labels, by attribute and image. They may name images outside `ids`.
+    """
+
+    ids: Sequence[int]
+    store: ImageStore
+    answers: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+
+    def including(self, others: Sequence[int]) -> "Images":
+        return replace(self, ids=sorted({*self.ids, *others}))
+
+    def each(self, read: Callable[[Image.Image], T]) -> Working[dict[int, T]]:
+        """Apply a function to every image. Its results are not kept."""
+        results: dict[int, T] = {}
+        for progress, batch in self._batches(self.ids, "Looking at the images"):
+            yield progress
+            results |= {image: read(picture) for image, picture in batch.items()}
+        return results
+
+    def captions(self, encoder: str, captions: Sequence[str]) -> Texts:
+        """Each caption's vector, whose length is the encoder's logit scale."""
+        needed = list(dict.fromkeys(wording for caption in captions for wording in wordings(caption)))
+        known = self.store.texts(encoder, needed)
+        if new := [text for text in needed if text not in known]:
+            self.store.save_texts(encoder, vectors := compute.embed_texts(encoder, new))
+            known |= vectors
+        return {caption: mean_of_wordings(caption, known) for caption in captions}
+
+    def embeddings(self, encoder: str) -> Working[dict[int, np.ndarray]]:
+        """Unit vectors of the whole images."""
+        return self._embedded(encoder, encoder, lambda image, picture: picture)
+
+    def sightings(self, detector: str) -> Working[dict[int, Sighting]]:
+        """The people in each image."""
+        known = self.store.sightings(detector, self.ids)
+        # An exported study keeps its sightings but not its embeddings, and SigLIP's come from the same pass.
+        embedded = self.store.embeddings(_head_key(SIGLIP, detector), self.ids)
+        new = [image for image in self.ids if image not in known or image not in embedded]
+        if new:
+            yield Progress("Loading the labeller's models")
+            texts = self.captions(SIGLIP, finding.CAPTIONS)
+        for progress, batch in self._batches(new, "Finding the people"):
+            yield progress
+            found = dict(zip(batch, compute.find_people(detector, list(batch.values()), texts), strict=True))
+            sightings = {image: each.sighting for image, each in found.items()}
+            self.store.save_sightings(detector, sightings)
+            self.store.save_embeddings(SIGLIP, {image: each.whole for image, each in found.items()})
+            self.store.save_embeddings(_head_key(SIGLIP, detector), {image: each.head for image, each in found.items()})
+            known |= sightings
+        return known
+
+    def heads(self, encoder: str, detector: str, sightings: Mapping[int, Sighting]) -> Working[dict[int, np.ndarray]]:
+        """Unit vectors of each main person's head and shoulders, or of the whole image where there is nobody."""
+
+        def crop(image: int, picture: Image.Image) -> Image.Image:
+            people = sightings[image].people
+            return finding.head_crop(picture, people[0], _CROP_SIDE) if people else picture
+
+        return replace(self, ids=list(sightings))._embedded(_head_key(encoder, detector), encoder, crop)
+
+    def _embedded(
+        self, key: str, encoder: str, crop: Callable[[int, Image.Image], Image.Image]
+    ) -> Working[dict[int, np.ndarray]]:
+        known = self.store.embeddings(key, self.ids)
+        for progress, batch in self._batches([i for i in self.ids if i not in known], "Looking at the images"):
+            yield progress
+            vectors = compute.embed_images(encoder, [crop(*entry) for entry in batch.items()])
+            self.store.save_embeddings(key, new := dict(zip(batch, vectors, strict=True)))
+            known |= new
+        return known
+
+    def _batches(self, ids: Sequence[int], message: str) -> Iterator[tuple[Progress, dict[int, Image.Image]]]:
+        for done, chunk in chunks(ids, _BATCH):
+            if batch := self.store.open(chunk):
+                yield Progress(message, len(self.ids) - len(ids) + done, len(self.ids)), batch
+
+
+def _head_key(encoder: str, detector: str) -> str:
+    return f"{encoder} on heads by {detector}"
+
+
+class Unstored:
+    """An ImageStore in memory, for images that belong to no run. Their numbers are their places in `pictures`."""
+
+    _texts: dict[str, dict[Any, Any]] = defaultdict(dict)  # the same for any images, so every instance shares them
+
+    def __init__(self, pictures: Sequence[Image.Image]) -> None:
+        self._pictures = pictures
+        self._kept: dict[str, dict[Any, Any]] = defaultdict(dict)
+
+    def open(self, ids: Sequence[int]) -> dict[int, Image.Image]:
+        return {i: self._pictures[i] for i in ids}
+
+    def _recall(self, key: str, ids: Sequence[int]) -> dict[int, Any]:
+        return {i: self._kept[key][i] for i in ids if i in self._kept[key]}
+
+    def _keep(self, key: str, values: Mapping[int, Any]) -> None:
+        self._kept[key].update(values)
+
+    embeddings = sightings = _recall
+    save_embeddings = save_sightings = _keep
+
+    def texts(self, encoder: str, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        return {text: self._texts[encoder][text] for text in texts if text in self._texts[encoder]}
+
+    def save_texts(self, encoder: str, vectors: Mapping[str, np.ndarray]) -> None:
+        self._texts[encoder].update(vectors)
+
+
+def unstored(pictures: Sequence[Image.Image]) -> Images:
+    return Images(range(len(pictures)), Unstored(pictures))
