@@ -11,10 +11,8 @@ from PIL import Image
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.people import Sighting
 from evenhand.storage import Store
+from evenhand.storage.image_files import LARGEST_SIDE
 from evenhand.workspace import Workspace
-
-# A batch of full-size images would not fit in memory, and no model reads more than this.
-_LARGEST_SIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class StoredImages:
         images = {}
         for row in self.store.images.get(ids):
             with suppress(OSError):
-                images[row.id] = self.store.files.open(row.file, _LARGEST_SIDE)
+                images[row.id] = self.store.files.open(row.file, LARGEST_SIDE)
         return images
 
     def embeddings(self, key: str, ids: Sequence[int]) -> dict[int, np.ndarray]:

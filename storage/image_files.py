@@ -8,6 +8,8 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 THUMBNAIL_SIDE = 192
+LARGEST_SIDE = 1024  # no model and no page reads more
+_HUGE_PIXELS = 4096**2
 
 
 @dataclass
@@ -17,14 +19,21 @@ class ImageFiles:
     def save(self, folder: str, position: int, content: bytes, suffix: str = ".png") -> str:
         file = f"images/{folder}/{position // 1000:03}/{position:06}{suffix}"
         self._write(self.home / file, content)
+        if _pixels(content) > _HUGE_PIXELS:
+            # Decoding it takes up to 0.8 GB, which is better spent now than beside the labeller's models.
+            self._write(self._reduced(file), png(self.open(file, LARGEST_SIDE)))
         return file
+
+    def _reduced(self, file: str) -> Path:
+        return (self.home / "thumbnails" / file).with_suffix(".png")
 
     def exists(self, file: str) -> bool:
         return (self.home / file).is_file() and (self.home / file).stat().st_size > 0
 
     def open(self, file: str, side: int | None = None) -> Image.Image:
         """As a viewer shows it. With `side` it is shrunk to that first, which spares several full-size copies."""
-        with Image.open(self.home / file) as image:
+        path = self._reduced(file) if side and self._reduced(file).exists() else self.home / file
+        with Image.open(path) as image:
             if side and image.mode in ("RGB", "RGBA", "L", "LA", "CMYK") and "transparency" not in image.info:
                 image.thumbnail((side, side))
             seen = as_seen(image)
@@ -49,6 +58,15 @@ class ImageFiles:
         except OSError:
             partial.unlink(missing_ok=True)
             raise
+
+
+def _pixels(content: bytes) -> int:
+    """From the header alone. Zero for what is not an image."""
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            return image.width * image.height
+    except (OSError, Image.DecompressionBombError):
+        return 0
 
 
 def as_seen(image: Image.Image) -> Image.Image:
