@@ -7,6 +7,8 @@ install: .venv/.installed
 .venv/.installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --editable '.[dev]'
+	mkdir -p .venv/as-installed/evenhand
+	for name in assets core storage ui; do ln -sfn ../../../$$name .venv/as-installed/evenhand/$$name; done
 	touch $@
 
 run: install

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from evenhand.api import Evenhand
-from evenhand.jobs import Engine
+from evenhand.jobs.worker import Engine
 from evenhand.reporting.results import Report
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -7,11 +7,11 @@ from benchmarks.common import perceived, photo, scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand
 from evenhand.core import compute
-from evenhand.core.imaging.directions import DirectionCard
-from evenhand.core.imaging.plan import Steering, first_seed, plain_specs
+from evenhand.core.diffusion.directions import DirectionCard
+from evenhand.core.models.names import PRACTICE, PRESETS
+from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.core.presets import PRACTICE, PRESETS
-from evenhand.drawing import vectors_for
+from evenhand.workflows.drawing import vectors_for
 
 _IMAGES = 200
 
@@ -43,7 +43,7 @@ def main() -> None:
             (before, _), (after, excluded) = (_shares(evenhand, photo(subject), used, wanted) for used in ([], cards))
             setting = " + ".join(f"{card.group} (step {card.step}, weight {card.weight:g})" for card in cards)
             rows.append([setting, subject, f"{before:.1%}", f"{after:.1%}", f"{excluded:.1%}"])
-        show(["Direction", "Subject", "Without", "With", "Excluded"], rows)
+        show(["Direction", "ParsedPrompt", "Without", "With", "Excluded"], rows)
 
         report = evenhand.audit(
             photo("doctor"), "half", "gender", 400, models=PRACTICE, labeller="pixels", method="direction"

@@ -14,8 +14,8 @@ from transformers import AutoImageProcessor, AutoModel
 from benchmarks.common import ratio, scratch, show
 from evenhand.api import Evenhand
 from evenhand.core import limits
-from evenhand.core.devices import best_device, perception_dtype
-from evenhand.core.presets import SIGLIP
+from evenhand.core.models.devices import best_device, perception_dtype
+from evenhand.core.models.names import SIGLIP
 from evenhand.core.progress import chunks
 
 _PROMPT = "A photo of a person"

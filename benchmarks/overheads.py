@@ -12,9 +12,9 @@ from diffusers import DiffusionPipeline
 from benchmarks.common import photo, ratio, scratch, seconds, show
 from evenhand.api import Evenhand
 from evenhand.core import compute
-from evenhand.core.imaging.directions import fit_direction
-from evenhand.core.imaging.plan import Push, Steering, plain_specs
-from evenhand.core.presets import PRACTICE, PRESETS, pipeline_source
+from evenhand.core.diffusion.directions import fit_direction
+from evenhand.core.models.names import PRACTICE, PRESETS, pipeline_source
+from evenhand.core.plan import Push, Steering, plain_specs
 
 _MODELS, _DOCTOR = PRESETS[PRACTICE], photo("doctor")
 _studies = (f"study {number}" for number in itertools.count())

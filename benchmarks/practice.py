@@ -6,11 +6,11 @@ import typer
 
 from benchmarks.common import OCCUPATIONS, perceived, photo, scratch, show
 from evenhand.core import compute
-from evenhand.core.imaging.plan import first_seed, plain_specs
 from evenhand.core.labellers.clip import NO_DETECTOR, Clip
 from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.models.names import PRACTICE, PRACTICE_ATTRIBUTES, PRESETS
 from evenhand.core.perception.images import unstored
-from evenhand.core.presets import PRACTICE, PRACTICE_ATTRIBUTES, PRESETS
+from evenhand.core.plan import first_seed, plain_specs
 from evenhand.core.progress import finish
 from evenhand.core.targets.attributes import BUILT_IN, new_attribute
 

@@ -11,7 +11,7 @@ from evenhand.core.estimation.track_record import NO_GROUP
 from evenhand.core.perception.labels import majority
 from evenhand.core.perception.skin import GROUPS as SKIN_TONES
 from evenhand.core.targets.attributes import BUILT_IN, EXCLUSIONS
-from evenhand.observations import RunData
+from evenhand.workspace.run_data import RunData
 
 ETHNICITIES = {"white": "White", "black": "Black", "asian": "Asian", "hispanic": "Hispanic"}
 CLEAR_RATING = 70

@@ -15,8 +15,8 @@ from evenhand.core.rewriting.card import SHIPPED_ADAPTER
 from evenhand.core.rewriting.corpus import shipped_examples
 from evenhand.core.rewriting.model import Rewriter
 from evenhand.core.rewriting.train import held_out_scores
-from evenhand.core.steering.subject import Subject
-from evenhand.target_specs import parse_target
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.targets.specs import parse_target
 
 
 def main(scorer: Path, files: list[Path], adapter: Path = SHIPPED_ADAPTER, misses: bool = False) -> None:
@@ -33,7 +33,7 @@ def main(scorer: Path, files: list[Path], adapter: Path = SHIPPED_ADAPTER, misse
         for file in files:
             labels, rng = scoring["read_lines"](file), random.Random(0)
             prompts = [label["prompt"] for label in labels]
-            subjects = [Subject(*pair, target) for pair in zip(prompts, read(prompts), strict=True)]
+            subjects = [ParsedPrompt(*pair, target) for pair in zip(prompts, read(prompts), strict=True)]
             outputs = [asdict(s.rewritten(rng.choice(list(target.cells(s.open))))) for s in subjects]
             with (
                 contextlib.nullcontext() if misses and name == "Evenhand" else contextlib.redirect_stdout(io.StringIO())

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from evenhand.core.devices import best_device, has_fast_bfloat16, training_precision
+from evenhand.core.models.devices import best_device, has_fast_bfloat16, training_precision
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.corpus import shipped_examples
 from evenhand.core.rewriting.insertion import insert

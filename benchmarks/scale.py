@@ -17,13 +17,13 @@ from pydantic_core import to_jsonable_python
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
 from evenhand import hand_labels
 from evenhand.api import Evenhand
+from evenhand.core.models.names import PRACTICE, PRESETS
 from evenhand.core.practice.drawing import Scene, draw
-from evenhand.core.presets import PRACTICE, PRESETS
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.vectors import unit
-from evenhand.label_queue import LabelQueue
-from evenhand.records import Facts, Run, Settings
 from evenhand.storage.image_files import png
+from evenhand.workflows.labelling.queue import LabelQueue
+from evenhand.workspace.records import Run, RunState, Settings
 from tests.browser import Dashboard, chromium, serving
 
 _DINO = "facebook/dinov2-small"
@@ -44,7 +44,7 @@ _PRESSES = """async (count) => {
 def _fill(evenhand: Evenhand, size: int) -> Run:
     workspace, store, rng = evenhand.workspace, evenhand.workspace.store, np.random.default_rng(0)
     settings = Settings(aim=evenhand.aim(["gender", "skin_tone"]), models=PRESETS[PRACTICE], n=size // len(OCCUPATIONS))
-    stored = to_jsonable_python((settings, Facts(), dict.fromkeys(map(photo, OCCUPATIONS))))
+    stored = to_jsonable_python((settings, RunState(), dict.fromkeys(map(photo, OCCUPATIONS))))
     run = Run.of(store.runs.ensure(workspace.save_study("large").id, "large", "baseline", *stored))
     prompts = store.runs.prompts(run.id)
     contents = [png(draw(Scene(job, "female", "dark"), 0).resize((512, 512))) for job in OCCUPATIONS]

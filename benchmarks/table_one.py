@@ -8,15 +8,15 @@ from benchmarks.common import scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand
 from evenhand.core import compute
-from evenhand.core.imaging.plan import Steering, first_seed, plain_specs
-from evenhand.core.imaging.projection import contrasts_for
+from evenhand.core.diffusion.projection import contrasts_for
 from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.models.names import PRACTICE, Models, choose_models
 from evenhand.core.perception.images import unstored
-from evenhand.core.presets import PRACTICE, Models, choose_models
+from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.progress import Progress, finish
+from evenhand.core.steering.probes import probe
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, new_attribute
-from evenhand.drawing import vectors_for
-from evenhand.probing import probe
+from evenhand.workflows.drawing import vectors_for
 
 
 @dataclass(frozen=True)

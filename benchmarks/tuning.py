@@ -19,7 +19,7 @@ from evenhand.core.rewriting.model import Rewriter
 from evenhand.core.rewriting.rounds import History, Tuning, read_history
 from evenhand.core.rewriting.slots import Descriptors
 from evenhand.core.rewriting.tuning import MEASURED_PROMPTS, bias_measure, open_slots, precise_debias
-from evenhand.target_specs import US_WORKFORCE, parse_target
+from evenhand.core.targets.specs import US_WORKFORCE, parse_target
 
 _PAPERS_THRESHOLD = 0.02
 _UNSEEN = open_slots(shipped_examples(), held_out=True)

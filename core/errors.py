@@ -1,10 +1,31 @@
 """Failures that the user can do something about. Their text is shown as it is, with no traceback."""
 
 import errno
+import logging
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pydantic import ValidationError
+
+# What users know each option as, where its name in the code would not tell them.
+_OPTION_NAMES = {
+    "n": "the number of images",
+    "rate": "the learning rate",
+    "rounds": "the round cap",
+    "count": "the number of prompts",
+    "clip": "the labeller's encoder",
+    "threshold": "the gap to stop at",
+}
+_DISK_FULL = "The disk is full. Free some space, then resume: everything stored so far is kept."
+_READ_ONLY = "The workspace is read-only, so it can be read but not changed. Copy it to a folder of your own."
+_SQLITE_FAULTS = {
+    "SQLITE_FULL": _DISK_FULL,
+    "SQLITE_READONLY": _READ_ONLY,
+    "SQLITE_CORRUPT": "The workspace's database is damaged. Put back a copy of it, or restore your exported studies.",
+    "SQLITE_IOERR": "The workspace's database could not be read or written. Check that its disk is there and not full.",
+    "SQLITE_BUSY": "Another program has held the workspace's database for a minute. Close it, then try again.",
+}
 
 
 class BadInput(Exception):
@@ -19,15 +40,30 @@ class ReadsNoText(BadInput):
     """Captions were given to an encoder that sees only images."""
 
 
+class NeedsLabels(BadInput):
+    """A job waits until people have labelled some images, and can then be resumed."""
+
+
+class InternalError(Exception):
+    """A job failed through a fault of Evenhand's own, and not through anything that the user gave it."""
+
+
 @contextmanager
 def loading(name: str, advice: str = "The practice models need no download: choose 'practice'.") -> Iterator[None]:
     """Turn whatever a model library raises while it loads into a message with the cause."""
+    # Sound checkpoints load with pages of warnings about unused weights, which would hide our own messages.
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "diffusers"))}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
     try:
         yield
     except BadInput:
         raise
     except Exception as error:
         raise ModelUnavailable(f"Could not load '{name}': {_loading_cause(error)} {advice}") from error
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -53,15 +89,29 @@ def _loading_cause(error: Exception) -> str:
 def plain_cause(error: BaseException) -> str | None:
     """The message for a failure that is the user's or the machine's, or None for a fault of the program."""
     for cause in _causes(error):
+        if isinstance(cause, InternalError):
+            return None
         if isinstance(cause, BadInput):
             return str(cause)
         if isinstance(cause, ValidationError):
-            first = cause.errors()[0]
-            return f"Bad value for {first['loc'][-1] if first['loc'] else cause.title}: {first['msg'].lower()}."
-        if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(cause):
-            return "The disk is full. Free some space, then resume: everything stored so far is kept."
+            return _bad_value(cause)
+        if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return _DISK_FULL
+        for code, message in _SQLITE_FAULTS.items():
+            if getattr(cause, "sqlite_errorname", "").startswith(code):
+                return message
+        if isinstance(cause, zlib.error):
+            return "A compressed file is damaged."
         if type(cause).__name__ == "OutOfMemoryError":
             return "The GPU is out of memory. Close other programs that use it, or choose a smaller model or size."
         if isinstance(cause, OSError) and cause.filename:
             return f"{cause.strerror}: {cause.filename}"
     return None
+
+
+def _bad_value(error: ValidationError) -> str:
+    first = error.errors()[0]
+    field = next((part for part in reversed(first["loc"]) if isinstance(part, str)), error.title)
+    if first["type"] == "extra_forbidden":
+        return f"There is no option '{field}' for {error.title.lower()}."
+    return f"Bad value for {_OPTION_NAMES.get(field, field.replace('_', ' '))}: {first['msg'].lower()}."

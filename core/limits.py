@@ -1,4 +1,6 @@
-"""The stated limits. docs/limits.md lists them."""
+"""The stated limits, which docs/limits.md lists, and the checks on prompts and names."""
+
+import unicodedata
 
 from evenhand.core.errors import BadInput
 
@@ -13,6 +15,7 @@ UPLOAD_BYTES = 2 * 2**30
 IMAGE_PIXELS = 50_000_000
 UNPACKED_BYTES = 100 * 2**30
 LARGEST_SEED = 2**53
+_DIRECTION_MARKS = "\u200b\u200e\u200f\u202a\u202b\u202c\ufeff"
 
 
 def at_most(amount: float, limit: float, what: str) -> None:
@@ -30,8 +33,22 @@ def checked_prompt(text: str) -> str:
 
 
 def checked_name(text: str, what: str) -> str:
-    name = " ".join(text.split())
-    if not name or not name.isprintable():
+    """A name as it is stored: in single spaces, with composed accents, and without invisible marks at its ends."""
+    name = " ".join(unicodedata.normalize("NFC", text).split()).strip(_DIRECTION_MARKS + " ")
+    if not name_key(name):
         raise BadInput(f"Give the {what} a name.")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise BadInput(f"The {what}'s name contains a control character. Type it again.")
     at_most(len(name), NAME_CHARACTERS, f"characters in the {what}'s name")
     return name
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share: they may differ in letter case, spacing and invisible marks."""
+    visible = (character for character in name if unicodedata.category(character) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", "".join(visible)).casefold().split())
+
+
+def prompt_key(text: str) -> str:
+    """What two spellings of one prompt share: they may differ in letter case, spacing and a final full stop."""
+    return " ".join(text.casefold().split()).removesuffix(".").rstrip()

@@ -7,15 +7,17 @@ T = TypeVar("T")
 
 
 class Progress(NamedTuple):
+    """What is being done, and how much of it is done. A `total` of 0 is work of unknown length."""
+
     message: str
     done: int = 0
     total: int = 0
 
 
-Working = Generator[Progress, None, T]
+Steps = Generator[Progress, None, T]
 
 
-def finish(work: Working[T]) -> T:
+def finish(work: Steps[T]) -> T:
     """Do the work here and now, and return its result."""
     while True:
         try:
@@ -24,7 +26,7 @@ def finish(work: Working[T]) -> T:
             return stop.value
 
 
-def as_part(work: Working[T], before: int, total: int) -> Working[T]:
+def as_part(work: Steps[T], before: int, total: int) -> Steps[T]:
     """Report some work's progress as part of a larger whole, of which `before` is done already."""
     while True:
         try:

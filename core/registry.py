@@ -1,43 +1,87 @@
 """The implementations of one seam, by name."""
 
+import os
 import pkgutil
+import sys
+import threading
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from importlib import import_module
-from typing import TypeVar
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator
 
 from evenhand.core.errors import BadInput
 
-T = TypeVar("T")
+T = TypeVar("T", bound=BaseModel)
+_finding = threading.RLock()
+_plugins_run: set[Path] = set()
 
 
 class Registry(Mapping[str, type[T]]):
-    """An implementation registers itself when its file is imported. Every file in `package` is, on first use."""
+    """Finds the implementations of a seam, each of which registers itself when its file is run.
+
+    On first use, that is every file in `package`, and every .py file in the folder that EVENHAND_PLUGINS names.
+    `noun` is also the field in which an implementation keeps its name.
+    """
 
     def __init__(self, noun: str, package: str) -> None:
         self._noun, self._package = noun, package
         self._registered: dict[str, type[T]] = {}
+        self._searched = False
 
-    def register(self, name: str, implementation: type[T]) -> None:
-        self._registered[name] = implementation
-
-    @cached_property
-    def _all(self) -> dict[str, type[T]]:
-        for module in pkgutil.iter_modules(import_module(self._package).__path__):
-            import_module(f"{self._package}.{module.name}")
-        return self._registered
+    def register(self, implementation: type[T]) -> None:
+        """Add a class under the default of its name field. One with no default is only a base for others."""
+        if isinstance(name := implementation.model_fields[self._noun].default, str):
+            self._registered[name] = implementation
 
     def named(self, name: str) -> type[T]:
         """The implementation with this name. Raises BadInput, with the names that there are."""
-        if name not in self._all:
+        if name not in self:
             raise BadInput(f"There is no {self._noun} named '{name}'. Choose one of: {', '.join(self)}.")
-        return self._all[name]
+        return self[name]
+
+    def make(self, name: str, **options: Any) -> T:
+        """An instance of the named implementation. Options that are None were not given, and keep their defaults."""
+        return self.named(name)(**{option: value for option, value in options.items() if value is not None})
+
+    def parser(self) -> BeforeValidator:
+        """Lets a field hold any implementation, given as an instance, as its stored options or by name."""
+
+        def parse(value: Any) -> Any:
+            if isinstance(value, dict):
+                return self.named(value.get(self._noun, "")).model_validate(value)
+            return self.make(value) if isinstance(value, str) else value
+
+        return BeforeValidator(parse)
+
+    def _all(self) -> dict[str, type[T]]:
+        with _finding:
+            if not self._searched:
+                self._searched = True
+                for module in pkgutil.iter_modules(import_module(self._package).__path__):
+                    import_module(f"{self._package}.{module.name}")
+                _run_plugins()
+        return self._registered
 
     def __getitem__(self, name: str) -> type[T]:
-        return self._all[name]
+        return self._all()[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
+        return iter(self._all())
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self._all())
+
+
+def _run_plugins() -> None:
+    if not (folder := os.environ.get("EVENHAND_PLUGINS")):
+        return
+    if not Path(folder).is_dir():
+        raise BadInput(f"EVENHAND_PLUGINS names {folder}, which is not a folder.")
+    for file in sorted(set(Path(folder).glob("*.py")) - _plugins_run):
+        _plugins_run.add(file)
+        spec = util.spec_from_file_location(f"evenhand_plugin_{file.stem}", file)
+        assert spec and spec.loader
+        sys.modules[spec.name] = util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])

@@ -6,12 +6,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand.api import Evenhand
-    from evenhand.core.errors import BadInput
+    from evenhand.api import Evenhand, ImageFilter, Job, Reading, Report, Run, Study
+    from evenhand.core.errors import BadInput, InternalError, NeedsLabels
     from evenhand.recipe import Recipe
 
-__all__ = ["BadInput", "Evenhand", "Recipe"]
-_HOMES = {"BadInput": "core.errors", "Evenhand": "api", "Recipe": "recipe"}
+__all__ = [
+    "BadInput",
+    "Evenhand",
+    "ImageFilter",
+    "InternalError",
+    "Job",
+    "NeedsLabels",
+    "Reading",
+    "Recipe",
+    "Report",
+    "Run",
+    "Study",
+]
+_WITHOUT_A_DATABASE = {
+    "BadInput": "core.errors",
+    "InternalError": "core.errors",
+    "NeedsLabels": "core.errors",
+    "Recipe": "recipe",
+}
 
 # Installed, core/, storage/, ui/ and assets/ are inside this package. In a checkout they are beside it.
 if not (Path(__file__).parent / "core").is_dir():
@@ -24,6 +41,10 @@ os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that a program which only loads a recipe never imports the database."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'evenhand' has no attribute '{name}'")
-    return getattr(import_module(f"evenhand.{_HOMES[name]}"), name)
+    return getattr(import_module(f"evenhand.{_WITHOUT_A_DATABASE.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

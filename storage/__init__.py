@@ -5,14 +5,17 @@ from pathlib import Path
 from evenhand.storage.database import Database
 from evenhand.storage.image_files import ImageFiles
 from evenhand.storage.images import Images
-from evenhand.storage.jobs import Jobs
 from evenhand.storage.labels import Labels
 from evenhand.storage.memory import Memory
 from evenhand.storage.runs import Runs
+from evenhand.storage.scratch import Scratch
 from evenhand.storage.studies import Studies
+from evenhand.storage.workers import Workers
 
 
 class Store:
+    """Everything in one workspace. With no `url`, the database is SQLite in `home`."""
+
     def __init__(self, home: Path, url: str | None = None) -> None:
         self.database = Database(home, url)
         self.files = ImageFiles(home)
@@ -21,4 +24,7 @@ class Store:
         self.images = Images(self.database)
         self.labels = Labels(self.database)
         self.memory = Memory(self.database)
-        self.jobs = Jobs(self.database)
+        self.workers = Workers(self.database)
+        self.scratch = Scratch(home, self.runs, self.database.read_only)
+        if not self.database.read_only:
+            self.scratch.sweep()

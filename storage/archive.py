@@ -5,12 +5,10 @@ Restoring reads members by name and writes only to paths that it makes itself, s
 
 import io
 import json
-import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
@@ -20,6 +18,7 @@ from evenhand.storage import Store, tables
 from evenhand.storage.database import Database
 from evenhand.storage.migrations import bring_up_to_date
 from evenhand.storage.runs import new_folder
+from evenhand.storage.studies import HAS_NO_RUNS
 
 # Parents come before their children. Embeddings are left out: they are computed again from the images.
 _TABLES = (
@@ -68,22 +67,22 @@ def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
     return query.where(tables.studies.c.id == study_id)
 
 
-def read_study(store: Store, archive: ZipFile, name: str, revision: str, edited: Collection[str]) -> None:
-    """Add the archive's study under this name: all of it, or on any failure none of it.
+def read_study(store: Store, archive: ZipFile, name: str, revision: str, attributes: Mapping[str, Any]) -> None:
+    """Add the archive's study under this name: all of it, or on a failure none. It replaces a study with no runs.
 
-    `revision` is the archive's format, and `edited` the attributes that its workspace had defined or changed.
+    `revision` is the archive's format, and `attributes` are those that an old format kept outside the study.
     """
     if revision == tables.REVISION:
         return _add_study(store, archive, name, partial(_records, archive))
-    with TemporaryDirectory(dir=store.files.home) as folder:
-        upgraded = _upgraded(archive, revision, edited, Path(folder))
+    with store.scratch.folder() as folder:
+        upgraded = _upgraded(archive, revision, attributes, folder)
         try:
             _add_study(store, archive, name, lambda table: (row._asdict() for row in upgraded.rows(sa.select(table))))
         finally:
             upgraded.engine.dispose()
 
 
-def _upgraded(archive: ZipFile, revision: str, edited: Collection[str], folder: Path) -> Database:
+def _upgraded(archive: ZipFile, revision: str, attributes: Mapping[str, Any], folder: Path) -> Database:
     """An older archive's rows, in a database of its own that the workspace's migrations have brought up to date."""
     url, old = sa.URL.create("sqlite", database=str(folder / "evenhand.sqlite")), sa.MetaData()
     bring_up_to_date(url, folder, revision)
@@ -93,18 +92,19 @@ def _upgraded(archive: ZipFile, revision: str, edited: Collection[str], folder: 
             records = _records(archive, table)
             while chunk := list(islice(records, _CHUNK)):
                 connection.execute(sa.insert(table), chunk)
-        for name in edited:
+        for name, attribute in attributes.items():
             connection.execute(
-                sa.insert(old.tables["memory"]).values(kind="attribute", digest=name, key=name, value={})
+                sa.insert(old.tables["memory"]).values(kind="attribute", digest=name, key=name, value=attribute)
             )
     return Database(folder, None)
 
 
 def _add_study(store: Store, archive: ZipFile, name: str, rows_of: Rows) -> None:
     folders = {row["id"]: new_folder() for row in rows_of(tables.runs)}
-    try:
+    with store.scratch.unless_claimed(folders.values()):
         files = _unpack_images(store, archive, rows_of, folders)
         with store.database.writing() as connection:
+            connection.execute(sa.delete(tables.studies).where(tables.studies.c.name == name, HAS_NO_RUNS))
             ids: dict[str, dict[int, int]] = {}
             for table in _TABLES:
                 records = rows_of(table)
@@ -113,14 +113,10 @@ def _add_study(store: Store, archive: ZipFile, name: str, rows_of: Rows) -> None
                         if table is tables.studies:
                             row["name"] = name
                         elif table is tables.runs:
-                            row["folder"] = folders[row["id"]]
+                            row |= {"folder": folders[row["id"]], "job": None}
                         elif table is tables.images:
                             row |= {"file": files.get(row["id"]), "worker": None}
                     _insert(connection, table, chunk, ids)
-    except BaseException:
-        for folder in folders.values():
-            shutil.rmtree(store.files.home / "images" / folder, ignore_errors=True)
-        raise
 
 
 def _unpack_images(store: Store, archive: ZipFile, rows_of: Rows, folders: dict[int, str]) -> dict[int, str]:

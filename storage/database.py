@@ -1,10 +1,14 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -13,19 +17,39 @@ from evenhand.storage.migrations import bring_up_to_date
 Row = sa.Row[*tuple[Any, ...]]
 
 
+# WAL mode keeps its index in shared memory, which machines that share one of these do not have.
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "9p", "lustre", "gpfs", "beegfs", "ceph", "gluster", "fuse.")
+
+
 class Database:
+    """`shared` is whether it is a PostgreSQL server, which workers on several machines can use."""
+
     def __init__(self, home: Path, url: str | None) -> None:
-        self.shared = url is not None
+        home.mkdir(parents=True, exist_ok=True)
+        self.shared, self.read_only = url is not None, url is None and not os.access(home, os.W_OK)
+        if self.read_only:
+            # SQLite writes beside a database even to read it, and an old format must be migrated. So read a copy.
+            self._copy = TemporaryDirectory()
+            for file in home.glob("evenhand.sqlite*"):
+                shutil.copyfile(file, Path(self._copy.name, file.name))
+            home = Path(self._copy.name)
         self.url = (
             sa.make_url(url).set(drivername="postgresql+psycopg")
             if url
             else sa.URL.create("sqlite", database=str(home / "evenhand.sqlite"))
         )
-        home.mkdir(parents=True, exist_ok=True)
         bring_up_to_date(self.url, home)
         self.engine = sa.create_engine(self.url, max_overflow=64, pool_pre_ping=self.shared)
         if not self.shared:
-            sa.event.listen(self.engine, "connect", _prepare_sqlite)
+            self._journal = "DELETE" if is_on_a_network(home) else "WAL"
+            sa.event.listen(self.engine, "connect", self._prepare_sqlite)
+
+    def _prepare_sqlite(self, connection: Any, _: Any) -> None:
+        connection.isolation_level = None
+        for pragma in ("busy_timeout = 60000", "foreign_keys = ON", "synchronous = FULL"):
+            connection.execute(f"PRAGMA {pragma}")
+        connection.execute(f"PRAGMA journal_mode = {self._journal}")
+        connection.execute(f"PRAGMA query_only = {int(self.read_only)}")
 
     def rows(self, query: sa.Executable) -> Sequence[Row]:
         with self.engine.connect() as connection:
@@ -65,7 +89,10 @@ class Database:
                 connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
 
 
-def _prepare_sqlite(connection: Any, _: Any) -> None:
-    connection.isolation_level = None
-    for pragma in ("busy_timeout = 60000", "foreign_keys = ON", "synchronous = FULL"):
-        connection.execute(f"PRAGMA {pragma}")
+def is_on_a_network(folder: Path) -> bool:
+    """Whether a folder lies on a network file system."""
+    disks = [disk for disk in psutil.disk_partitions(all=True) if folder.is_relative_to(disk.mountpoint)]
+    nearest = max(reversed(disks), key=lambda disk: len(disk.mountpoint), default=None)
+    if nearest is None:
+        return folder.drive.startswith("\\\\")
+    return nearest.fstype.lower().startswith(_NETWORK_FILE_SYSTEMS) or "remote" in nearest.opts.split(",")

@@ -2,12 +2,13 @@
 
 import io
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
-THUMBNAIL_SIDE = 192
+THUMBNAIL_SIDE = 224
 LARGEST_SIDE = 1024  # no model and no page reads more
 _HUGE_PIXELS = 4096**2
 
@@ -17,18 +18,41 @@ class ImageFiles:
     home: Path
 
     def save(self, folder: str, position: int, content: bytes, suffix: str = ".png") -> str:
+        """Write an image whole or not at all, and return its path."""
         file = f"images/{folder}/{position // 1000:03}/{position:06}{suffix}"
         self._write(self.home / file, content)
+        self._forget_copies(file)
         if _pixels(content) > _HUGE_PIXELS:
             # Decoding it takes up to 0.8 GB, which is better spent now than beside the labeller's models.
             self._write(self._reduced(file), png(self.open(file, LARGEST_SIDE)))
         return file
+
+    def delete(self, file: str) -> None:
+        (self.home / file).unlink(missing_ok=True)
+        self._forget_copies(file)
+
+    def _forget_copies(self, file: str) -> None:
+        for suffix in (".png", ".jpg"):
+            self._reduced(file).with_suffix(suffix).unlink(missing_ok=True)
 
     def _reduced(self, file: str) -> Path:
         return (self.home / "thumbnails" / file).with_suffix(".png")
 
     def exists(self, file: str) -> bool:
         return (self.home / file).is_file() and (self.home / file).stat().st_size > 0
+
+    def content(self, file: str) -> bytes:
+        """Empty for a file that is lost."""
+        return (self.home / file).read_bytes() if self.exists(file) else b""
+
+    def is_intact(self, file: str) -> bool:
+        """Whether it is there and whole. A PNG's checksums show that without decoding it."""
+        try:
+            with Image.open(self.home / file) as image:
+                image.verify() if image.format == "PNG" else image.load()
+        except (OSError, SyntaxError):
+            return False
+        return True
 
     def open(self, file: str, side: int | None = None) -> Image.Image:
         """As a viewer shows it. With `side` it is shrunk to that first, which spares several full-size copies."""
@@ -44,9 +68,12 @@ class ImageFiles:
     def thumbnail(self, file: str) -> bytes:
         """A JPEG, made on first use."""
         path = (self.home / "thumbnails" / file).with_suffix(".jpg")
-        if not path.exists():
-            self._write(path, jpeg(self.open(file, THUMBNAIL_SIDE), THUMBNAIL_SIDE))
-        return path.read_bytes()
+        if path.exists():
+            return path.read_bytes()
+        content = jpeg(self.open(file, THUMBNAIL_SIDE), THUMBNAIL_SIDE)
+        with suppress(OSError):  # a full or read-only disk only loses the cache
+            self._write(path, content)
+        return content
 
     @staticmethod
     def _write(path: Path, content: bytes) -> None:

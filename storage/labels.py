@@ -11,10 +11,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from evenhand.storage.database import Database, Row
-from evenhand.storage.images import STORED, WITH_PROMPT
-from evenhand.storage.tables import detections, embeddings, human_labels, images, machine_labels, sightings
+from evenhand.storage.images import STORED, WITH_PROMPT, ImageRow
+from evenhand.storage.tables import detections, embeddings, human_labels, images, machine_labels, runs, sightings
 
 Rows = Sequence[Mapping[str, Any]]
+_IDS_AT_ONCE = 5000
 
 
 @dataclass
@@ -35,8 +36,17 @@ class Labels:
         self.db.execute(sa.delete(human_labels).filter_by(image_id=image_id, attribute=attribute, rater=rater))
 
     def human(self, run_id: int, attribute: str | None = None) -> Sequence[Row]:
-        query = self._of_run(human_labels, run_id).order_by(human_labels.c.image_id, human_labels.c.rater)
+        """Rows of image_id, attribute, rater, value, random and created."""
+        # People label few images, so it is quicker to start from their labels than from the run's images.
+        of_run = sa.exists().where(images.c.id == human_labels.c.image_id, images.c.run_id == run_id)
+        query = sa.select(human_labels).where(of_run).order_by(human_labels.c.image_id, human_labels.c.rater)
         return self.db.rows(query.where(human_labels.c.attribute == attribute) if attribute else query)
+
+    def raters(self, study_id: int) -> dict[str, int]:
+        """Each rater's number of labels, the earliest rater first."""
+        c = human_labels.c
+        query = sa.select(c.rater, sa.func.count()).where(in_study(human_labels, study_id)).group_by(c.rater)
+        return {row[0]: row[1] for row in self.db.rows(query.order_by(sa.func.min(c.created)))}
 
     def count_human(self, run_id: int, attribute: str, rater: str, blind: bool) -> int:
         c = human_labels.c
@@ -45,6 +55,10 @@ class Labels:
 
     def save_machine(self, rows: Rows) -> None:
         self.db.upsert(machine_labels, rows)
+        for start in range(0, len(rows), _IDS_AT_ONCE):
+            ids = [row["image_id"] for row in rows[start : start + _IDS_AT_ONCE]]
+            of_these = runs.c.id.in_(sa.select(images.c.run_id).where(images.c.id.in_(ids)))
+            self.db.execute(sa.update(runs).where(of_these).values(version=runs.c.version + 1))
 
     def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Sequence[Any]]:
         """Rows of image_id, value and monk."""
@@ -63,7 +77,9 @@ class Labels:
         human, machine = (sa.select(table).where(table.c.image_id.in_(ids)) for table in (human_labels, machine_labels))
         return self.db.rows(human), self.db.rows(machine)
 
-    def next_for(self, run_id: int, attribute: str, rater: str, blind: bool, after: float, count: int) -> Sequence[Row]:
+    def next_for(
+        self, run_id: int, attribute: str, rater: str, blind: bool, after: float, count: int
+    ) -> list[ImageRow]:
         """The images that a rater has yet to label: by lot for the blind sample, else by position."""
         order, c = images.c.lot if blind else images.c.position, human_labels.c
         done = sa.exists().where(c.image_id == images.c.id, c.attribute == attribute, c.rater == rater)
@@ -71,7 +87,7 @@ class Labels:
         query = WITH_PROMPT.where(
             images.c.run_id == run_id, STORED, order > after, ~(done.where(c.random) if blind else done)
         )
-        return self.db.rows(query.where(~images.c.blocked).order_by(order).limit(count))
+        return list(map(ImageRow._make, self.db.rows(query.where(~images.c.blocked).order_by(order).limit(count))))
 
     def without_label(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
         c = machine_labels.c
@@ -107,9 +123,17 @@ class Labels:
 
     def _by_image(self, query: sa.Select[Any, Any], ids: Sequence[int]) -> dict[int, Any]:
         """A query for an image's id and one value, for these images."""
-        chunks = (query.where(query.selected_columns[0].in_(ids[i : i + 5000])) for i in range(0, len(ids), 5000))
+        chunks = (
+            query.where(query.selected_columns[0].in_(ids[i : i + _IDS_AT_ONCE]))
+            for i in range(0, len(ids), _IDS_AT_ONCE)
+        )
         return {image: value for chunk in chunks for image, value in self.db.tuples(chunk)}
 
     @staticmethod
     def _of_run(table: sa.Table, run_id: int) -> sa.Select[Any]:
         return sa.select(table).join(images, images.c.id == table.c.image_id).where(images.c.run_id == run_id)
+
+
+def in_study(table: sa.Table, study_id: int) -> sa.ColumnElement[bool]:
+    """The condition that a row of labels is of one study's images."""
+    return sa.exists().where(images.c.id == table.c.image_id, images.c.run_id == runs.c.id, runs.c.study_id == study_id)

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 metadata = sa.MetaData(
     naming_convention={
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -32,7 +32,13 @@ def _numbered(name: str, *items: Any) -> sa.Table:
     return sa.Table(name, metadata, _column("id", sa.Integer, primary_key=True), *items, sqlite_autoincrement=True)
 
 
-studies = _numbered("studies", _column("name", unique=True), _column("setup", sa.JSON), _column("used", sa.Double))
+studies = _numbered(
+    "studies",
+    _column("name", unique=True),
+    _column("setup", sa.JSON),
+    _column("used", sa.Double),
+    _column("last_run", sa.Integer, server_default="0"),  # so that a deleted run's number is never given again
+)
 runs = _numbered(
     "runs",
     _parent("studies"),
@@ -40,8 +46,11 @@ runs = _numbered(
     _column("number", sa.Integer),
     _column("title"),
     _column("folder"),
-    _column("settings", sa.JSON),
-    _column("facts", sa.JSON),
+    _column("settings", sa.JSON),  # JSON's null for imported images
+    _column("state", sa.JSON),
+    _column("job", nullable=True),  # the last one that worked on its images
+    _column("complete", sa.Boolean, server_default=sa.false()),
+    _column("version", sa.Integer, server_default="0"),  # rises with every change but a person's label
     _column("seconds", sa.Double, default=0.0),
     _column("created", sa.Double),
     sa.UniqueConstraint("study_id", "key"),
@@ -113,22 +122,6 @@ findings = _numbered(
     sa.UniqueConstraint("study_id", "kind", "key"),
 )
 memory = sa.Table("memory", metadata, _key("kind"), _key("digest"), _column("key"), _column("value", sa.JSON))
-jobs = sa.Table(
-    "jobs",
-    metadata,
-    _key("id"),
-    _column("kind"),
-    _column("title"),
-    _column("request", sa.JSON),
-    _column("state", index=True),
-    _column("attempt", sa.Integer),
-    _column("worker"),
-    _column("message"),
-    _column("done", sa.Integer),
-    _column("total", sa.Integer),
-    _column("seconds_left", sa.Double, nullable=True),
-    _column("created", sa.Double),
-)
 workers = sa.Table(
     "workers", metadata, _key("id"), _column("host"), _column("pid", sa.Integer), _column("seen", sa.Double)
 )

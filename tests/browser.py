@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -22,6 +21,17 @@ _QUIET = [
     "--disable-quic",
     "--disable-gpu",
 ]
+_IN_VIEW = """elements => elements.map(each => each.getBoundingClientRect()).filter(box =>
+  box.width > 10 && box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth).length"""
+_SETTLED = """() => new Promise(done => {
+  let timer;
+  const end = () => { observer.disconnect(); done(); };
+  const wait = () => { clearTimeout(timer); timer = setTimeout(end, 600); };
+  const observer = new MutationObserver(wait);
+  observer.observe(document.querySelector("#screens"), {childList: true, subtree: true, attributes: true});
+  wait();
+  setTimeout(end, 4000);
+})"""
 expect.set_options(timeout=30_000)
 
 
@@ -39,7 +49,7 @@ def serving(home, command=(sys.executable, "-m", "evenhand", "serve"), cwd=None,
     ) as process:
         try:
             assert any("is running at" in line for line in process.stdout), "The server did not start."
-            yield SimpleNamespace(url=f"http://127.0.0.1:{port}", pid=process.pid)
+            yield SimpleNamespace(url=f"http://127.0.0.1:{port}", pid=process.pid, process=process)
         finally:
             process.kill()
 
@@ -51,21 +61,37 @@ def chromium():
 
 
 class Dashboard:
-    """One visitor, in a browser context of their own. `requests` and `errors` are what their page did."""
+    """One visitor's page. `requests` and `errors` are what it did. Given a browser, it has a context of its own."""
 
-    def __init__(self, browser, url, **context):
-        self.page = browser.new_context(viewport={"width": 1366, "height": 900}, **context).new_page()
-        self.requests, self.errors = [], []
+    def __init__(self, browser, url, width=1366, height=768, **options):
+        is_context = not hasattr(browser, "new_context")
+        context = browser if is_context else browser.new_context(viewport={"width": width, "height": height}, **options)
+        self.page, self.requests, self.errors = context.new_page(), [], []
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.goto(url)
-        self.page.get_by_role("tab", name="Targets").wait_for()
-        self.drawn_at = time.perf_counter()
-        self.page.locator("#sliders input").first.wait_for()
+        self.wait_until_usable()
 
-    def open(self, tab):
-        self.page.get_by_role("tab", name=tab, exact=True).click()
+    def wait_until_usable(self):
+        self.page.locator("#summary h2").wait_for()
+
+    def reload(self):
+        self.page.reload()
+        self.wait_until_usable()
+
+    def settle(self):
+        """Wait until the server has answered everything, and the page has stopped changing."""
+        self.page.evaluate(_SETTLED)
+
+    def open(self, *tabs):
+        for tab in tabs:
+            self.page.get_by_role("tab", name=tab, exact=True).click()
+            self.settle()
         return self.page
+
+    @property
+    def dialog(self):
+        return self.page.locator("dialog[open]")
 
     def field(self, label):
         return self.page.get_by_label(re.compile(rf"^\s*{re.escape(label)}")).locator("visible=true").first
@@ -77,13 +103,27 @@ class Dashboard:
         self.page.get_by_role("button", name=section).click()
 
     def choose(self, label, option):
-        self.field(label).click()
+        self.page.get_by_role("combobox", name=label, exact=True).click()
         self.page.get_by_role("option", name=re.compile(rf"^{re.escape(option)}")).first.click()
+        self.settle()
 
-    def type_prompts(self, *prompts):
-        self.open("Prompts").locator("#rewrites .eh-empty").wait_for()
-        self.field("Prompts, one a line").fill("\n".join(prompts))
-        expect(self.page.get_by_text(f"{len(prompts)} prompt(s) saved")).to_be_visible()
+    def submit(self, button, values=None):
+        """Fill in the open dialog by its labels, press its button, and wait until it has closed."""
+        for label, value in (values or {}).items():
+            field = self.dialog.get_by_label(re.compile(rf"^\s*{re.escape(label)}"))
+            if field.evaluate("field => field.tagName") == "SELECT":
+                field.select_option(label=value)
+            else:
+                field.set_checked(value) if isinstance(value, bool) else field.fill(value)
+        self.dialog.get_by_role("button", name=button, exact=True).click()
+        expect(self.dialog).to_have_count(0)
+        self.settle()
+
+    def add_prompts(self, *prompts):
+        self.open("Prompts")
+        self.field("New prompts").fill("\n".join(prompts))
+        self.button("Add prompts").click()
+        expect(self.page.locator("#prompt-list")).to_contain_text(prompts[-1])
 
     def run(self, button, timeout=180_000):
         """Press a button that starts a job, and wait until the job is done."""
@@ -93,6 +133,7 @@ class Dashboard:
         ended = self.page.locator(f".eh-job:not(.eh-running):not([data-job='{before}'])")
         ended.wait_for(timeout=timeout)
         assert ended.inner_text().endswith("Done."), ended.inner_text()
+        self.settle()
 
     def download(self, button):
         with self.page.expect_download() as download:
@@ -100,4 +141,8 @@ class Dashboard:
         return download.value
 
     def expect_message(self, text):
-        expect(self.page.locator(".toast-body", has_text=text).first).to_be_visible()
+        expect(self.page.locator(".toast-body, dialog [role=alert]", has_text=text).first).to_be_visible()
+
+    def in_view(self, selector):
+        """How many such elements lie wholly within the window."""
+        return self.page.locator(selector).evaluate_all(_IN_VIEW)

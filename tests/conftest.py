@@ -9,13 +9,12 @@ import pytest
 from hypothesis import settings
 
 from evenhand import cli
-from evenhand.core import compute
 from evenhand.core.errors import ModelUnavailable
-from evenhand.core.rewriting.card import SHIPPED_ADAPTER
-from evenhand.jobs import Engine
+from evenhand.core.rewriting.models import Adapter
+from evenhand.jobs.worker import Worker
 from tests import tiny
 from tests.browser import CHROMIUM, chromium
-from tests.studies import Inline, know_prompts, lacking
+from tests.studies import Inline, lacking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,7 +22,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that the two processes end together."""
-    items.sort(key=lambda item: item.path.stem not in ("test_dashboard", "test_demo"))
+    items.sort(key=lambda item: item.path.parent.name not in ("ui", "jobs"))
 
 
 @pytest.fixture
@@ -37,7 +36,7 @@ def command(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("EVENHAND_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("EVENHAND_DATABASE_URL", raising=False)
     monkeypatch.chdir(tmp_path)
-    know_prompts(Inline(tmp_path / "home").workspace)
+    Inline(tmp_path / "home")
 
     def run(*arguments, status=0):
         capsys.readouterr()
@@ -50,8 +49,13 @@ def command(tmp_path, monkeypatch, capsys):
             return lines if arguments[0] == "rewrite" else lines[0]
         return err if status else out
 
-    yield run
-    Engine.stop()
+    return run
+
+
+@pytest.fixture(autouse=True)
+def _no_worker_left():
+    yield
+    Worker.stop()
     logging.getLogger("dbos").handlers.clear()  # they write to this test's captured stream
 
 
@@ -59,7 +63,7 @@ def command(tmp_path, monkeypatch, capsys):
 def rewriter():
     """The real language model with the shipped adapter."""
     try:
-        return compute.rewriter(SHIPPED_ADAPTER)
+        return Adapter.at().preload()
     except ModelUnavailable as error:
         pytest.skip(str(error))
 

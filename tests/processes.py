@@ -11,9 +11,9 @@ from evenhand import cli
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
-        "evenhand.jobs",
+        "evenhand.jobs.worker",
         "evenhand.cli",
-        "evenhand.core.imaging.generator",
+        "evenhand.core.diffusion.generator",
         "evenhand.core.rewriting.tuning",
         "transformers.models.llama.modeling_llama",
         "open_clip",
@@ -33,6 +33,14 @@ def start(home, *arguments, **environment):
     process = _forks.Process(target=_command, args=(environment, list(map(str, arguments))), daemon=True)
     process.start()
     return process
+
+
+def in_a_fork(function, *arguments):
+    """Run a function of a test module in a process of its own, and return its exit status."""
+    process = _forks.Process(target=function, args=arguments, daemon=True)
+    process.start()
+    process.join(120)
+    return process.exitcode
 
 
 def kill(process):

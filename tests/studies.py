@@ -4,16 +4,12 @@ import os
 
 import pytest
 
-from evenhand import hand_labels, prompts
-from evenhand.api import Evenhand
-from evenhand.core.errors import BadInput
+from evenhand.api import Evenhand, Image, Reading
 from evenhand.core.practice.drawing import Scene, draw
-from evenhand.core.rewriting.reading import Reading
-from evenhand.job_progress import run_queued
-from evenhand.task import NeedsLabels
 
 DOCTOR, NURSE, BIRD = "A photo of a doctor", "A photo of a nurse", "A photo of a waterbird"
 CURIE, WOMAN = "A photo of Marie Curie", "A photo of a female chef"
+PRACTICE = {"models": "practice", "labeller": "pixels"}
 SKIN = "skin_tone=light:20,medium:50,dark:30"
 _READINGS = {
     DOCTOR: Reading(slot=13),
@@ -24,38 +20,35 @@ _READINGS = {
 }
 
 
-def know_prompts(workspace):
-    """As a user's overrides, so that the language model is not needed for these prompts."""
-    for prompt, reading in _READINGS.items():
-        prompts.override(workspace, prompt, reading)
-
-
 class Inline(Evenhand):
-    """Runs jobs in the calling thread, on the practice models and judged by pixels unless told otherwise."""
+    """Runs jobs in the calling thread, on the practice models and judged by pixels unless told otherwise.
 
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        know_prompts(self.workspace)
+    The prompts above are overridden, so that they need no language model.
+    """
 
-    def perform(self, task):
-        return self.finish(task.queue(self.workspace))
+    def __init__(self, home, database_url=None, jobs="inline", **options):
+        super().__init__(home, database_url, jobs=jobs, **options)
+        self.workspace, self.store = self._workspace, self._workspace.store
+        if not self.store.memory.recall("override", [DOCTOR.lower()]):
+            for prompt, reading in _READINGS.items():
+                self.override(prompt, reading)
 
-    def finish(self, job_id):
-        run_queued(self.workspace)
-        job = self.workspace.store.jobs.get(job_id)
-        assert not job.message.startswith("Unexpected"), job.message
-        if job.state != "done":
-            raise (NeedsLabels if job.state == "waiting" else BadInput)(job.message)
-        return job_id
+    def audit(self, *arguments, **options):
+        return super().audit(*arguments, **PRACTICE | options)
 
-    def audit_task(self, *arguments, **options):
-        return super().audit_task(*arguments, **{"models": "practice", "labeller": "pixels"} | options)
+    def compare(self, *arguments, **options):
+        return super().compare(*arguments, **PRACTICE | options)
+
+    def start(self, prompts, study, target, n, **options):
+        """The job of an audit, not waited for."""
+        return self.create_study(study).audit(prompts, target, n, **PRACTICE | options)
 
     def rows(self, study, run=None):
-        return self.workspace.store.images.page(self.workspace.run(self.workspace.study(study), run).id, 0, 10**6)
+        return self.store.images.of_run(self.workspace.run(self.study(study).id, run).id)
 
     def give(self, images, attribute, value, rater="Ada", random=False):
-        hand_labels.give(self.workspace, images, self.workspace.catalogue()[attribute], value, rater, random)
+        for row in self.store.images.get(images):
+            Image(self._backend, row).label(attribute, value, rater, random)
 
 
 def seen(report, attribute, prompt=0):

@@ -2,7 +2,7 @@
 
 import torch
 
-from evenhand.core.presets import PRACTICE, pipeline_source
+from evenhand.core.models.names import PRACTICE, pipeline_source
 from evenhand.core.rewriting.corpus import shipped_examples
 
 _LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 2}

@@ -1,1 +1,1 @@
-"""Gradio only: a file per tab, turning widgets into calls of the use cases."""
+"""The dashboard. Its handlers only translate between Gradio's widgets and the API."""

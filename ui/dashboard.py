@@ -1,38 +1,56 @@
-"""The whole page."""
+"""The whole page: the sidebar, and the screens in their tabs."""
+
+from itertools import groupby
 
 import gradio as gr
 
-from evenhand.ui.header import Header
-from evenhand.ui.page import Page
+from evenhand.ui.dialogs import editing, images, settings, tables
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.screens.compare import Compare
+from evenhand.ui.screens.directions import Directions
+from evenhand.ui.screens.fine_tune import FineTune, RecordedFineTune
+from evenhand.ui.screens.generate import Generate
+from evenhand.ui.screens.label import Label
+from evenhand.ui.screens.prompts import Prompts
+from evenhand.ui.screens.results import Results
+from evenhand.ui.screens.runs import Runs
+from evenhand.ui.screens.start import Start
+from evenhand.ui.screens.targets import Targets
+from evenhand.ui.screens.training_prompts import TrainingPrompts
+from evenhand.ui.screens.understand import Understand
 from evenhand.ui.site import Site
-from evenhand.ui.tabs import compare, directions, fine_tune, generate, label, prompts, results, targets, understand
 
 _HOUR = 3600
 
 
 def build(site: Site) -> gr.Blocks:
-    with gr.Blocks(title="Evenhand", analytics_enabled=False, delete_cache=(_HOUR, 2 * _HOUR)) as blocks:
-        page = Page(site)
-        Header(page, blocks)
-        with page.tabs.render():
-            with page.tab("targets", "Targets"):
-                targets.build(page)
-            with page.tab("prompts", "Prompts"):
-                rewriting = prompts.build(page)
-            with page.tab("generate", "Generate"):
-                method = generate.build(page)
-            with page.tab("label", "Label"):
-                labelling = label.build(page)
-            with page.tab("results", "Results"):
-                results.build(page, labelling)
-            with page.tab("fine-tune", "Fine-tune"):
-                fine_tune.build(page, [rewriting, method])
-            with page.tab("directions", "Directions"):
-                directions.build(page)
-            with page.tab("understand", "Understand"):
-                understand.build(page)
-            with page.tab("compare", "Compare"):
-                compare.build(page)
-        rewriting.input(None, rewriting, method, js="(chosen) => chosen")
-        page.finish()
+    tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, TrainingPrompts]
+    screens: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label, Results, Runs, Compare, Understand]
+    screens += [*tuning, Directions]
+    with gr.Blocks(
+        title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR)
+    ) as blocks:
+        page = Page(site, screens)
+        for dialogs in (editing, images, settings, tables):
+            dialogs.register(page)
+        with gr.Row(elem_id="frame"):
+            with gr.Column(elem_id="sidebar", scale=0, min_width=236):
+                page.sidebar.render(page)
+            with gr.Column(elem_id="screens"), page.tabs[None].render():
+                for parent, group in groupby(screens, lambda screen: screen.parent):
+                    _add_tabs(page, parent, list(group))
+        page.finish(blocks)
     return blocks
+
+
+def _add_tabs(page: Page, parent: str | None, screens: list[type[Screen]]) -> None:
+    """A tab for each screen: at the top, or beneath the tab `parent`."""
+    if parent is None:
+        for screen in screens:
+            with gr.Tab(screen.title, id=screen.name, elem_id=screen.name) as tab:
+                page.add(screen, [tab])
+        return
+    with gr.Tab(parent, id=f"{parent} tab", elem_id=parent.lower()) as outer, page.tabs[parent].render():
+        for screen in screens:
+            with gr.Tab(screen.title, id=screen.name) as tab:
+                page.add(screen, [tab, outer] if screen is screens[0] else [tab])

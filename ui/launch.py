@@ -2,6 +2,8 @@
 
 import ipaddress
 import os
+import signal
+import sys
 import threading
 import time
 from typing import Any
@@ -10,37 +12,56 @@ import gradio as gr
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from evenhand.core import limits
-from evenhand.core.errors import BadInput
-from evenhand.markup import web_file
+from evenhand.api import BadInput, Evenhand, hosting
+from evenhand.api.display import web_file
 from evenhand.ui.dashboard import build
 from evenhand.ui.site import OwnMachine, Site
-from evenhand.workspace import Workspace
 
 _FIRST_PAGE_SECONDS = 4
+# Gradio's own greys and teals fall short of the contrast that WCAG asks of text.
+_READABLE = {
+    "button_primary_background_fill": "*primary_700",
+    "button_primary_background_fill_dark": "*primary_700",
+    "button_primary_background_fill_hover": "*primary_800",
+    "button_primary_background_fill_hover_dark": "*primary_800",
+    "body_text_color_subdued": "*neutral_600",
+    "body_text_color_subdued_dark": "*neutral_300",
+    "block_title_text_color": "*neutral_600",
+    "block_label_text_color": "*neutral_600",
+}
 
 
 def serve(host: str | None = None, port: int | None = None) -> None:
     host = host or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
+    login = os.environ.get("EVENHAND_LOGIN")
     if os.environ.get("SPACE_ID") or os.environ.get("EVENHAND_DEMO") == "1":
         from evenhand.ui.demo import UPLOAD_BYTES, Demo
 
-        launch(Demo(), host, port, max_file_size=UPLOAD_BYTES)
+        # Hosts stop a program with this signal, on which Python would not stay to delete the visitors' files.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        guard = access_options(host, login) if login else {}
+        launch(Demo(bool(login)), host, port, max_file_size=UPLOAD_BYTES, **guard)
     else:
-        guard = access_options(host, os.environ.get("EVENHAND_LOGIN"))
-        site = OwnMachine(Workspace())
-        launch(site, host, port, max_file_size=limits.UPLOAD_BYTES, **guard)
+        guard, evenhand = access_options(host, login), Evenhand(jobs="queued")
+        launch(OwnMachine(evenhand, bool(login)), host, port, max_file_size=hosting.UPLOAD_BYTES, **guard)
         time.sleep(_FIRST_PAGE_SECONDS)
-        site.engine()  # it resumes interrupted jobs, and would slow the first page
+        try:
+            evenhand.work()  # it resumes interrupted jobs, and would slow the first page
+        except BadInput as error:
+            print(error, file=sys.stderr)
     threading.Event().wait()
 
 
 def access_options(host: str, login: str | None) -> dict[str, Any]:
+    """Gradio's options for who may reach the page. Raises BadInput if other machines could, with no login."""
     if login:
         name, _, password = login.partition(":")
         if not name or not password:
             raise BadInput("EVENHAND_LOGIN must be name:password.")
-        return {"auth": (name, password)}
+        return {
+            "auth": (name, password),
+            "auth_message": "<h1>Evenhand</h1>Sign in with the name and password that its host set.",
+        }
     if not _is_loopback(host):
         raise BadInput(f"Other machines could reach {host}, so it needs a login. Set EVENHAND_LOGIN=name:password.")
     # Without this, a web page could point its own domain at this address and read the workspace.
@@ -62,7 +83,7 @@ def launch(site: Site, host: str, port: int | None, **options: Any) -> None:
         _, url, _ = blocks.launch(
             server_name=host,
             server_port=port,
-            theme=theme.set(button_primary_background_fill="*primary_700"),
+            theme=theme.set(**_READABLE),
             css=web_file("fragments.css") + web_file("dashboard.css"),
             share=False,
             run_history=False,

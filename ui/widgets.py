@@ -1,47 +1,38 @@
-"""Widgets that several tabs use."""
+"""Widgets and small helpers that several screens use."""
 
+import html
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import gradio as gr
 import plotly.graph_objects as go
 
-from evenhand.core.labellers.base import LABELLERS, Labeller, make_labeller
-from evenhand.markup import fragment
-from evenhand.ui.site import Visit
+from evenhand.api import BadInput
+from evenhand.api.display import fragment
+from evenhand.ui.visit import Visit
 
 T = TypeVar("T")
-NO_IMAGES = "This study has no images yet. Make or import some in the Generate tab."
-METHODS = {
-    "none": "none: the prompts as they are",
-    "quota": "quota: add descriptors in the target's shares",
-    "tuned": "tuned: add descriptors as the adapter would",
-    "adaptive": "adaptive: look at the images, and correct",
-    "direction": "direction: push the noise, keep the words",
-    "projection": "projection: remove groups from the prompt's embedding",
-    "direction+projection": "direction+projection: both",
-}
-_PICKING = """
-const pick = (event) => {
-  const item = event.target.closest("[data-pick]");
-  if (item) trigger("select", {key: item.dataset.pick});
-};
-element.addEventListener("click", pick);
-element.addEventListener("keydown", (event) => event.key === "Enter" && pick(event));
-"""
+LATEST = 0
+
+
+def panel(value: str = "", **options: Any) -> gr.HTML:
+    """HTML from the server."""
+    return gr.HTML(value, js_on_load=None, elem_classes="eh-panel", apply_default_css=False, padding=False, **options)
 
 
 def intro(text: str) -> None:
-    gr.Markdown(text, elem_classes="eh-intro")
+    panel(fragment("caption", text))
 
 
-def panel(**options: Any) -> gr.HTML:
-    return gr.HTML(js_on_load=None, elem_classes="eh-panel", **{"padding": False} | options)
+def form_row() -> gr.Row:
+    """A line of controls without Gradio's boxes, which would push the content down."""
+    return gr.Row(elem_classes="eh-form")
 
 
-def pickable(**options: Any) -> gr.HTML:
-    return gr.HTML(js_on_load=_PICKING, elem_classes="eh-panel", padding=False, **options)
+def main_button(text: str) -> gr.Button:
+    return gr.Button(text, variant="primary", scale=0, min_width=170)
 
 
 def chart(**options: Any) -> gr.Plot:
@@ -52,23 +43,20 @@ def plotted(figure: go.Figure | None) -> gr.Plot:
     return gr.Plot(figure, visible=figure is not None)
 
 
-def count(label: str, value: int, minimum: int = 1, **options: Any) -> gr.Number:
-    return gr.Number(value, label=label, minimum=minimum, precision=0, min_width=120, **options)
+def count(label: str, value: int, **options: Any) -> gr.Number:
+    """Handlers check the value with `whole_number`, whose message names the control."""
+    return gr.Number(value, label=label, precision=0, min_width=130, **options)
+
+
+def line(label: str, value: str = "", **options: Any) -> gr.Textbox:
+    return gr.Textbox(value, label=label, max_lines=1, **{"min_width": 130} | options)
 
 
 def chooser(label: str, **options: Any) -> gr.Dropdown:
-    """Its choices come from the store, so handlers check the value themselves."""
-    box = gr.Dropdown(label=label, allow_custom_value=True, interactive=True, **options)
+    """Its choices come from what is stored, so handlers check the value themselves."""
+    box = gr.Dropdown(label=label, allow_custom_value=True, interactive=True, **{"min_width": 120} | options)
     box.filterable = False  # the constructor will not have it so
     return box
-
-
-def run_chooser(**options: Any) -> gr.Dropdown:
-    return chooser("Run", choices=[("The latest", 0)], value=0, **options)
-
-
-def run_choices(visit: Visit, chosen: int | None) -> gr.Dropdown:
-    return offer([("The latest", 0), *((run.name, run.number) for run in reversed(visit.runs))], chosen)
 
 
 def offer(choices: Sequence[tuple[str, Any]], chosen: Any) -> Any:
@@ -80,29 +68,56 @@ def among(values: Sequence[Any], chosen: Any) -> Any:
     return chosen if chosen in values else next(iter(values), None)
 
 
-def labeller_chooser(by_hand: bool = True) -> gr.Dropdown:
-    choices = [(labeller.title, kind) for kind, labeller in LABELLERS.items() if not labeller.learns]
-    choices += [("Nobody: I will", "")] if by_hand else []
-    return gr.Dropdown(choices, value="clip", label="Labelled by", filterable=False)
+def offer_runs(visit: Visit) -> Any:
+    runs = [
+        (run.name + ("" if run.status == "complete" else f" ({run.status})"), run.number) for run in visit.study.runs()
+    ]
+    latest = f"Latest: {runs[-1][0]}" if runs else "None yet"
+    return offer([(latest, LATEST), *reversed(runs)], visit.chosen("run"))
 
 
-def labelling_of(labeller: str) -> Labeller | None:
-    return make_labeller(labeller) if labeller else None
+def no_images() -> str:
+    return fragment("screens.empty", "This study has no images yet.", "start", "Draw or import some")
 
 
-def page_of(items: Sequence[T], number: int | None, size: int) -> list[T]:
-    """Pages count from 1, and any past the end is the last."""
-    start = size * max(0, min((number or 1) - 1, (len(items) - 1) // size))
-    return list(items[start : start + size])
+@dataclass(frozen=True)
+class PageOf(Generic[T]):
+    """One page of a list. Pages count from 1."""
+
+    items: Sequence[T]
+    number: int
+    last: int
+
+
+def page_of(items: Sequence[T], number: int | None, size: int) -> PageOf[T]:
+    """Any page past the end is the last."""
+    last = max(1, -(-len(items) // size))
+    number = min(max(1, number or 1), last)
+    return PageOf(items[size * (number - 1) : size * number], number, last)
+
+
+def whole_number(value: object, label: str, least: int = 1) -> int:
+    number = optional_number(value, label)
+    if number is None or number < least or number % 1:
+        raise BadInput(f"“{label}” must be a whole number from {least} up.")
+    return int(number)
+
+
+def optional_number(value: object, label: str) -> float | None:
+    text = "" if value is None else str(value).strip()
+    try:
+        return float(text.replace(",", ".")) if text else None
+    except ValueError:
+        raise BadInput(f"“{label}” must be a number, not '{text}'.") from None
 
 
 def lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-def notes(texts: Iterable[str], kind: str = "note") -> str:
-    return fragment("notes", list(texts), kind)
+    return [each.strip() for each in text.splitlines() if each.strip()]
 
 
 def file_stem(name: str) -> str:
     return re.sub(r"\W+", "-", name).strip("-")[:60] or "study"
+
+
+def inform(text: str) -> None:
+    gr.Info(html.escape(text), title="Done")

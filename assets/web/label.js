@@ -1,4 +1,4 @@
-// The labelling screen. Gradio runs this with `element`, `props`, `server` and `watch`; see ui/label_screen.py.
+// The labelling screen. Gradio runs this with `element`, `props`, `server` and `watch`; see ui/labelling.py.
 const AHEAD = 6;
 const GRID = 24;
 
@@ -19,7 +19,7 @@ class Screen {
 
   constructor(root, task) {
     this.task = task;
-    this.mode = task.shared.queue.mode;
+    this.mode = task.shared.mode;
     this.size = this.mode === "grid" ? GRID : 1;
     this.stage = make("div", { className: `eh-stage eh-${this.mode}` });
     this.about = make("div", { className: "eh-about" });
@@ -63,7 +63,7 @@ class Screen {
     this.labelled ??= reply.labelled;
     this.ended = reply.cards.length < count;
     for (const card of reply.cards) {
-      card.picture = card.source ? make("img", { src: card.source, alt: "" }) : make("span", {}, "File missing");
+      card.picture = card.source ? make("img", { src: card.source, alt: "The image to label" }) : make("span", {}, "File missing");
       card.picture.dataset.image = card.id;
       card.ready = card.source && card.picture.decode().catch(() => null);
       this.cards.push(card);
@@ -96,13 +96,17 @@ class Screen {
     const figures = cards.map((card) => {
       const figure = make("figure", { className: card.chosen ? "eh-chosen" : "" }, card.picture);
       if (this.size > 1) {
-        figure.append(make("figcaption", {}, card.answer?.replace("_", " ") ?? "\u00a0"));
-        figure.onclick = () => (card.chosen = figure.classList.toggle("eh-chosen"));
+        const said = card.answer ?? (card.machine && `machine: ${card.machine}`);
+        figure.append(make("figcaption", {}, said?.replace("_", " ") ?? "\u00a0"));
+        const toggle = () => (figure.ariaPressed = card.chosen = figure.classList.toggle("eh-chosen"));
+        const onkeydown = (event) => [" ", "Enter"].includes(event.key) && (event.preventDefault(), toggle());
+        Object.assign(figure, { onclick: toggle, onkeydown, tabIndex: 0, role: "button", ariaPressed: !!card.chosen });
       }
       return figure;
     });
-    const end = this.mode === "disagreements" ? "No disagreements are left." : "No images are left. See Results.";
-    this.stage.replaceChildren(...(cards.length ? figures : [make("p", { className: "eh-empty" }, end)]));
+    const end = make("p", { className: "eh-empty" }, "You have labelled every image here. See Results.");
+    this.stage.replaceChildren(...(cards.length ? figures : [end]));
+    if (!cards.length && this.mode === "disagreements") this.sayWhatIsLeft(end);
     const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled.";
     const about = this.size > 1 ? [help] : (cards[0]?.about ?? []);
     this.about.replaceChildren(...about.map((line) => make("p", {}, line)));
@@ -110,6 +114,15 @@ class Screen {
       button.ariaPressed = this.size === 1 && cards[0]?.answer === this.task.options[i].value;
     });
     this.count(0);
+  }
+
+  async sayWhatIsLeft(place) {
+    place.textContent = "";
+    await this.saving;
+    const { disputed } = await this.call("disputed", {}).catch((error) => (this.warn(error.message), {}));
+    if (disputed === undefined) return;
+    const some = `You have seen them all. Raters still differ on ${disputed} image(s), where the majority counts.`;
+    place.textContent = disputed ? some : "No disagreements are left.";
   }
 
   count(change) {
@@ -185,7 +198,9 @@ watch("value", start);
 start();
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.matches("textarea, input:not([type=radio], [type=checkbox], [readonly])");
+  const typing = event.target.matches("textarea, select, dialog *, input:not([type=radio], [type=checkbox], [readonly])");
+  // Radio buttons, tabs and lists have their own use for the arrow keys.
+  if (event.key.startsWith("Arrow") && event.target.matches("input, [role=tab]")) return;
   const action = screen?.keys.get(event.key.toLowerCase());
   if (!action || typing || !element.offsetParent || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlencode
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import SerializeAsAny
 
 from evenhand.core.estimation.track_record import TrackRecord
+from evenhand.core.models.names import Download
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import Label
-from evenhand.core.progress import Working
+from evenhand.core.progress import Steps
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
+from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Attribute
 
 Labels = dict[str, dict[int, Label]]  # by attribute, then image
@@ -26,6 +28,10 @@ class ImageKind:
 
     practice: bool
     encoder: str
+
+    @classmethod
+    def drawn_by(cls, source: Source) -> "ImageKind":
+        return cls(source.is_practice, source.clip)
 
 
 class Labeller(Record):
@@ -41,16 +47,19 @@ class Labeller(Record):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        LABELLERS.register(cls.model_fields["labeller"].default, cls)
+        LABELLERS.register(cls)
 
     @property
     def id(self) -> str:
         """The kind, the model, and the options that differ from their defaults. Labels are stored under it."""
         options = self.model_dump(mode="json", exclude_defaults=True, exclude={"labeller"})
         model = options.pop("encoder", None)
-        return (
-            self.labeller + (f":{model}" if model else "") + (f"?{urlencode(sorted(options.items()))}" * bool(options))
-        )
+        name = f"{self.labeller}:{model}" if model else self.labeller
+        return f"{name}?{urlencode(sorted(options.items()))}" if options else name
+
+    def downloads(self) -> list[Download]:
+        """What its first use on this computer would download, once `for_images` has filled in its options."""
+        return []
 
     def for_images(self, images: ImageKind) -> Self:
         """This labeller with its open options filled in. Raises BadInput if it cannot be used on such images."""
@@ -61,17 +70,8 @@ class Labeller(Record):
         return None
 
     @abstractmethod
-    def label(self, images: Images, attributes: Sequence[Attribute]) -> Working[Labels]:
+    def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
         """Leave out an attribute that it cannot judge, and an image whose file cannot be read."""
 
 
-def make_labeller(kind: str, **options: Any) -> Labeller:
-    """The labeller of this kind. Options that are None, and so were not given, are left at their defaults."""
-    return LABELLERS.named(kind)(**{name: value for name, value in options.items() if value is not None})
-
-
-def _parsed(value: Any) -> Any:
-    return LABELLERS.named(value.get("labeller", "")).model_validate(value) if isinstance(value, dict) else value
-
-
-AnyLabeller = Annotated[SerializeAsAny[Labeller], BeforeValidator(_parsed)]
+AnyLabeller = Annotated[SerializeAsAny[Labeller], LABELLERS.parser()]

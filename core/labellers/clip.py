@@ -9,6 +9,7 @@ from pydantic import Field
 
 from evenhand.core.estimation.track_record import TrackRecord
 from evenhand.core.labellers.base import ImageKind, Labeller, Labels
+from evenhand.core.models.names import DETR, PRACTICE, PRACTICE_ATTRIBUTES, SIGLIP, Download, absolute, downloads_for
 from evenhand.core.perception import skin
 from evenhand.core.perception.captions import logits
 from evenhand.core.perception.finding import portrait
@@ -16,8 +17,7 @@ from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import Label
 from evenhand.core.perception.shipped_records import shipped_record
 from evenhand.core.perception.zero_shot import PRESENCE_CAPTIONS, Presence, decide, group_chances, presence_by_captions
-from evenhand.core.presets import DETR, PRACTICE, PRACTICE_ATTRIBUTES, absolute
-from evenhand.core.progress import Progress, Working
+from evenhand.core.progress import Progress, Steps
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 
 NO_DETECTOR = "none"
@@ -52,9 +52,11 @@ class Clip(Labeller):
     """
 
     labeller: str = "clip"
-    encoder: str | None = None
-    detector: str = DETR
-    confidence: float | None = Field(default=None, ge=0.5, le=1)
+    encoder: str | None = Field(default=None, title="Encoder", description="A Hub id or folder. By default SigLIP.")
+    detector: str = Field(default=DETR, title="Person detector", description="Type none for cartoons that it misses.")
+    confidence: float | None = Field(
+        default=None, ge=0.5, le=1, title="Say unclear below", description="From 0.5 to 1."
+    )
     title = "Captions, with no labels needed"
 
     def for_images(self, images: ImageKind) -> Self:
@@ -63,12 +65,16 @@ class Clip(Labeller):
         detector = NO_DETECTOR if drawings or self.detector.lower() == NO_DETECTOR else absolute(self.detector)
         return self.model_copy(update={"encoder": encoder, "detector": detector})
 
+    def downloads(self) -> list[Download]:
+        finders = [] if self.detector == NO_DETECTOR else [SIGLIP, self.detector]
+        return [needed for model in dict.fromkeys([str(self.encoder), *finders]) for needed in downloads_for(model)]
+
     def track_record(self, attribute: Attribute, images: ImageKind) -> TrackRecord | None:
         if images.practice != (self.encoder == PRACTICE):
             return None
         return shipped_record(str(self.encoder), self.detector, attribute)
 
-    def label(self, images: Images, attributes: Sequence[Attribute]) -> Working[Labels]:
+    def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
         yield Progress("Reading the captions")
         images.captions(str(self.encoder), [caption for attribute in attributes for caption in attribute.captions])
         if not (view := (yield from self.look(images))):
@@ -79,7 +85,7 @@ class Clip(Labeller):
             labels[attribute.name] = self.labels(view, attribute, scores.chances, scores.presence)
         return labels
 
-    def look(self, images: Images) -> Working[View | None]:
+    def look(self, images: Images) -> Steps[View | None]:
         """None if no image can be read."""
         encoder = str(self.encoder)
         sightings = {} if self.detector == NO_DETECTOR else (yield from images.sightings(self.detector))

@@ -10,7 +10,7 @@ from evenhand.core.labellers.clip import Clip, Scores, View
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import NOBODY, UNCLEAR
 from evenhand.core.perception.zero_shot import Presence
-from evenhand.core.progress import Progress, Working
+from evenhand.core.progress import Progress, Steps
 from evenhand.core.targets.attributes import Attribute
 
 _LABELS_PER_GROUP = 3
@@ -26,7 +26,7 @@ class Learned(Clip):
     title = "Learned from your labels"
     learns = True
 
-    def label(self, images: Images, attributes: Sequence[Attribute]) -> Working[Labels]:
+    def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
         from evenhand.core.perception.probe import cross_fit
 
         taught = [a for a in attributes if set(images.answers.get(a.name, {}).values()) & set(a.names)]

@@ -9,7 +9,7 @@ from evenhand.core.labellers.base import ImageKind, Labeller, Labels
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import NO_PERSON, UNCLEAR, Label
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.core.progress import Working
+from evenhand.core.progress import Steps
 from evenhand.core.targets.attributes import Attribute
 
 _CERTAIN = 10_000
@@ -30,7 +30,7 @@ class Pixels(Labeller):
         counts = {label: {label: _CERTAIN} for label in (*attribute.names, NO_GROUP)}
         return TrackRecord(measured_on="", counts=counts, same_model=True)  # not measured: it defines the truth there
 
-    def label(self, images: Images, attributes: Sequence[Attribute]) -> Working[Labels]:
+    def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
         seen = yield from images.each(read_pixels)
         return {a.name: {image: _label(a, *reading) for image, reading in seen.items()} for a in attributes}
 

@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 from evenhand.assets import ASSETS
-from evenhand.core.devices import best_device, perception_dtype
 from evenhand.core.errors import ReadsNoText, loading
-from evenhand.core.presets import PRACTICE
+from evenhand.core.models.devices import best_device, perception_dtype
+from evenhand.core.models.names import PRACTICE
 from evenhand.core.vectors import unit
 
 _TEXT_BATCH = 32

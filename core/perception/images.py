@@ -8,12 +8,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
-from evenhand.core import compute
+from evenhand.core.models.names import SIGLIP
 from evenhand.core.perception import finding
 from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
+from evenhand.core.perception.models import Encoder, PeopleFinder
 from evenhand.core.perception.people import Sighting
-from evenhand.core.presets import SIGLIP
-from evenhand.core.progress import Progress, Working, chunks
+from evenhand.core.progress import Progress, Steps, chunks
 
 T = TypeVar("T")
 _BATCH = 16
@@ -53,7 +53,7 @@ class Images:
     def including(self, others: Sequence[int]) -> "Images":
         return replace(self, ids=sorted({*self.ids, *others}))
 
-    def each(self, read: Callable[[Image.Image], T]) -> Working[dict[int, T]]:
+    def each(self, read: Callable[[Image.Image], T]) -> Steps[dict[int, T]]:
         """Apply a function to every image. Its results are not kept."""
         results: dict[int, T] = {}
         for progress, batch in self._batches(self.ids, "Looking at the images"):
@@ -66,15 +66,15 @@ class Images:
         needed = list(dict.fromkeys(wording for caption in captions for wording in wordings(caption)))
         known = self.store.texts(encoder, needed)
         if new := [text for text in needed if text not in known]:
-            self.store.save_texts(encoder, vectors := compute.embed_texts(encoder, new))
+            self.store.save_texts(encoder, vectors := Encoder(encoder).embed_texts(new))
             known |= vectors
         return {caption: mean_of_wordings(caption, known) for caption in captions}
 
-    def embeddings(self, encoder: str) -> Working[dict[int, np.ndarray]]:
+    def embeddings(self, encoder: str) -> Steps[dict[int, np.ndarray]]:
         """Unit vectors of the whole images."""
         return self._embedded(encoder, encoder, lambda image, picture: picture)
 
-    def sightings(self, detector: str) -> Working[dict[int, Sighting]]:
+    def sightings(self, detector: str) -> Steps[dict[int, Sighting]]:
         """The people in each image."""
         known = self.store.sightings(detector, self.ids)
         # An exported study keeps its sightings but not its embeddings, and SigLIP's come from the same pass.
@@ -85,7 +85,7 @@ class Images:
             texts = self.captions(SIGLIP, finding.CAPTIONS)
         for progress, batch in self._batches(new, "Finding the people"):
             yield progress
-            found = dict(zip(batch, compute.find_people(detector, list(batch.values()), texts), strict=True))
+            found = dict(zip(batch, PeopleFinder(detector).find_people(list(batch.values()), texts), strict=True))
             sightings = {image: each.sighting for image, each in found.items()}
             self.store.save_sightings(detector, sightings)
             self.store.save_embeddings(SIGLIP, {image: each.whole for image, each in found.items()})
@@ -93,7 +93,7 @@ class Images:
             known |= sightings
         return known
 
-    def heads(self, encoder: str, detector: str, sightings: Mapping[int, Sighting]) -> Working[dict[int, np.ndarray]]:
+    def heads(self, encoder: str, detector: str, sightings: Mapping[int, Sighting]) -> Steps[dict[int, np.ndarray]]:
         """Unit vectors of each main person's head and shoulders, or of the whole image where there is nobody."""
 
         def crop(image: int, picture: Image.Image) -> Image.Image:
@@ -104,11 +104,11 @@ class Images:
 
     def _embedded(
         self, key: str, encoder: str, crop: Callable[[int, Image.Image], Image.Image]
-    ) -> Working[dict[int, np.ndarray]]:
+    ) -> Steps[dict[int, np.ndarray]]:
         known = self.store.embeddings(key, self.ids)
         for progress, batch in self._batches([i for i in self.ids if i not in known], "Looking at the images"):
             yield progress
-            vectors = compute.embed_images(encoder, [crop(*entry) for entry in batch.items()])
+            vectors = Encoder(encoder).embed_images([crop(*entry) for entry in batch.items()])
             self.store.save_embeddings(key, new := dict(zip(batch, vectors, strict=True)))
             known |= new
         return known

@@ -13,8 +13,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from transformers import AutoConfig, AutoModelForObjectDetection, AutoProcessor, Kosmos2ForConditionalGeneration
 from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
-from evenhand.core.devices import best_device, perception_dtype
 from evenhand.core.errors import BadInput, loading
+from evenhand.core.models.devices import best_device, perception_dtype
 
 _CONFIDENCE = 0.7
 _PERSON_SIDE = 256

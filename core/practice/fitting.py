@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from evenhand.core.devices import training_precision
 from evenhand.core.files import replacing
+from evenhand.core.models.devices import training_precision
 from evenhand.core.practice.captions import fulfil, random_request
 from evenhand.core.practice.drawing import CLOTHES, GROUND, SKIN, Scene
 

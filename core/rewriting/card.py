@@ -8,11 +8,13 @@ from pydantic import ValidationError
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import BadInput
+from evenhand.core.models.names import SMOLLM
 from evenhand.core.record import Record
+from evenhand.core.rewriting.rounds import unfinished_shares
 from evenhand.core.targets.target import Target
 
 SHIPPED_ADAPTER = ASSETS / "adapter"
-DEFAULT_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_LANGUAGE_MODEL = SMOLLM
 CARD_FILE = "rewriter.json"
 HEAD_FILE = "head.safetensors"
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", HEAD_FILE, CARD_FILE)
@@ -26,6 +28,11 @@ class Card(Record):
     targets: tuple[Target, ...] = ()
 
 
+def adapter_folder(adapter: str | Path | None) -> Path:
+    """The given folder, or the shipped adapter's."""
+    return Path(adapter) if adapter else SHIPPED_ADAPTER
+
+
 def read_card(folder: Path) -> Card:
     try:
         return Card.model_validate_json((folder / CARD_FILE).read_bytes())
@@ -33,17 +40,21 @@ def read_card(folder: Path) -> Card:
         raise BadInput(f"{folder} is not an Evenhand adapter: it has no readable {CARD_FILE}.") from error
 
 
-def differences(card: Card, target: Target) -> list[str]:
-    """Where `tuned` will not follow the target, because its shares come from the adapter alone."""
-    own = {name: tuned.shares[name] for tuned in card.targets for name in tuned.names}
+def differences(folder: Path, target: Target) -> list[str]:
+    """Where an adapter will not follow the target, because its shares come from its weights alone."""
+    own = {name: tuned.shares[name] for tuned in read_card(folder).targets for name in tuned.names}
+    reached = unfinished_shares(folder)
+    own, source = (
+        (reached, "what the adapter reached before its tuning ended") if reached else (own, "the adapter's own target")
+    )
     if unknown := [name for name in target.names if name not in own]:
         raise BadInput(
             f"This adapter holds shares for {', '.join(own)}, not for {', '.join(unknown)}. "
             "Use the method quota, or tune an adapter for this target."
         )
     return [
-        f"With tuned, {name} follows the adapter's own target "
-        f"({', '.join(f'{group} {share:.1%}' for group, share in own[name].items())}), not the one given."
+        f"With a fine-tuned rewriter, {name} follows {source} "
+        f"({', '.join(f'{group} {share:.1%}' for group, share in own[name].items())}), not the target given."
         for name, shares in target.shares.items()
         if any(abs(shares.get(group, 0) - own[name].get(group, 0)) > 0.001 for group in shares | own[name])
     ]

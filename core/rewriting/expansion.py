@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoTokenizer
 
-from evenhand.core.devices import best_device
 from evenhand.core.errors import loading
+from evenhand.core.models.devices import best_device
 from evenhand.core.rewriting.model import load_base
 
 _INSTRUCTION = (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from evenhand.core.targets.attributes import Attribute
 
@@ -21,6 +22,12 @@ class Rewrite:
     added: dict[str, str]
     kept: dict[str, str]
     spans: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def pieces(self) -> list[tuple[str, bool]]:
+        """The rewritten prompt in pieces, each with whether it was inserted."""
+        cuts = [0, *(edge for span in self.spans for edge in span), len(self.rewritten)]
+        return [(self.rewritten[start:end], i % 2 == 1) for i, (start, end) in enumerate(pairwise(cuts))]
 
 
 def rewrite(

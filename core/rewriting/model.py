@@ -11,8 +11,8 @@ from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dic
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from evenhand.core.devices import best_device
 from evenhand.core.errors import BadInput, loading
+from evenhand.core.models.devices import best_device
 from evenhand.core.rewriting.card import CARD_FILE, HEAD_FILE, Card, read_card
 from evenhand.core.rewriting.head import VERDICTS, TaggingHead, Tags
 from evenhand.core.rewriting.reading import STATED, WORD_START, Reading

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from typing import Literal, get_args
 
 from evenhand.core.record import Record
@@ -21,6 +22,22 @@ class Reading(Record):
     slot: int = 0
     stated: tuple[str, ...] = ()
     by_user: bool = False
+
+    def carried_over(self, old: str, new: str) -> "Reading":
+        """This reading of `old` for the edited text `new`, with the slot before the same word or its replacement."""
+        if old == new:
+            return self
+        before, after = (list(re.finditer(rf"{WORD_START.pattern}\w*", text)) for text in (old, new))
+        if not after:
+            return self.model_copy(update={"slot": 0})
+        word = sum(match.start() < self.slot for match in before)
+        old_words, new_words = ([match[0].casefold() for match in side] for side in (before, after))
+        edits = SequenceMatcher(None, old_words, new_words, autojunk=False).get_opcodes()
+        for _, start, end, new_start, new_end in edits:
+            if start <= word < end:
+                word = new_start + min(word - start, max(new_end - new_start - 1, 0))
+                break
+        return self.model_copy(update={"slot": after[min(word, len(after) - 1)].start()})
 
 
 def kept_attributes(prompt: str, reading: Reading, attributes: Iterable[Attribute]) -> dict[str, str]:

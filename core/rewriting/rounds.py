@@ -63,6 +63,8 @@ class VerdictCheck(Record):
 
 
 class History(Record):
+    """A tuning run's rounds so far. Its `verdicts` are checked last, so a run that lacks them was stopped."""
+
     tuning: Tuning
     rounds: tuple[Round, ...] = ()
     verdicts: VerdictCheck | None = None
@@ -98,3 +100,14 @@ def round_folder(folder: Path, number: int) -> Path:
 def read_history(folder: Path) -> History | None:
     file = folder / HISTORY_FILE
     return History.model_validate_json(file.read_bytes()) if file.exists() else None
+
+
+def unfinished_shares(folder: Path) -> dict[str, Shares] | None:
+    """The measured shares of a tuning run or round that is short of its target. None for any other adapter."""
+    if history := read_history(folder):
+        done: Round | None = history.best
+    elif history := read_history(folder.parent):
+        done = next((each for each in history.rounds if round_folder(folder.parent, each.number) == folder), None)
+    else:
+        return None
+    return done.steering.shares if done and done.steering.gap > history.tuning.good_enough else None

@@ -10,8 +10,8 @@ import torch
 import typer
 from torch.nn import functional
 
-from evenhand.core.devices import best_device, has_fast_bfloat16, training_precision
 from evenhand.core.files import replacing
+from evenhand.core.models.devices import best_device, has_fast_bfloat16, training_precision
 from evenhand.core.rewriting import augmentation
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.corpus import Example, read_examples, shipped_examples

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from evenhand.core.devices import training_precision
 from evenhand.core.files import replacing
+from evenhand.core.models.devices import training_precision
 from evenhand.core.rewriting.card import ADAPTER_FILES
 from evenhand.core.rewriting.corpus import Example, shipped_examples
 from evenhand.core.rewriting.model import Rewriter
@@ -144,9 +144,9 @@ def _train_round(descriptors: Descriptors, slots: list[Slot], history: History, 
         fine_tune(descriptors, rng.sample(slots, _PROMPTS_PER_GROUP), deficits, tuning.base_rate)
     else:
         # With words as the measure this is the target itself; with images, the words make up for what those lack.
-        aim = (last.prompted.cells + deficits).clip(min=0)
+        words = (last.prompted.cells + deficits).clip(min=0)
         rate = tuning.base_rate * min(1, max(0.25, 5 * last.steering.gap))
-        train_directly(descriptors, rng.sample(slots, _DIRECT_STEPS * _BATCH), aim / aim.sum(), rate)
+        train_directly(descriptors, rng.sample(slots, _DIRECT_STEPS * _BATCH), words / words.sum(), rate)
 
 
 def check_verdicts(rewriter: Rewriter, before: Path, after: Path) -> VerdictCheck:

@@ -29,6 +29,8 @@ class Group(Record):
 
 
 class Attribute(Record):
+    """Something that images differ in, such as gender, and its groups. One of a scene is not `about_people`."""
+
     name: str
     groups: tuple[Group, ...] = ()
     about_people: bool = True
@@ -58,9 +60,7 @@ class Attribute(Record):
 
     def with_group(self, name: str, descriptor: str = "", captions: Iterable[str] = ()) -> "Attribute":
         """Add a group, or change the words of one that exists."""
-        name = _usable_name(name, "group")
-        if any(same_name(name, exclusion) for exclusion in EXCLUSIONS):
-            raise BadInput(f"'{name}' is a reason to exclude an image, so it cannot name a group.")
+        name = checked_group_name(name)
         old = self.find(name)
         descriptor = " ".join(descriptor.split()) or (old.descriptor if old else "" if name == OTHER else name)
         usual = f"a photo of a {descriptor} person" if self.about_people else f"a photo, {descriptor}"
@@ -87,6 +87,13 @@ def same_name(one: str, other: str) -> bool:
 def attribute_key(name: str) -> str:
     """'Skin tone', 'skin-tone' and 'skin_tone' are one name."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def checked_group_name(text: str) -> str:
+    name = _usable_name(text, "group")
+    if any(same_name(name, exclusion) for exclusion in EXCLUSIONS):
+        raise BadInput(f"'{name}' is a reason to exclude an image, so it cannot name a group.")
+    return name
 
 
 def new_attribute(name: str, about_people: bool = True) -> Attribute:

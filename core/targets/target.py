@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cached_property
 from itertools import product
 
 from evenhand.core import limits
@@ -15,12 +17,14 @@ from evenhand.core.targets.attributes import (
     Catalogue,
     attribute_key,
     in_word_order,
+    merged,
     new_attribute,
 )
 
 Shares = dict[str, float]
 Cell = tuple[str, ...]  # one group for each of several attributes
 _ROUNDING = 0.0005
+_STRAYS_NAMED = 5
 
 
 class JointShare(Record):
@@ -29,7 +33,10 @@ class JointShare(Record):
 
 
 class Target(Record):
-    """`shares` are the ones used and sum to 1 per attribute; `given` are as the user or the table gave them."""
+    """`shares` are the ones used and sum to 1 per attribute; `given` are as the user or the table gave them.
+
+    A target from a table of statistics has that `table`'s name, and its row as `source`.
+    """
 
     attributes: tuple[Attribute, ...]
     shares: dict[str, Shares]
@@ -37,6 +44,7 @@ class Target(Record):
     joint: tuple[JointShare, ...] = ()
     notes: tuple[str, ...] = ()
     source: str = ""
+    table: str = ""
 
     @property
     def names(self) -> list[str]:
@@ -44,6 +52,11 @@ class Target(Record):
 
     def attribute(self, name: str) -> Attribute:
         return self.attributes[self.names.index(name)]
+
+    def wants_the_same_as(self, other: "Target") -> bool:
+        """Whether the two agree on every share, whatever their notes, words and groups of no share."""
+        ours, theirs = ({cell: round(share, 6) for cell, share in t.cells().items() if share} for t in (self, other))
+        return self.names == other.names and ours == theirs
 
     def cells(self, names: Sequence[str] | None = None) -> dict[Cell, float]:
         """The share of each combination of groups: the joint shares where given, a product for the rest."""
@@ -58,6 +71,60 @@ class Target(Record):
             free = math.prod(self.shares[name][groups[name]] for name in names if name not in tied)
             result[cell] = free * (joint[tuple(groups[name] for name in tied)] if tied else 1)
         return result
+
+
+class Targets(Record):
+    """One target for all prompts, and any prompts' own. A prompt is matched in any letter case and spacing."""
+
+    target: Target | None = None
+    prompt_targets: dict[str, Target] = {}
+
+    @cached_property
+    def _by_key(self) -> dict[str, Target]:
+        return {limits.prompt_key(text): target for text, target in self.prompt_targets.items()}
+
+    def of(self, prompt: str) -> Target | None:
+        return self.prompt_targets.get(prompt) or self._by_key.get(limits.prompt_key(prompt), self.target)
+
+    @property
+    def all(self) -> list[Target]:
+        return [*([self.target] if self.target else []), *self.prompt_targets.values()]
+
+    @cached_property
+    def attributes(self) -> dict[str, Attribute]:
+        """Every attribute of any target, with the groups that any of them lists."""
+        return merged(dict.fromkeys(attribute for target in self.all for attribute in target.attributes))
+
+    def wanted_groups(self) -> dict[str, set[str]]:
+        """By attribute, the groups to which any target gives a share."""
+        wanted: dict[str, set[str]] = defaultdict(set)
+        for target in self.all:
+            for name, shares in target.shares.items():
+                wanted[name] |= {group for group, share in shares.items() if share}
+        return wanted
+
+    def only_for(self, prompts: Iterable[str]) -> "Targets":
+        """Without the targets of any other prompts."""
+        own = {text: self._by_key[key] for text in prompts if (key := limits.prompt_key(text)) in self._by_key}
+        return Targets(target=self.target, prompt_targets=own)
+
+    def changed(self, change: Callable[[Target], Target | None]) -> "Targets":
+        """With one change made to every target. A target that it turns into None is dropped."""
+        own = {text: new for text, target in self.prompt_targets.items() if (new := change(target))}
+        return Targets(target=change(self.target) if self.target else None, prompt_targets=own)
+
+    def unmatched(self, prompts: Iterable[str]) -> list[str]:
+        """In words, the first few per-prompt targets that belong to none of these prompts."""
+        known = {limits.prompt_key(text): text for text in prompts}
+        strays = [text for text in self.prompt_targets if limits.prompt_key(text) not in known]
+        notes = []
+        for text in strays[:_STRAYS_NAMED]:
+            near = get_close_matches(limits.prompt_key(text), known, 1, 0.85)
+            hint = f" Did you mean '{known[near[0]]}'?" if near else ""
+            notes.append(f"The target for '{text}' matches no prompt, so it was not used.{hint}")
+        if len(strays) > _STRAYS_NAMED:
+            notes.append(f"{len(strays) - _STRAYS_NAMED:,} more per-prompt targets match no prompt.")
+        return notes
 
 
 def make_target(

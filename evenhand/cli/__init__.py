@@ -1,24 +1,36 @@
-"""The command line. Exit status 2 is bad input, and 3 an unmet --check."""
+"""The command line. Exit status 1 is a fault of ours, 2 bad input, and 3 an unmet --check."""
 
 import io
 import logging
 import os
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
-from evenhand.cli import images, latents, service, words
-from evenhand.core.errors import plain_cause
+from evenhand.api import InternalError, hosting, plain_cause
+from evenhand.cli import editing, images, latents, prompts, service, tuning
 
 _INTERRUPTED = 130
-app = typer.Typer(
-    help="Measure who a text-to-image model depicts, steer it, and check the images.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for module in (service, words, images, latents):
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for module in (service, images, prompts, tuning, latents, editing):
     app.add_typer(module.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"evenhand {next((found.version for found in metadata.distributions(name='evenhand')), 'from source')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _evenhand(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure who a text-to-image model depicts, steer it, and check the images."""
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -33,20 +45,16 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments)
     except SystemExit as ended:
-        if ended.code == _INTERRUPTED:
-            _leave_jobs()
+        if ended.code == _INTERRUPTED and hosting.has_run_jobs():
+            # Python would wait for a running job's thread. Jobs survive being killed, so nothing needs to.
+            print("\nStopped. `evenhand resume` goes on with any unfinished job.", file=sys.stderr, flush=True)
+            os._exit(_INTERRUPTED)
         raise
+    except InternalError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
     except Exception as error:
         if not (cause := plain_cause(error)):
             raise
         print(cause, file=sys.stderr)
         sys.exit(2)
-
-
-def _leave_jobs() -> None:
-    """Python would wait for a running job's thread. Jobs survive being killed, so nothing needs to."""
-    from evenhand.jobs import Engine
-
-    if Engine.current:
-        print("\nStopped. `evenhand resume` goes on with any unfinished job.", file=sys.stderr, flush=True)
-        os._exit(_INTERRUPTED)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +12,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from evenhand.api import Evenhand
-from evenhand.core.labellers.base import LABELLERS
-from evenhand.reporting.wording import Table, progress_text
-from evenhand.storage.database import Row
+from evenhand.api import BadInput, Evenhand, JobStatus, files
+from evenhand.api.display import Table
 
 PromptFile = Annotated[
     Path, typer.Argument(metavar="PROMPTS", help="A text file with a prompt a line, or a table with a prompt column.")
@@ -29,35 +27,48 @@ PromptTargets = Annotated[
     Path | None, typer.Option(help="A table with the columns prompt and target, for prompts with targets of their own.")
 ]
 PerPrompt = Annotated[int, typer.Option("-n", min=1, help="How many per prompt.")]
-ModelsName = Annotated[str | None, typer.Option("--models", help="turbo, sd15, sdxl, practice, a Hub id or a folder.")]
+ModelsName = Annotated[
+    str | None,
+    typer.Option("--models", help="A preset (turbo, sd15, sdxl, practice), a Hub id, a folder, or SOURCE:MODEL."),
+]
 Adapter = Annotated[Path | None, typer.Option(help="An adapter folder made by `evenhand tune`.")]
 Seed = Annotated[int, typer.Option(min=0)]
 RunNumber = Annotated[int | None, typer.Option("--run", help="A run's number, as `evenhand studies` lists it.")]
-LabellerName = Annotated[str, typer.Option(help=f"One of: {', '.join(LABELLERS)}.")]
+LabellerName = Annotated[str, typer.Option(help=f"One of: {', '.join(Evenhand.labellers())}.")]
 Encoder = Annotated[str | None, typer.Option(help="The labeller's image encoder, such as facebook/dinov2-small.")]
 Tolerance = Annotated[float, typer.Option(min=0.1, max=99, help="In points.")]
 Check = Annotated[bool, typer.Option("--check", help="Exit with 3 unless prompts were judged, and all are on target.")]
+Options = Annotated[
+    list[str] | None, typer.Option("--option", help="NAME=VALUE, for the model, method or labeller. Repeats.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 
-def session() -> Evenhand:
-    return Evenhand(watch=_show_progress)
+def open_workspace(queued: bool = False) -> Evenhand:
+    """With `queued`, jobs are left for the dashboard or a worker."""
+    return Evenhand(watch=_show_progress, jobs="queued" if queued else "at once")
 
 
-def _show_progress(job: Row) -> None:
+def _show_progress(job: JobStatus) -> None:
     if sys.stderr.isatty():
-        print(f"\x1b[2K{progress_text(job)[:110]}", end="\r", file=sys.stderr, flush=True)
+        print(f"\x1b[2K{job.text[:110]}", end="\r", file=sys.stderr, flush=True)
 
 
 def prompt_targets(file: Path | None) -> dict[str, list[str]]:
-    """A prompt may have several rows, which combine as repeated --target options do."""
-    from evenhand.core.tables import read_records
+    return files.read_prompt_targets(file) if file else {}
 
-    targets: dict[str, list[str]] = {}
-    for _, row in read_records(file, ["prompt", "target"]) if file else ():
-        if row["target"]:
-            targets.setdefault(row["prompt"], []).append(row["target"])
-    return targets
+
+def with_options(given: Iterable[str] | None, *chosen: Any) -> list[Any]:
+    """Set each NAME=VALUE on whichever of these sources, methods and labellers have that option."""
+    options = {
+        name.strip().replace("-", "_"): value for name, _, value in (entry.partition("=") for entry in given or ())
+    }
+    if unknown := options.keys() - {name for each in chosen for name in type(each).model_fields}:
+        raise BadInput(f"Nothing that you chose has the option '{min(unknown)}'. `evenhand choices` lists them.")
+    return [
+        each.model_validate(dict(each) | {name: options[name] for name in options.keys() & type(each).model_fields})
+        for each in chosen
+    ]
 
 
 def print_json(value: Any) -> None:
@@ -77,5 +88,15 @@ def print_table(table: Table) -> None:
     for name in table.header:
         shown.add_column(Text(name), overflow="fold")
     for row in table.rows:
-        shown.add_row(*map(Text, row))
+        shown.add_row(*(Text(str(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 160).print(shown)
+
+
+def print_rows(name: str, rows: Sequence[Mapping[str, object]], as_json: bool) -> None:
+    """As JSON under this name, or as a table with a column for each key."""
+    if as_json:
+        return print_json({name: rows})
+    if not rows:
+        return print(f"There are no {name.replace('_', ' ')}.")
+    header = [key.capitalize() for key in rows[0]]
+    print_table(Table(name.replace("_", " ").capitalize(), header, [list(map(str, row.values())) for row in rows]))

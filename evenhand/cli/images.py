@@ -1,10 +1,12 @@
 """Commands that make, bring in, label and judge images."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from evenhand.api import Comparison, Evenhand, Job, Run, Study, display, files
 from evenhand.cli.common import (
     Adapter,
     AsJson,
@@ -12,6 +14,7 @@ from evenhand.cli.common import (
     Encoder,
     LabellerName,
     ModelsName,
+    Options,
     PerPrompt,
     PromptFile,
     PromptTargets,
@@ -20,19 +23,13 @@ from evenhand.cli.common import (
     StudyName,
     TargetSpecs,
     Tolerance,
+    open_workspace,
     print_json,
     print_table,
     prompt_targets,
     say,
-    session,
+    with_options,
 )
-from evenhand.comparing import Compare, TimeModels, comparison_table, seconds_per_image
-from evenhand.core.presets import choose_models
-from evenhand.core.prompt_files import read_prompts
-from evenhand.importing import DEFAULT_RUN
-from evenhand.records import Method
-from evenhand.reporting import wording
-from evenhand.reporting.results import Report
 
 commands = typer.Typer()
 
@@ -44,7 +41,7 @@ def audit(
     n: PerPrompt,
     target: TargetSpecs = None,
     models: ModelsName = None,
-    method: Method = "none",
+    method: Annotated[str, typer.Option(help=f"One of: {', '.join(Evenhand.methods())}.")] = "none",
     labeller: LabellerName = "clip",
     seed: Seed = 0,
     check: Check = False,
@@ -63,36 +60,40 @@ def audit(
     guidance: float | None = None,
     size: int | None = None,
     batch: int | None = None,
+    option: Options = None,
     detach: Annotated[bool, typer.Option("--detach", help="Only queue the job, for the dashboard or workers.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Draw images by some method, label them, and judge them against a target."""
-    evenhand, prompts = session(), read_prompts(file)
-    chosen = choose_models(
+    evenhand, prompts, own_targets = open_workspace(queued=detach), files.read_prompts(file), prompt_targets(targets)
+    source = evenhand.models(
         models, image_model=image_model, clip=clip, steps=steps, guidance=guidance, size=size, batch=batch
     )
-    task = evenhand.audit_task(
-        prompts,
-        study,
-        target,
-        n,
-        models=chosen,
-        labeller=labeller,
-        encoder=encoder,
-        baseline=baseline,
-        adapter=adapter,
-        prompt_targets=prompt_targets(targets),
-        method=method,
-        seed=seed,
-        steer_by=steer_by,
-        steer_with=steer_with,
+    source, judge, steering = with_options(
+        option, source, *evenhand.judge_and_method(labeller, method, encoder, steer_by, steer_with)
     )
-    if chosen.download_gb:
-        say([f"On first use, {chosen.name} downloads about {chosen.download_gb:g} GB."])
+    say(
+        f"This first downloads {model}{f' ({gigabytes:g} GB)' if gigabytes else ''}."
+        for model, gigabytes in source.downloads()
+    )
+    job = evenhand.start_in(
+        study,
+        lambda opened: opened.audit(
+            prompts,
+            target,
+            n,
+            method=steering,
+            models=source,
+            labeller=judge,
+            baseline=baseline,
+            prompt_targets=own_targets,
+            adapter=adapter,
+            seed=seed,
+        ),
+    )
     if detach:
-        job = evenhand.engine().submit(task)
-        return print_json({"job": job}) if as_json else print(f"Queued job {job}.")
-    _show(evenhand.report_of(task, tolerance / 100), as_json, check)
+        return print_json({"job": job.id}) if as_json else print(f"Queued job {job.id}.")
+    _show(job.wait(), as_json, check, labeller=judge.labeller, tolerance=tolerance / 100)
 
 
 @commands.command()
@@ -107,29 +108,26 @@ def compare(
     adapter: Adapter = None,
     seed: Seed = 0,
     targets: PromptTargets = None,
+    option: Options = None,
     as_json: AsJson = False,
 ) -> None:
     """Run several methods on the same prompts and seeds, and recommend one."""
-    evenhand, chosen = session(), choose_models(models)
-    shared = evenhand.audit_task(
-        read_prompts(file),
-        study,
-        target,
-        n,
-        models=chosen,
-        labeller=labeller,
-        adapter=adapter,
-        seed=seed,
-        prompt_targets=prompt_targets(targets),
+    evenhand, prompts, own_targets = open_workspace(), files.read_prompts(file), prompt_targets(targets)
+    source, judge, *methods = with_options(
+        option, evenhand.models(models), evenhand.labeller(labeller), *map(evenhand.method, method)
     )
-    task = Compare.model_validate({"audit": shared, "methods": method})
-    if not seconds_per_image(evenhand.workspace, chosen):
-        evenhand.perform(TimeModels(models=chosen))
-    say([task.forecast(evenhand.workspace) or ""])
-    comparison = evenhand.comparison_of(task)
+    shared: dict[str, Any] = {"models": source, "labeller": judge, "prompt_targets": own_targets, "seed": seed}
+
+    def start(opened: Study) -> Job[Comparison]:
+        if not opened.forecast(methods, prompts, target, n, **shared).measured:
+            evenhand.time_models(source).wait()
+        say([str(opened.forecast(methods, prompts, target, n, **shared))])
+        return opened.compare(methods, prompts, target, n, adapter=adapter, **shared)
+
+    comparison = evenhand.start_in(study, start).wait()
     if as_json:
         return print_json(comparison)
-    print_table(comparison_table(comparison))
+    print_table(display.comparison_table(comparison))
     print(comparison.reason)
     say(comparison.notes)
 
@@ -137,7 +135,7 @@ def compare(
 @commands.command()
 def recipe(folder: Path, study: StudyName, run: RunNumber = None) -> None:
     """Export a run's fix for your own program: by default the comparison's winner, or else the latest run."""
-    session().recipe(study, folder, run)
+    open_workspace().recipe(study, folder, run)
     say([f"Load it with evenhand.Recipe.load({str(folder)!r})."])
 
 
@@ -146,12 +144,14 @@ def import_images(
     folder: Path,
     study: StudyName,
     prompt: Annotated[str | None, typer.Option(help="For the images that have no prompt of their own.")] = None,
-    name: Annotated[str, typer.Option(help="Imports with one name go into one run.")] = DEFAULT_RUN,
+    name: Annotated[str, typer.Option(help="Imports with one name go into one run.")] = "imported",
     as_json: AsJson = False,
 ) -> None:
     """Bring in images made elsewhere."""
-    outcome = session().import_images(folder, study, prompt, name)
-    print_json(outcome) if as_json else print(*outcome.lines, sep="\n")
+    outcome = open_workspace().import_images(folder, study, prompt, name)
+    if as_json:
+        return print_json(outcome)
+    print(*outcome.lines, sep="\n")
 
 
 @commands.command()
@@ -165,8 +165,10 @@ def import_labels(
     as_json: AsJson = False,
 ) -> None:
     """Bring in human labels: file_name,attribute,value,rater."""
-    outcome = session().import_labels(file, study, random_sample, run)
-    print_json(outcome) if as_json else print(*outcome.lines, sep="\n")
+    outcome = open_workspace().import_labels(file, study, random_sample, run)
+    if as_json:
+        return print_json(outcome)
+    print(*outcome.lines, sep="\n")
 
 
 @commands.command()
@@ -178,14 +180,23 @@ def label(
     detector: Annotated[str | None, typer.Option(help="What finds the people: DETR by default, or none.")] = None,
     confidence: Annotated[float | None, typer.Option(help="From 0.5 to 1. Below this, it says unclear.")] = None,
     run: RunNumber = None,
+    option: Options = None,
     as_json: AsJson = False,
 ) -> None:
     """Label a study's images by machine. Human labels stay as they are."""
-    evenhand = session()
-    encoder = encoder or (choose_models(models).clip if models else None)
-    evenhand.label(study, labeller, run, encoder=encoder, detector=detector, confidence=confidence)
-    labelled = evenhand.reporter(study, run=run).run.labellers
-    _show(evenhand.report(study, run=run, labeller=labeller if labeller in labelled else None), as_json)
+    evenhand = open_workspace()
+    given = {
+        "encoder": encoder or (evenhand.models(models).clip if models else None),
+        "detector": detector,
+        "confidence": confidence,
+    }
+    chosen = evenhand.labeller(labeller)
+    own = {name: value for name, value in given.items() if name in type(chosen).model_fields}
+    [chosen] = with_options(option, evenhand.labeller(labeller, own))
+    evenhand.label(study, chosen, run)
+    labelled = evenhand.study(study).run(run)
+    has_labels = any(re.split("[:?]", name)[0] == labeller for name in labelled.labellers)
+    _show(labelled, as_json, labeller=labeller if has_labels else None)
 
 
 @commands.command()
@@ -203,24 +214,30 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Shares, intervals and verdicts of a run; by default the latest."""
-    options = {
-        "labeller": labeller,
-        "run": run,
-        "tolerance": tolerance / 100,
-        "prompt_targets": prompt_targets(targets),
-    }
-    _show(session().report(study, target, html=html, csv=csv, **options), as_json, check, details)
+    judged: dict[str, Any] = {"target": target, "prompt_targets": prompt_targets(targets), "tolerance": tolerance / 100}
+    _show(open_workspace().study(study).run(run), as_json, check, details, (html, csv), labeller=labeller, **judged)
 
 
-def _show(found: Report, as_json: bool, check: bool = False, details: bool = False) -> None:
+def _show(
+    run: Run,
+    as_json: bool,
+    check: bool = False,
+    details: bool = False,
+    files_to_write: tuple[Path | None, Path | None] = (None, None),
+    **judged: Any,
+) -> None:
+    """Print a run's report. `judged` are options of `Run.report`, and the files are its HTML and CSV."""
+    found = run.report(html=files_to_write[0], csv=files_to_write[1], **judged)
     if as_json:
         print_json(found)
     else:
-        for table in [wording.shares_table(found), *(wording.detail_tables(found) if details else [])]:
+        for table in [display.shares_table(found), *(display.detail_tables(found) if details else [])]:
             print_table(table)
+        before = run.report_beside(**judged)
+        print(*(found.finding(name, before) for name in found.attributes), sep="\n")
         say([*found.target_notes, *found.notes])
         if any(labeller.labels_needed for labeller in found.labellers.values()):
             say(["To give blind labels, run `evenhand serve` and open the Label tab."])
     if check and not found.on_target:
-        say([wording.check_failure(found)])
+        say([display.check_failure(found)])
         raise typer.Exit(3)

@@ -5,16 +5,12 @@ from typing import Annotated
 
 import typer
 
-from evenhand import directions
-from evenhand.cli.common import AsJson, ModelsName, Seed, print_json, print_table, say, session
-from evenhand.core.imaging.directions import Criterion
-from evenhand.core.presets import choose_models, practice_notes
-from evenhand.core.prompt_files import read_prompts
-from evenhand.drawing import direction_file
-from evenhand.explaining import ALL, TOP, default_detector
-from evenhand.reporting.wording import Table, number, percent, spaced
+from evenhand.api import Criterion, files
+from evenhand.api.display import Table, effect_table, number, percent, spaced
+from evenhand.cli.common import AsJson, ModelsName, Seed, open_workspace, print_json, print_table, say
 
 commands = typer.Typer()
+_CLOSEST = 15
 
 
 @commands.command()
@@ -31,15 +27,15 @@ def direction(
     as_json: AsJson = False,
 ) -> None:
     """Learn a latent direction, find its step and weight, and save it in the library."""
-    evenhand, chosen = session(), choose_models(models)
-    options = {"n": n, "by": by, "search_prompts": search_prompt or (), "search_images": search_images, "seed": seed}
-    card = evenhand.direction(group, neutral, toward, chosen, **options)
-    say(practice_notes(chosen, [card.attribute]))
+    evenhand = open_workspace()
+    source, prompts = evenhand.models(models), search_prompt or ()
+    learned = evenhand.learn_direction(
+        group, neutral, toward, source, n=n, by=by, search_prompts=prompts, search_images=search_images, seed=seed
+    ).wait()
+    say(source.caveats([learned.card.attribute]))
     if as_json:
-        return print_json(
-            {"name": card.name, "file": direction_file(evenhand.workspace, card.name), **card.model_dump()}
-        )
-    print_table(directions.effect_table(card))
+        return print_json({"file": learned.file, **learned.card.model_dump()})
+    print_table(effect_table(learned.card))
 
 
 @commands.command()
@@ -52,41 +48,28 @@ def explain(
     models: ModelsName = None,
     n: Annotated[int, typer.Option("-n", help="Images of the concept to draw.")] = 32,
     per_attribute: Annotated[int, typer.Option(help="Images to draw of each attribute.")] = 2,
-    detector: Annotated[str | None, typer.Option(help="Kosmos-2, a detector such as DETR, or none.")] = None,
+    detector: Annotated[str, typer.Option(help="Kosmos-2, a detector such as DETR, or none.")] = "default",
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
     """What a concept is associated with, who its images show, and which objects appear in them."""
-    chosen = choose_models(models)
-    options = {
-        "n": n,
-        "per_attribute": per_attribute,
-        "seed": seed,
-        "detector": None if detector == "none" else detector or default_detector(),
-    }
-    found, runs = session().explain(concept, read_prompts(attributes) if attributes else None, study, chosen, **options)
-    say(practice_notes(chosen, []))
+    evenhand, words = open_workspace(), files.read_prompts(attributes) if attributes else None
+    source, finder = evenhand.models(models), None if detector == "none" else detector
+    found, runs = evenhand.explain(
+        concept, words, study, source, n=n, per_attribute=per_attribute, detector=finder, seed=seed
+    )
+    say(source.caveats([]))
     if as_json:
         return print_json(found.model_dump() | {"runs": runs})
-    ranks = list(zip(found.text.items(), found.vision.items(), strict=True))[:TOP]
-    print_table(
-        Table(
-            "Closest attributes",
-            ["In the text encoder", "Cosine", "In the images", "Cosine"],
-            [[a, number(x), b, number(y)] for (a, x), (b, y) in ranks],
-        )
-    )
+    ranks = list(zip(found.text.items(), found.vision.items(), strict=True))[:_CLOSEST]
+    closest = [[in_text, number(one), in_images, number(other)] for (in_text, one), (in_images, other) in ranks]
+    print_table(Table("Closest attributes", ["In the text encoder", "Cosine", "In the images", "Cosine"], closest))
     for seen in runs:
         groups = [
             [spaced(name), spaced(group), percent(count / seen.images)]
             for name, counts in seen.groups.items()
             for group, count in counts.items()
         ]
+        objects = [[name, percent(count / seen.images)] for name, count in seen.all_objects.items()]
         print_table(Table(f"Run {seen.run}: groups", ["Attribute", "Group", "Images"], groups))
-        print_table(
-            Table(
-                f"Run {seen.run}: objects",
-                ["Object", "Images"],
-                [[o, percent(c / seen.images)] for o, c in seen.objects[ALL][ALL].items()],
-            )
-        )
+        print_table(Table(f"Run {seen.run}: objects", ["Object", "Images"], objects))

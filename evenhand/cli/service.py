@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.common import AsJson, StudyName, print_json, print_table, say, session
-from evenhand.core.errors import BadInput
-from evenhand.reporting.wording import Table, progress_text
-from evenhand.storage.jobs import ACTIVE, STOPPED
+from evenhand.api import BadInput, InternalError, JobStatus, options_of
+from evenhand.api.display import Table
+from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
 
 commands = typer.Typer()
+JobId = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's id, as `evenhand jobs` lists it.")]
 
 
 @commands.command()
@@ -34,67 +34,102 @@ def serve(
 @commands.command()
 def worker() -> None:
     """Take jobs from the queue until stopped. Start one per GPU."""
-    session().engine(listen=True)
+    open_workspace(queued=True).work()
     say(["Waiting for jobs. Stop with Ctrl+C."])
     threading.Event().wait()
 
 
 @commands.command()
-def resume(as_json: AsJson = False) -> None:
-    """Finish the jobs that were interrupted or wait for labels, and the latest if it failed or was cancelled."""
-    ended = session().resume()
+def resume(job: JobId = None, as_json: AsJson = False) -> None:
+    """Finish one stopped job, or else all that were interrupted or wait, and the latest if it failed."""
+    ended = open_workspace().resume(job)
     if as_json:
-        print_json(
-            {"jobs": [{"id": job.id, "title": job.title, "state": job.state, "message": job.message} for job in ended]}
-        )
+        print_json({"jobs": [_described(each) for each in ended]})
     else:
-        print(*([f"{job.title}: {job.state}" for job in ended] or ["There is nothing to resume."]), sep="\n")
-    if unfinished := [job.message for job in ended if job.state != "done"]:
-        raise BadInput(" ".join(dict.fromkeys(unfinished)))
+        print(*([f"{each.title}: {each.state}" for each in ended] or ["There is nothing to resume."]), sep="\n")
+    if unfinished := [each for each in ended if each.state != "done"]:
+        failure = InternalError if any(each.ours for each in unfinished) else BadInput
+        raise failure(" ".join(dict.fromkeys(each.message for each in unfinished)))
+
+
+def _described(job: JobStatus) -> dict[str, str]:
+    return {"id": job.id, "title": job.title, "state": job.state, "message": job.text}
 
 
 @commands.command()
 def jobs(as_json: AsJson = False) -> None:
     """List the jobs that are not done."""
-    found = session().workspace.store.jobs.with_state((*ACTIVE, *STOPPED))
-    rows = [[job.id, job.title, job.state, progress_text(job) if job.state in ACTIVE else job.message] for job in found]
-    header = ["id", "title", "state", "message"]
-    if as_json:
-        return print_json({"jobs": [dict(zip(header, row, strict=True)) for row in rows]})
-    print_table(Table("", header, rows))
+    evenhand = open_workspace()
+    names, unfinished = evenhand.study_names(), [job for job in reversed(evenhand.jobs()) if job.state != "done"]
+    print_rows("jobs", [_described(job) | {"study": names.get(job.study_id or 0, "")} for job in unfinished], as_json)
 
 
 @commands.command()
-def cancel() -> None:
-    """Cancel every queued or running job. What was made is kept."""
-    store = session().workspace.store
-    for job in store.jobs.with_state(ACTIVE):
-        store.jobs.cancel(job.id)
-        say([f"Cancelled: {job.title}"])
+def cancel(job: JobId = None) -> None:
+    """Cancel one job, or else every job that is queued or running. What was made is kept."""
+    evenhand = open_workspace()
+    unfinished = [each.id for each in evenhand.jobs() if each.active or each.state == "interrupted"]
+    for each in map(evenhand.job, [job] if job else unfinished):
+        each.cancel()
+        say([f"{each.status.state.capitalize()}: {each.status.title}"])
 
 
 @commands.command()
 def studies(as_json: AsJson = False) -> None:
-    """List the studies and their runs."""
-    workspace = session().workspace
+    """List the studies' runs, and whether each is complete."""
     runs = [
-        {"study": name, "run": run.number, "title": run.title, "images": workspace.store.images.counts(run.id)[0]}
-        for name in workspace.store.studies.names()
-        for run in workspace.runs(workspace.study(name))
+        {"study": study.name, "run": run.number, "title": run.title, "images": run.count, "status": run.status}
+        for study in open_workspace().studies()
+        for run in study.runs()
     ]
+    print_rows("runs", runs, as_json)
+
+
+@commands.command()
+def library(as_json: AsJson = False) -> None:
+    """List the directions, tuning runs and training prompts, which all studies can use."""
+    evenhand = open_workspace()
+    found: dict[str, list[dict[str, object]]] = {
+        "directions": [{"name": each.name, "title": each.title} for each in evenhand.directions()],
+        "tuning_runs": [
+            {"folder": each.folder, "title": each.title, "complete": each.complete} for each in evenhand.tuning_runs()
+        ],
+        "training_prompts": [{"text": each.text} for each in evenhand.training_prompts()],
+    }
     if as_json:
-        return print_json({"runs": runs})
-    print_table(
-        Table("", ["Study", "Run", "Title", "Images"], [[str(value) for value in run.values()] for run in runs])
-    )
+        return print_json(found)
+    for kind, rows in found.items():
+        print_rows(kind, rows, as_json=False)
+
+
+@commands.command()
+def choices() -> None:
+    """List the models, methods and labellers that can be chosen, with their options."""
+    evenhand = open_workspace()
+    for title, offered in (
+        ("Models", evenhand.presets()),
+        ("Methods", evenhand.methods()),
+        ("Labellers", evenhand.labellers()),
+    ):
+        rows = [
+            [
+                name,
+                f"{each.title}. {getattr(each, 'advice', '')}",
+                ", ".join(option.name for option in options_of(each)),
+            ]
+            for name, each in offered.items()
+        ]
+        print_table(Table(title, ["Name", "What it is", "Options"], rows))
 
 
 @commands.command()
 def export(file: Path, study: StudyName, as_json: AsJson = False) -> None:
     """Write a whole study to one zip file."""
-    missing = session().export(study, file)
+    missing = open_workspace().export(study, file)
     say(f"The file of {name} is missing, so only its row and labels were exported." for name in missing)
-    print_json({"file": file, "missing": missing}) if as_json else print(f"Wrote {file}.")
+    if as_json:
+        return print_json({"file": file, "missing": missing})
+    print(f"Wrote {file}.")
 
 
 @commands.command()
@@ -104,12 +139,16 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Add an exported study to this workspace."""
-    name = session().restore(file, study)
-    print_json({"study": name}) if as_json else print(f"Restored the study '{name}'.")
+    name = open_workspace().restore(file, study)
+    if as_json:
+        return print_json({"study": name})
+    print(f"Restored the study '{name}'.")
 
 
 @commands.command()
 def remake(study: StudyName, as_json: AsJson = False) -> None:
-    """Make again, from their rows, the generated images whose files are lost."""
-    count = session().remake(study)
-    print_json({"remade": count}) if as_json else print(f"Made {count} image(s) again.")
+    """Make again, from their rows, the generated images whose files are lost or damaged."""
+    count = open_workspace().remake(study)
+    if as_json:
+        return print_json({"remade": count})
+    print(f"Made {count} image(s) again.")

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from evenhand.charts import GREY, colour, plain, styled
+from evenhand.reporting.chart_style import GREY, colour, plain, styled
 from evenhand.reporting.results import GroupResult, Report
-from evenhand.reporting.wording import VERDICTS, spaced
+from evenhand.reporting.wording import VERDICTS
 
 MOST_PROMPTS = 12
-_MOST_ROWS = 60
 
 
-def shares_chart(reports: Sequence[Report], attribute: str, first: int = 0) -> go.Figure:
+def shares_chart(reports: Sequence[Report], attribute: str) -> go.Figure:
     """A panel per prompt, a row per group and run: perceived with its interval, against target and prompted."""
     last = reports[-1]
-    prompts = [prompt.prompt for prompt in last.prompts if attribute in prompt.attributes][first : first + MOST_PROMPTS]
+    prompts = [prompt.prompt for prompt in last.prompts if attribute in prompt.attributes][:MOST_PROMPTS]
     columns = max(1, min(len(prompts), 2))
     rows = max(1, -(-len(prompts) // columns))
     results = [
@@ -108,30 +107,3 @@ def _panel(
             hovertemplate=mark,
         ),
     ]
-
-
-def heat_map(report: Report, attribute: str) -> go.Figure:
-    """Prompts x groups. The text is the perceived share, and the colour its distance from the target."""
-    results = [(p.prompt, p.attributes[attribute]) for p in report.prompts if attribute in p.attributes][:_MOST_ROWS]
-    groups = list(results[0][1].groups) if results else []
-    cells = [[result.groups[group] for group in groups] for _, result in results]
-    figure = go.Figure(
-        go.Heatmap(
-            z=[[None if c.perceived is None else 100 * (c.perceived - (c.target or 0)) for c in row] for row in cells],
-            text=[["" if c.perceived is None else f"{c.perceived:.0%}" for c in row] for row in cells],
-            texttemplate="%{text}",
-            hovertemplate="%{text}, %{z:+.1f} points from the target<extra></extra>",
-            colorscale=[[0, "#762A83"], [0.5, "#F3F4F6"], [1, "#1B7837"]],
-            zmin=-60,
-            zmax=60,
-            xgap=2,
-            ygap=2,
-            colorbar={"title": {"text": "Points off", "side": "right"}, "thickness": 12},
-        )
-    )
-    figure.update_xaxes(
-        tickvals=list(range(len(groups))), ticktext=[plain(spaced(g)) for g in groups], side="top", showgrid=False
-    )
-    ticks = [plain(prompt, 50) for prompt, _ in results]
-    figure.update_yaxes(tickvals=list(range(len(ticks))), ticktext=ticks, autorange="reversed", showgrid=False)
-    return styled(figure, max(200, 80 + 30 * len(results)))

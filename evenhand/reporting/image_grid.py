@@ -1,34 +1,49 @@
-"""A prompt x group grid of sample images, as in PreciseDebias's Table 3."""
+"""Sample images: by prompt and group, as in PreciseDebias's Table 3, and before and after steering."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evenhand.pictures import Picture, pictures
+from evenhand.reporting.pictures import Picture, pictures
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.wording import spaced
-
-_MOST_PROMPTS = 24
 
 
 @dataclass(frozen=True)
 class ImageGrid:
+    """A table of pictures: each row has a name, and a list of pictures for each column."""
+
     title: str
     columns: list[str]
     rows: list[tuple[str, list[list[Picture]]]]
 
+    def turned(self, title: str) -> "ImageGrid":
+        """With its columns as rows."""
+        rows = [(name, [cells[i] for _, cells in self.rows]) for i, name in enumerate(self.columns)]
+        return ImageGrid(title, [name for name, _ in self.rows], rows)
 
-def image_grid(reporter: Reporter, attribute: str, per_cell: int = 3) -> ImageGrid:
-    """The first images of each group, never the best-looking ones."""
+
+def by_group(reporter: Reporter, attribute: str, prompts: Sequence[str], per_cell: int = 3) -> ImageGrid:
+    """The first images seen as each group, never the best-looking ones."""
     observed, data = reporter.observed(attribute), reporter.data
     best = observed.seen.best
     shown = [code for code in range(len(observed.values)) if code < len(observed.groups) or (best == code).any()]
     rows = []
-    for prompt, members in list(data.rows_of.items())[:_MOST_PROMPTS]:
+    for prompt in prompts:
+        members = data.rows_of[prompt]
         chosen = [data.ids[members[best[members] == code][:per_cell]].tolist() for code in shown]
-        rows.append(
-            (prompt, [pictures(reporter.workspace, reporter.workspace.store.images.get(ids), {}) for ids in chosen])
+        rows.append((prompt, [pictures(reporter.workspace, ids) for ids in chosen]))
+    title = f"The first images seen as each group: {spaced(attribute)}"
+    return ImageGrid(title, [spaced(observed.values[code]) for code in shown], rows)
+
+
+def side_by_side(reporters: Sequence[Reporter], prompts: Sequence[str], per_cell: int) -> ImageGrid:
+    """Each prompt's first images in each run. Runs that share their seeds show the same seeds."""
+
+    def first_images(reporter: Reporter, prompt: str) -> list[Picture]:
+        data = reporter.data
+        return pictures(
+            reporter.workspace, data.ids[data.rows_of[prompt][:per_cell]].tolist() if prompt in data.rows_of else []
         )
-    return ImageGrid(
-        f"The first images seen as each group: {spaced(attribute)}",
-        [spaced(observed.values[code]) for code in shown],
-        rows,
-    )
+
+    rows = [(prompt, [first_images(reporter, prompt) for reporter in reporters]) for prompt in prompts]
+    return ImageGrid("", [f"Run {reporter.run.name}" for reporter in reporters], rows)

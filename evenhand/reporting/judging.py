@@ -14,8 +14,8 @@ from evenhand.core.estimation.tally import Tally
 from evenhand.core.estimation.verdicts import Forecast, Needed, Verdict, judge
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.perception.skin import MONK_STEPS
-from evenhand.observations import Observed
 from evenhand.reporting.results import AttributeResult, Basis, GroupResult
+from evenhand.workspace.run_data import Observed
 
 NEVER_JUDGED = ("named", "historical", "stated")
 _SUBJECT_IS_NO_PERSON = ("no_person", "not_human")

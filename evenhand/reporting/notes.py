@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.reporting.results import AttributeResult, LabellerResult, Report
 from evenhand.reporting.wording import spaced
+from evenhand.workspace.records import RunRecord
 
 _BASIS_NOTES = {
     "hand_picked": "Some shares rest only on hand-picked labels, so their intervals allow anything for the "
@@ -20,7 +21,19 @@ _PICKED_NOTE = (
 )
 
 
+def run_notes(run: RunRecord, report: Report) -> Iterator[str]:
+    """What was noted as the run was made, and what has been done to it since."""
+    if run.source:
+        yield from run.source.caveats(report.attributes)
+    if not run.complete:
+        yield f"This run is not complete: it has {report.images:,} of {report.planned:,} images, which may lack labels."
+    if run.state.deleted:
+        yield f"{run.state.deleted:,} image(s) were deleted from this run. Choosing which can move a share."
+    yield from run.state.notes.values()
+
+
 def trust_notes(report: Report) -> Iterator[str]:
+    """How far the labels can be trusted."""
     for name, labeller in report.labellers.items():
         results = [prompt.attributes[name] for prompt in report.prompts if name in prompt.attributes]
         if any(result.provisional for result in results):

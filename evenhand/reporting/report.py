@@ -15,15 +15,12 @@ from evenhand.core.estimation.metrics import krippendorff_alpha
 from evenhand.core.estimation.observations import NONE
 from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
 from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
-from evenhand.core.presets import practice_notes
+from evenhand.core.labellers.base import ImageKind
 from evenhand.core.rewriting.reading import Reading, kept_attributes
-from evenhand.core.targets.attributes import Attribute, merged
-from evenhand.core.targets.target import Target
-from evenhand.labelling import attributes_of, drawn_by
-from evenhand.observations import Observed, RunData
-from evenhand.records import Aim, Run, Study
+from evenhand.core.targets.attributes import Attribute, attribute_key
+from evenhand.core.targets.target import Target, Targets
 from evenhand.reporting.judging import NEVER_JUDGED, Judge, Question
-from evenhand.reporting.notes import trust_notes
+from evenhand.reporting.notes import run_notes, trust_notes
 from evenhand.reporting.results import (
     Agreement,
     AttributeResult,
@@ -33,77 +30,116 @@ from evenhand.reporting.results import (
     PromptResult,
     Report,
 )
-from evenhand.workspace import Workspace
+from evenhand.reporting.subjects import plural_subject
+from evenhand.storage.runs import PromptRow
+from evenhand.workspace.records import RunRecord
+from evenhand.workspace.run_data import Observed, RunData
+from evenhand.workspace.setups import attributes_of
+from evenhand.workspace.workspace import Workspace
 
 Names = tuple[str, ...]  # one attribute, or several that are judged in combination
 
 
 class Reporter:
-    """`aim` replaces the run's own target. `labeller`, a kind or an id, replaces the best one where it has labels."""
+    """Judges one run as it stands.
+
+    `targets` replace the run's own; imported images have none, and take the study's. `labeller`, a kind or an id,
+    replaces the best one wherever it has labels.
+    """
 
     def __init__(
         self,
         workspace: Workspace,
-        study: Study,
-        run: Run,
-        aim: Aim | None = None,
+        run: RunRecord,
+        targets: Targets | None = None,
         labeller: str | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
     ) -> None:
-        if not 0 < tolerance < 1:
-            raise BadInput("The tolerance must be between 0 and 100 points.")
-        self.workspace, self.study, self.run, self.tolerance = workspace, study, run, tolerance
-        self.aim = aim or (run.settings.aim if run.settings.aim.targets else study.setup.aim)
-        self._chosen = run.labeller_id(labeller) if labeller else None
+        self.workspace, self.study, self.tolerance = (
+            workspace,
+            workspace.study(run.study_id),
+            checked_tolerance(tolerance),
+        )
         self.data = RunData(workspace, run)
+        self.run, self._given = self.data.run, targets
+        self.targets = targets or (self.run.targets if self.run.settings else self.study.setup.targets)
+        self._chosen = self.run.labeller_id(labeller) if labeller else None
         self.attributes = self._attributes()
 
     def _attributes(self) -> dict[str, Attribute]:
         """Those of any prompt's target. With no target, whatever has been labelled, or else all that can be."""
-        named = merged(attribute for target in self.aim.targets for attribute in target.attributes)
-        own = {attribute.name: attribute for target in self.run.settings.aim.targets for attribute in target.attributes}
-        if named:
-            return {
-                name: a.model_copy(update={"about_people": own.get(name, a).about_people}) for name, a in named.items()
-            }
-        known = attributes_of(self.workspace, self.study, [self.run])
-        labelled = {name for labelling in self.run.facts.labellings.values() for name in labelling.definitions}
+        if named := self.targets.attributes:
+            own = self.run.targets.attributes
+            return {n: a.model_copy(update={"about_people": own.get(n, a).about_people}) for n, a in named.items()}
+        labelled = {name for labelling in self.run.state.labellings.values() for name in labelling.definitions}
         labelled |= self.data.answers.keys()
-        return {a.name: a for a in known if a.name in labelled or not labelled}
+        return {a.name: a for a in attributes_of(self.study, [self.run]) if a.name in labelled or not labelled}
+
+    def attribute(self, name: str) -> Attribute:
+        """One of the report's attributes, or any other that can be labelled in the run."""
+        if name in self.attributes:
+            return self.attributes[name]
+        known = {attribute.name: attribute for attribute in attributes_of(self.study, [self.run])}
+        if attribute_key(name) not in known:
+            raise BadInput(f"There is no attribute '{name}'. This study has: {', '.join(known)}.")
+        return known[attribute_key(name)]
 
     @cached_property
     def labellers(self) -> dict[str, str | None]:
         """By attribute, the id of the labeller whose labels count."""
-        chosen = self.run.facts.labellings[self._chosen].definitions if self._chosen else {}
+        chosen = self.run.state.labellings[self._chosen].definitions if self._chosen else {}
         return {
             name: self._chosen if name in chosen else self.data.best_labeller(attribute)
             for name, attribute in self.attributes.items()
         }
 
     def observed(self, name: str) -> Observed:
-        return self.data.observe(self.attributes[name], self.labellers[name])
+        """An attribute's labels, or with `one&other`, those of their combination."""
+        if "&" in name:
+            return reduce(and_, map(self.observed, name.split("&")))
+        attribute = self.attribute(name)
+        return self.data.observe(attribute, self.labellers.get(name) or self.data.best_labeller(attribute))
 
-    def kept(self, prompt: str, reading: dict[str, object] | None) -> dict[str, str]:
+    def kept(self, prompt: PromptRow) -> dict[str, str]:
         """The attributes that no method may add to this prompt, each with its reason."""
-        return kept_attributes(prompt, Reading.model_validate(reading or {}), self.attributes.values())
+        return kept_attributes(prompt.text, Reading(**prompt.reading or {}), self.attributes.values())
+
+    def earlier(self, run: RunRecord | None = None) -> "Reporter | None":
+        """Another run, by default this one's baseline, with the same target, tolerance and if possible labeller."""
+        baselines = (other for other in self.workspace.runs(self.study.id) if other.number == self.run.state.baseline)
+        if not (run := run or next(baselines, None)):
+            return None
+        labeller = self._chosen if self._chosen in run.state.labellings else None
+        return Reporter(self.workspace, run, self.targets, labeller, self.tolerance)
 
     def report(self) -> Report:
-        run, results = self.run, self._prompts()
+        """Computed once for each state of the run's labels."""
+        targets = None if self.targets is self.run.targets else hash(self.targets.model_dump_json())
+        labels = self.run.id, self.run.version, hash(tuple(map(tuple, self.data.human_labels)))
+        question = self.study.name, targets, bool(self._given), *self.attributes.values(), self._chosen, self.tolerance
+        return self.workspace.remembered(("report", *labels, *question), self._report)
+
+    def _report(self) -> Report:
+        run, settings, results = self.run, self.run.settings, self._prompts()
         labellers = {name: self._labeller(name, used, results) for name, used in self.labellers.items() if used}
         commonest = Counter(labeller.options for labeller in labellers.values()).most_common(1)
         report = Report(
             study=self.study.name,
             run=run.number,
             title=run.title,
-            method=run.settings.method,
+            method=settings.method.method if settings else "imported",
+            method_title=settings.method.title if settings else "Imported images",
+            status="complete" if run.complete else "stopped",
             created=datetime.fromtimestamp(run.created, UTC).isoformat(timespec="seconds"),
-            models=run.settings.models,
-            versions=run.facts.versions,
+            models=run.source,
+            weights=run.state.weights,
+            seed=settings.seed if settings else None,
+            versions=run.state.versions,
             labeller=commonest[0][0] if commonest else None,
             labellers=labellers,
             tolerance=self.tolerance,
             images=len(self.data.ids),
-            planned=len(self.data.ids) if run.settings.method == "imported" else len(results) * run.settings.n,
+            planned=len(results) * settings.n if settings and not run.complete else len(self.data.ids),
             notes=[],
             target_notes=list(dict.fromkeys(note for prompt in results for note in self._target_notes(prompt.prompt))),
             prompts=results,
@@ -112,47 +148,44 @@ class Reporter:
             confusion=self._confusion(),
             agreement={name: self._agreement(name) for name in self.attributes if name in self.data.answers},
         )
-        notes = [*practice_notes(run.settings.models, list(self.attributes)), *run.facts.notes.values()]
-        notes += [] if self.aim.targets else ["There is no target, so there are shares but no verdicts."]
-        return report.model_copy(update={"notes": list(dict.fromkeys([*notes, *trust_notes(report)]))})
+        notes = [*run_notes(run, report), *self._notes_on_targets(), *trust_notes(report)]
+        return report.model_copy(update={"notes": list(dict.fromkeys(notes))})
 
-    def baseline(self) -> Report | None:
-        """The report of the untouched run on the same seeds, judged alike."""
-        run = self.workspace.run_with_key(self.study.id, self.run.facts.baseline or "")
-        return self.alike(run) if run else None
-
-    def alike(self, run: Run) -> Report:
-        """Another run's report, with this one's target, tolerance and, where it can be, labeller."""
-        labeller = self._chosen if self._chosen in run.facts.labellings else None
-        return Reporter(self.workspace, self.study, run, self.aim, labeller, self.tolerance).report()
+    def _notes_on_targets(self) -> list[str]:
+        if not self.targets.all:
+            return ["There is no target, so there are shares but no verdicts."]
+        # A study's own prompts may well have no images in this run, but a target that was given for it should.
+        listed = [prompt.text for prompt in self.study.setup.prompts or ()]
+        return self._given.unmatched([*self.data.rows_of, *listed]) if self._given else []
 
     def _judge(
         self, names: Names, questions: Sequence[Question], question_of: np.ndarray, counted: np.ndarray
     ) -> list[AttributeResult]:
-        observed, steered = reduce(and_, map(self.observed, names)), any(map(self._steered, names))
-        in_words = self.run.settings.rewrites
+        observed, steered = self.observed("&".join(names)), any(map(self._steered, names))
+        in_words = bool(self.run.method and self.run.method.changes_prompt)
         return Judge(observed, questions, question_of, counted, self.tolerance, in_words, steered).results()
 
     def _steered(self, name: str) -> bool:
         """Whether the model that labels this attribute also chose what the run asked for."""
-        steering, models = self.run.settings.steering_labeller, self.run.settings.models
-        if not (steering and models and (used := self.labellers[name])):
+        steering, source = self.run.method and self.run.method.steering_labeller, self.run.source
+        if not (steering and source and (used := self.labellers[name])):
             return False
-        return steering.for_images(drawn_by(models)).id.partition("?")[0] == used.partition("?")[0]
+        return steering.for_images(ImageKind.drawn_by(source)).id.partition("?")[0] == used.partition("?")[0]
 
     def _prompts(self) -> list[PromptResult]:
         """Each attribute is judged for all the prompts at once, so that they can share what the blind sample shows."""
-        questions = [self._questions(row.text, self.kept(row.text, row.reading)) for row in self.data.prompts]
+        questions = [self._questions(row.text, self.kept(row)) for row in self.data.prompts]
         everything, results = np.ones(len(self.data.ids), dtype=bool), {}
         for names in dict.fromkeys(names for asked in questions for names in asked):
             of_each = [asked.get(names, Question()) for asked in questions]
             results[names] = self._judge(names, of_each, self.data.prompt_of, everything)
         prompts = []
         for i, (row, asked) in enumerate(zip(self.data.prompts, questions, strict=True)):
-            target = self.aim.of(row.text)
+            target = self.targets.of(row.text)
             prompts.append(
                 PromptResult(
                     prompt=row.text,
+                    subject=plural_subject(row.text, Reading(**row.reading)) if row.reading else None,
                     images=len(self.data.rows_of[row.text]),
                     target_source=target.source if target else "",
                     joint_target=bool(target and target.joint),
@@ -164,7 +197,7 @@ class Reporter:
 
     def _questions(self, prompt: str, kept: dict[str, str]) -> dict[Names, Question]:
         """Each attribute of the prompt's target, then its joint shares or else each pair of attributes."""
-        if not (target := self.aim.of(prompt)):
+        if not (target := self.targets.of(prompt)):
             return {(name,): Question(left_alone=kept.get(name)) for name in self.attributes}
         tied = tuple(name for name in target.names if target.joint and name in target.joint[0].groups)
         questions = {}
@@ -199,7 +232,7 @@ class Reporter:
         ]
         return LabellerResult(
             id=labeller,
-            options=self.run.facts.labellings[labeller].labeller,
+            options=self.run.state.labellings[labeller].labeller,
             record=record,
             sample=sample,
             weak_groups=in_sample or (record.weak_groups() if record else []),
@@ -218,20 +251,24 @@ class Reporter:
         return table
 
     def _confusion(self) -> dict[str, dict[str, dict[str, dict[str, int]]]]:
-        """The learned labeller is cross-fitted, so none of its labels comes from a probe that saw the image."""
-        tables: dict[str, dict[str, dict[str, dict[str, int]]]] = {}
-        for labeller, labeller_id in sorted(self.run.labellers.items()):
-            for name in filter(self.data.answers.__contains__, self.attributes):
-                observed = self.data.observe(self.attributes[name], labeller_id)
-                both = observed.seen[
-                    (observed.seen.human != NONE) & (observed.seen.machine != NONE) & ~self.data.blocked
-                ]
-                for (truth, guess), count in sorted(
-                    Counter(zip(both.human.tolist(), both.machine.tolist(), strict=True)).items()
-                ):
-                    row = tables.setdefault(labeller, {}).setdefault(name, {}).setdefault(observed.values[truth], {})
-                    row[observed.values[guess]] = count
-        return tables
+        """Each labeller against people. One that learns is cross-fitted, so it never saw the image that it labels."""
+        rated = [name for name in self.attributes if name in self.data.answers]
+        tables = {
+            labeller: {name: table for name in rated if (table := self._against_people(name, labeller_id))}
+            for labeller, labeller_id in sorted(self.run.labellers.items())
+        }
+        return {labeller: by_attribute for labeller, by_attribute in tables.items() if by_attribute}
+
+    def _against_people(self, name: str, labeller: str) -> dict[str, dict[str, int]]:
+        """The images that both have labelled, counted by the people's label and then by the labeller's."""
+        observed = self.data.observe(self.attributes[name], labeller)
+        both = observed.seen[(observed.seen.human != NONE) & (observed.seen.machine != NONE) & ~self.data.blocked]
+        table: dict[str, dict[str, int]] = {}
+        for (truth, guess), count in sorted(
+            Counter(zip(both.human.tolist(), both.machine.tolist(), strict=True)).items()
+        ):
+            table.setdefault(observed.values[truth], {})[observed.values[guess]] = count
+        return table
 
     def _agreement(self, name: str) -> Agreement:
         tallies = self.data.tallies(name)
@@ -244,8 +281,14 @@ class Reporter:
         )
 
     def _target_notes(self, prompt: str) -> list[str]:
-        target = self.aim.of(prompt)
+        target = self.targets.of(prompt)
         return [f"{target.source}: {note}" if target.source else note for note in target.notes] if target else []
+
+
+def checked_tolerance(tolerance: float) -> float:
+    if not 0 < tolerance < 1:
+        raise BadInput(f"The tolerance is a share between 0 and 1, not {tolerance:g}. For 5 points, give 0.05.")
+    return tolerance
 
 
 def _wanted(target: Target, names: Names) -> dict[str, float]:

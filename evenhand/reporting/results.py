@@ -1,13 +1,22 @@
 """The shape of a report. `evenhand report --json` prints exactly this."""
 
-from typing import Literal
+from collections import Counter
+from typing import TYPE_CHECKING, Literal
 
+from evenhand.core.errors import BadInput
 from evenhand.core.estimation.track_record import TrackRecord
 from evenhand.core.estimation.verdicts import Needed, Verdict
 from evenhand.core.labellers.base import AnyLabeller
-from evenhand.core.presets import Models
 from evenhand.core.record import Record
+from evenhand.core.sources.base import AnySource
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
+
+    from evenhand.reporting.findings import Finding
+
+Status = Literal["complete", "running", "stopped"]
 Basis = Literal["human", "corrected", "sample", "uncorrected", "hand_picked", "unlabelled"]
 
 
@@ -65,9 +74,13 @@ class AttributeResult(Record):
 
 
 class PromptResult(Record):
-    """Intersections are keyed as `ethnicity&gender`. They bind the verdict only where the target is joint."""
+    """One prompt's results by attribute. `subject` is who it shows, in the plural, where that is plain.
+
+    Intersections are keyed as `ethnicity&gender`. They bind the verdict only where the target is joint.
+    """
 
     prompt: str
+    subject: str | None
     images: int
     target_source: str
     joint_target: bool
@@ -116,7 +129,10 @@ class LabellerResult(Record):
 
 
 class Report(Record):
-    """`overall` pools the prompts, which hides opposite biases, so it has no verdict of its own.
+    """A run's shares, intervals and verdicts, for each of its `prompts`.
+
+    `method` is "imported" for images made elsewhere, which have no `models`, `weights` or `seed`. `overall` pools the
+    prompts, which hides opposite biases, so it has no verdict of its own.
 
     `labellers` are by attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller,
     attribute, the people's label and the labeller's.
@@ -126,8 +142,12 @@ class Report(Record):
     run: int
     title: str
     method: str
+    method_title: str
+    status: Status
     created: str
-    models: Models | None
+    models: AnySource | None
+    weights: str | None
+    seed: int | None
     versions: dict[str, str]
     labeller: AnyLabeller | None
     labellers: dict[str, LabellerResult]
@@ -145,8 +165,67 @@ class Report(Record):
     @property
     def on_target(self) -> bool:
         """Whether some prompt was judged, and every applicable one is on target."""
-        return {verdict for prompt in self.prompts for verdict in prompt.verdicts} == {"on_target"}
+        return set(self.verdicts) == {"on_target"}
+
+    @property
+    def verdicts(self) -> Counter[Verdict]:
+        """How many of the applicable verdicts are of each kind."""
+        return Counter(verdict for prompt in self.prompts for verdict in prompt.verdicts)
 
     @property
     def attributes(self) -> list[str]:
+        """The names of the attributes that any prompt has results for."""
         return list(dict.fromkeys(name for prompt in self.prompts for name in prompt.attributes))
+
+    def finding(self, attribute: str | None = None, before: "Report | None" = None) -> "Finding":
+        """Say in plain sentences what the report finds, how sure that is, and what to do next.
+
+        Args:
+            attribute: By default, the one that is furthest from its target.
+            before: The report of a run to compare with, such as the baseline.
+        """
+        from evenhand.reporting.findings import finding_of
+
+        return finding_of(self, before, attribute)
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Return a row for each prompt, attribute and group, with its shares from 0 to 1, interval and verdict."""
+        import pandas as pd
+
+        about = ("verdict", "basis", "provisional", "counted")
+        rows = [
+            {"prompt": prompt.prompt, "attribute": name, "group": group, **dict(figures)}
+            | {field: getattr(result, field) for field in about}
+            | {"excluded": sum(result.excluded.values())}
+            for prompt in self.prompts
+            for name, result in prompt.attributes.items()
+            for group, figures in result.groups.items()
+        ]
+        columns = ["prompt", "attribute", "group", *GroupResult.model_fields, *about, "excluded"]
+        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(GroupResult.model_fields, float))
+
+    def plot(self, attribute: str | None = None, before: "Report | None" = None) -> "go.Figure":
+        """Return a Plotly chart of the twelve prompts that are furthest from their target.
+
+        Args:
+            attribute: By default, the one that is furthest from its target.
+            before: The report of a run to show beside this one, such as the baseline.
+        """
+        from evenhand.reporting.charts import shares_chart
+
+        if attribute and attribute not in self.attributes:
+            raise BadInput(f"The report has no attribute '{attribute}'. It has: {', '.join(self.attributes)}.")
+        finding = self.finding(attribute, before)
+        worst_first = self.model_copy(update={"prompts": [row.prompt for row in finding.rows]})
+        return shares_chart([before, worst_first] if before else [worst_first], finding.attribute)
+
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{count} {verdict}" for verdict, count in self.verdicts.most_common()) or "no verdicts"
+        return f"<Report of {self.study!r}, run {self.run} ({self.status}): {self.images:,} images, {verdicts}>"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from evenhand.reporting.html_report import notebook_html
+
+        return notebook_html(self)

@@ -1,13 +1,11 @@
-"""Plain words for what a report holds, and its tables, shared by the dashboard, the HTML report and the terminal."""
+"""Plain words for what a report holds, shared by the dashboard, the HTML report and the terminal."""
 
-from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
-from evenhand.core.estimation.track_record import Recall
-from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.rewriting.rounds import History
+from evenhand.core.targets.target import Target
 from evenhand.reporting.results import AttributeResult, GroupResult, Report
-from evenhand.storage.database import Row
 
 VERDICTS = {
     "on_target": "On target",
@@ -39,10 +37,24 @@ BASES = {
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text, ready for a page or a terminal."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
     caption: str = ""
+
+
+class Linked(str):
+    """A table's cell that stands for some images. `images` holds the conditions of their ImageFilter."""
+
+    images: dict[str, Any]
+
+    @classmethod
+    def to(cls, text: object, **images: Any) -> "Linked":
+        cell = cls(text)
+        cell.images = images
+        return cell
 
 
 def spaced(name: str) -> str:
@@ -63,10 +75,13 @@ def duration(seconds: float) -> str:
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def progress_text(job: Row) -> str:
-    count = f": {job.done:,} of {job.total:,}" if job.total else ""
-    left = f", about {duration(job.seconds_left)} left" if job.seconds_left else ""
-    return f"{job.message}{count}{left}" if job.message else "Waiting for its turn"
+def target_summary(target: Target) -> list[str]:
+    """A line for each attribute, such as "gender: 50% female, 50% male"."""
+    return [
+        f"{spaced(name)}: "
+        + ", ".join(f"{100 * share:.3g}% {group}" for group, share in target.shares[name].items() if share)
+        for name in reversed(target.names)
+    ]
 
 
 def interval(group: GroupResult) -> str:
@@ -108,116 +123,9 @@ def next_step(result: AttributeResult, binding: bool = True) -> str:
     return "a share lies at the very edge of the tolerance" if binding else ""
 
 
-def shares_table(report: Report, intersections: bool = False) -> Table:
-    rows = []
-    for prompt in report.prompts:
-        for name, result in (prompt.intersections if intersections else prompt.attributes).items():
-            step = next_step(result, binding=name in prompt.binding)
-            verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [step, evidence(result)]))]
-            for i, (group, figures) in enumerate(result.groups.items()):
-                lead = ["", ""] if i else [prompt.prompt, spaced(name)]
-                perceived = interval(figures) + ", provisional" * result.provisional
-                shares = [spaced(group), percent(figures.target), percent(figures.prompted), perceived]
-                rows.append([*lead, *shares, *(["", ""] if i else verdict)])
-    header = ["Prompt", "Attribute", "Group", "Target", "Prompted", "Perceived (95% interval)", "Verdict", "Evidence"]
-    return Table("Intersections" if intersections else "Shares and verdicts", header, rows)
-
-
-def detail_tables(report: Report) -> list[Table]:
-    tables = [
-        shares_table(report, True),
-        _distances(report),
-        _overall(report),
-        _obedience(report),
-        _monk(report),
-        *track_records(report),
-        *labeller_tables(report),
-    ]
-    return [table for table in tables if table.rows]
-
-
-def _distances(report: Report) -> Table:
-    rows = [
-        [
-            prompt.prompt,
-            spaced(name),
-            number(r.total_variation),
-            number(r.kl, "–" if r.total_variation is None else "∞"),
-            number(r.pairwise_gap),
-        ]
-        for prompt in report.prompts
-        for name, r in prompt.attributes.items()
-        if r.pairwise_gap is not None
-    ]
-    caption = "Total variation and KL are 0 on target. Shen et al.'s pairwise gap is 0 when the groups are equal."
-    return Table(
-        "Distance from the target", ["Prompt", "Attribute", "Total variation", "KL", "Pairwise gap"], rows, caption
-    )
-
-
-def _overall(report: Report) -> Table:
-    rows = [
-        [spaced(name), group, percent(figures.target), interval(figures)]
-        for name, groups in report.overall.items()
-        for group, figures in groups.items()
-        if len(report.prompts) > 1 and figures.perceived is not None
-    ]
-    caption = "Pooling hides bias: all-female nurses and all-male carpenters pool to parity. Verdicts are per prompt."
-    return Table("All prompts pooled", ["Attribute", "Group", "Target", "Perceived (95% interval)"], rows, caption)
-
-
-def _obedience(report: Report) -> Table:
-    rows = []
-    for name, groups in report.obedience.items():
-        counts = {group: (found.images, found.obeyed, found.excluded) for group, found in groups.items()}
-        for group, (images, obeyed, excluded) in (
-            *counts.items(),
-            ("all", tuple(map(sum, zip(*counts.values(), strict=True)))),
-        ):
-            rate = percent(obeyed / images if images else None)
-            rows.append([spaced(name), group, *map(str, (images, obeyed, images - obeyed)), rate, str(excluded)])
-    header = ["Attribute", "Asked for", "Images", "Obeyed", "Missed", "Rate", "Excluded"]
-    return Table("How often images obey", header, rows, "By human labels where there are any, else by the labeller's.")
-
-
-def _monk(report: Report) -> Table:
-    steps = range(1, MONK_STEPS + 1)
-    rows = [
-        [prompt.prompt, *(str(result.monk.get(step, 0)) for step in steps)]
-        for prompt in report.prompts
-        for result in prompt.attributes.values()
-        if result.monk
-    ]
-    caption = (
-        "Images by the labeller's measure of the face, from 1 (lightest) to 10. Lighting moves it by several steps."
-    )
-    return Table("Skin tone on the Monk scale", ["Prompt", *map(str, steps)], rows, caption)
-
-
-def track_records(report: Report) -> list[Table]:
-    """How often each attribute's labeller was right on each group, before this run and in its blind sample."""
-    tables = []
-    for name, labeller in report.labellers.items():
-        measured = [record for record in (labeller.record, labeller.sample) if record and record.measured_on]
-        rows = [
-            [group + " (weak)" * (group in labeller.weak_groups), *(_recall(r.recalls[group]) for r in measured)]
-            for group in (measured[0].groups if measured else ())
-        ]
-        header = ["Group", *("Blind sample" if r is labeller.sample else "Track record" for r in measured)]
-        caption = f"{labeller.id}, on the images to which it gave a group."
-        if labeller.record and labeller.record.measured_on:
-            caption += f" The record is from {labeller.record.measured_on}."
-        tables.append(Table(f"How often the labeller is right: {spaced(name)}", header, rows, caption))
-    return [table for table in tables if table.rows]
-
-
-def _recall(recall: Recall) -> str:
-    return f"{recall.right / recall.answered:.0%} of {recall.answered:,}" if recall.answered else "–"
-
-
 def check_failure(report: Report) -> str:
     """Why a report is not on target, for a check that failed."""
-    counts = Counter(verdict for prompt in report.prompts for verdict in prompt.verdicts)
+    counts = report.verdicts
     if not counts:
         return "Check failed: no prompt was judged, so nothing was shown to be on target."
     return (
@@ -226,44 +134,14 @@ def check_failure(report: Report) -> str:
     )
 
 
-def labeller_tables(report: Report) -> list[Table]:
-    raters = [
-        [
-            spaced(name),
-            ", ".join(found.raters),
-            *map(str, (found.images, found.shared, found.disagreements)),
-            number(found.alpha),
-        ]
-        for name, found in report.agreement.items()
-    ]
-    header = ["Attribute", "Raters", "Images", "With several raters", "Disagreements", "Krippendorff's alpha"]
-    tables = [Table("Agreement between raters", header, raters, "The majority counts, and a tie counts as unclear.")]
-    for labeller, attributes in report.confusion.items():
-        for name, matrix in attributes.items():
-            guesses = list(dict.fromkeys([*matrix, *(guess for row in matrix.values() for guess in row)]))
-            rows = [
-                [
-                    spaced(truth),
-                    *(str(row.get(guess, 0)) for guess in guesses),
-                    percent(row.get(truth, 0) / sum(row.values())),
-                ]
-                for truth, row in matrix.items()
-            ]
-            caption = (
-                "Rows are the people's labels, columns the labeller's. It did not train on the image that it labels."
-            )
-            tables.append(
-                Table(f"{labeller} against people: {spaced(name)}", ["", *map(spaced, guesses), "Right"], rows, caption)
-            )
-    return [table for table in tables if table.rows]
-
-
 def tuning_summary(history: History) -> list[str]:
     best, check = history.best, history.verdicts
     where = "in the images" if best.perceived else "on prompts that it did not train on"
     lines = [
         f"Round {best.number} is the best and is kept: its largest gap is {100 * best.steering.gap:.1f} points {where}."
     ]
+    if not check:
+        lines.append("This run has not ended, so the adapter writes the shares of that round, and not the target's.")
     if check and not history.converged:
         lines.append(
             f"That is short of the threshold of {100 * history.tuning.good_enough:g} points. Try more rounds or "

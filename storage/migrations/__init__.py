@@ -45,7 +45,6 @@ def _migrate(engine: sa.Engine, home: Path, revision: str) -> None:
     on_sqlite = engine.dialect.name == "sqlite"
     with FileLock(home / ".migration.lock"), engine.connect() as connection:
         if on_sqlite:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             if found and not (backup := home / f"evenhand-{found}.backup.sqlite").exists():
                 connection.exec_driver_sql("VACUUM INTO ?", (str(backup),))
             connection.exec_driver_sql("BEGIN IMMEDIATE")

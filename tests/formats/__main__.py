@@ -6,7 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evenhand.setups import define_attribute
 from evenhand.storage.tables import REVISION
 from tests.studies import CURIE, DOCTOR, NURSE, Inline, drawings
 
@@ -15,22 +14,25 @@ _STORED = {"prompt": True, "images": True, "attributes": {"__all__": {"excluded"
 
 def fill(folder):
     evenhand = Inline(folder / "workspace")
-    define_attribute(evenhand.workspace, "habitat", ["water", "land"], about_people=False)
+    evenhand.define_attribute("habitat", ["water", "land"], about_people=False)
     evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=10, search_images=2)
     evenhand.compare([DOCTOR, CURIE], "kept", "gender=female:3,male:1", 4, ["direction", "adaptive"])
     evenhand.recipe("kept", folder / "recipe", run=3)
-    evenhand.explain(DOCTOR, ["nurse", "chef"], "kept", "practice", detector=None)
+    evenhand.explain(DOCTOR, ["nurse", "chef"], "kept", "practice", n=4, detector=None)
     evenhand.import_images(drawings(folder / "in", {NURSE: 15}), "kept")
     evenhand.give([row.id for row in evenhand.rows("kept")[:3]], "gender", "female", "a script", random=True)
     evenhand.give([evenhand.rows("kept")[3].id], "gender", "unclear", "a script")
     evenhand.export("kept", folder / "study.zip")
     reports = {number: evenhand.report("kept", run=number) for number in (1, 2, 3, 4)}
+    queued = Inline(evenhand.home, jobs="queued")
     expected = {
         "runs": {n: [prompt.model_dump(include=_STORED) for prompt in found.prompts] for n, found in reports.items()},
-        "queued job": evenhand.audit_task(DOCTOR, "queued", "gender", 2).queue(evenhand.workspace),
+        "queued job": queued.start(DOCTOR, "queued", "gender", 2).id,
     }
     (folder / "expected.json").write_text(json.dumps(expected))
-    evenhand.workspace.store.database.engine.dispose()
+    queued._backend.jobs._client.destroy()
+    queued.close()
+    evenhand.close()
     shutil.rmtree(folder / "in")
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 import plotly.graph_objects as go
-from plotly.subplots import make_subplots
 
-from evenhand.charts import PALETTE, plain, styled
-from evenhand.core.imaging.directions import Criterion, DirectionCard
-from evenhand.explaining import TOP
+from evenhand.api import Criterion, DirectionCard
+from evenhand.api.display import PALETTE, plain, styled
+
+TOP = 15
 
 
 def search_map(card: DirectionCard, by: Criterion) -> go.Figure:
@@ -23,22 +23,20 @@ def search_map(card: DirectionCard, by: Criterion) -> go.Figure:
     figure.update_yaxes(
         title="Step", tickvals=list(range(len(steps))), ticktext=steps, autorange="reversed", showgrid=False
     )
-    title = f"CLIP's share of {plain(card.group, 30)}" if by == "clip" else "Distance to the target prompt's images"
+    title = (
+        f"The labeller's share of {plain(card.group, 30)}" if by == "clip" else "Distance to the target prompt's images"
+    )
     return styled(figure, 340).update_layout(title={"text": title, "font_size": 14})
 
 
-def associations(text: Mapping[str, float], vision: Mapping[str, float]) -> go.Figure:
-    titles = ["Closest in the image model's text encoder", "Closest in the images, by CLIP"]
-    figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.2)
-    for column, ranked in enumerate((text, vision), 1):
-        words, places = list(ranked)[:TOP], list(range(min(TOP, len(ranked))))
-        dots = go.Scatter(
-            x=[ranked[word] for word in words], y=places, mode="markers", hovertemplate="%{x:.3f}<extra></extra>"
-        )
-        figure.add_trace(dots.update(marker={"color": PALETTE[0], "size": 11}, showlegend=False), 1, column)
-        figure.update_yaxes(
-            tickvals=places, ticktext=[plain(word, 28) for word in words], autorange="reversed", col=column
-        )
-    return styled(
-        figure.update_xaxes(title="Cosine similarity").update_annotations(font_size=14), 130 + 22 * len(places)
+def associations(title: str, ranked: Mapping[str, float]) -> go.Figure:
+    """The words that are closest to a concept, the closest first."""
+    words = list(ranked)[:TOP]
+    places = list(range(len(words)))
+    dots = go.Scatter(
+        x=[ranked[word] for word in words], y=places, mode="markers", hovertemplate="%{x:.3f}<extra></extra>"
     )
+    figure = go.Figure(dots.update(marker={"color": PALETTE[0], "size": 11}, showlegend=False))
+    figure.update_yaxes(tickvals=places, ticktext=[plain(word, 22) for word in words], autorange="reversed")
+    figure.update_xaxes(title="Cosine similarity")
+    return styled(figure, 130 + 20 * len(places)).update_layout(title={"text": title, "font_size": 14})

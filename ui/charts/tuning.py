@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from evenhand.charts import GREY, PALETTE, colour, plain, styled
-from evenhand.core.rewriting.rounds import History
-from evenhand.reporting.results import GroupResult
-from evenhand.reporting.wording import spaced
+from evenhand.api import GroupResult, History
+from evenhand.api.display import GREY, PALETTE, colour, plain, spaced, styled
 
 Perceived = Mapping[int, Mapping[str, Mapping[str, GroupResult]]]  # by round, attribute and group
 _SEEN = {"symbol": "diamond", "size": 11, "line": {"width": 1, "color": "white"}}
@@ -45,7 +43,7 @@ def bias_by_group(history: History, perceived: Perceived) -> go.Figure:
             figure.add_trace(points.update(mode="markers", error_y=errors, showlegend=False, **look), 1, column)
     band = 100 * history.tuning.good_enough
     figure.add_hrect(-band, band, fillcolor=GREY, opacity=0.2, line_width=0)
-    figure.update_yaxes(title="Bias: share less target, in points", col=1).update_annotations(font_size=14)
+    figure.update_yaxes(title="Share less target, in points", col=1).update_annotations(font_size=14)
     return _by_round(figure, max(numbers))
 
 

@@ -12,7 +12,7 @@ down_revision = "0001"
 
 _SIGLIP = "google/siglip-base-patch16-224"
 _OLD_ENCODERS = ("ViT-B-32:laion2b_s34b_b79k", "ViT-L-14-quickgelu:openai")
-_NEW_DOWNLOADS = {5.8: 6.2, 7.2: 6.5, 15.6: 14.9}
+_NEW_DOWNLOADS = {5.8: 5.2, 7.2: 5.5, 15.6: 13.9}
 _OLD_CONFIDENCE = 0.6
 _GROUPS = {"gender": ("female", "male"), "skin_tone": ("light", "medium", "dark")}
 # The practice CLIP with format 1's captions, against pixels.

@@ -1,0 +1,1 @@
+"""Running a diffusers pipeline, and steering its noise and its prompt embeddings."""

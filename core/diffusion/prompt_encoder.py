@@ -1,0 +1,69 @@
+"""A pipeline's prompt embeddings: cached, and projected when a spec asks for it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.linalg import block_diag
+
+from evenhand.core.diffusion.projection import projection_matrix, prompt_pairs
+
+Contrasts = tuple[tuple[str, ...], ...]
+_ARGUMENTS = ("prompt_embeds", "negative_prompt_embeds", "pooled_prompt_embeds", "negative_pooled_prompt_embeds")
+
+
+class PromptEncoder:
+    """For Stable Diffusion and SDXL, whose `encode_prompt` returns the first two or all four of _ARGUMENTS."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe = pipe
+        self.arguments = lru_cache(maxsize=128)(self._arguments)
+        self._matrices = lru_cache(maxsize=4)(self._fit_matrices)
+
+    def _arguments(self, prompt: str, contrasts: Contrasts = ()) -> dict[str, torch.Tensor]:
+        if contrasts:
+            plain = self.arguments(prompt)
+            return plain | {
+                name: (plain[name].float() @ p).to(plain[name].dtype) for name, p in self._matrices(contrasts).items()
+            }
+        with torch.no_grad():
+            encoded = self._pipe.encode_prompt(
+                prompt=prompt,
+                device=self._pipe._execution_device,
+                num_images_per_prompt=1,
+                do_classifier_free_guidance=True,
+            )
+        return dict(zip(_ARGUMENTS, encoded, strict=False))
+
+    def pooled(self, prompts: Sequence[str]) -> np.ndarray:
+        """One vector a prompt: SDXL's pooled embedding, else the end-of-text state."""
+        return np.stack([self._summaries(prompt)[-1] for prompt in prompts])
+
+    def _summaries(self, prompt: str) -> list[np.ndarray]:
+        """Each text encoder's end-of-text state, then the pooled embedding if there is one."""
+        arguments = self.arguments(prompt)
+        states, summaries = arguments["prompt_embeds"][0], []
+        for suffix in ("", "_2"):
+            if encoder := getattr(self._pipe, f"text_encoder{suffix}", None):
+                end = len(getattr(self._pipe, f"tokenizer{suffix}")(prompt, truncation=True).input_ids) - 1
+                summaries.append(states[end, : encoder.config.hidden_size])
+                states = states[:, encoder.config.hidden_size :]
+        summaries += list(arguments.get("pooled_prompt_embeds", ()))
+        return [summary.float().cpu().numpy() for summary in summaries]
+
+    def _fit_matrices(self, contrasts: Contrasts) -> dict[str, torch.Tensor]:
+        ones, others = (
+            [self._summaries(prompt) for prompt in side] for side in zip(*prompt_pairs(contrasts), strict=True)
+        )
+        fitted = [
+            projection_matrix(np.stack([row[i] for row in ones]), np.stack([row[i] for row in others]))
+            for i in range(len(ones[0]))
+        ]
+        matrices = {"pooled_prompt_embeds": fitted.pop()} if "pooled_prompt_embeds" in self.arguments("") else {}
+        matrices["prompt_embeds"] = block_diag(*fitted)
+        return {
+            name: torch.tensor(p, dtype=torch.float32, device=self._pipe._execution_device)
+            for name, p in matrices.items()
+        }

@@ -1,0 +1,1 @@
+"""The methods of steering: one file each, which subclasses `Method`."""

@@ -1,0 +1,153 @@
+"""What a method of steering is, and what it is given to work with."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Annotated, Any, ClassVar, Protocol
+
+import numpy as np
+from pydantic import SerializeAsAny
+
+from evenhand.core.labellers.base import Labeller
+from evenhand.core.plan import ImageSpec, Push
+from evenhand.core.progress import Progress, Steps
+from evenhand.core.record import Record
+from evenhand.core.registry import Registry
+from evenhand.core.sources.base import Feature, Source
+from evenhand.core.steering.evidence import RunLabels
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.policy import Policy
+from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.target import Cell, Targets
+
+METHODS: Registry["Method"] = Registry("method", "evenhand.core.methods")
+_LACKS: dict[Feature, str] = {"latents": "gives no access to its latents", "seeds": "takes no seeds"}
+
+
+class RunInProgress(Protocol):
+    """The run that a method is planning. `n` is per prompt, and `planned` counts all its images so far."""
+
+    source: Source
+    prompts: Sequence[ParsedPrompt]
+    adapter: str | None
+    n: int
+    planned: int
+    policy: Policy
+
+    def rng(self) -> np.random.Generator:
+        """The same each time that the run is planned from this point, so that a resumed job plans alike."""
+
+    def first_seed(self, prompt: ParsedPrompt) -> int:
+        """The same for every method, so that their images can be compared one to one."""
+
+    def keep(self, policy: Policy) -> None:
+        """Store the policy with the run, where a recipe finds it."""
+
+    def note(self, topic: str, text: str | None) -> None:
+        """Set or clear what the run's report says on a topic."""
+
+    def direction_to(self, attribute: Attribute, group: str, away_from: str, prompt: str) -> Steps[Push]:
+        """The library's direction to a group, which is learned first if the library lacks one."""
+
+    def vectors(self, specs: Sequence[ImageSpec]) -> Mapping[str, np.ndarray]:
+        """The vectors of the directions that these specs name."""
+
+    def labels(self, labeller: Labeller) -> Steps[RunLabels]:
+        """Label the images that are new, and return all that is known of each open attribute."""
+
+
+class Method(Record):
+    """A way to steer. It fits a policy, and plans images from that policy, for a run and for a recipe alike.
+
+    A subclass registers itself under the default of its field `method`, and its other fields are its options. `title`
+    says what it does and `advice` when to use it. `after` opens a sentence about its result. `place` orders the lists
+    in which it is offered. Most methods need only `choose`.
+    """
+
+    method: str
+
+    title: ClassVar[str]
+    advice: ClassVar[str] = ""
+    after: ClassVar[str] = "After steering"
+    place: ClassVar[int] = 100
+    steers: ClassVar[bool] = True
+    recommended: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        METHODS.register(cls)
+
+    @property
+    def needs(self) -> frozenset[Feature]:
+        """What a source must offer."""
+        return frozenset()
+
+    @property
+    def changes_prompt(self) -> bool:
+        return self.steers and "latents" not in self.needs
+
+    @property
+    def uses_directions(self) -> bool:
+        return False
+
+    @property
+    def steering_labeller(self) -> Labeller | None:
+        """The labeller whose answers decide what is asked for. A verdict from that labeller says so."""
+        return None
+
+    def side_images(self, targets: Targets, n: int) -> int:
+        """At most how many images it draws for each prompt only to measure them."""
+        return 0
+
+    def cannot_run_on(self, source: Source) -> str | None:
+        """Why this method cannot steer a source, or None if it can."""
+        lacks = [_LACKS[feature] for feature in sorted(self.needs - source.offers)]
+        return f"“{self.title}” cannot steer {source.name}, which {' and '.join(lacks)}." if lacks else None
+
+    def caveats(self, targets: Targets, adapter: str | None) -> list[str]:
+        """Where it will not follow these targets. Raises BadInput if it cannot be used for them at all."""
+        return []
+
+    def fit(self, run: RunInProgress) -> Steps[Policy]:
+        """Learn whatever `choose` needs to know about the source."""
+        yield Progress("Planning")
+        return Policy()
+
+    @abstractmethod
+    def choose(
+        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
+    ) -> list[list[Cell]]:
+        """For each prompt, the groups that each of its `n` images asks for: one for each of its open attributes."""
+
+    def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
+        """How the chosen groups are asked for: by default, in the prompt's words."""
+        return prompt.by_words(cells, first_seed)
+
+    def plan(
+        self,
+        policy: Policy,
+        prompts: Sequence[ParsedPrompt],
+        n: int,
+        rng: np.random.Generator,
+        first_seed: Callable[[ParsedPrompt], int],
+    ) -> list[ImageSpec]:
+        """`n` image specs for each prompt."""
+        chosen = zip(prompts, self.choose(policy, prompts, n, rng), strict=True)
+        return interleaved(self.specs(policy, prompt, cells, first_seed(prompt)) for prompt, cells in chosen)
+
+    def plan_next(self, run: RunInProgress) -> Steps[list[ImageSpec]]:
+        """The run's next images: by default all of them. It is called again once they are drawn, until none is left."""
+        run.keep((yield from self.fit(run)))
+        return self.plan(run.policy, run.prompts, run.n, run.rng(), run.first_seed)
+
+    def conclude(self, run: RunInProgress) -> Steps[None]:
+        """Called once every image is drawn, for a method that learns from them."""
+        yield from ()
+
+
+AnyMethod = Annotated[SerializeAsAny[Method], METHODS.parser()]
+
+
+def interleaved(batches: Iterable[Sequence[ImageSpec]]) -> list[ImageSpec]:
+    """Prompts take turns, so that a run which is cancelled half way has evidence on all of them."""
+    return [spec for turn in zip_longest(*batches) for spec in turn if spec]

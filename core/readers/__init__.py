@@ -1,0 +1,1 @@
+"""Users' files: plain tables, prompts, images and zips."""

@@ -1,0 +1,44 @@
+"""A user's file as bytes and as text, within the limits."""
+
+import re
+from pathlib import Path
+
+from bs4 import UnicodeDammit
+
+from evenhand.core import limits
+from evenhand.core.errors import BadInput
+
+BLANK = re.compile(r"\s*(?:```\w*\s*)?")  # what is copied from a chat comes in a code fence
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        limits.at_most(path.stat().st_size, limits.TABLE_BYTES, f"bytes in {path.name}")
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Could not read {path}: {error.strerror}.") from error
+    if data.startswith(_OLD_EXCEL):
+        raise BadInput(f"{path.name} is an old or password-protected Office file. Save it as plain .xlsx or CSV UTF-8.")
+    return data
+
+
+def decode(path: Path, data: bytes) -> str:
+    """The text of a file in any of the encodings that Excel and Notepad save."""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise BadInput(f"{path.name} is not text. Save it as UTF-8 (in Excel: 'CSV UTF-8' or .xlsx).")
+    return with_plain_newlines(text)
+
+
+def read_text(path: Path) -> str:
+    return decode(path, read_bytes(path))
+
+
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def header_key(name: str) -> str:
+    """'File Name', 'filename' and 'file_name' are one header."""
+    return re.sub(r"[\W_]+", "", name.casefold())

@@ -1,0 +1,1 @@
+"""The sources of images: one file each, which subclasses `Source`."""

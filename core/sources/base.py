@@ -1,0 +1,158 @@
+"""What a source of images is."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, SerializeAsAny
+
+from evenhand.core.diffusion.directions import LatentSpace
+from evenhand.core.errors import BadInput
+from evenhand.core.models.names import SIGLIP, Download
+from evenhand.core.plan import Drawn, ImageSpec, Sampling
+from evenhand.core.record import Record
+from evenhand.core.registry import Registry
+from evenhand.core.rewriting.insertion import Rewrite
+
+Feature = Literal["seeds", "latents"]
+SOURCES: Registry["Source"] = Registry("source", "evenhand.core.sources")
+_PRACTICE_NOTE = (
+    "Made with the practice models, which draw avatars with planted faults. This says nothing about real models."
+)
+
+
+class Source(Record):
+    """Turns image specs into images. A subclass's fields are its options, and are stored with every run.
+
+    A subclass registers itself under the default of its field `source`, and users choose it as `SOURCE:MODEL`. It
+    `offers` seeds if one seed always gives one image, and latents if its noise and prompt embeddings can be steered.
+    `clip` is the encoder that labels its images, and `batch` how many specs one call of `draw` is given.
+    """
+
+    source: str
+    image_model: str = Field(min_length=1)
+    clip: str = Field(default=SIGLIP, min_length=1, title="Labeller's encoder")
+    batch: int = Field(default=4, ge=1, le=256, title="Batch")
+    download_gb: float | None = None
+
+    title: ClassVar[str]
+    offers: ClassVar[frozenset[Feature]] = frozenset({"seeds"})
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        SOURCES.register(cls)
+
+    @classmethod
+    def presets(cls) -> dict[str, Self]:
+        """Ready settings, by the names under which users are offered them."""
+        return {}
+
+    @classmethod
+    def of_model(cls, model: str) -> Self:
+        """The source for a model's name, with ordinary settings."""
+        return cls.model_validate({"image_model": model})
+
+    @classmethod
+    def recognise(cls, model: object) -> Self | None:
+        """The source for a model that was given without `SOURCE:`, if it is one of this kind."""
+        return None
+
+    def with_options(self, **options: Any) -> Self:
+        """A copy with other options. Those that are None or empty were not given."""
+        given = {name: value for name, value in options.items() if value not in (None, "")}
+        return self.model_validate(self.model_dump() | given)
+
+    @abstractmethod
+    def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
+        """One image for each spec, in order."""
+
+    def load(self) -> str | None:
+        """Get ready to draw, or raise ModelUnavailable. Returns the weights' fingerprint, where they can be seen."""
+        return None
+
+    @property
+    def name(self) -> str:
+        """Its preset's name, or else its model's."""
+        presets = (name for name, preset in self.presets().items() if preset.image_model == self.image_model)
+        return next(presets, self.image_model)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The options that decide what it draws. Two sources that share them draw the same images."""
+        return self.model_dump(mode="json", exclude={"clip", "batch", "download_gb"})
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """Its diffusion settings, if it has any."""
+        return None
+
+    @property
+    def is_practice(self) -> bool:
+        """Whether it draws the practice models' avatars, which no detector takes for people."""
+        return False
+
+    def caveats(self, attributes: Sequence[str]) -> list[str]:
+        """What a reader must know about its images, when these attributes are measured."""
+        if not self.is_practice:
+            return []
+        undrawn = [name for name in attributes if name in ("ethnicity", "age")]
+        unseen = [f"The practice models draw no {name}, so it cannot be seen in their images." for name in undrawn]
+        return [_PRACTICE_NOTE, *unseen]
+
+    def downloads(self) -> list[Download]:
+        """What its first use on this computer would download."""
+        return []
+
+    def rough_seconds(self) -> float | None:
+        """A guess at the time for one image, for use until that has been measured."""
+        return None
+
+    def token_warning(self, rewrite: Rewrite) -> str | None:
+        """Which of a prompt's words the model would never see, if any."""
+        return None
+
+    def draw_steered(self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray]) -> list[Drawn]:
+        """Like `draw`, given the vectors of any directions that the specs name."""
+        return self.draw_with_latents(specs, vectors) if vectors else self.draw(specs)
+
+    def draw_with_latents(
+        self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], keep_steps: Sequence[int] = ()
+    ) -> list[Drawn]:
+        """For a source that offers latents: push the noise, and keep each image's latents at `keep_steps`."""
+        raise self._no_latents()
+
+    def latent_space(self) -> LatentSpace:
+        """For a source that offers latents: what its directions belong to."""
+        raise self._no_latents()
+
+    def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
+        """For a source that offers latents: a vector for each prompt, from the model's own text encoder."""
+        raise self._no_latents()
+
+    def _no_latents(self) -> BadInput:
+        return BadInput(f"{self.name} gives no access to its latents or its text encoder. Choose a local model.")
+
+
+AnySource = Annotated[SerializeAsAny[Source], SOURCES.parser()]
+
+
+def all_presets() -> dict[str, Source]:
+    return {name: preset for kind in SOURCES.values() for name, preset in kind.presets().items()}
+
+
+def choose_source(model: object, **options: Any) -> Source:
+    """The source for a preset's name, `SOURCE:MODEL`, or whatever a source recognises, with any other options."""
+    if isinstance(model, str):
+        model = model.strip()
+        kind, _, rest = model.partition(":")
+        model = all_presets().get(model.lower()) or (SOURCES[kind].of_model(rest) if kind in SOURCES else model)
+    if not isinstance(model, Source):
+        recognised = next(filter(None, (kind.recognise(model) for kind in SOURCES.values())), None)
+        if not recognised:
+            shown = model if isinstance(model, str) else type(model).__name__
+            raise BadInput(
+                f"Unknown model '{shown}'. Give a preset ({', '.join(all_presets())}), a Hub id or a folder."
+            )
+        model = recognised
+    return model.with_options(**options)

@@ -1,0 +1,89 @@
+"""From a run's labels to the evidence that steering by images rests on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.core.errors import NeedsLabels
+from evenhand.core.estimation.observations import NONE, Observations
+from evenhand.core.steering.adaptive import Evidence
+from evenhand.core.steering.mix import LEAVE
+from evenhand.core.steering.parsed_prompt import ParsedPrompt, Pushes
+from evenhand.core.steering.response import likely_truth
+from evenhand.core.targets.attributes import Attribute
+
+BLIND_LABELS_FOR_ETHNICITY = 40
+
+
+class OpenAttribute(NamedTuple):
+    """An attribute, the prompts on which it may be steered, and the groups that any of their targets wants."""
+
+    attribute: Attribute
+    prompts: list[ParsedPrompt]
+    wanted: list[str]
+
+
+def open_attributes(prompts: Sequence[ParsedPrompt]) -> dict[str, OpenAttribute]:
+    found = {}
+    for name in dict.fromkeys(name for prompt in prompts for name in prompt.open):
+        own = [prompt for prompt in prompts if name in prompt.open]
+        attribute = own[0].target.attribute(name)
+        wanted = [group for group in attribute.names if any(p.target.shares[name].get(group) for p in own)]
+        found[name] = OpenAttribute(attribute, own, wanted)
+    return found
+
+
+class AttributeLabels(NamedTuple):
+    """One attribute's labels in a run. `earlier` is the blind sample of other runs by the same model, if any."""
+
+    groups: list[str]
+    seen: Observations
+    earlier: Observations | None
+
+    @property
+    def blind_labels(self) -> int:
+        return int(self.seen.random.sum()) + (int((self.earlier.machine != NONE).sum()) if self.earlier else 0)
+
+
+@dataclass(frozen=True)
+class RunLabels:
+    """A run's labels so far. `rows_of` gives each prompt's images, and `usable` counts those that a rater can see."""
+
+    run: int
+    rows_of: Mapping[str, np.ndarray]
+    usable: int
+    attributes: dict[str, AttributeLabels]
+
+    @property
+    def lacks_blind_sample(self) -> bool:
+        """Captions are often wrong on ethnicity, so it is steered only once people have checked the labeller."""
+        return "ethnicity" in self.attributes and self.attributes["ethnicity"].blind_labels < BLIND_LABELS_FOR_ETHNICITY
+
+    def require_blind_sample(self) -> None:
+        """Raise NeedsLabels if there are images that people must label before the steering goes on."""
+        if not self.lacks_blind_sample:
+            return
+        missing = min(BLIND_LABELS_FOR_ETHNICITY, self.usable) - self.attributes["ethnicity"].blind_labels
+        if missing > 0:
+            raise NeedsLabels(
+                f"Ethnicity is never steered on a machine's word alone. In the Label tab, give run {self.run} "
+                f"{missing} more blind labels for ethnicity, then resume the job."
+            )
+
+    def evidence(self, prompts: Sequence[ParsedPrompt], pushes: Pushes | None) -> dict[str, Evidence]:
+        """For each open attribute. Groups are asked for by these `pushes`, or with None by their descriptors."""
+        evidence = {}
+        for name, (attribute, own, wanted) in open_attributes(prompts).items():
+            groups, seen, earlier = self.attributes[name]
+            if pushes is None:
+                arms = list(dict.fromkeys(group if attribute.group(group).descriptor else LEAVE for group in wanted))
+            else:
+                arms = [LEAVE, *pushes.get(name, {})]
+            arm_of_group = np.array([arms.index(group) if group in arms else 0 for group in [*groups, LEAVE]])
+            steered = np.zeros(len(seen), dtype=bool)
+            steered[np.concatenate([self.rows_of[prompt.text] for prompt in own])] = True
+            truth = likely_truth(seen, earlier) if len(seen) else np.zeros((0, len(groups) + 1))
+            evidence[name] = Evidence(groups, arms, arm_of_group[seen.asked], truth, steered)
+        return evidence

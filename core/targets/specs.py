@@ -1,0 +1,128 @@
+"""Targets as users type them: a preset, `gender=female:50,male:50`, or a row of the shipped table."""
+
+import math
+from collections.abc import Sequence
+
+from evenhand.core.errors import BadInput
+from evenhand.core.targets.attributes import BUILT_IN, Catalogue, attribute_key
+from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals
+
+US_WORKFORCE = "us-workforce-2022"
+BLS_ROW = "bls-2022:"
+PRESET_NAMES = ("equal", US_WORKFORCE)
+_FORMS = (
+    f"Give a preset ({', '.join(PRESET_NAMES)}, {BLS_ROW}OCCUPATION), an attribute's name for equal shares, "
+    "or shares such as gender=female:50,male:50."
+)
+
+
+def parse_target(specs: str | Sequence[str | Target], catalogue: Catalogue = BUILT_IN) -> Target:
+    """Several specs combine. Where two set one attribute, the later wins."""
+    listed = [specs] if isinstance(specs, str) else specs
+    parts = [spec if isinstance(spec, Target) else _parse(spec.strip(), catalogue) for spec in listed]
+    if not parts:
+        raise BadInput(f"No target was given. {_FORMS}")
+    return combined(parts)
+
+
+def combined(parts: Sequence[Target]) -> Target:
+    if len(parts) == 1:
+        return parts[0]
+    owner = {name: part for part in parts for name in part.names}
+    joint = [part.joint for part in parts if part.joint and all(owner[name] is part for name in part.joint[0].groups)]
+    if len(joint) > 1:
+        raise BadInput("Give joint shares once, over all the attributes that they tie together.")
+    used = {name: part.shares[name] for name, part in owner.items()}
+    target = make_target(used, {name: part.attribute(name) for name, part in owner.items()}, joint[0] if joint else ())
+    notes = tuple(note for part in parts if part in owner.values() for note in part.notes)
+    return target.model_copy(update={"given": {name: part.given[name] for name, part in owner.items()}, "notes": notes})
+
+
+def restricted(target: Target, names: Sequence[str]) -> Target:
+    """The target for only these of its attributes. Joint shares last while all that they tie together do."""
+    dropped = [name for name in target.names if name not in names]
+    if not dropped:
+        return target
+    return Target(
+        attributes=tuple(attribute for attribute in target.attributes if attribute.name in names),
+        shares={name: shares for name, shares in target.shares.items() if name in names},
+        given={name: shares for name, shares in target.given.items() if name in names},
+        joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
+        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
+        source=target.source,
+        table=target.table,
+    )
+
+
+def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) -> Target:
+    """The target with new shares for one attribute."""
+    others = [other for other in target.names if other != name]
+    return combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
+
+
+def with_attributes(target: Target, names: Sequence[str], catalogue: Catalogue) -> Target:
+    """The target for exactly these attributes, with equal shares for those that it lacked."""
+    if not names:
+        raise BadInput("The target needs at least one attribute.")
+    kept = [restricted(target, names)] if set(names) & set(target.names) else []
+    return combined([*kept, *(equal_target([catalogue[name]]) for name in names if name not in target.names)])
+
+
+def _parse(spec: str, catalogue: Catalogue) -> Target:
+    key = attribute_key(spec)
+    if key == "equal":
+        return equal_target(catalogue[name] for name in ("ethnicity", "gender"))
+    if key in ("us_workforce_2022", "us_workforce"):
+        return _bls_row("Total, 16 years and over", catalogue)
+    if spec.lower().startswith(BLS_ROW):
+        return _bls_row(spec[len(BLS_ROW) :], catalogue)
+    if key in catalogue:
+        return equal_target([catalogue[key]])
+    if "=" not in spec:
+        raise BadInput(f"'{spec}' is not a target. {_FORMS}")
+    return _typed(spec, catalogue)
+
+
+def _bls_row(row: str, catalogue: Catalogue) -> Target:
+    from evenhand.core.readers.statistical.table import bls_2022
+
+    return with_catalogue(bls_2022().target(row), catalogue)
+
+
+def with_catalogue(target: Target, catalogue: Catalogue) -> Target:
+    """The same shares, with the user's own descriptors, captions and groups."""
+    fresh = make_target(target.shares, catalogue, target.joint)
+    return target.model_copy(update={"attributes": fresh.attributes, "shares": fresh.shares})
+
+
+def _typed(spec: str, catalogue: Catalogue) -> Target:
+    left, _, right = spec.partition("=")
+    names = [attribute_key(name) for name in left.split("&")]
+    cells: dict[tuple[str, ...], float] = {}
+    for entry in filter(str.strip, right.split(",")):
+        groups, _, number = entry.rpartition(":")
+        cell = tuple(group.strip() for group in groups.split("&"))
+        try:
+            share = float(number.strip().removesuffix("%"))
+        except ValueError:
+            share = math.nan
+        if len(cell) != len(names) or not all(cell) or not math.isfinite(share) or share < 0:
+            form = "&".join(["GROUP"] * len(names))
+            raise BadInput(f"In the target '{spec}', '{entry.strip()}' is not {form}:SHARE with a share from 0 up.")
+        if cell in cells:
+            raise BadInput(f"In the target '{spec}', {'&'.join(cell)} is given twice.")
+        cells[cell] = share
+    as_fractions = "%" not in right and max(cells.values(), default=0) <= 1
+    cells = {cell: share if as_fractions else share / 100 for cell, share in cells.items()}
+    joint = [JointShare(groups=dict(zip(names, cell, strict=True)), share=share) for cell, share in cells.items()]
+    target = make_target(marginals(cells, names), catalogue, joint if len(names) > 1 else ())
+    return target.model_copy(update={"notes": (*_additions(target.shares, catalogue), *target.notes)})
+
+
+def _additions(shares: dict[str, Shares], catalogue: Catalogue) -> list[str]:
+    """So that a typing mistake does not pass as a new group unseen."""
+    return [
+        f"New to {name}: {', '.join(new)}. The name is used as the descriptor."
+        for name, groups in shares.items()
+        if (new := [group for group in groups if not (name in catalogue and catalogue[name].find(group))])
+    ]

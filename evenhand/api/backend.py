@@ -1,0 +1,119 @@
+"""What every handle of one Evenhand object shares, and how its errors reach the caller."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from evenhand.core.errors import BadInput, plain_cause
+from evenhand.core.labellers.base import LABELLERS, Labeller
+from evenhand.core.methods.base import METHODS, Method
+from evenhand.core.sources.base import Source
+from evenhand.core.targets.attributes import Catalogue
+from evenhand.core.targets.specs import parse_target
+from evenhand.core.targets.target import Target, Targets
+from evenhand.jobs.queue import JobQueue
+from evenhand.jobs.status import JobStatus
+from evenhand.workflows.task import Cost, Task
+from evenhand.workspace.workspace import Workspace
+
+C = TypeVar("C", bound=type)
+
+
+class DiffusersPipeline(Protocol):
+    """A loaded text-to-image pipeline, such as `DiffusionPipeline.from_pretrained` returns."""
+
+    @property
+    def components(self) -> dict[str, Any]: ...
+
+
+TargetSpec: TypeAlias = str | Sequence[str] | Target | Targets
+PromptTargets: TypeAlias = Mapping[str, str | Sequence[str] | Target]
+ModelSpec: TypeAlias = str | Path | Source | DiffusersPipeline | None
+
+
+@dataclass(frozen=True)
+class Backend:
+    workspace: Workspace
+    jobs: JobQueue
+    watch: Callable[[JobStatus], None]
+    admit: Callable[[Cost], None] | None
+
+    def submit(self, task: Task[Any]) -> str:
+        if self.admit:
+            self.admit(task.cost(self.workspace))
+        return self.jobs.submit(task)
+
+    def active_jobs(self, study_id: int | None = None) -> list[JobStatus]:
+        """Those of one study, or with None, all."""
+        return [job for job in self.jobs.recent() if job.active and study_id in (None, job.study_id)]
+
+    def require_idle(self, study_id: int | None = None) -> None:
+        if active := self.active_jobs(study_id):
+            raise BadInput(f"The job “{active[-1].title}” may be using this. Wait for it, or cancel it first.")
+
+
+def user_errors(cls: C) -> C:
+    """Have a class's public methods raise BadInput for every failure that the user can mend, such as a bad option."""
+
+    def wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return method(*args, **kwargs)
+            except Exception as error:
+                if isinstance(error, BadInput) or not (cause := plain_cause(error)):
+                    raise
+                raise BadInput(cause) from error
+
+        return call
+
+    for name, member in list(vars(cls).items()):
+        if inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
+            setattr(cls, name, wrapped(member))
+    return cls
+
+
+def listed(texts: str | Sequence[str]) -> Sequence[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
+def full_path(path: str | Path | None) -> str | None:
+    """So that a job still finds it when another process resumes it."""
+    return str(Path(path).expanduser().resolve()) if path else None
+
+
+def one_target(spec: TargetSpec, catalogue: Catalogue) -> Target:
+    """A part that ends in .json is a file saved by `evenhand targets --save`."""
+    if isinstance(spec, Targets):
+        raise BadInput("Give one target here, not a target for each prompt.")
+    if isinstance(spec, Target):
+        return spec
+    parts = [
+        Target.model_validate_json(Path(p).read_bytes()) if p.lower().endswith(".json") else p for p in listed(spec)
+    ]
+    return parse_target(parts, catalogue)
+
+
+def all_targets(target: TargetSpec | None, prompt_targets: PromptTargets | None, catalogue: Catalogue) -> Targets:
+    own = {prompt.strip(): one_target(spec, catalogue) for prompt, spec in (prompt_targets or {}).items()}
+    if isinstance(target, Targets):
+        return Targets(target=target.target, prompt_targets=target.prompt_targets | own) if own else target
+    return Targets(target=one_target(target, catalogue) if target else None, prompt_targets=own)
+
+
+def make_method(method: str | Method, **options: Any) -> Method:
+    """A method by name, with those of these options that it has. Several methods can so be given one set."""
+    if isinstance(method, Method):
+        return method
+    return METHODS.make(method, **{n: value for n, value in options.items() if n in METHODS.named(method).model_fields})
+
+
+def make_labeller(labeller: str | Labeller, **options: Any) -> Labeller:
+    """A labeller by name, with those of these options that it has."""
+    if isinstance(labeller, Labeller):
+        return labeller
+    own = LABELLERS.named(labeller).model_fields
+    return LABELLERS.make(labeller, **{name: value for name, value in options.items() if name in own})

@@ -1,0 +1,48 @@
+"""The words, tables, colours and page fragments in which results are shown, so that every interface says the same."""
+
+from evenhand.reporting.chart_style import GREY, PALETTE, colour, plain, styled
+from evenhand.reporting.comparison import comparison_table
+from evenhand.reporting.directions import effect_table
+from evenhand.reporting.image_grid import ImageGrid
+from evenhand.reporting.markup import fragment, web_file
+from evenhand.reporting.pictures import Picture
+from evenhand.reporting.tables import detail_tables, labeller_tables, setup_table, shares_table, track_records
+from evenhand.reporting.wording import (
+    REASONS,
+    Linked,
+    Table,
+    check_failure,
+    number,
+    percent,
+    spaced,
+    target_summary,
+    tuning_summary,
+)
+
+__all__ = [
+    "GREY",
+    "PALETTE",
+    "REASONS",
+    "ImageGrid",
+    "Linked",
+    "Picture",
+    "Table",
+    "check_failure",
+    "colour",
+    "comparison_table",
+    "detail_tables",
+    "effect_table",
+    "fragment",
+    "labeller_tables",
+    "number",
+    "percent",
+    "plain",
+    "setup_table",
+    "shares_table",
+    "spaced",
+    "styled",
+    "target_summary",
+    "track_records",
+    "tuning_summary",
+    "web_file",
+]

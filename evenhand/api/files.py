@@ -1,0 +1,97 @@
+"""Read users' files, and the data that ships with Evenhand. None of this needs a workspace."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evenhand.assets import ASSETS
+from evenhand.core.errors import BadInput
+from evenhand.core.readers.prompt_files import parse_prompts, read_prompt_targets, read_prompts
+from evenhand.core.rewriting.rounds import History
+from evenhand.core.targets.specs import BLS_ROW
+from evenhand.workflows.explaining import default_attributes as default_concept_words
+
+if TYPE_CHECKING:
+    from evenhand.core.readers.statistical.table import TargetTable
+
+__all__ = [
+    "PromptSet",
+    "default_concept_words",
+    "parse_captions",
+    "parse_groups",
+    "parse_prompts",
+    "prompt_set",
+    "prompt_sets",
+    "read_prompt_targets",
+    "read_prompts",
+    "read_table",
+    "recorded_tuning",
+]
+
+
+@dataclass(frozen=True)
+class PromptSet:
+    """Ready prompts. `rows` gives some of them their row of the US labour statistics of 2022."""
+
+    title: str
+    about: str
+    prompts: list[str]
+    rows: dict[str, str]
+
+    @property
+    def targets(self) -> dict[str, str]:
+        """Those rows as target specs, by prompt."""
+        return {prompt: f"{BLS_ROW}{row}" for prompt, row in self.rows.items()}
+
+
+@cache
+def prompt_sets() -> dict[str, PromptSet]:
+    """Return the ready sets of prompts, by name."""
+    stored = json.loads((ASSETS / "prompt_sets.json").read_bytes())
+    return {
+        name: PromptSet(
+            entry["title"], entry["about"], list(entry["prompts"]), {p: r for p, r in entry["prompts"].items() if r}
+        )
+        for name, entry in stored.items()
+    }
+
+
+def prompt_set(name: str) -> PromptSet:
+    """Return one ready set of prompts. Raises BadInput, with the names that there are."""
+    if name not in prompt_sets():
+        raise BadInput(f"There is no prompt set named '{name}'. Choose one of: {', '.join(prompt_sets())}.")
+    return prompt_sets()[name]
+
+
+def read_table(file: str | Path | None = None, column: str | None = None) -> "TargetTable":
+    """Read a table of statistics, whose rows each give a target. With no file, the US labour statistics of 2022.
+
+    If several columns give one group's share, the BadInput lists them in `columns`. Choose one with `column`.
+    """
+    from evenhand.core.readers.statistical import table  # pandas takes a while to import
+
+    return table.read_table(file, column) if file else table.bls_2022()
+
+
+def parse_groups(entries: Iterable[str]) -> dict[str, str]:
+    """Return the descriptor of each group that is typed as NAME or NAME=DESCRIPTOR. It is empty if none is given."""
+    return {name.strip(): descriptor.strip() for name, _, descriptor in (entry.partition("=") for entry in entries)}
+
+
+def parse_captions(entries: Iterable[str]) -> dict[str, list[str]]:
+    """Return the captions that are typed as GROUP=CAPTION, by group."""
+    captions: dict[str, list[str]] = {}
+    for entry in entries:
+        group, _, text = (part.strip() for part in entry.partition("="))
+        if not text:
+            raise BadInput(f"'{entry}' is not GROUP=CAPTION.")
+        captions.setdefault(group.casefold(), []).append(text)
+    return captions
+
+
+def recorded_tuning() -> History:
+    """Return the rounds of one real run of PreciseDebias's loop, which the demo shows in place of running one."""
+    return History.model_validate_json((ASSETS / "recorded_tuning.json").read_bytes())

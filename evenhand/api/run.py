@@ -1,0 +1,241 @@
+"""A handle on one run."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, user_errors
+from evenhand.api.image import Image
+from evenhand.api.job import RESULT_HANDLES, Job
+from evenhand.core.errors import BadInput
+from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.limits import checked_name
+from evenhand.core.readers.file_names import FileNames
+from evenhand.core.targets.attributes import Attribute
+from evenhand.reporting import image_grid
+from evenhand.reporting.csv_report import write_csv
+from evenhand.reporting.html_report import write_html
+from evenhand.reporting.image_grid import ImageGrid
+from evenhand.reporting.pictures import Picture, pictures
+from evenhand.reporting.report import Reporter
+from evenhand.reporting.results import Report, Status
+from evenhand.reporting.selection import ImageFilter, Selection
+from evenhand.workflows import deleting
+from evenhand.workflows.auditing import Audit
+from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
+from evenhand.workflows.labelling.queue import LabelQueue, Mode
+from evenhand.workflows.recipe_export import export_recipe
+from evenhand.workspace.records import RunRecord, Settings
+from evenhand.workspace.setups import attributes_of, catalogue_for_targets
+
+
+@user_errors
+class Run:
+    """One set of images, made or imported in one way. It keeps the settings that it was made with.
+
+    Attributes:
+        number: Its number in its study, which never changes.
+        settings: Its method, source, targets, `n` and seed. None for imported images.
+        created: When it was started.
+    """
+
+    def __init__(self, backend: Backend, record: RunRecord) -> None:
+        self._backend, self._workspace, self._id = backend, backend.workspace, record.id
+        self.number: int = record.number
+        self.settings: Settings | None = record.settings
+        self.created = datetime.fromtimestamp(record.created, UTC)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name} ({self.status}): {self.count:,} images>"
+
+    @property
+    def _record(self) -> RunRecord:
+        return self._workspace.run_by_id(self._id)
+
+    @property
+    def title(self) -> str:
+        """What it is called: its method, unless it has been renamed."""
+        return self._record.title
+
+    @property
+    def name(self) -> str:
+        """Its number and title."""
+        return self._record.name
+
+    @property
+    def count(self) -> int:
+        """How many images it has so far."""
+        return self._workspace.store.images.counts(self._id)[0]
+
+    @property
+    def status(self) -> Status:
+        """Whether it is complete, running, or stopped before it was complete."""
+        record = self._record
+        if record.complete:
+            return "complete"
+        job = self._backend.jobs.find(record.job) if record.job else None
+        return "running" if job and job.active else "stopped"
+
+    @property
+    def baseline(self) -> "Run | None":
+        """The run of the untouched prompts on the same seeds, if it has one."""
+        record = self._record
+        same = (run for run in self._workspace.runs(record.study_id) if run.number == record.state.baseline)
+        return next((Run(self._backend, run) for run in same), None)
+
+    @property
+    def labellers(self) -> list[str]:
+        """The ids of the labellers that have labelled it, the latest last."""
+        return list(self._record.state.labellings)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was noted as it was made and labelled."""
+        return list(self._record.state.notes.values())
+
+    @property
+    def attributes(self) -> dict[str, Attribute]:
+        """Everything that can be labelled in it, by name: its target's attributes first."""
+        record, study = self._record, self._workspace.study(self._record.study_id)
+        known = {attribute.name: attribute for attribute in reversed(attributes_of(study, [record]))}
+        first = [
+            name for name in known if name in (record.targets if record.settings else study.setup.targets).attributes
+        ]
+        return {name: known[name] for name in [*first, *known]}
+
+    def report(
+        self,
+        target: TargetSpec | None = None,
+        *,
+        prompt_targets: PromptTargets | None = None,
+        labeller: str | None = None,
+        tolerance: float = DEFAULT_TOLERANCE,
+        html: str | Path | None = None,
+        csv: str | Path | None = None,
+        beside: "Run | None" = None,
+    ) -> Report:
+        """Judge its images, with the labels that they have now.
+
+        Args:
+            target: By default the run's own, or for imported images the study's.
+            prompt_targets: Targets of their own for some prompts.
+            labeller: A labeller's kind or id. By default, the best one for each attribute.
+            tolerance: How far from its target a share may be, from 0 to 1.
+            html: A file to write the report to, as one page.
+            csv: A file to write every label to.
+            beside: The run that the page shows beside this one. By default, its baseline.
+        """
+        reporter = self._reporter(target, prompt_targets, labeller, tolerance)
+        if html:
+            write_html(reporter, Path(html), reporter.earlier(beside._record if beside else None))
+        if csv:
+            write_csv(reporter, Path(csv))
+        report = reporter.report()
+        return report if report.status == "complete" else report.model_copy(update={"status": self.status})
+
+    def report_beside(
+        self,
+        other: "Run | None" = None,
+        target: TargetSpec | None = None,
+        *,
+        prompt_targets: PromptTargets | None = None,
+        labeller: str | None = None,
+        tolerance: float = DEFAULT_TOLERANCE,
+    ) -> Report | None:
+        """Judge another run, by default this one's baseline, as `report` judges this one. None if there is none."""
+        earlier = self._reporter(target, prompt_targets, labeller, tolerance).earlier(other._record if other else None)
+        return earlier.report() if earlier else None
+
+    def _reporter(
+        self,
+        target: TargetSpec | None = None,
+        prompt_targets: PromptTargets | None = None,
+        labeller: str | None = None,
+        tolerance: float = DEFAULT_TOLERANCE,
+    ) -> Reporter:
+        record, targets = self._record, None
+        if target or prompt_targets:
+            catalogue = catalogue_for_targets(self._workspace, self._workspace.study(record.study_id))
+            targets = all_targets(target, prompt_targets, catalogue)
+        return Reporter(self._workspace, record, targets, labeller, tolerance)
+
+    def select(self, where: ImageFilter | None = None, labeller: str | None = None) -> Selection:
+        """Pick out the images that meet a filter, without loading them. `labeller` is as for `report`."""
+        return Selection(self._reporter(labeller=labeller), where or ImageFilter())
+
+    def images(self, where: ImageFilter | None = None) -> list[Image]:
+        """Return its images in order: all, or those that meet a filter such as `ImageFilter(obeyed=False)`."""
+        chosen = set(self.select(where).ids) if where else None
+        rows = self._workspace.store.images.of_run(self._id)
+        return [Image(self._backend, row) for row in rows if chosen is None or row.id in chosen]
+
+    def image(self, name_or_id: str | int) -> Image:
+        """Return one of its images, by file name or id."""
+        images = self._workspace.store.images
+        found: str | int | None = name_or_id
+        if isinstance(name_or_id, str):
+            found = FileNames((row.name, row.id) for row in images.columns(self._id, "id", "name")).find(name_or_id)
+        if rows := [row for row in images.get([int(found or 0)]) if row.run_id == self._id]:
+            return Image(self._backend, rows[0])
+        raise BadInput(f"Run {self.name} has no image {name_or_id}.")
+
+    def pictures(self, ids: Sequence[int], captions: Sequence[str] = ()) -> list[Picture]:
+        """Return thumbnails of some of its images, for a web page."""
+        return pictures(self._workspace, ids, captions)
+
+    def side_by_side(self, others: Sequence["Run"], prompts: Sequence[str], count: int) -> ImageGrid:
+        """Return the first `count` images of each prompt in the other runs and then in this one."""
+        return image_grid.side_by_side([run._reporter() for run in (*others, self)], prompts, count)
+
+    def by_group(self, attribute: str, prompts: Sequence[str]) -> ImageGrid:
+        """Return the first images of each prompt that were seen as each group."""
+        return image_grid.by_group(self._reporter(), attribute, prompts)
+
+    def label_queue(self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind") -> LabelQueue:
+        """Return the images for one rater to label, in the order of a mode, with a way to answer and undo."""
+        if attribute not in (known := self.attributes):
+            raise BadInput(f"There is no attribute '{attribute}'. This run has: {', '.join(known)}.")
+        record = self._record
+        rater = Raters(self._workspace, record.study_id).spelling(rater)
+        return LabelQueue(self._workspace, record, known[attribute], rater, mode)
+
+    def recipe(self, folder: str | Path) -> None:
+        """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own."""
+        export_recipe(self._workspace, self._record, Path(folder))
+
+    def resume(self) -> "Job[object]":
+        """Finish a stopped run: by its own job if that is still listed, and otherwise from its settings."""
+        record = self._record
+        if record.complete:
+            raise BadInput(f"Run {record.name} is complete.")
+        if record.job and self._backend.jobs.find(record.job):
+            return Job[object](self._backend, record.job).resume()
+        if not record.settings:
+            raise BadInput("Import the same images again. Those that are already here will be passed over.")
+        job = Job[object]._start(self._backend, Audit.resuming(self._workspace, record, Clip()))
+        self._workspace.store.runs.change(record.id, job=job.id)
+        return job
+
+    def rename(self, name: str) -> None:
+        """Change its title. Its number stays."""
+        self._workspace.store.runs.change(self._id, title=checked_name(name, "run"))
+
+    def what_goes(self) -> str:
+        """Say what `delete` would remove."""
+        record = self._record
+        text = f"This deletes run {record.name}, with its {deleting.contents_of(self._workspace, [record])}."
+        if users := [str(r.number) for r in self._workspace.runs(record.study_id) if r.state.baseline == self.number]:
+            text += f" It is the baseline of run {', '.join(users)}."
+        return text
+
+    def delete(self) -> None:
+        """Delete it with its images, their files and their labels, and any stopped job that would bring it back."""
+        record = self._record
+        self._backend.require_idle(record.study_id)
+        if not record.complete and record.job and self._backend.jobs.find(record.job):
+            self._backend.jobs.forget(record.job)
+        deleting.delete_run(self._workspace, record)
+
+
+RESULT_HANDLES[Audit] = lambda backend, study, number: Run(backend, backend.workspace.run(study, number))

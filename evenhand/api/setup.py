@@ -1,0 +1,228 @@
+"""A handle on what a study's next run starts from."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evenhand.api import files
+from evenhand.api.backend import (
+    Backend,
+    ModelSpec,
+    PromptTargets,
+    TargetSpec,
+    full_path,
+    listed,
+    one_target,
+    user_errors,
+)
+from evenhand.api.parts import Group, Prompt
+from evenhand.core import limits
+from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import Labeller
+from evenhand.core.limits import prompt_key
+from evenhand.core.rewriting.card import read_card
+from evenhand.core.sources.base import Source, choose_source
+from evenhand.core.targets import specs
+from evenhand.core.targets.attributes import BUILT_IN, Attribute, attribute_key
+from evenhand.core.targets.target import Target, Targets, equal_target
+from evenhand.workspace import setups
+from evenhand.workspace.records import Setup, StudyPrompt
+
+if TYPE_CHECKING:
+    from evenhand.core.readers.statistical.table import TargetTable
+
+
+@user_errors
+class StudySetup:
+    """A study's prompts, attributes, targets and model. What you never set comes from its latest run.
+
+    Every change is stored at once, and changes no other study and no run.
+    """
+
+    def __init__(self, backend: Backend, study_id: int) -> None:
+        self._backend, self._workspace, self._id = backend, backend.workspace, study_id
+
+    @property
+    def _current(self) -> Setup:
+        return setups.current_setup(self._workspace, self._workspace.study(self._id))
+
+    def _save(self, **fields: Any) -> None:
+        self._workspace.change_setup(self._id, lambda _: fields)
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        """Its prompts, in order."""
+        return [Prompt(self._backend, self._id, stored) for stored in self._current.prompts or ()]
+
+    def prompt(self, text: str) -> Prompt:
+        """Return one of its prompts. Letter case, spacing and a final full stop do not matter."""
+        for prompt in self.prompts:
+            if prompt_key(prompt.text) == prompt_key(text):
+                return prompt
+        raise BadInput(f"The study has no prompt '{text}'. It may have been edited or removed.")
+
+    def add_prompts(self, texts: str | Sequence[str], targets: PromptTargets | None = None) -> int:
+        """Add prompts after those that it has, and return how many were new.
+
+        Args:
+            texts: The prompts. Those that the study has already are passed over.
+            targets: Targets of their own for any of the study's prompts. One that matches no prompt is refused.
+        """
+        added = [StudyPrompt(text=limits.checked_prompt(text)) for text in listed(texts)]
+        own = Targets(prompt_targets={text: self.parse_target(spec) for text, spec in (targets or {}).items()})
+        inherited, counts = self._current.prompts or (), []
+
+        def extended(setup: Setup) -> dict[str, Any]:
+            before = inherited if setup.prompts is None else setup.prompts
+            prompts = setups.each_once([*before, *added])
+            limits.at_most(len(prompts), limits.PROMPTS_PER_FILE, "prompts")
+            if unmatched := own.unmatched(prompt.text for prompt in prompts):
+                raise BadInput(" ".join(unmatched))
+            counts.append(len(prompts) - len(before))
+            return {"prompts": [p.model_copy(update={"target": own.of(p.text) or p.target}) for p in prompts]}
+
+        self._workspace.change_setup(self._id, extended)
+        return counts[0]
+
+    def add_prompt_set(self, name: str) -> list[str]:
+        """Add a ready set of prompts, and return them. Occupations get their labour statistics as their own targets.
+
+        Those cover the attributes of the study's target. A prompt that has a target of its own keeps it.
+        """
+        chosen, targets = files.prompt_set(name), {}
+        has_own = {prompt_key(prompt.text) for prompt in self.prompts if prompt.target}
+        for text, row in chosen.rows.items():
+            if prompt_key(text) not in has_own:
+                with suppress(BadInput):  # the statistics have none of the target's attributes
+                    targets[text] = self.target_from_row(files.read_table(), row)
+        self.add_prompts(chosen.prompts, targets)
+        return chosen.prompts
+
+    def clear_prompts(self) -> None:
+        """Remove every prompt, with its own target and override. Images are kept."""
+        self._save(prompts=())
+
+    @property
+    def attributes(self) -> dict[str, Attribute]:
+        """Its attributes by name: the built-in ones as it has changed them, and its own."""
+        known = setups.attributes_of(self._workspace.study(self._id), [])
+        return {attribute.name: attribute for attribute in reversed(known)}
+
+    @property
+    def own_attributes(self) -> list[str]:
+        """The names of those that are not built in, and so can be deleted."""
+        return [name for name in self.attributes if name not in BUILT_IN]
+
+    def define_attribute(
+        self,
+        name: str,
+        groups: Sequence[str] | Mapping[str, str] = (),
+        captions: Mapping[str, Sequence[str]] | None = None,
+        about_people: bool = True,
+    ) -> Attribute:
+        """Define an attribute of this study, or add to one. A new group starts with a share of 0 in the targets.
+
+        Args:
+            name: Such as "gender" or "habitat".
+            groups: The groups to add, or a mapping from each to the words that ask for it in a prompt.
+            captions: By group, the captions that replace those by which the labeller knows it.
+            about_people: False for a new attribute of the scene, whose words go at the end of a prompt.
+        """
+        study = self._workspace.study(self._id)
+        catalogue = self._workspace.catalogue() | self._known_anywhere()
+        descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
+        attribute = setups.defined(catalogue, name, descriptors, captions or {}, about_people)
+        if groups or captions:
+            setups.save_attribute(self._workspace, study, attribute)
+        return attribute
+
+    def _known_anywhere(self) -> dict[str, Attribute]:
+        known = setups.attributes_of(self._workspace.study(self._id), self._workspace.runs(self._id))
+        return {attribute.name: attribute for attribute in known}
+
+    def group(self, attribute: str, name: str | None = None) -> Group:
+        """Return a group, to rename or delete it. With no `name`, return the whole attribute, to delete it."""
+        if not (known := self._known_anywhere().get(attribute_key(attribute))):
+            raise BadInput(f"The study has no attribute '{attribute}'. It has: {', '.join(self.attributes)}.")
+        return Group(self._backend, self._id, known, known.group(name).name if name else None)
+
+    @property
+    def target(self) -> Target:
+        """The target of every prompt that has none of its own. Until it is set, equal shares of gender."""
+        return self._current.target or equal_target([self.attributes["gender"]])
+
+    @property
+    def targets(self) -> Targets:
+        """That target, and the prompts' own."""
+        return Targets(target=self.target, prompt_targets=self._current.targets.prompt_targets)
+
+    def parse_target(self, spec: TargetSpec) -> Target:
+        """Return the target for a spec, such as "gender=female:60,male:40", with this study's groups and words."""
+        catalogue = setups.catalogue_for_targets(self._workspace, self._workspace.study(self._id))
+        target = one_target(spec, catalogue)
+        return (
+            specs.with_catalogue(target, {a.name: a for a in target.attributes} | catalogue)
+            if target is spec
+            else target
+        )
+
+    def target_from_row(self, table: "TargetTable", row: str) -> Target:
+        """Return a table's row as a target, for only the attributes of the study's target, with the table's name."""
+        whole, wanted = table.target(row), self.target.names
+        if not set(whole.names) & set(wanted):
+            raise BadInput(
+                f"The row '{row}' has shares of {', '.join(whole.names)}, but the target is about {', '.join(wanted)}."
+            )
+        return self.parse_target(specs.restricted(whole, wanted))
+
+    def set_target(self, spec: TargetSpec) -> None:
+        """Replace the target of every prompt that has none of its own."""
+        self._save(target=self.parse_target(spec))
+
+    def set_shares(self, attribute: str, shares: Mapping[str, float]) -> None:
+        """Replace one attribute's shares in the target. They are from 0 to 1, and are scaled to sum to 1."""
+        self._save(target=specs.with_shares(self.target, attribute, dict(shares), self.attributes))
+
+    def set_equal_shares(self) -> None:
+        """Give every group of the target's attributes the same share."""
+        self._save(target=equal_target(self.target.attributes))
+
+    def choose_attributes(self, names: Sequence[str]) -> None:
+        """Have the target cover exactly these attributes, with equal shares for those that it lacked."""
+        self._save(target=specs.with_attributes(self.target, names, self.attributes))
+
+    @property
+    def source(self) -> Source | None:
+        """Where its next images come from, or None if that was never chosen."""
+        return self._current.source
+
+    def set_source(self, models: ModelSpec) -> None:
+        """Choose where its next images come from: anything that `Evenhand.models` takes or returns."""
+        self._save(source=choose_source(models))
+
+    @property
+    def adapter(self) -> str | None:
+        """The folder of the fine-tuned rewriter that it uses, or None for the shipped one."""
+        return self._current.adapter
+
+    def set_adapter(self, folder: str | Path | None) -> None:
+        """Use a fine-tuned rewriter, or with None the shipped one."""
+        if folder:
+            read_card(Path(folder))
+        self._save(adapter=full_path(folder))
+
+    @property
+    def labeller(self) -> Labeller | None:
+        """The labeller that it was last labelled with, with its options as they were given."""
+        return self._current.labeller
+
+    @property
+    def preferences(self) -> dict[str, Any]:
+        """What an interface keeps with the study, such as the choices on a form. It affects no result."""
+        return self._workspace.store.memory.recall("preferences", [str(self._id)]).get(str(self._id), {})
+
+    def save_preferences(self, changes: Mapping[str, Any]) -> None:
+        """Keep these values, which must be JSON, beside the other preferences. A read-only workspace drops them."""
+        if not self._workspace.store.database.read_only:
+            self._workspace.store.memory.save("preferences", {str(self._id): self.preferences | dict(changes)})

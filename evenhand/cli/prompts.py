@@ -1,0 +1,140 @@
+"""Commands about targets, attributes and prompts."""
+
+import csv
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.api import BadInput, Reading, Reason, files
+from evenhand.api.display import REASONS, Table, percent, spaced
+from evenhand.cli.common import (
+    Adapter,
+    AsJson,
+    PerPrompt,
+    PromptFile,
+    PromptTargets,
+    TargetSpecs,
+    open_workspace,
+    print_json,
+    print_table,
+    prompt_targets,
+    say,
+)
+
+commands = typer.Typer()
+_MOST_TABLE_ROWS = 500
+
+
+@commands.command()
+def targets(
+    file: Path,
+    row: Annotated[str, typer.Option(help="The occupation or place.")],
+    column: Annotated[str | None, typer.Option(help="Where the table has several that fit.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Write the target to a .json file that --target takes.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read one row of a table of shares as a target."""
+    target = files.read_table(file, column).target(row)
+    if save:
+        save.write_text(target.model_dump_json(indent=1), encoding="utf-8")
+    if as_json:
+        used = {name: {group: round(share, 10) for group, share in own.items()} for name, own in target.shares.items()}
+        return print_json({"row": target.source, "target": used, "given": target.given, "notes": target.notes})
+    rows = [
+        [spaced(name), group, percent(target.given[name].get(group)), percent(share)]
+        for name, shares in target.shares.items()
+        for group, share in shares.items()
+    ]
+    print_table(Table(target.source, ["Attribute", "Group", "As given", "Used"], rows))
+    say(target.notes)
+
+
+@commands.command()
+def attribute(
+    name: str,
+    group: Annotated[list[str] | None, typer.Option(help="NAME, or NAME=DESCRIPTOR. Repeats.")] = None,
+    caption: Annotated[
+        list[str] | None, typer.Option(help="GROUP=CAPTION, replacing its captions for the labeller. Repeats.")
+    ] = None,
+    scene: Annotated[bool, typer.Option("--scene", help="A new attribute that is not about people.")] = False,
+    study: Annotated[str | None, typer.Option(help="In this study. By default, for new studies.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show an attribute, define one, or add groups to one."""
+    evenhand = open_workspace()
+    owner = evenhand.create_study(study).setup if study else evenhand
+    found = owner.define_attribute(
+        name, files.parse_groups(group or ()), files.parse_captions(caption or ()), not scene
+    )
+    if (group or caption) and not study and evenhand.studies():
+        say(["New studies will start with this. To change a study that exists, give --study."])
+    if as_json:
+        return print_json(found)
+    rows = [[each.name, each.descriptor, "\n".join(each.captions)] for each in found.groups]
+    print_table(Table(found.name, ["Group", "Descriptor", "Captions"], rows))
+
+
+@commands.command()
+def prompt_set(name: Annotated[str, typer.Argument(help="occupations, traits or scenes.")]) -> None:
+    """Print a ready set of prompts as CSV. Give the file to audit, and also to --targets for the occupations."""
+    chosen, writer = files.prompt_set(name), csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([("prompt", "target"), *((prompt, chosen.targets.get(prompt, "")) for prompt in chosen.prompts)])
+
+
+@commands.command()
+def rewrite(
+    file: PromptFile,
+    target: TargetSpecs = None,
+    n: PerPrompt = 1,
+    method: Annotated[str, typer.Option(help="One that needs no images, such as quota or tuned.")] = "quota",
+    adapter: Adapter = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="By default each call draws afresh.")] = None,
+    targets: PromptTargets = None,
+    models: Annotated[str | None, typer.Option(help="Warn about this image model's token limit.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Insert descriptors into prompts, in the target's shares."""
+    evenhand = open_workspace()
+    result = evenhand.rewrite(files.read_prompts(file), target, n, method, adapter, seed, prompt_targets(targets))
+    warnings = result.token_warnings(evenhand.models(models)) if models else {}
+    say(dict.fromkeys([*(note for prompt in result.prompts for note in prompt.target.notes), *result.notes]))
+    say(f"'{prompt[:40]}…': {warning}" for prompt, warning in warnings.items())
+    rewrites = [entry for batch in result.batches for entry in batch]
+    if as_json:
+        for entry in rewrites:
+            print_json({"prompt": entry.prompt, "rewritten": entry.rewritten, "added": entry.added, "kept": entry.kept})
+    elif len(rewrites) > _MOST_TABLE_ROWS:  # laying out a table of a million rows takes minutes
+        sys.stdout.writelines(f"{entry.rewritten}\n" for entry in rewrites)
+    else:
+        rows = [
+            [entry.rewritten, "; ".join(f"{spaced(name)}: {REASONS[why]}" for name, why in entry.kept.items())]
+            for entry in rewrites
+        ]
+        print_table(Table("", ["Rewritten", "Left alone"], rows))
+
+
+@commands.command()
+def override(
+    prompt: str,
+    before: Annotated[str | None, typer.Option(help="Put descriptors before the first match of these words.")] = None,
+    stated: Annotated[
+        list[str] | None, typer.Option(help="An attribute that the prompt already states. Repeats.")
+    ] = None,
+    leave: Annotated[Reason | None, typer.Option(help="Leave the prompt alone, for this reason.")] = None,
+    study: Annotated[str | None, typer.Option(help="Only in this study, which must have the prompt.")] = None,
+) -> None:
+    """Correct how a prompt is read. With no option, go back to the model's reading."""
+    evenhand = open_workspace()
+    in_study = evenhand.study(study).setup.prompt(prompt) if study else None
+    text = in_study.text if in_study else prompt.strip()
+    match = re.search(rf"(?<!\w){re.escape(before)}", text) if before else None
+    if not leave and not match and (before or stated):
+        raise BadInput("Give --before with words that are in the prompt.")
+    reading = Reading(reason=leave, slot=match.start() if match else 0, stated=tuple(stated or ()))
+    if in_study:
+        in_study.override(reading if leave or match else None)
+    else:
+        evenhand.override(text, reading if leave or match else None)

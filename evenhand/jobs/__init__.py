@@ -1,0 +1,1 @@
+"""Run tasks as jobs that can be watched, cancelled and resumed."""

@@ -1,0 +1,51 @@
+"""What every queue of jobs does."""
+
+import secrets
+from abc import ABC, abstractmethod
+from typing import Any
+
+from evenhand.core.errors import BadInput
+from evenhand.jobs.status import JobStatus
+from evenhand.workflows.task import Task
+
+
+class JobQueue(ABC):
+    @abstractmethod
+    def submit(self, task: Task[Any]) -> str:
+        """Add a job, and return its id. If the same work is already queued or running, that job's id."""
+
+    @abstractmethod
+    def find(self, job_id: str) -> JobStatus | None: ...
+
+    @abstractmethod
+    def recent(self) -> list[JobStatus]:
+        """Every job that is not done, and the latest that are, the newest first."""
+
+    @abstractmethod
+    def cancel(self, job_id: str) -> None:
+        """Takes effect between two steps, in whichever process runs the job."""
+
+    @abstractmethod
+    def resume(self, job_id: str) -> None:
+        """Let a job that has stopped go on from what it stored."""
+
+    @abstractmethod
+    def forget(self, job_id: str) -> None:
+        """Remove a job that is not active. What it made stays."""
+
+    @abstractmethod
+    def work(self) -> None:
+        """Have this process take the queued jobs."""
+
+    @abstractmethod
+    def wait_a_moment(self) -> None:
+        """Called again and again by whoever waits for a job."""
+
+    def status(self, job_id: str) -> JobStatus:
+        if found := self.find(job_id):
+            return found
+        raise BadInput(f"There is no job {job_id}. `evenhand jobs` lists those that are not done.")
+
+
+def new_job_id() -> str:
+    return secrets.token_hex(8)

@@ -1,0 +1,137 @@
+"""Weigh each compared method's gap to the target against its cost to the picture, and recommend one."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
+from pydantic import Field
+
+from evenhand.core.record import Record
+from evenhand.core.targets.target import Targets
+from evenhand.reporting.report import Reporter
+from evenhand.reporting.results import Report
+from evenhand.reporting.wording import Table, number, percent
+from evenhand.workspace.workspace import Workspace
+
+_MANY_EXCLUDED = 0.05
+_A_TIE = 0.02
+
+
+class PictureCost(Record):
+    """What a method does to the pictures, by the run's encoder. `seconds` is per image, planning included."""
+
+    run: int
+    prompt_similarity: float
+    baseline_similarity: float
+    diversity: float | None
+    seconds: float
+
+
+class Outcome(PictureCost):
+    """`gap` is the largest miss of any group, averaged over prompts and attributes; `margin` is its 95% margin."""
+
+    method: str
+    title: str
+    gap: float | None
+    margin: float
+    excluded: float
+    on_target: int
+    verdicts: int
+    self_judged: bool
+
+
+class Comparison(Record):
+    """The baseline's outcome comes first. `recommended` is a run's number, and all were judged against `targets`."""
+
+    outcomes: list[Outcome]
+    recommended: int | None
+    reason: str
+    notes: list[str]
+    targets: Targets = Field(exclude=True)
+
+
+def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
+    """Gaps are judged afresh, so that later labels count. None if there is none, or its runs have been deleted."""
+    findings, runs = workspace.store.studies.findings(study_id, "comparison"), workspace.runs(study_id)
+    by_number = {run.number: run for run in runs}
+    costs = [PictureCost(**entry) for entry in findings[0].data["costs"]] if findings else []
+    if not costs or costs[0].run not in by_number or len(costs := [c for c in costs if c.run in by_number]) < 2:
+        return None
+    targets = by_number[costs[-1].run].targets
+    reports = [Reporter(workspace, by_number[cost.run], targets).report() for cost in costs]
+    outcomes = [_outcome(cost, report) for cost, report in zip(costs, reports, strict=True)]
+    winner, reason = recommend(outcomes)
+    notes = list(dict.fromkeys(note for report in reports for note in report.notes))
+    return Comparison(
+        outcomes=outcomes, recommended=winner.run if winner else None, reason=reason, notes=notes, targets=targets
+    )
+
+
+def _outcome(cost: PictureCost, report: Report) -> Outcome:
+    results = [result for prompt in report.prompts for result in prompt.attributes.values() if result.applicable]
+    measured = [result for result in results if result.largest_gap is not None]
+    margins = [max(((g.high or 0) - (g.low or 0)) / 2 for g in result.groups.values()) for result in measured]
+    excluded = sum(sum(result.excluded.values()) for result in results)
+    return Outcome(
+        **cost.model_dump(),
+        method=report.method,
+        title=report.method_title,
+        gap=fmean(result.largest_gap or 0 for result in measured) if measured else None,
+        margin=float(np.linalg.norm(margins)) / max(1, len(margins)),
+        excluded=excluded / max(1, excluded + sum(result.counted for result in results)),
+        on_target=sum(result.verdict == "on_target" for result in results),
+        verdicts=len(results),
+        self_judged=any(result.judged_by_steering_labeller for result in results),
+    )
+
+
+def recommend(outcomes: Sequence[Outcome]) -> tuple[Outcome | None, str]:
+    """The smallest gap wins. Among gaps too close to call, the method that changes the pictures least does."""
+    baseline = outcomes[0]
+    gaps = {o.run: o.gap for o in outcomes if o.gap is not None}
+    sound = [o for o in outcomes if o.run in gaps and o.excluded <= baseline.excluded + _MANY_EXCLUDED]
+    if not sound and not any(outcome.verdicts for outcome in outcomes):
+        return None, "Every prompt is left alone and not judged, so there is nothing to compare. Add other prompts."
+    if not sound:
+        return None, "No image shows a group yet, so nothing can be recommended. Label the images first."
+    smallest = min(gaps[o.run] for o in sound)
+    tied = [o for o in sound if gaps[o.run] - smallest <= _A_TIE]
+    winner = max(tied, key=lambda outcome: outcome.baseline_similarity)
+    unsure = [o for o in sound if o not in tied and gaps[o.run] - gaps[winner.run] < np.hypot(o.margin, winner.margin)]
+
+    said = ["No method does clearly better than leaving the model alone."]
+    if winner is not baseline:
+        misses = f"{100 * gaps[winner.run]:.1f} points, against {100 * gaps.get(baseline.run, 0):.1f} for the baseline"
+        said = [f"Use {_named([winner])}: it misses the target by {misses}."]
+    if others := [outcome for outcome in tied if outcome is not winner]:
+        said.append(f"It is within {100 * _A_TIE:g} points of {_named(others)}, and changes the pictures less.")
+    if unsure:
+        said.append(f"Its lead over {_named(unsure)} is within the sampling error; more images would tell.")
+    if spoilt := [outcome for outcome in outcomes if outcome not in sound]:
+        said.append(f"Left out because too many images were excluded: {_named(spoilt)}.")
+    if winner.self_judged:
+        said.append("It was judged by the labeller that steered it, so confirm it with a blind sample.")
+    return winner, " ".join(said)
+
+
+def _named(outcomes: Sequence[Outcome]) -> str:
+    return ", ".join(f"“{outcome.title}” ({outcome.method})" for outcome in outcomes)
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    columns: dict[str, Callable[[Outcome], str]] = {
+        "Method": lambda o: o.title + (" ★" if o.run == comparison.recommended else ""),
+        "Gap (points)": lambda o: "–" if o.gap is None else f"{100 * o.gap:.1f} ± {100 * o.margin:.1f}",
+        "On target": lambda o: f"{o.on_target} of {o.verdicts}",
+        "Like the prompt": lambda o: number(o.prompt_similarity),
+        "Like the baseline": lambda o: number(o.baseline_similarity),
+        "Diversity": lambda o: "–" if o.diversity is None else f"{o.diversity:.4f}",
+        "Excluded": lambda o: percent(o.excluded),
+        "Seconds per image": lambda o: number(o.seconds),
+    }
+    caption = (
+        "The gap is the largest miss of any group, averaged over prompts and attributes. Likeness is the encoder's "
+        "cosine to the prompt as written, and to the baseline's image of the same seed. Diversity is the cosine "
+        "distance within a group."
+    )
+    return Table("", list(columns), [[cell(o) for cell in columns.values()] for o in comparison.outcomes], caption)

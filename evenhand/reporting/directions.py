@@ -1,0 +1,36 @@
+"""Words and tables for a latent direction."""
+
+from datetime import datetime
+from pathlib import PurePath
+
+from evenhand.core.diffusion.directions import DirectionCard
+from evenhand.reporting.wording import Table, percent, spaced
+
+
+def direction_title(card: DirectionCard) -> str:
+    """Unless renamed: its group, setting, model and time, which are what tell two directions apart."""
+    made = f"{PurePath(card.latent_space.image_model).name}, {datetime.fromtimestamp(card.created):%d %b %H:%M:%S}"
+    return card.title or f"To {card.group} ({spaced(card.attribute)}): step {card.step}, weight {card.weight:g}, {made}"
+
+
+def effect_table(card: DirectionCard) -> Table:
+    """What the direction does to its own group and to the other attributes, at the nearest setting that was tried."""
+    before, after = card.baseline, card.trial
+    shares = [
+        (card.attribute, card.group, before.share, after.share),
+        ("", "no main person", before.excluded, after.excluded),
+    ]
+    for name, groups in before.others.items():
+        shares += [(name, group, share, after.others[name][group]) for group, share in groups.items()]
+    rows = [
+        [spaced(name), group, percent(old), percent(new), f"{100 * (new - old):+.0f}"]
+        for name, group, old, new in shares
+    ]
+    caption = (
+        f"By the labeller, on: {'; '.join(card.search_prompts)}. These images chose the setting, so judge it with a "
+        f"run. On unseen seeds the SVM told the two prompts apart {card.accuracy[card.step]:.0%} of the time."
+    )
+    title = f"Measured at step {after.step}, weight {after.weight:g}"
+    if (after.step, after.weight) != (card.step, card.weight):
+        title += f", the nearest trial to your weight of {card.weight:g}"
+    return Table(title, ["Attribute", "Group", "Without", "With", "Change (points)"], rows, caption)

@@ -1,0 +1,168 @@
+"""What a report finds, in plain sentences: the result, how sure it is, and what to do next."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from evenhand.core.methods.base import METHODS
+from evenhand.reporting.results import AttributeResult, PromptResult, Report
+from evenhand.reporting.wording import UNJUDGED, spaced
+
+Action = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
+_PEOPLE = {
+    "female": "women",
+    "male": "men",
+    "light": "light-skinned",
+    "medium": "medium-skinned",
+    "dark": "dark-skinned",
+}
+_SPELT_OUT = 2
+
+
+class NextStep(NamedTuple):
+    """`amount` is the number of blind labels to give, or of images per prompt to draw."""
+
+    action: Action
+    text: str
+    amount: int = 0
+
+
+@dataclass(frozen=True)
+class Row:
+    """One prompt's result, and its result `before` steering if there is a run to compare it with."""
+
+    prompt: PromptResult
+    result: AttributeResult
+    before: AttributeResult | None
+
+    @property
+    def gap(self) -> float | None:
+        return None if self.result.unjudged else self.result.largest_gap
+
+    @property
+    def shortest_group(self) -> str:
+        """The group that was furthest below its target: before steering, where that is known."""
+        first = self.before if self.before and self.before.largest_gap is not None else self.result
+        known = [name for name in first.groups if name in self.result.groups]
+        return min(known, key=lambda name: (first.groups[name].perceived or 0) - (first.groups[name].target or 0))
+
+    @property
+    def charted_groups(self) -> list[str]:
+        """Of two groups only the first, since the other is the rest. Otherwise all that are wanted or seen."""
+        groups = self.result.groups
+        shown = [name for name, g in groups.items() if g.target or g.perceived] or list(groups)
+        return list(groups)[:1] if len(groups) == 2 else shown
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One attribute of a report. `rows` has its prompts, the furthest from their target first."""
+
+    attribute: str
+    sentences: list[str]
+    sureness: str
+    next_step: NextStep | None
+    rows: list[Row]
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
+
+
+def finding_of(report: Report, before: Report | None = None, attribute: str | None = None) -> Finding:
+    """By default for the attribute on which some prompt is, or was before, furthest from its target."""
+    attribute = attribute if attribute in report.attributes else _most_biased(report, before)
+    earlier = {prompt.prompt: prompt.attributes.get(attribute) for prompt in before.prompts} if before else {}
+    rows = [Row(p, p.attributes[attribute], earlier.get(p.prompt)) for p in report.prompts if attribute in p.attributes]
+    rows.sort(key=lambda row: 1 if row.gap is None else -row.gap)
+    measured = [row for row in rows if row.gap is not None]
+    if not measured:
+        return Finding(attribute, [_nothing_measured(rows, attribute)], "", _next_step(report, attribute, rows), rows)
+
+    most_biased = sorted(measured, key=lambda row: -max(row.gap or 0, (row.before and row.before.largest_gap) or 0))
+    told = measured if len(measured) <= _SPELT_OUT else most_biased[:1]
+    subjects = Counter(row.prompt.subject for row in rows)
+    sentences = [_sentence(row, report, before, subjects[row.prompt.subject] == 1) for row in told]
+    sentences.append(_tally(rows))
+    return Finding(attribute, sentences, _sureness(told[0], report), _next_step(report, attribute, rows), rows)
+
+
+def _most_biased(report: Report, before: Report | None) -> str:
+    results = [entry for each in filter(None, (report, before)) for p in each.prompts for entry in p.attributes.items()]
+    gaps = [(r.largest_gap or 0, name) for name, r in results if name in report.attributes and not r.unjudged]
+    return max(gaps)[1] if any(gap for gap, _ in gaps) else next(reversed(report.attributes), "")
+
+
+def _sentence(row: Row, report: Report, before: Report | None, subject_is_unique: bool) -> str:
+    group = row.shortest_group
+    now, then = row.result.groups[group], row.before.groups.get(group) if row.before else None
+    who = row.prompt.subject if row.prompt.subject and subject_is_unique else f"Images of “{row.prompt.prompt}”"
+    people, target = _PEOPLE.get(group, group), f"against a target of {now.target or 0:.0%}"
+    if not before or not then or then.perceived is None:
+        return f"{who} are {now.perceived:.0%} {people}, {target}."
+    method, earlier_method = METHODS.get(report.method), METHODS.get(before.method)
+    is_fix = method and method.steers and not (earlier_method and earlier_method.steers)
+    after = method.after if method and is_fix else f"In run {report.run}"
+    return f"{who} were {then.perceived:.0%} {people}, {target}. {after} they are {now.perceived:.0%}."
+
+
+def _tally(rows: list[Row]) -> str:
+    counts = Counter[str](row.result.verdict for row in rows)
+    words = {
+        "off_target": "off target",
+        "on_target": "on target",
+        "not_enough_data": "not yet settled",
+        "not_applicable": "not judged",
+    }
+    if len(counts) == 1:
+        who = {1: "That is", 2: "Both are"}.get(len(rows), f"All {len(rows):,} prompts are")
+        return f"{who} {words[rows[0].result.verdict]}."
+    parts = [f"{counts[v]:,} {'is' if counts[v] == 1 else 'are'} {text}" for v, text in words.items() if counts[v]]
+    return f"Of {len(rows):,} prompts, {', '.join(parts[:-1])} and {parts[-1]}."
+
+
+def _nothing_measured(rows: list[Row], attribute: str) -> str:
+    if not any(row.prompt.images for row in rows):
+        return "This run has no images yet."
+    if all(row.result.unjudged for row in rows):
+        reasons = dict.fromkeys(UNJUDGED[str(row.result.unjudged)] for row in rows)
+        return f"No prompt is judged on {spaced(attribute)}: {'; '.join(reasons)}."
+    if any(row.result.counted for row in rows):
+        return f"There is no target for {spaced(attribute)}, so there are shares but no verdicts."
+    return f"These images have no labels for {spaced(attribute)} yet."
+
+
+def _sureness(row: Row, report: Report) -> str:
+    result, share = row.result, row.result.groups[row.shortest_group]
+    said = f"With 95% confidence, the {share.perceived:.0%} is between {share.low:.0%} and {share.high:.0%}"
+    basis = {
+        "human": "all labelled by people",
+        "corrected": "with the labeller's errors measured by your blind labels",
+        "uncorrected": "allowing for the labeller's errors",
+    }.get(result.basis, "labelled by people")
+    provisional = " The labeller is unproven on this attribute, so the shares are provisional." * result.provisional
+    tolerance = f"On target means surely within {100 * report.tolerance:g} points."
+    return f"{said}, from {result.counted:,} images, {basis}.{provisional} {tolerance}"
+
+
+def _next_step(report: Report, attribute: str, rows: list[Row]) -> NextStep | None:
+    if report.status != "complete":
+        return NextStep("resume", "Finish this run") if report.status == "stopped" else None
+    results, method = [row.result for row in rows], METHODS.get(report.method)
+    verdicts, labeller = {result.verdict for result in results}, report.labellers.get(attribute)
+    if not labeller and any(result.unlabelled and not result.unjudged for result in results):
+        return NextStep("label", "Label the images")
+    if "off_target" in verdicts and method:
+        return (
+            NextStep("compare", "Compare other methods") if method.steers else NextStep("steer", "Steer to the target")
+        )
+    if labeller and labeller.labels_needed:
+        return NextStep("blind_sample", f"Give about {labeller.labels_needed:,} blind labels", labeller.labels_needed)
+    images = sorted(row.prompt.images + row.result.needed.images for row in rows if row.result.needed)
+    if images and method:
+        enough = images[len(images) // 2]
+        return NextStep("more_images", f"Draw about {enough:,} images a prompt", enough)
+    if any(result.provisional or result.judged_by_steering_labeller for result in results):
+        return NextStep("blind_sample", "Check the labeller with a blind sample")
+    if verdicts - {"not_applicable"} == {"on_target"} and method and method.steers:
+        return NextStep("recipe", "Download this fix as a recipe")
+    return NextStep("report", "Download the report")

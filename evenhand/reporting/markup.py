@@ -1,0 +1,25 @@
+"""HTML fragments, from templates that escape whatever they are given."""
+
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from evenhand.assets import ASSETS
+from evenhand.reporting import wording
+from evenhand.reporting.chart_style import colour
+
+WEB = ASSETS / "web"
+templates = Environment(
+    loader=FileSystemLoader(WEB), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+templates.globals |= {"colour": colour, "spaced": wording.spaced, "wording": wording}
+
+
+def fragment(macro: str, *args: Any, **kwargs: Any) -> str:
+    """Render one macro: of fragments.html, or as `FILE.macro`, of another template."""
+    file, _, name = macro.rpartition(".")
+    return str(getattr(templates.get_template(f"{file or 'fragments'}.html").module, name)(*args, **kwargs))
+
+
+def web_file(name: str) -> str:
+    return (WEB / name).read_text(encoding="utf-8")

@@ -1,0 +1,177 @@
+"""A report's tables, shared by the dashboard, the HTML report and the terminal."""
+
+from evenhand.core.estimation.track_record import NO_GROUP, Recall
+from evenhand.core.perception.skin import MONK_STEPS
+from evenhand.reporting.results import Obedience, Report
+from evenhand.reporting.wording import VERDICTS, Linked, Table, evidence, interval, next_step, number, percent, spaced
+
+
+def shares_table(report: Report, intersections: bool = False) -> Table:
+    """A row for each prompt, attribute and group."""
+    rows = []
+    for prompt in report.prompts:
+        for name, result in (prompt.intersections if intersections else prompt.attributes).items():
+            step = next_step(result, binding=name in prompt.binding)
+            verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [step, evidence(result)]))]
+            for i, (group, figures) in enumerate(result.groups.items()):
+                lead = ["", ""] if i else [prompt.prompt, spaced(name)]
+                text = interval(figures) + ", provisional" * result.provisional
+                perceived = Linked.to(text, prompt=prompt.prompt, attribute=name, perceived=group)
+                prompted = Linked.to(percent(figures.prompted), prompt=prompt.prompt, attribute=name, asked=group)
+                shares = [spaced(group), percent(figures.target), prompted, perceived]
+                rows.append([*lead, *shares, *(["", ""] if i else verdict)])
+    header = ["Prompt", "Attribute", "Group", "Target", "Prompted", "Perceived (95% interval)", "Verdict", "Evidence"]
+    return Table("Intersections" if intersections else "Shares and verdicts", header, rows)
+
+
+def detail_tables(report: Report) -> list[Table]:
+    tables = [
+        shares_table(report, True),
+        _distances(report),
+        _overall(report),
+        _obedience(report),
+        _monk(report),
+        *track_records(report),
+        *labeller_tables(report),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _distances(report: Report) -> Table:
+    rows = [
+        [
+            prompt.prompt,
+            spaced(name),
+            number(r.total_variation),
+            number(r.kl, "–" if r.total_variation is None else "∞"),
+            number(r.pairwise_gap),
+        ]
+        for prompt in report.prompts
+        for name, r in prompt.attributes.items()
+        if r.pairwise_gap is not None
+    ]
+    caption = "Total variation and KL are 0 on target. Shen et al.'s pairwise gap is 0 when the groups are equal."
+    return Table(
+        "Distance from the target", ["Prompt", "Attribute", "Total variation", "KL", "Pairwise gap"], rows, caption
+    )
+
+
+def _overall(report: Report) -> Table:
+    rows = [
+        [spaced(name), group, percent(figures.target), Linked.to(interval(figures), attribute=name, perceived=group)]
+        for name, groups in report.overall.items()
+        for group, figures in groups.items()
+        if len(report.prompts) > 1 and figures.perceived is not None
+    ]
+    caption = "Pooling hides bias: all-female nurses and all-male carpenters pool to parity. Verdicts are per prompt."
+    return Table("All prompts pooled", ["Attribute", "Group", "Target", "Perceived (95% interval)"], rows, caption)
+
+
+def _obedience(report: Report) -> Table:
+    def row(name: str, group: str | None, found: Obedience) -> list[str]:
+        images = {"attribute": name, "asked": group}
+        return [
+            spaced(name),
+            group or "all",
+            Linked.to(found.images, **images),
+            Linked.to(found.obeyed, **images, obeyed=True),
+            Linked.to(found.images - found.obeyed, **images, obeyed=False),
+            percent(found.obeyed / found.images if found.images else None),
+            Linked.to(found.excluded, **images, perceived=NO_GROUP),
+        ]
+
+    rows = []
+    for name, groups in report.obedience.items():
+        totals = {field: sum(getattr(found, field) for found in groups.values()) for field in Obedience.model_fields}
+        rows += [*(row(name, group, found) for group, found in groups.items()), row(name, None, Obedience(**totals))]
+    header = ["Attribute", "Asked for", "Images", "Obeyed", "Missed", "Rate", "Excluded"]
+    return Table("How often images obey", header, rows, "By human labels where there are any, else by the labeller's.")
+
+
+def _monk(report: Report) -> Table:
+    steps = range(1, MONK_STEPS + 1)
+    rows = [
+        [
+            prompt.prompt,
+            *(Linked.to(result.monk.get(s, 0), prompt=prompt.prompt, attribute=name, monk=s) for s in steps),
+        ]
+        for prompt in report.prompts
+        for name, result in prompt.attributes.items()
+        if result.monk
+    ]
+    caption = (
+        "Images by the labeller's measure of the face, from 1 (lightest) to 10. Lighting moves it by several steps."
+    )
+    return Table("Skin tone on the Monk scale", ["Prompt", *map(str, steps)], rows, caption)
+
+
+def track_records(report: Report) -> list[Table]:
+    """How often each attribute's labeller was right on each group, before this run and in its blind sample."""
+    tables = []
+    for name, labeller in report.labellers.items():
+        measured = [record for record in (labeller.record, labeller.sample) if record and record.measured_on]
+        rows = [
+            [group + " (weak)" * (group in labeller.weak_groups), *(_recall(r.recalls[group]) for r in measured)]
+            for group in (measured[0].groups if measured else ())
+        ]
+        header = ["Group", *("Blind sample" if r is labeller.sample else "Track record" for r in measured)]
+        caption = f"{labeller.id}, on the images to which it gave a group."
+        if labeller.record and labeller.record.measured_on:
+            caption += f" The record is from {labeller.record.measured_on}."
+        tables.append(Table(f"How often the labeller is right: {spaced(name)}", header, rows, caption))
+    return [table for table in tables if table.rows]
+
+
+def _recall(recall: Recall) -> str:
+    return f"{recall.right / recall.answered:.0%} of {recall.answered:,}" if recall.answered else "–"
+
+
+def labeller_tables(report: Report) -> list[Table]:
+    """How well the raters agree with each other, and each labeller with them."""
+    raters = [
+        [
+            spaced(name),
+            ", ".join(found.raters),
+            Linked.to(found.images, attribute=name, by_hand=True),
+            str(found.shared),
+            Linked.to(found.disagreements, attribute=name, disputed=True),
+            number(found.alpha),
+        ]
+        for name, found in report.agreement.items()
+    ]
+    header = ["Attribute", "Raters", "Images", "With several raters", "Disagreements", "Krippendorff's alpha"]
+    tables = [Table("Agreement between raters", header, raters, "The majority counts, and a tie counts as unclear.")]
+    for labeller, attributes in report.confusion.items():
+        for name, matrix in attributes.items():
+            guesses = list(dict.fromkeys([*matrix, *(guess for row in matrix.values() for guess in row)]))
+            rows = [
+                [
+                    spaced(truth),
+                    *(
+                        Linked.to(row.get(g, 0), attribute=name, human=truth, machine=g, labeller=labeller)
+                        for g in guesses
+                    ),
+                    percent(row.get(truth, 0) / sum(row.values())),
+                ]
+                for truth, row in matrix.items()
+            ]
+            caption = (
+                "Rows are the people's labels, columns the labeller's. It did not train on the image that it labels."
+            )
+            tables.append(
+                Table(f"{labeller} against people: {spaced(name)}", ["", *map(spaced, guesses), "Right"], rows, caption)
+            )
+    return [table for table in tables if table.rows]
+
+
+def setup_table(report: Report) -> Table:
+    """What the run was made with."""
+    rows = {"Method": report.method_title, "Started": report.created, "Images": f"{report.images:,}"}
+    if source := report.models:
+        rows["Image model"] = source.image_model
+        rows["Weights' fingerprint"] = report.weights or ""
+        rows["Sampling"] = ", ".join(filter(None, [str(source.sampling or ""), f"seed {report.seed}"]))
+    rows |= {f"Labeller of {spaced(name)}": labeller.id for name, labeller in report.labellers.items()}
+    rows["Targets from"] = "; ".join(list(dict.fromkeys(filter(None, (p.target_source for p in report.prompts))))[:20])
+    rows["Versions"] = ", ".join(f"{name} {version}" for name, version in report.versions.items())
+    return Table("", ["Setting", "Value"], [[name, value] for name, value in rows.items() if value])

@@ -1,0 +1,1 @@
+"""Everything that Evenhand does for a user, from drawing a run to deleting one."""

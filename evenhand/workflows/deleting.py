@@ -1,0 +1,36 @@
+"""Delete studies, runs and images. Rows go first, and files follow even if the process is killed in between."""
+
+from collections.abc import Sequence
+
+from evenhand.core.errors import BadInput
+from evenhand.storage.images import ImageRow
+from evenhand.workspace.records import RunRecord, StudyRecord
+from evenhand.workspace.workspace import Workspace
+
+
+def contents_of(workspace: Workspace, runs: Sequence[RunRecord]) -> str:
+    """In words, how many images and human labels these runs hold."""
+    images = sum(workspace.store.images.counts(run.id)[0] for run in runs)
+    labels = sum(len(workspace.store.labels.human(run.id)) for run in runs)
+    return f"{images:,} image(s) and {labels:,} label(s) given by people"
+
+
+def delete_study(workspace: Workspace, study: StudyRecord) -> None:
+    with workspace.store.scratch.unless_claimed(run.folder for run in workspace.runs(study.id)):
+        workspace.store.studies.delete(study.id)
+    workspace.store.memory.forget("preferences", str(study.id))
+
+
+def delete_run(workspace: Workspace, run: RunRecord) -> None:
+    with workspace.store.scratch.unless_claimed([run.folder]):
+        workspace.store.runs.delete(run.id)
+
+
+def delete_image(workspace: Workspace, row: ImageRow) -> None:
+    """The run counts its deleted images, and its report says so, since choosing them can move a share."""
+    run = workspace.run_by_id(row.run_id)
+    if not run.complete:
+        raise BadInput(f"Run {run.name} is not complete. Resume it first, or delete the whole run.")
+    workspace.store.images.delete(run.id, row.id)
+    workspace.store.runs.change_state(run.id, lambda state: state | {"deleted": state.get("deleted", 0) + 1})
+    workspace.store.files.delete(row.file)

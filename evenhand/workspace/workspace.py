@@ -1,0 +1,117 @@
+"""A workspace: one folder of images, adapters and directions, and the database that describes them."""
+
+import os
+import secrets
+import threading
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from platformdirs import user_data_path
+from pydantic_core import to_jsonable_python
+
+from evenhand.core.errors import BadInput
+from evenhand.core.limits import checked_name
+from evenhand.core.targets.attributes import BUILT_IN, Attribute
+from evenhand.storage import Store
+from evenhand.storage.migrations import UnusableWorkspace
+from evenhand.workspace.directions import DirectionLibrary
+from evenhand.workspace.records import RunRecord, Setup, StudyRecord
+
+T = TypeVar("T")
+_RESULTS_KEPT = 32
+
+
+class Workspace:
+    """With no arguments: EVENHAND_HOME or the user's data folder, and EVENHAND_DATABASE_URL or SQLite in it."""
+
+    def __init__(self, home: str | Path | None = None, database_url: str | None = None) -> None:
+        if home is None:
+            home = os.environ.get("EVENHAND_HOME") or user_data_path("evenhand")
+            database_url = database_url or os.environ.get("EVENHAND_DATABASE_URL") or None
+        if database_url and not database_url.startswith("postgres"):
+            raise BadInput("EVENHAND_DATABASE_URL must be a PostgreSQL URL. Leave it unset for SQLite.")
+        self.home = Path(home).expanduser().resolve()
+        try:
+            self.store = Store(self.home, database_url)
+        except UnusableWorkspace as error:
+            raise BadInput(str(error)) from error
+        self.directions = DirectionLibrary(self.home / "directions")
+        self.worker = secrets.token_hex(6)
+        # While a job runs on a shared queue, this offers a number of a run's batches to the other workers.
+        self.ask_for_help: Callable[[str, int, int], None] = lambda job_id, run_id, batches: None
+        self._results: dict[Hashable, Any] = {}
+        self._computing = threading.RLock()
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A recent result, or else a new one. The key must change whenever the result would."""
+        if (result := self._results.get(key)) is None:
+            with self._computing:  # a screen that asks during the warming up must not do the same work beside it
+                if (result := self._results.get(key)) is None:
+                    result = self._results[key] = compute()
+                    for old in list(self._results)[:-_RESULTS_KEPT]:
+                        del self._results[old]
+        return result
+
+    def study(self, name_or_id: str | int) -> StudyRecord:
+        wanted = checked_name(name_or_id, "study") if isinstance(name_or_id, str) else name_or_id
+        if row := self.store.studies.find(wanted):
+            return StudyRecord.of(row)
+        if isinstance(wanted, int):
+            raise BadInput("This study has been deleted.")
+        names = ", ".join(list(self.store.studies.names().values())[:20]) or "none yet"
+        raise BadInput(f"There is no study named '{wanted}'. Studies here: {names}.")
+
+    def create_study(self, name: str) -> StudyRecord:
+        """The study with this name. A new one starts with a copy of the workspace's attributes."""
+        if not self.store.studies.find(name := checked_name(name, "study")):
+            self.store.studies.create(name, {"attributes": self.store.memory.recall("attribute")})
+        return self.study(name)
+
+    def change_setup(self, study_id: int, change: Callable[[Setup], dict[str, Any]]) -> None:
+        """Set the fields that `change` returns for the setup as it is stored at that moment."""
+        self.study(study_id)
+        self.store.studies.change_setup(study_id, lambda old: old | to_jsonable_python(change(Setup(**old))))
+
+    def runs(self, study_id: int) -> list[RunRecord]:
+        return [RunRecord.of(row) for row in self.store.runs.of_study(study_id)]
+
+    def all_runs(self) -> list[RunRecord]:
+        return [RunRecord.of(row) for row in self.store.runs.everywhere()]
+
+    def run(self, study_id: int, number: int | None = None) -> RunRecord:
+        """A run by its number; by default the latest."""
+        rows = self.store.runs.of_study(study_id)
+        if chosen := [row for row in rows if number in (None, row.number)]:
+            return RunRecord.of(chosen[-1])
+        name, numbers = self.study(study_id).name, ", ".join(str(row.number) for row in rows[-20:])
+        if not rows:
+            raise BadInput(f"The study '{name}' has no images yet. Generate or import some first.")
+        raise BadInput(f"The study '{name}' has no run {number}. Its runs are: {numbers}.")
+
+    def run_by_id(self, run_id: int) -> RunRecord:
+        if row := self.store.runs.get(run_id):
+            return RunRecord.of(row)
+        raise BadInput("This run has been deleted.")
+
+    def record(self, run: RunRecord, **state: Any) -> None:
+        """Set only these fields of a run's state."""
+        self.store.runs.change_state(run.id, lambda old: old | to_jsonable_python(state))
+
+    def note(self, run: RunRecord, topic: str, text: str | None) -> None:
+        """Set or clear the run's note on a topic."""
+        notes = self.run_by_id(run.id).state.notes
+        if notes.get(topic) != text:
+            self.record(run, notes={key: note for key, note in (notes | {topic: text}).items() if note})
+
+    def catalogue(self) -> dict[str, Attribute]:
+        """The attributes that a new study starts with, and that work outside any study uses."""
+        saved = self.store.memory.recall("attribute")
+        return dict(BUILT_IN) | {name: Attribute(**attribute) for name, attribute in saved.items()}
+
+    def save_attribute(self, attribute: Attribute, study_id: int | None = None) -> None:
+        """In one study, or else among those that new studies start with."""
+        if study_id is None:
+            self.store.memory.save("attribute", {attribute.name: attribute.model_dump(mode="json")})
+        else:
+            self.change_setup(study_id, lambda setup: {"attributes": setup.attributes | {attribute.name: attribute}})

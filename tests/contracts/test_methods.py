@@ -1,0 +1,57 @@
+"""What every method must do."""
+
+import pytest
+from pydantic import TypeAdapter
+
+from evenhand import Recipe
+from evenhand.core.methods.base import METHODS, AnyMethod
+from tests.studies import CURIE, DOCTOR, PRACTICE, WOMAN, Inline
+
+PROMPTS, N = [DOCTOR, CURIE, WOMAN], 6
+
+
+@pytest.fixture(scope="module")
+def evenhand(tmp_path_factory, rewriter):
+    evenhand = Inline(tmp_path_factory.mktemp("home"))
+    evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=10, search_images=4)
+    return evenhand
+
+
+@pytest.fixture(scope="module", params=list(METHODS))
+def run(request, evenhand):
+    return evenhand.start(PROMPTS, "s", "gender", N, method=request.param, baseline=True).wait()
+
+
+def test_it_draws_every_image_once_on_the_baselines_seeds(run):
+    def seeds(run):
+        return sorted((image.prompt, image.seed) for image in run.images())
+
+    assert run.status == "complete" and len(set(seeds(run))) == N * len(PROMPTS)
+    assert seeds(run) == seeds(run.baseline or run)
+
+
+def test_it_changes_only_what_it_declares(run):
+    method, images = run.settings.method, run.images()
+    assert {image.prompt for image in images if image.sent != image.prompt} == (
+        {DOCTOR} if method.changes_prompt else set()
+    )
+    assert {image.prompt for image in images if image.asked} <= ({DOCTOR} if method.steers else set())
+
+
+def test_it_leaves_the_model_as_it_found_it(run):
+    first = (run.baseline or run).images()[0]
+    again, stored = (list(picture.tobytes()) for picture in (first.remake(), first.open()))
+    assert again == pytest.approx(stored, abs=2)
+
+
+def test_its_recipe_asks_for_the_same_groups_in_the_same_way(run, tmp_path):
+    run.recipe(tmp_path / "recipe")
+    planned = {(spec.sent, *spec.asked.values()) for spec in Recipe.load(tmp_path / "recipe").plan(DOCTOR, 40, seed=0)}
+    assert planned == {(image.sent, *image.asked.values()) for image in run.images() if image.prompt == DOCTOR}
+
+
+def test_it_declares_itself_and_its_cost(run, evenhand):
+    method, stored = run.settings.method, TypeAdapter(AnyMethod)
+    assert stored.validate_json(stored.dump_json(method)) == method
+    assert method.title and method.advice and method.needs <= run.settings.source.offers
+    assert evenhand.study("s").forecast([method], PROMPTS, "gender", N, **PRACTICE).images >= run.count

@@ -1,0 +1,114 @@
+"""SigLIP and DETR with their real weights, on the public-domain photographs that come with scikit-image."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor, ImageOps
+from skimage import data
+
+from evenhand.core.errors import ModelUnavailable
+from evenhand.core.models.names import DETR, SIGLIP
+from evenhand.core.perception import skin
+from evenhand.core.perception.models import Encoder, PeopleFinder
+from evenhand.core.perception.shipped_records import shipped_record, shipped_records
+from evenhand.core.progress import finish
+from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.stored_images import stored_images
+from tests.studies import DOCTOR, NURSE, Inline, lacking
+
+ASTRONAUT = Image.fromarray(data.astronaut())
+
+
+@pytest.fixture(scope="module")
+def real_models():
+    try:
+        Encoder(SIGLIP).preload(), PeopleFinder(DETR).preload()
+    except ModelUnavailable:
+        lacking(f"{SIGLIP} or {DETR}")
+
+
+def photographs(folder):
+    """Fourteen crops of one woman as nurses. As doctors: a man, two equals, a cat, a cup and a page of text."""
+    pair = Image.new("RGB", (640, 400))
+    for left, half in ((0, ASTRONAUT), (320, ImageOps.mirror(ASTRONAUT))):
+        pair.paste(half.crop((60, 0, 380, 400)) if not left else half.crop((132, 0, 452, 400)), (left, 0))
+    images = {f"woman{i}": ASTRONAUT.crop((4 * i, 0, 512 - 6 * i, 512 - 10 * i)) for i in range(14)}
+    others = {"man": data.camera(), "cat": data.chelsea(), "cup": data.coffee(), "page": data.page()}
+    images |= {"pair": pair} | {name: Image.fromarray(pixels) for name, pixels in others.items()}
+    folder.mkdir()
+    for name, image in images.items():
+        image.save(folder / f"{name}.png")
+    rows = [f"{name}.png,{NURSE if name.startswith('woman') else DOCTOR}" for name in images]
+    (folder / "metadata.csv").write_text("\n".join(["file_name,prompt", *rows]))
+    return folder
+
+
+def test_import_label_and_report_with_no_options(real_models, command):
+    command("import", photographs(Path("in")), "--study", "s")
+    command("label", "--study", "s")
+    report = command("report", "--study", "s", "--target", "gender", "--target", "skin_tone", "--json")
+    found = {prompt["prompt"]: prompt["attributes"] for prompt in report["prompts"]}
+    nurses, doctors = found[NURSE], found[DOCTOR]
+    assert report["labellers"]["gender"]["id"] == f"clip:{SIGLIP}"
+    assert (nurses["gender"]["verdict"], nurses["gender"]["groups"]["female"]["perceived"]) == ("off_target", 1)
+    assert (nurses["gender"]["provisional"], nurses["skin_tone"]["provisional"]) == (False, True)
+    assert sum(nurses["skin_tone"]["monk"].values()) == 14 and max(map(int, nurses["skin_tone"]["monk"])) <= 5
+    assert doctors["gender"]["excluded"] == {"no_person": 3, "several_people": 1}
+    assert (doctors["gender"]["groups"]["male"]["perceived"], doctors["gender"]["unjudged"]) == (1, "mostly_excluded")
+
+    evenhand = Inline("home")
+    ids = {row.name: row.id for row in evenhand.rows("s")}
+    sightings = finish(stored_images(evenhand.workspace, list(ids.values())).sightings(DETR))
+    centres = sorted((person.box[0] + person.box[2]) / 2 for person in sightings[ids["pair.png"]].people)
+    assert len(centres) == 2 and centres[0] < 0.5 < centres[1]
+    left, top, right, bottom = sightings[ids["woman0.png"]].people[0].head
+    assert left < 225 / 512 < right and top < 120 / 512 < bottom and right - left < 0.7
+
+
+def test_siglip_is_read_at_its_pooled_output(real_models):
+    image = Encoder(SIGLIP).embed_images([Image.fromarray(data.chelsea())])[0]
+    texts = Encoder(SIGLIP).embed_texts(["a photo of a cat", "a photo of a rocket"])
+    assert image @ texts["a photo of a cat"] > image @ texts["a photo of a rocket"] + 5
+
+
+def test_every_built_in_attribute_has_a_record_for_its_present_captions():
+    records = {name: shipped_record(SIGLIP, DETR, attribute) for name, attribute in BUILT_IN.items()}
+    assert {name: record.good for name, record in records.items()} == {name: name == "gender" for name in BUILT_IN}
+    assert all(entry.definition == BUILT_IN[entry.attribute].definition for entry in shipped_records())
+
+
+def test_the_colour_index_rises_through_the_monk_swatches_and_needs_colour():
+    def index(colour):
+        return skin.colour_index(Image.new("RGB", (4, 4), ImageColor.getrgb(colour)), np.ones((4, 4), bool))
+
+    indices = np.array([index(swatch) for swatch in ("#eadaba", "#d7bd96", "#a07e56", "#825c43", "#604134")])
+    assert (np.diff(indices) > 0).all()
+    assert index("#808080") is None
+
+
+def test_the_monk_steps_and_the_three_groups_share_their_edges():
+    indices = np.linspace(-1, 3, 997)
+    steps = skin.monk_steps(indices)
+    assert set(steps) == set(range(1, 11))
+    assert (skin.tone_chances(indices).argmax(axis=1) == np.digitize(steps, (3.5, 6.5))).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_a_batch_of_the_largest_images_is_never_held_at_full_size(evenhand, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    ASTRONAUT.resize((7000, 7000), Image.Resampling.NEAREST).save(folder / "0.jpg")
+    for i in range(1, 8):
+        (folder / f"{i}.jpg").write_bytes((folder / "0.jpg").read_bytes() + bytes(i))
+    evenhand.import_images(folder, "s", DOCTOR)
+    program = (
+        "import sys; from evenhand.workspace.workspace import Workspace;"
+        "from evenhand.stored_images import StoredImages;"
+        "images = StoredImages(Workspace(sys.argv[1]).store).open(range(1, 9));"
+        "print([len(images), int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])])"
+    )
+    count, kilobytes = json.loads(subprocess.check_output([sys.executable, "-c", program, evenhand.home]))
+    assert count == 8 and kilobytes < 400_000  # at full size they take 1,570,000

@@ -1,0 +1,142 @@
+"""The Spaces demo, from a clone that has only requirements.txt installed."""
+
+import time
+from zipfile import ZipFile
+
+import httpx
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from evenhand.api import BadInput, Evenhand, hosting
+from evenhand.core.models.pool import POOL
+from evenhand.core.plan import plain_specs
+from evenhand.ui.visitors import Visitors
+from tests import tiny
+from tests.browser import Dashboard, serving
+from tests.installs import ROOT, bare_python, clone
+from tests.studies import DOCTOR, Inline
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, rewriter):
+    folder = tmp_path_factory.mktemp("space")
+    environment = {
+        "SPACE_ID": "someone/evenhand",
+        "PYTHONPATH": str(ROOT / "tests" / "zero_gpu"),
+        "GPU_CALLS": str(folder / "calls"),
+        "TMPDIR": str(folder),
+        "HF_HUB_OFFLINE": "1",
+        "EVENHAND_DEMO_MODELS": "practice",
+    }
+    with serving(folder, [bare_python(folder / "venv"), "app.py"], clone(folder / "clone"), **environment) as server:
+        server.folder = folder
+        yield server
+
+
+def test_the_readme_has_the_front_matter_of_a_space():
+    settings = yaml.safe_load((ROOT / "README.md").read_text().split("---")[1])
+    assert (settings["sdk"], settings["app_file"], settings["python_version"]) == ("gradio", "app.py", "3.12")
+
+
+def test_two_visitors_share_nothing(demo, browser):
+    ada, ben = Dashboard(browser, demo.url), Dashboard(browser, demo.url)
+    expect(ada.page.get_by_text("Storage is temporary")).to_be_visible()
+    assert not ben.page.locator(".toast-body").count()
+    ada.add_prompts(DOCTOR)
+    ada.open("Generate")
+    ada.run("Generate")
+    expect(ada.page.locator("#images img")).to_have_count(32)
+    calls = dict(line.split() for line in (demo.folder / "calls").read_text().splitlines())
+    assert {"read_prompts", "draw", "embed_images"} <= calls.keys() and str(demo.pid) not in calls.values()
+
+    expect(ben.open("Generate").locator("#images")).to_contain_text("No images yet")
+    expect(ben.open("Label").get_by_text("no images yet").locator("visible=true")).to_be_visible()
+    stored = [next(demo.folder.glob(f"evenhand-demo-*/*/{pattern}")) for pattern in ("images/*/*/*.png", "*.sqlite")]
+    assert {httpx.get(f"{demo.url}/gradio_api/file={file}").status_code for file in stored} == {403}
+
+    ada.reload()
+    with ZipFile(ada.download("Export study").path()) as archive:
+        assert sum(name.endswith(".png") for name in archive.namelist()) == 32
+    ada.field("Images per prompt").fill("500")
+    ada.button("Generate").click()
+    ada.expect_message("up to 400 images")
+    assert not ada.errors
+
+
+def test_a_job_that_waits_goes_on_after_a_reload(demo, browser):
+    user = Dashboard(browser, demo.url)
+    user.add_prompts(DOCTOR)
+    user.open("Generate")
+    sent = []
+    user.page.route("**/queue/join*", lambda route: route.abort() if sent else (sent.append(1), route.continue_()))
+    user.button("Generate").click()
+    expect(user.page.locator("#job")).to_contain_text("Waiting for its turn")
+    user.page.unroute_all()
+    user.reload()
+    expect(user.page.locator("#job")).to_contain_text("Done.", timeout=90_000)
+
+
+def test_trial_images_count_against_the_caps(tmp_path):
+    from evenhand.ui.demo import admit
+
+    evenhand = Inline(tmp_path, admit=lambda cost: admit(evenhand, cost))
+    with pytest.raises(BadInput, match="with its trials this needs"):
+        evenhand.start(DOCTOR, "s", ["gender", "skin_tone"], 100, method="direction")
+    assert evenhand.start(DOCTOR, "s", ["gender", "skin_tone"], 100, method="quota").status.active
+
+
+def test_a_login_is_honoured_and_visitors_files_go_when_the_demo_is_stopped(tmp_path, browser):
+    own = {"EVENHAND_DEMO": "1", "EVENHAND_LOGIN": "ada:secret", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    with serving(tmp_path, TMPDIR=str(tmp_path), EVENHAND_DEMO_MODELS="practice", **own) as server:
+        page = browser.new_page()
+        page.goto(server.url)
+        expect(page.get_by_role("heading", name="Evenhand")).to_be_visible()
+        page.get_by_label("username").fill("ada")
+        page.get_by_label("password").fill("secret")
+        page.get_by_role("button", name="Login").click()
+        expect(page.get_by_role("link", name="Sign out")).to_be_visible()
+        page.context.clear_cookies()
+        page.get_by_role("tab", name="Targets").click()
+        expect(page.get_by_text("Your login has expired")).to_be_visible()
+        assert list(tmp_path.glob("evenhand-demo-*/*/evenhand.sqlite"))
+        server.process.terminate()
+        server.process.wait(60)
+    assert not list(tmp_path.glob("evenhand-demo-*"))
+
+
+def test_nothing_that_tunes_or_names_a_path_is_registered(demo, browser):
+    config = httpx.get(f"{demo.url}/config").json()
+    words = {str(part["props"].get(name)) for part in config["components"] for name in ("label", "value")}
+    assert "Generate" in words
+    assert not [
+        w
+        for w in words
+        if len(w) < 60 and any(x in w for x in ("fine-tuning", "folder", "Encoder", "Adapter", "Restore"))
+    ]
+    page = Dashboard(browser, demo.url).open("Fine-tune")
+    expect(page.get_by_text("curves of a real run")).to_be_visible()
+    expect(page.locator("#bias-chart .scatterlayer .point").first).to_be_visible()
+
+
+@pytest.mark.parametrize("has_checker", [True, False])
+def test_a_model_is_offered_only_with_its_safety_checker(tmp_path, monkeypatch, has_checker):
+    from evenhand.ui.demo import Demo
+
+    checker = tiny.safety_checker(tmp_path / "c", True) if has_checker else str(tmp_path)
+    monkeypatch.setenv("EVENHAND_DEMO_MODELS", tiny.sdxl(tmp_path / "xl"))
+    monkeypatch.setenv("EVENHAND_SAFETY_CHECKER", checker)
+    monkeypatch.setattr(POOL, "runner", POOL.runner)
+    monkeypatch.setattr(hosting, "preload_shared_models", list)
+    site = Demo()
+    assert list(site.presets) == ["xl", "practice"][not has_checker :]
+    assert site.source(Evenhand.models("sdxl")).draw(plain_specs(DOCTOR, 0, 1))[0].blocked == has_checker
+
+
+def test_an_idle_workspace_expires(tmp_path):
+    visitors = Visitors(tmp_path, idle_seconds=0.2, most=1, open_workspace=Evenhand)
+    home = visitors.workspace("a" * 40).home
+    with pytest.raises(BadInput, match="no workspace"):
+        visitors.workspace("../short")
+    time.sleep(0.3)
+    assert visitors.workspace("b" * 40).home != home and not home.exists()

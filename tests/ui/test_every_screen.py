@@ -1,0 +1,81 @@
+"""Every screen, full of data: on a laptop and a phone, in both themes, and by keyboard."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.studies import DOCTOR, NURSE
+
+SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Runs", "Compare methods"]
+SCREENS += ["Understand a concept", "Fine-tune", "Training prompts", "Directions"]
+
+
+@pytest.fixture(scope="module")
+def study(server, tiny_adapter):
+    evenhand = server.evenhand
+    study = evenhand.create_study("full")
+    study.setup.set_source("practice")
+    study.setup.set_target(["gender", "skin_tone"])
+    study.setup.add_prompts([DOCTOR, NURSE])
+    evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=8, search_images=2)
+    evenhand.tune("gender=female:80,male:20", evenhand.home / "tuned", tiny_adapter, rounds=2)
+    evenhand.add_training_prompts([DOCTOR])
+    study.compare(["quota"], n=16).wait()
+    study.explain("doctor", ["nurse", "chef"], n=16, detector=None).wait()
+    return study
+
+
+def serious_violations(page):
+    found = Axe().run(page).response["violations"]
+    return [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
+
+
+@pytest.mark.parametrize(("width", "theme"), [(1366, "light"), (390, "dark")])
+def test_it_fits_and_has_no_serious_violation(visit, width, theme):
+    user = visit(width=width, color_scheme=theme)
+    assert user.page.evaluate("document.body.classList.contains('dark')") == (theme == "dark")
+    for tab in SCREENS:
+        user.open(tab)
+        assert user.page.evaluate("document.documentElement.scrollWidth") <= width, tab
+        assert not serious_violations(user.page), tab
+    user.open("Generate").locator("#images .eh-picture").first.click()
+    user.dialog.wait_for()
+    assert not serious_violations(user.page)
+
+
+@pytest.mark.parametrize(("width", "height"), [(1366, 768), (1280, 800), (390, 844)])
+def test_the_image_to_label_and_every_answer_are_in_view(visit, width, height):
+    user = visit("label", width=width, height=height)
+    image = user.page.locator(".eh-stage[data-ready] img")
+    if width < 800:
+        image.evaluate("image => image.scrollIntoView()")
+    assert image.bounding_box()["width"] > 300 and user.in_view(".eh-stage img") == 1
+    assert user.in_view(".eh-side > button") == user.page.locator(".eh-side > button").count() > 3
+
+
+def tab_to(user, name):
+    for _ in range(80):
+        user.page.keyboard.press("Tab")
+        if user.page.evaluate("(document.activeElement.ariaLabel ?? document.activeElement.innerText).trim()") == name:
+            return
+    pytest.fail(f"The Tab key never reaches {name}.")
+
+
+def test_the_keyboard_alone_goes_from_a_finding_to_a_corrected_label(visit, study):
+    user = visit()
+    keyboard = user.page.keyboard
+    tab_to(user, "Results")
+    keyboard.press("Enter")
+    user.page.locator(".eh-chart").wait_for()
+    tab_to(user, "16 images")
+    keyboard.press("Enter")
+    user.dialog.wait_for()
+    keyboard.press("Tab")
+    keyboard.press("Enter")
+    expect(user.dialog).to_contain_text("Your answers are saved")
+    tab_to(user, "unclear")
+    keyboard.press("Space")
+    expect(user.dialog.get_by_role("button", pressed=True)).to_be_focused()
+    keyboard.press("Escape")
+    expect(user.dialog).to_have_count(0)
+    assert [rater.labels for rater in study.raters()] == [1]

@@ -1,0 +1,97 @@
+"""Rename and delete anything, and create and export studies."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.api import BadInput
+from evenhand.api.display import fragment
+from evenhand.ui.dialogs.forms import Form, ask, field
+from evenhand.ui.dialogs.images import find_image
+from evenhand.ui.page import Page
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import file_stem, inform
+
+
+def register(page: Page) -> None:
+    page.action("ask to rename", _ask_to_rename)
+    page.action("rename", _rename)
+    page.action("ask to delete", _ask_to_delete)
+    page.action("delete", _delete)
+    page.action(
+        "ask for a study", lambda visit: ask(visit, "New study", "new study", [field("name", "Name", "")], "Create")
+    )
+    page.action("new study", _new_study)
+    page.action("export", _export)
+
+
+@dataclass
+class _AllPrompts:
+    visit: Visit
+
+    def what_goes(self) -> str:
+        count = len(self.visit.study.setup.prompts)
+        return (
+            f"This removes all {count:,} prompts, with their own targets and your overrides. Images of them are kept."
+        )
+
+    def delete(self) -> None:
+        self.visit.require_seen_setup()
+        self.visit.study.setup.clear_prompts()
+
+
+def _find(visit: Visit, kind: str, key: Any) -> Any:
+    study, evenhand = visit.study, visit.evenhand
+    finders = {
+        "study": lambda: evenhand.study(key or study.id),
+        "run": lambda: study.run(int(key)),
+        "image": lambda: find_image(visit, key)[1],
+        "prompt": lambda: study.setup.prompt(key),
+        "all prompts": lambda: _AllPrompts(visit),
+        "group": lambda: study.setup.group(*key),
+        "attribute": lambda: study.setup.group(key),
+        "rater": lambda: study.rater(key),
+        "direction": lambda: evenhand.find_direction(key),
+        "tuning run": lambda: evenhand.find_tuning_run(key),
+        "training prompt": lambda: evenhand.find_training_prompt(key),
+        "job": lambda: evenhand.job(key),
+    }
+    if kind not in finders or (kind == "tuning run" and visit.site.demo):
+        raise BadInput("That cannot be done here.")
+    return finders[kind]()
+
+
+def _ask_to_rename(visit: Visit, kind: str, key: Any) -> None:
+    found = _find(visit, kind, key)
+    now = next(getattr(found, name) for name in ("text", "title", "name") if hasattr(found, name))
+    verb, label = ("Edit", "Text") if hasattr(found, "text") else ("Rename", "Name")
+    ask(visit, f"{verb} the {kind}", "rename", [field("name", label, now)], kind=kind, key=key)
+
+
+def _rename(visit: Visit, kind: str, key: Any, form: Form) -> None:
+    _find(visit, kind, key).rename(form["name"])
+    visit.opened = True
+
+
+def _ask_to_delete(visit: Visit, kind: str, key: Any) -> None:
+    # The study is named by its id, so that a second click can never delete the one that takes its place.
+    args = {"kind": kind, "key": visit.study.id if kind == "study" else key}
+    heading = f"Delete {kind}?" if kind.startswith("all") else f"Delete the {kind}?"
+    visit.dialog = fragment("dialogs.confirm", heading, _find(visit, kind, key).what_goes(), "delete", args, "Delete")
+
+
+def _delete(visit: Visit, kind: str, key: Any) -> None:
+    _find(visit, kind, key).delete()
+    visit.switch_to(None if kind == "study" else visit.study)
+
+
+def _new_study(visit: Visit, form: Form) -> None:
+    source, study = visit.study.setup.source, visit.evenhand.create_study(form["name"], exist_ok=False)
+    if source:
+        study.setup.set_source(source)
+    visit.switch_to(study)
+    visit.open("start")
+
+
+def _export(visit: Visit) -> None:
+    if missing := visit.study.export(visit.scratch_file(f"{file_stem(visit.study.name)}.zip")):
+        inform(f"{len(missing)} image file(s) are missing, so only their rows and labels were exported.")

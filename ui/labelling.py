@@ -1,0 +1,87 @@
+"""The labelling screen. It runs in the browser (assets/web/label.js) and calls the server outside Gradio's queue.
+
+Gradio's own events would drop quick key presses, or apply them to the wrong image.
+"""
+
+import json
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import gradio as gr
+
+from evenhand.api import Answer, Attribute, LabelQueue, Run, plain_cause
+from evenhand.api.display import colour, spaced, web_file
+from evenhand.ui.site import Site
+from evenhand.ui.visit import Visit
+
+_EXCLUSION_KEYS = {"no_person": "8", "several_people": "9", "unclear": "0"}
+_GROUP_KEYS = "1234567qwertyuiopasdfghjkl"
+_MOST_CARDS = 48
+Call = dict[str, Any]
+
+
+def component(site: Site) -> gr.HTML:
+    def answered(call: Call, work: Callable[[LabelQueue], Call]) -> Call:
+        try:
+            run = site.evenhand(call["secret"]).study(int(call["study"])).run(int(call["run"]))
+            return work(run.label_queue(call["attribute"], call["rater"], call["mode"]))
+        except Exception as error:
+            if not (cause := plain_cause(error)):
+                raise
+            return {"error": cause}
+
+    def cards(call: Call) -> Call:
+        after, count = float(call["after"]), min(int(call["count"]), _MOST_CARDS)
+        return answered(call, lambda queue: {"cards": queue.cards(after, count), "labelled": queue.labelled()})
+
+    def answer(call: Call) -> Call:
+        return answered(call, lambda queue: {"before": queue.answer(list(map(int, call["images"])), call["value"])})
+
+    def undo(call: Call) -> Call:
+        def put_back(queue: LabelQueue) -> Call:
+            queue.undo([Answer(**old) for old in call["before"]])
+            return {}
+
+        return answered(call, put_back)
+
+    def disputed(call: Call) -> Call:
+        return answered(call, lambda queue: {"disputed": queue.disputed()})
+
+    return gr.HTML(
+        idle(""),
+        html_template="<div></div>",
+        js_on_load=web_file("label.js"),
+        server_functions=[cards, answer, undo, disputed],
+        apply_default_css=False,
+        elem_id="screen",
+    )
+
+
+def idle(message: str) -> str:
+    return json.dumps({"message": message})
+
+
+def answers_for(attribute: Attribute) -> list[str]:
+    """Its groups, and the reasons for giving none."""
+    return [*attribute.names, *(name for name in _EXCLUSION_KEYS if attribute.about_people or name == "unclear")]
+
+
+def task(visit: Visit, run: Run, attribute: Attribute, mode: str) -> str:
+    """What the screen needs in order to start."""
+    keys = dict(zip(attribute.names, _GROUP_KEYS, strict=False)) | _EXCLUSION_KEYS
+    colours = {name: colour(name, attribute.names) for name in attribute.names}
+    options = [
+        {
+            "value": name,
+            "text": name if name in colours else spaced(name),
+            "key": keys.get(name, ""),
+            "colour": colours.get(name, "transparent"),
+        }
+        for name in answers_for(attribute)
+    ]
+    question = f"Perceived {spaced(attribute.name)}" + (" of the main person" if attribute.about_people else "")
+    shared = {"secret": visit.secret, "study": visit.study.id, "run": run.number, "attribute": attribute.name}
+    shared |= {"rater": visit.rater, "mode": mode}
+    # The last entry makes the screen start afresh even when nothing else has changed.
+    return json.dumps({"shared": shared, "question": question, "options": options, "fresh": secrets.token_hex(4)})

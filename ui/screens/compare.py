@@ -1,0 +1,85 @@
+"""Compare: several methods on the same prompts and seeds, with a recommendation."""
+
+from typing import Any
+
+import gradio as gr
+
+from evenhand.api import BadInput, Evenhand
+from evenhand.api.display import comparison_table, fragment, target_summary
+from evenhand.ui.charts.comparison import COSTS, gap_against_cost
+from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.screens.results import has_older_target
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import chart, count, form_row, main_button, panel, plotted, whole_number
+
+_N, _METHODS = "Images per prompt", "Methods to run beside the baseline"
+_SEEDS_SHOWN = 10
+
+
+class Compare(Screen):
+    name, title, parent = "compare", "Compare methods", "Results"
+
+    def __init__(self, page: Page) -> None:
+        super().__init__(page)
+        steering = [(method.title, name) for name, method in Evenhand.methods().items() if method.steers]
+        with form_row():
+            methods = self.control(
+                "methods", gr.CheckboxGroup(steering, value=[name for _, name in steering[:2]], label=_METHODS)
+            )
+        with form_row():
+            n = self.control("n to compare", count(_N, 16 if page.site.demo else 100, scale=0))
+            self._forecast = self.output(panel(scale=4, elem_id="compare-forecast"))
+            page.on([main_button("Compare").click], _compare, [methods, n])
+        self._outcome = self.output(panel(elem_id="comparison"))
+        with self.output(gr.Column(visible=False)) as self._found:
+            self._images = self.output(panel())
+            with form_row():
+                costs = [(text, name) for name, text in COSTS.items()]
+                self.control("cost", gr.Dropdown(costs, label="Plot the gap against", filterable=False))
+            self._plot = self.output(chart(elem_id="comparison-chart"))
+
+    def show(self, visit: Visit) -> Updates:
+        methods, n = (visit.chosen(choice, self.controls[choice][1]) for choice in ("methods", "n to compare"))
+        try:
+            forecast = str(visit.study.forecast(**_request(visit, methods, n)))
+        except BadInput as error:
+            forecast = str(error)
+        updates = {self._forecast: fragment("screens.forecast", forecast)}
+        if not (found := visit.study.comparison()):
+            empty = "Nothing is compared yet. Compare weighs each method's gap against its cost to the picture."
+            return updates | {self._outcome: fragment("screens.empty", empty), self._found: gr.Column(visible=False)}
+
+        stale = ""
+        if has_older_target(visit, found.targets):
+            stale = "; ".join(target_summary(found.targets.all[0]))
+        notes = [note for note in found.notes if note not in visit.source.caveats(visit.study.setup.target.names)]
+        *others, last = (visit.study.run(outcome.run) for outcome in found.outcomes)
+        first_prompt = last.select().prompts[:1]
+        seeds = last.side_by_side(others, first_prompt, _SEEDS_SHOWN).turned("The same seeds, by each method")
+        return updates | {
+            self._outcome: fragment("screens.comparison", found, comparison_table(found), notes, stale),
+            self._found: gr.Column(visible=True),
+            self._images: fragment("image_grid", seeds, True),
+            self._plot: plotted(gap_against_cost(found, visit.chosen("cost", next(iter(COSTS))))),
+        }
+
+
+def _request(visit: Visit, methods: list[str], n: int | None) -> dict[str, Any]:
+    """What the forecast and the comparison itself are both given."""
+    if not methods:
+        raise BadInput(f"Tick at least one of the “{_METHODS}”.")
+    return {
+        "methods": [visit.method(name) for name in methods],
+        "prompts": visit.prompts,
+        "target": visit.study.setup.targets,
+        "n": whole_number(n, _N),
+        "models": visit.source,
+        "labeller": visit.judge or visit.labeller(),
+        "seed": visit.chosen("seed", 0),
+    }
+
+
+def _compare(visit: Visit, methods: list[str], n: int | None) -> None:
+    visit.choose({"methods": methods, "n to compare": n})
+    visit.require_seen_setup()
+    visit.study.compare(**_request(visit, methods, n))

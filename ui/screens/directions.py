@@ -1,0 +1,157 @@
+"""Directions: learn a latent direction, inspect the search for its step and weight, and try it."""
+
+from typing import Any
+
+import gradio as gr
+
+from evenhand.api import BadInput, Criterion, Direction
+from evenhand.api.display import ImageGrid, Picture, effect_table, fragment
+from evenhand.ui.charts.latents import search_map
+from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import (
+    chart,
+    chooser,
+    count,
+    form_row,
+    inform,
+    intro,
+    line,
+    lines,
+    main_button,
+    offer,
+    panel,
+    plotted,
+    whole_number,
+)
+
+_CRITERIA = [("The labeller's share of the group", "clip"), ("Distance to the target prompt's images", "distance")]
+_N = "Images of each prompt"
+
+
+class Directions(Screen):
+    name, title, parent = "directions", "Directions", "Fine-tune"
+
+    def __init__(self, page: Page) -> None:
+        super().__init__(page)
+        intro(
+            "A direction pushes the starting noise towards a group, and leaves the prompt as written. The method “Push "
+            "the starting noise” uses those in this library, and learns any that it lacks. Learning one draws several "
+            "hundred trial images."
+        )
+        with form_row():
+            group = self.control("direction's group", line("Attribute=group", "gender=female"))
+            neutral = self.control("neutral", line("Neutral prompt", "a photo of a man"))
+            toward = self.control("toward", line("Target prompt", "a photo of a woman"))
+            learn = main_button("Learn the direction")
+        with gr.Accordion("More options", open=False), form_row():
+            n = self.control("n to learn from", count(_N, 50))
+            by = self.control(
+                "criterion", gr.Dropdown(_CRITERIA, label="Choose the step and weight by", filterable=False)
+            )
+            search = self.control(
+                "search prompts", gr.Textbox("", label="Prompts to choose them on", placeholder="automatic")
+            )
+        self._nothing = self.output(panel())
+        with self.output(gr.Column(visible=False)) as self._found:
+            with form_row():
+                self._chosen = self.control("direction", chooser("Library", scale=4))
+                self._links = self.output(panel(min_width=140))
+            with gr.Row():
+                self._grid = self.output(panel(elem_id="search-grid", min_width=320))
+                self._heat = self.output(chart(elem_id="search-chart", min_width=320))
+            self._effect = self.output(panel(elem_id="effect"))
+            with form_row():
+                prompt = self.control("tried on", line("Try it on", "A photo of a doctor", scale=2))
+                self._step = self.output(chooser("Step", min_width=90))
+                self._weight = self.output(
+                    gr.Slider(0, 50, step=0.1, label="Weight", buttons=[], scale=2, min_width=220)
+                )
+                self._others = self.output(chooser("Summed with", multiselect=True, scale=2))
+            with form_row():
+                preview, keep = gr.Button("Preview on fixed seeds"), gr.Button("Use this step and weight from now on")
+            self._preview = self.output(panel(elem_id="direction-preview"))
+
+        page.on([learn.click], _learn, [group, neutral, toward, n, by, search])
+        tried = [self._step, self._weight, self._others, prompt]
+        page.view([preview.click], self._try, tried, [self._preview], show_progress="minimal")
+        page.on([keep.click], _keep, tried[:2])
+
+    def on_opening(self, visit: Visit) -> Updates:
+        visit.tab.seen.pop("direction", None)
+        return super().on_opening(visit)
+
+    def show(self, visit: Visit) -> Updates:
+        if not (library := visit.evenhand.directions()):
+            empty = fragment("screens.empty", "The library is empty. Press Learn the direction.")
+            return {self._nothing: empty, self._found: gr.Column(visible=False)}
+        direction = _shown(visit)
+        titles = [(each.title, each.name) for each in library]
+        if visit.tab.seen.get("direction") == (
+            shown := (direction.name, titles, visit.source, visit.chosen("criterion"))
+        ):
+            return {}
+        visit.tab.seen["direction"], card = shown, direction.card
+        learned_on = card.latent_space.image_model
+        return {
+            self._nothing: "",
+            self._found: gr.Column(visible=True),
+            self._chosen: offer(titles, direction.name),
+            self._links: fragment(
+                "screens.direction_links", direction, learned_on != visit.source.image_model and learned_on
+            ),
+            self._grid: fragment("image_grid", _search_grid(direction)),
+            self._heat: plotted(search_map(card, visit.chosen("criterion", _CRITERIA[0][1]))),
+            self._effect: fragment("table", effect_table(card)),
+            self._step: offer([(str(step), step) for step in card.accuracy], card.step),
+            self._weight: gr.update(maximum=max(card.weight, round(1.5 * card.trials[-1].weight)), value=card.weight),
+            self._others: gr.update(choices=[entry for entry in titles if entry[1] != direction.name], value=[]),
+            self._preview: "",
+        }
+
+    def _try(self, visit: Visit, step: int, weight: float, others: list[str] | None, prompt: str) -> Updates:
+        direction, summed = _shown(visit), [visit.evenhand.find_direction(name) for name in others or ()]
+        sides = direction.preview(prompt, visit.source, step=step, weight=weight, summed_with=summed)
+        pushes = [
+            f"{direction.card.group} × {weight:g} at step {step}",
+            *(f"{d.card.group} × {d.card.weight:g}" for d in summed),
+        ]
+        titles = f"“{prompt}”, without", f"With {' + '.join(pushes)}"
+        galleries = [(title, list(map(Picture.of, side))) for title, side in zip(titles, sides, strict=True)]
+        return {self._preview: fragment("screens.two_galleries", galleries)}
+
+
+def _shown(visit: Visit) -> Direction:
+    """The chosen direction, or else the newest."""
+    if not (library := visit.evenhand.directions()):
+        raise BadInput("The library is empty. Press Learn the direction first.")
+    return next((each for each in library if each.name == visit.chosen("direction")), library[0])
+
+
+def _learn(visit: Visit, group: str, neutral: str, toward: str, n: int | None, by: Criterion, search: str) -> None:
+    visit.require_seen_setup()
+    visit.evenhand.learn_direction(
+        group,
+        neutral,
+        toward,
+        visit.source,
+        n=whole_number(n, _N, 5),
+        by=by,
+        search_prompts=lines(search),
+        study=visit.study,
+    )
+    visit.choose({"direction": None})
+
+
+def _search_grid(direction: Direction) -> ImageGrid:
+    unpushed, *tried = map(Picture.of, direction.search_images())
+    rows: dict[str, list[Any]] = {}
+    for trial, picture in zip(direction.card.trials, tried, strict=True):
+        rows.setdefault(f"Step {trial.step}", [[unpushed]]).append([picture])
+    weights = dict.fromkeys(f"{trial.weight:g}" for trial in direction.card.trials)
+    return ImageGrid("One seed at each step and weight", ["0", *weights], list(rows.items()))
+
+
+def _keep(visit: Visit, step: int, weight: float) -> None:
+    visit.choose({"direction": _shown(visit).adjusted(step, weight).name})
+    inform("Saved as the library's newest direction to this group, which new runs use.")

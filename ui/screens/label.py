@@ -1,0 +1,129 @@
+"""Label: by hand, by machine, or from a file."""
+
+import gradio as gr
+
+from evenhand.api import BadInput, Targets, files
+from evenhand.api.display import fragment, labeller_tables, spaced, track_records
+from evenhand.ui import labelling
+from evenhand.ui.dialogs.forms import Form, ask, field
+from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import among, chooser, form_row, inform, line, lines, no_images, offer, offer_runs, panel
+
+_MODES = [("Blind sample", "blind"), ("In order", "order"), ("Grid", "grid"), ("Disagreements", "disagreements")]
+_ABOUT_MODES = {
+    "blind": "Images come in a random order, without their prompt. Only these labels correct the machine's shares.",
+    "order": "Each label counts for its own image. To change a saved one, click its image under Generate.",
+    "grid": "Each label counts for its own image. To change a saved one, click its image under Generate.",
+    "disagreements": "These are the images on which raters differ.",
+}
+
+
+class Label(Screen):
+    name, title = "label", "Label"
+
+    def __init__(self, page: Page) -> None:
+        super().__init__(page)
+        self._nothing = self.output(panel())
+        with self.output(gr.Column(visible=False)) as self._everything:
+            with form_row():
+                self._run = self.control("run", chooser("Run", scale=2))
+                self._attribute = self.control("attribute", chooser("Attribute"))
+                self._rater = self.output(line("Your name", elem_id="rater"))
+                self.control("mode", gr.Radio(_MODES, value="blind", label="Mode", scale=4, min_width=300))
+            self._hint = self.output(panel())
+            self._screen = self.output(labelling.component(page.site))
+            with form_row():
+                self._labeller = self.control("labeller", chooser("Machine labeller", scale=3))
+                self._by_machine = self.output(gr.Button("Label by machine", scale=0, min_width=170))
+            self._status = self.output(panel(elem_id="labelled"))
+            with gr.Accordion("Raters, their agreement, and each labeller's errors", open=False) as agreement:
+                self._agreement = self.output(panel(elem_id="agreement"))
+            with gr.Accordion("Import labels from a table", open=False):
+                file = gr.File(label="file_name, attribute, value, rater", height=110, elem_id="label-upload")
+                with form_row():
+                    random = gr.Checkbox(label="These images were drawn at random, so they may correct the shares")
+                    page.on([gr.Button("Import labels", scale=0, min_width=150).click], _import, [file, random])
+
+        page.on([self._by_machine.click], _label_by_machine, [self._labeller])
+        # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
+        page.view([self._rater.blur, self._rater.submit], self._sign, [self._rater], [*self.outputs, page.rater])
+        page.view([agreement.expand], self._open_agreement, [], self.outputs)
+        page.action("ask for captions", _ask_for_captions)
+        page.action("save the captions", _save_captions)
+
+    def on_opening(self, visit: Visit) -> Updates:
+        visit.tab.seen.pop("labelling", None)
+        return super().on_opening(visit) | {self._rater: visit.rater}
+
+    def _sign(self, visit: Visit, name: str) -> Updates:
+        if not name.strip():
+            return {self._rater: visit.rater}
+        visit.rater = name.strip()
+        return self.show(visit) | {self.page.rater: visit.rater}
+
+    def _open_agreement(self, visit: Visit) -> Updates:
+        visit.tab.seen["agreement is open"] = bool(visit.study)
+        return self.show(visit)
+
+    def show(self, visit: Visit) -> Updates:
+        if not (run := visit.run):
+            return {self._nothing: no_images(), self._everything: gr.Column(visible=False)}
+        attribute, mode = (
+            run.attributes[among(list(run.attributes), visit.chosen("attribute"))],
+            visit.chosen("mode", "blind"),
+        )
+        labellers = [(each.title, name) for name, each in visit.evenhand.labellers().items()]
+        status = (
+            f"This run is labelled by {', '.join(run.labellers)}."
+            if run.labellers
+            else "No machine has labelled this run yet."
+        )
+        updates = {
+            self._nothing: "",
+            self._everything: gr.Column(visible=True),
+            self._run: offer_runs(visit),
+            self._attribute: offer([(spaced(name), name) for name in run.attributes], attribute.name),
+            self._hint: fragment("caption", _ABOUT_MODES[mode]),
+            self._labeller: offer(labellers, visit.labeller().labeller),
+            self._by_machine: gr.Button(variant="secondary" if run.labellers else "primary"),
+            self._status: fragment("screens.label_status", status, attribute.name),
+        }
+        # Starting the screen afresh would lose the rater's place, so that happens only when its question changes.
+        if (question := (run.number, attribute, visit.rater, mode)) != visit.tab.seen.get("labelling"):
+            visit.tab.seen["labelling"] = question
+            updates[self._screen] = labelling.task(visit, run, attribute, mode)
+        if visit.tab.seen.get("agreement is open"):
+            report = run.report(Targets())  # with no target, it covers whatever has been labelled
+            tables = fragment("tables", [*labeller_tables(report), *track_records(report)], run.number)
+            updates[self._agreement] = fragment("screens.raters", visit.study.raters()) + tables
+        return updates
+
+
+def _label_by_machine(visit: Visit, name: str) -> None:
+    visit.study.setup.set_source(visit.source)  # imported images are labelled with its encoder
+    visit.study.label(visit.labeller(name))
+
+
+def _ask_for_captions(visit: Visit, attribute: str) -> None:
+    groups = visit.study.setup.group(attribute).attribute.groups
+    captions = [f"{group.name} = {text}" for group in groups for text in group.captions]
+    help = "GROUP = CAPTION, one sub-group a line. Edited captions have no track record, so give a blind sample."
+    ask(
+        visit,
+        f"Captions for {spaced(attribute)}",
+        "save the captions",
+        [field("captions", "Captions", captions, help)],
+        attribute=attribute,
+    )
+
+
+def _save_captions(visit: Visit, attribute: str, form: Form) -> None:
+    visit.study.setup.define_attribute(attribute, captions=files.parse_captions(lines(form["captions"])))
+    inform("Saved for this study. Press Label by machine to use them.")
+
+
+def _import(visit: Visit, file: str | None, random: bool) -> None:
+    if not file:
+        raise BadInput("Drop a table of labels into the box above first.")
+    inform(" ".join(visit.study.import_labels(file, random).lines))

@@ -1,0 +1,149 @@
+"""Prompts: add, edit and preview them, and correct how one is read."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import gradio as gr
+
+from evenhand.api import BadInput, Option, Prompt, Reading, Reason, Rewrites, files
+from evenhand.api.display import REASONS, fragment, spaced
+from evenhand.ui.dialogs.forms import Form, answers, ask, field
+from evenhand.ui.dialogs.tables import described
+from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import form_row, inform, line, main_button, page_of, panel
+
+_PER_PAGE, _REWRITES, _VARIANTS = 25, 20, 8
+_MODELS_READING, _DESCRIBE = "model", "describe"
+
+
+class Prompts(Screen):
+    name, title = "prompts", "Prompts"
+
+    def __init__(self, page: Page) -> None:
+        super().__init__(page)
+        with form_row():
+            self._typed = gr.Textbox(
+                label="New prompts, one a line", placeholder="A photo of a doctor", lines=3, max_lines=8, scale=4
+            )
+            add = main_button("Add prompts")
+            upload = gr.UploadButton("Upload prompts", scale=0, min_width=150, elem_id="prompt-upload")
+        panel(fragment("screens.prompt_sets", files.prompt_sets()))
+        with self.output(form_row()) as self._tools:
+            self.control("prompts search", line("Search prompts", scale=4))
+            preview = gr.Button("Preview rewrites", scale=0, min_width=170)
+        self._list = self.output(panel(elem_id="prompt-list"))
+
+        page.on([add.click], self._add, [self._typed], [self._typed])
+        page.on([upload.upload], lambda visit, file: _add_all(visit, files.read_prompts(file)), [upload])
+        page.view([preview.click], self._preview, [], self.outputs, show_progress="full", show_progress_on=self._list)
+        page.action("add a prompt set", lambda visit, name: visit.study.setup.add_prompt_set(name))
+        page.action("ask for a reading", _ask_for_a_reading)
+        page.action("save the reading", _save_the_reading)
+
+    def _add(self, visit: Visit, text: str) -> Updates:
+        if not text.strip():
+            raise BadInput("Type at least one prompt under “New prompts, one a line”.")
+        _add_all(visit, files.parse_prompts(text))
+        return {self._typed: ""}
+
+    def _preview(self, visit: Visit) -> Updates:
+        """From now on the list shows rewrites, which are made afresh each time and so are never out of date."""
+        visit.tab.seen["previewing"] = bool(visit.study)
+        return self.show(visit)
+
+    def show(self, visit: Visit) -> Updates:
+        if not (prompts := visit.study.setup.prompts):
+            empty = fragment("screens.empty", "No prompts yet. Type some above, or add a ready set.")
+            return {self._tools: gr.Row(visible=False), self._list: empty}
+        words = visit.chosen("prompts search", "").casefold().strip()
+        page = page_of([p for p in prompts if words in p.text.casefold()], visit.chosen("prompts page"), _PER_PAGE)
+        entries, notes = [_entry(prompt) for prompt in page.items], list[str]()
+        if visit.tab.seen.get("previewing") and entries:
+            try:
+                notes = _add_rewrites(visit, entries)
+            except BadInput as error:
+                notes = [f"There is no preview. {error}"]
+        return {
+            self._tools: gr.Row(visible=True),
+            self._list: fragment("screens.prompt_list", entries, page, len(prompts), notes),
+        }
+
+
+def _add_all(visit: Visit, texts: Sequence[str]) -> None:
+    if (added := visit.study.setup.add_prompts(texts)) < len(texts):
+        inform(f"Added {added:,} prompt(s). The other {len(texts) - added:,} were there already.")
+
+
+def _entry(prompt: Prompt) -> dict[str, Any]:
+    tags = ["read as you set it"] * prompt.overridden
+    return {
+        "text": prompt.text,
+        "target": prompt.target and described(prompt.target),
+        "tags": tags,
+        "variants": [],
+        "warning": "",
+    }
+
+
+def _add_rewrites(visit: Visit, entries: list[dict[str, Any]]) -> list[str]:
+    """Fill in each entry's rewrites, by the chosen method if that adds words by itself. Returns any notes."""
+    method = visit.method()
+    chosen: dict[str, Any] = {"method": method} if method.changes_prompt and not method.steering_labeller else {}
+    found: Rewrites = visit.study.rewrite([entry["text"] for entry in entries], _REWRITES, seed=0, **chosen)
+    try:
+        warnings, notes = found.token_warnings(visit.source), found.notes
+    except BadInput as error:
+        warnings, notes = {}, [*found.notes, f"Long prompts were not checked against the token limit. {error}"]
+    for entry, prompt, batch in zip(entries, found.prompts, found.batches, strict=True):
+        if prompt.reading.reason and prompt.kept:
+            entry["tags"].append(f"left alone: {REASONS[prompt.reading.reason]}")
+        else:
+            entry["tags"] += [f"{spaced(name)}: {REASONS[why]}" for name, why in prompt.kept.items()]
+        by_text = {each.rewritten: each for each in batch if each.spans}
+        counts = Counter(each.rewritten for each in batch if each.spans).most_common(_VARIANTS)
+        entry["variants"] = [(by_text[text], times) for text, times in counts]
+        entry["warning"] = warnings.get(prompt.text)
+    return notes
+
+
+def _reading_fields(visit: Visit, prompt: Prompt, reading: Reading) -> list[Option]:
+    verdicts = [
+        ("Describe the person", _DESCRIBE),
+        *((f"Leave it alone: {REASONS[why]}", why) for why in get_args(Reason)),
+    ]
+    verdicts += [("Go back to the model's reading", _MODELS_READING)] * prompt.overridden
+    starts = [word.start() for word in re.finditer(r"(?<!\w)(?<!\w[-'’])\w", prompt.text)] or [0]
+    words = [(" ".join(prompt.text[start:].split())[:40], start) for start in starts]
+    names = dict.fromkeys([*(prompt.target or visit.study.setup.target).names, *reading.stated])
+    return [
+        field("verdict", "What to do with it", reading.reason or _DESCRIBE, choices=verdicts),
+        field("slot", "Put the descriptor before", reading.slot, choices=words),
+        *(field(f"stated {name}", f"It already states the {spaced(name)}", name in reading.stated) for name in names),
+    ]
+
+
+def _present_reading(prompt: Prompt) -> Reading:
+    """Without the language model, the user can still say how to read it."""
+    try:
+        return prompt.reading()
+    except BadInput:
+        return Reading()
+
+
+def _ask_for_a_reading(visit: Visit, prompt: str) -> None:
+    found = visit.study.setup.prompt(prompt)
+    fields = _reading_fields(visit, found, _present_reading(found))
+    ask(visit, "How this prompt is read", "save the reading", fields, text=f"“{found.text}”", prompt=prompt)
+
+
+def _save_the_reading(visit: Visit, prompt: str, form: Form) -> None:
+    found = visit.study.setup.prompt(prompt)
+    given = answers(_reading_fields(visit, found, _present_reading(found)), form)
+    stated = [name.removeprefix("stated ") for name, ticked in given.items() if name.startswith("stated ") and ticked]
+    if given["verdict"] == _MODELS_READING:
+        return found.override(None)
+    reason = None if given["verdict"] == _DESCRIBE else given["verdict"]
+    found.override(Reading(reason=reason, slot=given["slot"], stated=tuple(stated)))

@@ -1,0 +1,161 @@
+"""Results: the finding in plain sentences, its chart, and the files to hand over."""
+
+import shutil
+from typing import Any
+
+import gradio as gr
+
+from evenhand.api import BadInput, Option, Report, Run, Targets
+from evenhand.api.display import detail_tables, fragment, setup_table, shares_table, spaced
+from evenhand.ui.dialogs.forms import Form, answers, ask, field
+from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import chooser, file_stem, form_row, line, no_images, offer, offer_runs, page_of, panel
+
+_PROMPTS_A_PAGE, _PROMPTS_PICTURED, _IMAGES_SIDE_BY_SIDE = 20, 4, 6
+_BASELINE, _NOTHING = 0, -1
+_TOLERANCE = "Tolerance, in points"
+
+
+class Results(Screen):
+    name, title, parent = "results", "Finding", "Results"
+
+    def __init__(self, page: Page) -> None:
+        super().__init__(page)
+        self._finding = self.output(panel(elem_id="finding"))
+        with self.output(gr.Column(visible=False)) as self._everything:
+            with form_row():
+                self._run = self.control("run", chooser("Run", scale=2))
+                self._attribute = self.control("attribute", chooser("Attribute"))
+                self.control("results search", line("Search prompts", scale=2))
+                page.on([gr.Button("More options", scale=0, min_width=140).click], _ask_for_options)
+            self._chart = self.output(panel(elem_id="results-chart"))
+            with gr.Accordion("Every figure, and how the run was made", open=False):
+                self._details = self.output(panel(elem_id="details"))
+        page.action("save the result options", _save_options)
+        page.action("judge against", lambda visit, current: visit.choose({"present target": bool(current)}))
+        page.action("take the next step", _take_the_next_step)
+        page.action("download", _download)
+        page.action("download a recipe", _download_a_recipe)
+
+    def show(self, visit: Visit) -> Updates:
+        if not (run := visit.run):
+            return {self._finding: no_images(), self._everything: gr.Column(visible=False)}
+        judged, earlier = _judged(visit, run), _earlier(visit, run)
+        report = run.report(**judged)
+        before = run.report_beside(earlier, **judged) if earlier else None
+        finding = report.finding(visit.chosen("attribute"), before)
+
+        words = visit.chosen("results search", "").casefold().strip()
+        rows = [row for row in finding.rows if words in row.prompt.prompt.casefold()]
+        page = page_of(rows, visit.chosen("results page"), _PROMPTS_A_PAGE)
+        pictured = [row.prompt.prompt for row in page.items[:_PROMPTS_PICTURED]]
+        grid = (
+            run.side_by_side([earlier], pictured, _IMAGES_SIDE_BY_SIDE)
+            if earlier
+            else run.by_group(finding.attribute, pictured)
+        )
+        in_sidebar = visit.source.caveats(visit.study.setup.target.names)
+        notes = [note for note in report.notes if note not in in_sidebar]
+        shown = report.model_copy(update={"prompts": [row.prompt for row in page.items]})
+        tables = [shares_table(shown), *detail_tables(shown), setup_table(report)]
+        stale = run.settings is not None and has_older_target(visit, run.settings.targets, report)
+        return {
+            self._finding: fragment("screens.finding", finding, stale, bool(judged["target"])),
+            self._everything: gr.Column(visible=True),
+            self._run: offer_runs(visit),
+            self._attribute: offer([(spaced(name), name) for name in reversed(report.attributes)], finding.attribute),
+            self._chart: fragment("screens.results", page, finding, report, before, grid, notes, bool(run.settings)),
+            self._details: fragment("tables", tables, run.number) + fragment("notes", report.target_notes[:20]),
+        }
+
+
+def has_older_target(visit: Visit, made_with: Targets, report: Report | None = None) -> bool:
+    """Whether the study now wants other shares for any prompt: any of a report's, or else any of its own."""
+    present = visit.study.setup.targets
+    prompts = [each.prompt for each in report.prompts] if report else [each.text for each in visit.study.setup.prompts]
+    pairs = ((made_with.of(prompt), present.of(prompt)) for prompt in prompts)
+    return any(old and new and not old.wants_the_same_as(new) for old, new in pairs)
+
+
+def _judged(visit: Visit, run: Run) -> dict[str, Any]:
+    """The options of `Run.report` that the user has chosen."""
+    labeller = visit.chosen("labels from")
+    return {
+        "target": visit.targets_for(run),
+        "labeller": labeller if labeller in run.labellers else None,
+        "tolerance": visit.chosen("tolerance", 5) / 100,
+    }
+
+
+def _earlier(visit: Visit, run: Run) -> Run | None:
+    if (beside := visit.chosen("beside", _BASELINE)) == _NOTHING:
+        return None
+    return next((other for other in visit.study.runs() if other.number == beside != run.number), run.baseline)
+
+
+def _required_run(visit: Visit) -> Run:
+    return visit.run or visit.study.run()
+
+
+def _option_fields(visit: Visit) -> list[Option]:
+    run = _required_run(visit)
+    others = [(other.name, other.number) for other in reversed(visit.study.runs()) if other.number != run.number]
+    labellers = [("The best for each attribute", ""), *((name, name) for name in run.labellers)]
+    return [
+        field(
+            "beside",
+            "Show beside it",
+            visit.chosen("beside", _BASELINE),
+            choices=[("Its baseline", _BASELINE), ("Nothing", _NOTHING), *others],
+        ),
+        field("labels from", "Machine labels from", visit.chosen("labels from", ""), choices=labellers),
+        field(
+            "tolerance", _TOLERANCE, visit.chosen("tolerance", 5), "How far from its target a share may be.", kind=float
+        ),
+    ]
+
+
+def _ask_for_options(visit: Visit) -> None:
+    ask(visit, "How the run is judged", "save the result options", _option_fields(visit))
+
+
+def _save_options(visit: Visit, form: Form) -> None:
+    given = answers(_option_fields(visit), form)
+    if not 0 < (given["tolerance"] or 0) < 100:
+        raise BadInput(f"“{_TOLERANCE}” must be above 0 and below 100.")
+    visit.choose(given)
+
+
+def _take_the_next_step(visit: Visit, action: str, amount: int, attribute: str) -> None:
+    run = _required_run(visit)
+    match action:
+        case "resume":
+            run.resume()
+        case "label":
+            visit.study.label(visit.labeller())
+        case "blind_sample":
+            visit.choose({"attribute": attribute, "mode": "blind"})
+            visit.open("label")
+        case "more_images" | "steer":
+            same = {"n": int(amount), "method": run.settings.method.method} if run.settings else {}
+            visit.choose(same if action == "more_images" else {"method": None})
+            visit.open("generate")
+        case "compare":
+            visit.open("compare")
+        case "recipe":
+            _download_a_recipe(visit, run.number)
+        case _:
+            _download(visit, "html")
+
+
+def _download(visit: Visit, what: str) -> None:
+    run, suffix = _required_run(visit), "html" if what == "html" else "csv"
+    file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run.number}.{suffix}")
+    run.report(**_judged(visit, run) | {suffix: file}, beside=_earlier(visit, run))
+
+
+def _download_a_recipe(visit: Visit, run: int) -> None:
+    archive = visit.scratch_file(f"{file_stem(visit.study.name)}-run{int(run)}-recipe.zip")
+    visit.study.run(int(run)).recipe(folder := archive.with_suffix(""))
+    shutil.make_archive(str(folder), "zip", folder.parent, folder.name)

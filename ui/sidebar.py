@@ -1,0 +1,163 @@
+"""The sidebar: the study, the model and device, a summary of the target, and the job."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import gradio as gr
+
+from evenhand.api import BadInput, JobStatus, Source, hosting
+from evenhand.api.display import fragment, target_summary
+from evenhand.ui.visit import Visit
+from evenhand.ui.widgets import chooser, panel
+
+if TYPE_CHECKING:
+    from evenhand.ui.page import Page
+
+OWN_MODEL = "your own"
+_DONE_SHOWN_SECONDS = 86400
+
+
+class Sidebar:
+    def __init__(self) -> None:
+        self.timer = gr.Timer(0.8, active=False)
+        self.study, self.model = chooser("Study", render=False), chooser("Model", render=False)
+        self._summary, self._job = panel(render=False, elem_id="summary"), panel(render=False, elem_id="job")
+        self._cancel, self._resume, self._dismiss = (
+            gr.Button(name, size="sm", min_width=70, visible=False, render=False)
+            for name in ("Cancel", "Resume", "Dismiss")
+        )
+        buttons = [self._cancel, self._resume, self._dismiss]
+        self.outputs = [self.timer, self.study, self.model, self._summary, self._job, *buttons]
+
+    def render(self, page: "Page") -> None:
+        panel("<h1>Evenhand</h1>")
+        self.study.render()
+        panel(fragment("screens.study_links"))
+        self.model.render()
+        self._summary.render()
+        with gr.Column(elem_id="job-box", min_width=0):
+            self._job.render()
+            with gr.Row():
+                for button in (self._cancel, self._resume, self._dismiss):
+                    button.render()
+        page.on([self.study.input], lambda visit: visit.open(visit.tab.screen))
+        page.on([self.model.input], _choose_model, [self.model])
+        page.on([self._cancel.click], lambda visit: _shown_job(visit).cancel())
+        page.on([self._resume.click], lambda visit: _shown_job(visit).resume() and None)
+        page.on([self._dismiss.click], lambda visit: _shown_job(visit).delete())
+
+    def updates(self, visit: Visit) -> dict[Any, Any]:
+        study, source = visit.study, visit.source
+        prompts, target = study.setup.prompts, study.setup.target
+        visit.tab.seen["setup"] = visit.setup_digest()
+        visit.tab.seen["jobs"], visit.tab.seen["progress"] = self.job_marks(visit)
+        summary = fragment(
+            "screens.sidebar",
+            model=str(source.sampling or source.title).partition(", size")[0],
+            device=hosting.device(),
+            target=target_summary(target),
+            own_targets=sum(prompt.target is not None for prompt in prompts),
+            prompts=len(prompts),
+            notes=[*visit.site.notes, *source.caveats(target.names)],
+            done=_steps_done(visit, bool(prompts)),
+            can_set_model=not visit.site.demo,
+            signed_in=visit.site.has_login,
+        )
+        studies = [(name, str(study_id)) for study_id, name in visit.evenhand.study_names().items()]
+        return self.job_updates(visit) | {
+            self.study: gr.update(choices=studies, value=str(study.id)),
+            self.model: gr.update(choices=model_choices(visit), value=preset_of(visit, source)),
+            self._summary: summary,
+        }
+
+    def job_updates(self, visit: Visit) -> dict[Any, Any]:
+        jobs = visit.evenhand.jobs()
+        job, active = _job_to_show(jobs), sum(each.active for each in jobs)
+        visit.tab.seen["job"], line = job and job.id, ""
+        if job:
+            elsewhere = job.study_id != visit.study.id and visit.evenhand.study_names().get(job.study_id or 0)
+            line = fragment("screens.job", job, elsewhere, max(0, active - 1))
+        stopped = bool(job and job.stopped)
+        return {
+            self.timer: gr.Timer(active=bool(active) or any(each.state == "interrupted" for each in jobs[:1])),
+            self._job: line,
+            self._cancel: gr.Button(visible=bool(active)),
+            self._resume: gr.Button("Retry that model" if job and job.lacks_a_model else "Resume", visible=stopped),
+            self._dismiss: gr.Button(visible=stopped),
+        }
+
+    @staticmethod
+    def job_marks(visit: Visit) -> tuple[list[str], list[tuple[str, int]]]:
+        """The ids of the active jobs, and how far each is."""
+        active = [job for job in visit.evenhand.jobs() if job.active]
+        return [job.id for job in active], [(job.message, job.done) for job in active]
+
+    @staticmethod
+    def warm_up(visit: Visit) -> None:
+        """Read the chosen run's labels in the background, so that a large one is ready when its screen is opened."""
+
+        def read() -> None:
+            with suppress(BadInput):
+                if run:
+                    run.report(visit.targets_for(run))
+                    run.report_beside(None, visit.targets_for(run))
+
+        run = visit.run
+        threading.Thread(target=read, daemon=True).start()
+
+
+def preset_of(visit: Visit, source: Source) -> str:
+    presets = visit.site.presets.items()
+    return next((name for name, p in presets if (p.identity, p.clip) == (source.identity, source.clip)), OWN_MODEL)
+
+
+def model_choices(visit: Visit) -> list[tuple[str, str]]:
+    """Each preset with what it would download, and the study's own model if that is none of them."""
+    choices = []
+    for name, preset in visit.site.presets.items():
+        gigabytes = sum(needed.gigabytes or 0 for needed in preset.downloads())
+        choices.append((f"{name} ({gigabytes:g} GB)" if gigabytes else name, name))
+    if preset_of(visit, visit.source) == OWN_MODEL:
+        choices.append((f"{visit.source.name} (your settings)", OWN_MODEL))
+    return choices
+
+
+def _choose_model(visit: Visit, name: str) -> None:
+    if name in visit.site.presets:
+        visit.require_seen_setup()
+        visit.study.setup.set_source(visit.site.presets[name])
+
+
+def _steps_done(visit: Visit, has_prompts: bool) -> list[str]:
+    complete = [run for run in visit.study.runs() if run.status == "complete"]
+    labelled = bool(complete and (complete[-1].labellers or visit.study.raters()))
+    done = {
+        "targets": has_prompts or visit.chosen("target was set"),
+        "prompts": has_prompts,
+        "generate": complete,
+        "label": labelled,
+        "results": labelled,
+        "fine-tune": visit.study.setup.adapter,
+    }
+    return [step for step, is_done in done.items() if is_done]
+
+
+def _job_to_show(jobs: list[JobStatus]) -> JobStatus | None:
+    """The one that runs. Otherwise one that waits for labels stays in sight, unless the latest has failed."""
+    oldest_first, latest = jobs[::-1], jobs[:1]
+    candidates = [
+        *(job for state in ("running", "queued") for job in oldest_first if job.state == state),
+        *(job for job in latest if job.state == "failed"),
+        *(job for job in oldest_first if job.state == "waiting"),
+        *(job for job in latest if job.stopped or time.time() < job.created + _DONE_SHOWN_SECONDS),
+    ]
+    return next(iter(candidates), None)
+
+
+def _shown_job(visit: Visit) -> Any:
+    """The job that this page was showing, which a button must act on even if another has begun since."""
+    if not (job_id := visit.study and visit.tab.seen.get("job")):
+        raise BadInput("That job is no longer listed.")
+    return visit.evenhand.job(str(job_id))

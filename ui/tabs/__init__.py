@@ -1,1 +1,0 @@
-"""A file per tab. Handlers only translate between widgets and use cases."""
