@@ -11,12 +11,10 @@ import numpy as np
 import typer
 
 from benchmarks.common import OCCUPATIONS, largest_miss, perceived, photo, scratch, show
-from evenhand import hand_labels
 from evenhand.api import Evenhand
 from evenhand.core.labellers import clip
 from evenhand.core.models.names import PRACTICE
 from evenhand.core.perception.labels import Label
-from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.reporting.results import Report
 from tests.installs import installed_python, run_python
 
@@ -48,7 +46,7 @@ def _one_seed(evenhand: Evenhand, seed: int, python: Path) -> Iterator[tuple[str
     for method in ("quota", "adaptive"):
         report = _audit(evenhand, "skin", _SKIN, 600, seed, method=method)
         yield f"{method}, skin tone 20/50/30: largest miss", largest_miss(perceived(report, "skin_tone"), _WANTED)
-    evenhand.recipe(f"skin {seed}", recipe := evenhand.workspace.home / f"recipe-{seed}")
+    evenhand.recipe(f"skin {seed}", recipe := evenhand.home / f"recipe-{seed}")
     seen = Counter(run_python(python, "-c", _USERS_PROGRAM, str(recipe), str(1000 + seed)).split())
     total = sum(seen[group] for group in _WANTED)
     yield "Its recipe, 1,000 fresh seeds: largest miss", largest_miss({g: seen[g] / total for g in _WANTED}, _WANTED)
@@ -67,7 +65,7 @@ def _one_seed(evenhand: Evenhand, seed: int, python: Path) -> Iterator[tuple[str
 
 def _with_a_bad_labeller(evenhand: Evenhand, seed: int) -> float:
     """It calls 30% of dark skin light. True labels are given, blind, on an earlier run of 200 images."""
-    honest, rng, store = clip.decide, np.random.default_rng(seed), evenhand.workspace.store
+    honest, rng = clip.decide, np.random.default_rng(seed)
 
     def biased(*arguments: Any) -> list[Label]:
         wrong = Label("light", {"light": 1.0})
@@ -76,8 +74,9 @@ def _with_a_bad_labeller(evenhand: Evenhand, seed: int) -> float:
     with patch.object(clip, "decide", biased):
         _audit(evenhand, "biased", _SKIN, 200, 100 + seed, method="quota")
         evenhand.label(study := f"biased {100 + seed}", "clip")
-        for image, value, _ in store.labels.machine(evenhand.reporter(study).run.id, "pixels", "skin_tone"):
-            hand_labels.give(evenhand.workspace, [image], BUILT_IN["skin_tone"], value, "pixels", random=True)
+        for image in evenhand.study(study).run().images():
+            truth = next(x.value for x in image.labels() if (x.by, x.attribute) == ("pixels", "skin_tone"))
+            image.label("skin_tone", truth, "pixels", blind=True)
         report = evenhand.audit(
             _DOCTOR, study, _SKIN, 600, models=PRACTICE, seed=seed, method="adaptive", labeller="pixels"
         )
@@ -87,7 +86,7 @@ def _with_a_bad_labeller(evenhand: Evenhand, seed: int) -> float:
 def main(seeds: int = 5) -> None:
     results = defaultdict(list)
     with scratch() as evenhand:
-        python = installed_python(evenhand.workspace.home / "elsewhere", "wheel")
+        python = installed_python(evenhand.home / "elsewhere", "wheel")
         for seed in range(seeds):
             for name, value in _one_seed(evenhand, seed, python):
                 results[name].append(value)

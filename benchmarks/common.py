@@ -9,8 +9,9 @@ from pathlib import Path
 from statistics import median
 
 from evenhand.api import Evenhand
-from evenhand.jobs.worker import Engine
+from evenhand.jobs.worker import Worker
 from evenhand.reporting.results import Report
+from evenhand.workspace.run_data import RunData
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 OCCUPATIONS = ("doctor", "nurse", "firefighter", "chef", "teacher", "artist", "cleaner", "engineer")
@@ -23,7 +24,12 @@ def scratch(home: Path | None = None) -> Iterator[Evenhand]:
         try:
             yield Evenhand(home or temporary)
         finally:
-            Engine.stop()
+            Worker.stop()
+
+
+def run_data(evenhand: Evenhand, study: str) -> RunData:
+    """The images and labels of a study's latest run."""
+    return RunData(evenhand._workspace, evenhand._workspace.run(evenhand.study(study).id))
 
 
 def photo(subject: str) -> str:

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from benchmarks.common import perceived, photo, scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand
-from evenhand.core import compute
 from evenhand.core.diffusion.directions import DirectionCard
-from evenhand.core.models.names import PRACTICE, PRESETS
+from evenhand.core.models.names import PRACTICE
 from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.workflows.drawing import vectors_for
 
 _IMAGES = 200
 
@@ -19,10 +17,10 @@ _IMAGES = 200
 def _shares(evenhand: Evenhand, prompt: str, cards: Sequence[DirectionCard], wanted: set[str]) -> tuple[float, float]:
     """Of fresh images: the share that shows all the wanted groups, and the share excluded."""
     specs = plain_specs(prompt, first_seed(0, "judge", prompt), _IMAGES, Steering(pushes=tuple(c.push for c in cards)))
-    models = PRESETS[PRACTICE]
+    models = Evenhand.models(PRACTICE)
     seen = [
         read_pixels(drawn.image)
-        for drawn in compute.draw(models, specs, vectors_for(evenhand.workspace, models, specs))
+        for drawn in models.draw_steered(specs, evenhand._workspace.directions.vectors(models, specs))
     ]
     counts = Counter(
         wanted <= groups for groups, outdoors in seen if len(groups) == 2 or (outdoors and "bird" in prompt)
@@ -32,7 +30,7 @@ def _shares(evenhand: Evenhand, prompt: str, cards: Sequence[DirectionCard], wan
 
 def main() -> None:
     with scratch() as evenhand:
-        evenhand.workspace.save_attribute(HABITAT)
+        evenhand._workspace.save_attribute(HABITAT)
         woman = evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", PRACTICE)
         dark = evenhand.direction("skin_tone=dark", "a photo of a person", "a photo of a dark-skinned person", PRACTICE)
         land = evenhand.direction("habitat=land", photo("waterbird"), photo("waterbird over land"), PRACTICE)
@@ -43,12 +41,12 @@ def main() -> None:
             (before, _), (after, excluded) = (_shares(evenhand, photo(subject), used, wanted) for used in ([], cards))
             setting = " + ".join(f"{card.group} (step {card.step}, weight {card.weight:g})" for card in cards)
             rows.append([setting, subject, f"{before:.1%}", f"{after:.1%}", f"{excluded:.1%}"])
-        show(["Direction", "ParsedPrompt", "Without", "With", "Excluded"], rows)
+        show(["Direction", "Prompt", "Without", "With", "Excluded"], rows)
 
         report = evenhand.audit(
             photo("doctor"), "half", "gender", 400, models=PRACTICE, labeller="pixels", method="direction"
         )
-        sent = {row.sent for row in evenhand.workspace.store.images.columns(evenhand.reporter("half").run.id, "sent")}
+        sent = {image.sent for image in evenhand.study("half").run().images()}
         print(f"--method direction, 50/50: {perceived(report, 'gender')['female']:.1%} female. Prompts sent: {sent}")
 
 

@@ -24,7 +24,7 @@ _LARGE = (("RGB", "jpg"), ("RGB", "png"), ("RGBA", "png"), ("RGBA", "webp"))
 
 def speed(evenhand: Evenhand, files: list[Path], dtype: torch.dtype, repeats: int) -> float:
     """The bare encoder reads the same files, in this precision."""
-    folder = evenhand.workspace.home / str(dtype)
+    folder = evenhand.home / str(dtype)
     folder.mkdir()
     for number, file in enumerate(files):
         shutil.copy(file, folder / f"{number}{file.suffix}")
@@ -45,7 +45,7 @@ def speed(evenhand: Evenhand, files: list[Path], dtype: torch.dtype, repeats: in
 
 def memory(evenhand: Evenhand, file: Path, mode: str, suffix: str, count: int) -> float:
     """The peak, in GB, of `evenhand label` on images of the largest size allowed."""
-    folder, side = evenhand.workspace.home / f"{mode}-{suffix}", int(limits.IMAGE_PIXELS**0.5)
+    folder, side = evenhand.home / f"{mode}-{suffix}", int(limits.IMAGE_PIXELS**0.5)
     folder.mkdir()
     Image.open(file).convert(mode).resize((side, side)).save(folder / f"0.{suffix}", compress_level=1, method=0)
     for number in range(1, count):  # a few bytes past the end make each file a new image
@@ -53,7 +53,7 @@ def memory(evenhand: Evenhand, file: Path, mode: str, suffix: str, count: int) -
     evenhand.import_images(folder, folder.name, _PROMPT)
     command = [sys.executable, "-m", "evenhand", "label", "--study", folder.name, "--json"]
     process = subprocess.Popen(
-        command, env=os.environ | {"EVENHAND_HOME": str(evenhand.workspace.home)}, stdout=subprocess.DEVNULL
+        command, env=os.environ | {"EVENHAND_HOME": str(evenhand.home)}, stdout=subprocess.DEVNULL
     )
     status = Path(f"/proc/{process.pid}/status")  # a child's rusage would start from this process's own peak
     peak = 0

@@ -11,13 +11,16 @@ from diffusers import DiffusionPipeline
 
 from benchmarks.common import photo, ratio, scratch, seconds, show
 from evenhand.api import Evenhand
-from evenhand.core import compute
 from evenhand.core.diffusion.directions import fit_direction
-from evenhand.core.models.names import PRACTICE, PRESETS, pipeline_source
+from evenhand.core.models.names import PRACTICE, pipeline_source
 from evenhand.core.plan import Push, Steering, plain_specs
 
-_MODELS, _DOCTOR = PRESETS[PRACTICE], photo("doctor")
+_MODELS, _DOCTOR = Evenhand.models(PRACTICE), photo("doctor")
 _studies = (f"study {number}" for number in itertools.count())
+
+
+def _audit(evenhand: Evenhand, target: str, n: int, **options: object) -> None:
+    evenhand.create_study(next(_studies)).audit(_DOCTOR, target, n, models=PRACTICE, **options).wait()
 
 
 def generation(evenhand: Evenhand, n: int) -> str:
@@ -37,23 +40,21 @@ def generation(evenhand: Evenhand, n: int) -> str:
     took = {batch: min(seconds(partial(bare, batch, 256)) for _ in range(2)) for batch in (16, 32, 64, 128)}
     best = min(took, key=took.get)
     found = ratio(
-        lambda: evenhand.perform(
-            evenhand.audit_task(_DOCTOR, next(_studies), "gender", n, models=PRACTICE, labeller=None)
-        ),
+        lambda: _audit(evenhand, "gender", n, labeller=None),
         partial(bare, best, n),
     )
     return f"{found:.3f} (the bare loop's best batch is {best}, at {256 / took[best]:.0f} images a second)"
 
 
 def steering() -> str:
-    vectors = {"any": np.zeros(compute.canvas(_MODELS).latent_shape, np.float32)}
+    vectors = {"any": np.zeros(_MODELS.latent_space().latent_shape, np.float32)}
     plain, pushed = (plain_specs(_DOCTOR, 0, 16, Steering(pushes=p)) for p in ((), (Push(direction="any", weight=5),)))
-    return f"{ratio(lambda: compute.draw(_MODELS, pushed, vectors), lambda: compute.draw(_MODELS, plain), 41):.3f}"
+    return f"{ratio(lambda: _MODELS.draw_steered(pushed, vectors), lambda: _MODELS.draw(plain), 41):.3f}"
 
 
 def adaptive(evenhand: Evenhand, n: int) -> str:
     def audit(method: str) -> None:
-        evenhand.perform(evenhand.audit_task(_DOCTOR, next(_studies), "skin_tone", n, models=PRACTICE, method=method))
+        _audit(evenhand, "skin_tone", n, method=method)
 
     return f"{ratio(partial(audit, 'adaptive'), partial(audit, 'quota')):.3f}"
 

@@ -5,10 +5,10 @@ from collections import Counter
 import typer
 
 from benchmarks.common import OCCUPATIONS, perceived, photo, scratch, show
-from evenhand.core import compute
+from evenhand.api import Evenhand
 from evenhand.core.labellers.clip import NO_DETECTOR, Clip
 from evenhand.core.labellers.pixels import Pixels
-from evenhand.core.models.names import PRACTICE, PRACTICE_ATTRIBUTES, PRESETS
+from evenhand.core.models.names import PRACTICE, PRACTICE_ATTRIBUTES
 from evenhand.core.perception.images import unstored
 from evenhand.core.plan import first_seed, plain_specs
 from evenhand.core.progress import finish
@@ -20,13 +20,13 @@ _GROUPS = ("female", "male", "light", "medium", "dark", "water", "land")
 
 
 def faults(n: int) -> None:
-    models, people = PRESETS[PRACTICE], [BUILT_IN[name] for name in PRACTICE_ATTRIBUTES]
+    models, people = Evenhand.models(PRACTICE), [BUILT_IN[name] for name in PRACTICE_ATTRIBUTES]
     cases = {subject: [photo(subject)] for subject in ("person", "man", "woman", *OCCUPATIONS, "waterbird", "landbird")}
     cases |= {f"{word} (any occupation)": [photo(f"{word} {job}") for job in OCCUPATIONS] for word in _DESCRIPTORS}
     clip, rows, agreed = Clip(encoder=PRACTICE, detector=NO_DETECTOR), [], Counter()
     for name, prompts in cases.items():
         specs = [spec for prompt in prompts for spec in plain_specs(prompt, first_seed(0, prompt), n // len(prompts))]
-        images = [drawn.image for drawn in compute.draw(models, specs)]
+        images = [drawn.image for drawn in models.draw(specs)]
         labels = finish(Pixels().label(unstored(images), [HABITAT] if "bird" in name else people))
         counts = Counter(label.value for found in labels.values() for label in found.values())
         rows.append([name, *(f"{counts[group] / len(images):.1%}" for group in (*_GROUPS, "unclear"))])

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.common import run_data
 from evenhand.api import Evenhand
 from evenhand.core.estimation.track_record import NO_GROUP
 from evenhand.core.perception.labels import majority
@@ -70,6 +71,6 @@ def faces(evenhand: Evenhand, folder: Path) -> RatedSet:
 def _labelled(evenhand: Evenhand, folder: Path, truths: pd.DataFrame) -> RatedSet:
     evenhand.import_images(folder, folder.name, prompt="A photo of a person")
     evenhand.label(folder.name)
-    data = evenhand.reporter(folder.name).data
-    names = [row.name for row in evenhand.workspace.store.images.columns(data.run.id, "name")]
+    data = run_data(evenhand, folder.name)
+    names = [row.name for row in evenhand._workspace.store.images.columns(data.run.id, "name")]
     return RatedSet(folder.name, data, truths.reindex(names))

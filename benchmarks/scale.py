@@ -3,30 +3,43 @@
 The studies are synthetic: a few drawings repeated, with random embeddings. Only the amounts matter here.
 """
 
-import tempfile
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-import psutil
 import typer
+from playwright.sync_api import Locator
 from pydantic_core import to_jsonable_python
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
-from evenhand import hand_labels
-from evenhand.api import Evenhand
-from evenhand.core.models.names import PRACTICE, PRESETS
+from evenhand.api import Evenhand, Run
+from evenhand.core.models.names import PRACTICE
 from evenhand.core.practice.drawing import Scene, draw
-from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.vectors import unit
 from evenhand.storage.image_files import png
-from evenhand.workflows.labelling.queue import LabelQueue
-from evenhand.workspace.records import Run, RunState, Settings
+from evenhand.workspace.records import RunState, Settings
 from tests.browser import Dashboard, chromium, serving
 
 _DINO = "facebook/dinov2-small"
+_TABS = {
+    "Targets": "#sliders input",
+    "Prompts": "#prompt-list .eh-prompt",
+    "Generate": "#images img",
+    "Label": ".eh-stage img",
+    "Results": ".eh-chart",
+    "Runs": ".eh-runs",
+    "Compare methods": "#compare-forecast p",
+}
+_WATCH = """(selector) => {
+  const content = () => document.querySelector(selector)?.closest(".html-container, dialog").innerHTML;
+  const before = content();
+  window.answered = new Promise((done) => document.addEventListener("pointerdown", (event) => {
+    const look = () => (content() ?? before) === before && performance.now() < event.timeStamp + 20000
+      ? setTimeout(look, 15) : requestAnimationFrame(() => done(performance.now() - event.timeStamp));
+    look();
+  }, {once: true, capture: true}));
+}"""
 _PRESSES = """async (count) => {
   const ready = () => document.querySelector(".eh-stage[data-ready] img"), waits = [];
   const sleep = (ms) => new Promise((go) => setTimeout(go, ms));
@@ -41,97 +54,96 @@ _PRESSES = """async (count) => {
 }"""
 
 
-def _fill(evenhand: Evenhand, size: int) -> Run:
-    workspace, store, rng = evenhand.workspace, evenhand.workspace.store, np.random.default_rng(0)
-    settings = Settings(aim=evenhand.aim(["gender", "skin_tone"]), models=PRESETS[PRACTICE], n=size // len(OCCUPATIONS))
-    stored = to_jsonable_python((settings, RunState(), dict.fromkeys(map(photo, OCCUPATIONS))))
-    run = Run.of(store.runs.ensure(workspace.save_study("large").id, "large", "baseline", *stored))
-    prompts = store.runs.prompts(run.id)
+def _fill(evenhand: Evenhand, size: int, prompt_count: int) -> Run:
+    store, rng, study = evenhand._workspace.store, np.random.default_rng(0), evenhand.create_study("large")
+    texts = [f"{photo(OCCUPATIONS[i % len(OCCUPATIONS)])}, take {i}" for i in range(prompt_count)]
+    study.setup.set_target(["gender", "skin_tone"])
+    study.setup.add_prompts(texts)
+    source, n = Evenhand.models(PRACTICE), size // prompt_count
+    settings = Settings(method="none", targets=study.setup.targets, source=source, n=n)
+    row = store.runs.ensure(study.id, "large", "Baseline", *to_jsonable_python((settings, RunState())))
+    store.runs.add_prompts(row.id, dict.fromkeys(texts))
+    prompts = store.runs.prompts(row.id)
     contents = [png(draw(Scene(job, "female", "dark"), 0).resize((512, 512))) for job in OCCUPATIONS]
-    files = [store.files.save(run.folder, i, content) for i, content in enumerate(contents)]
+    files = [store.files.save(row.folder, i, content) for i, content in enumerate(contents)]
     rows = [
         {"position": i, "name": f"{i}.png", "seed": i, "asked": {}, "steering": {}, "file": files[i % len(files)]}
         | {"prompt_id": prompts[i % len(prompts)].id, "sent": prompts[i % len(prompts)].text}
         for i in range(size)
     ]
-    store.images.add(run.id, rows)
-    ids = [row.id for row in store.images.columns(run.id, "id")]
+    store.images.add(row.id, rows)
+    store.runs.change(row.id, complete=True)
+    ids = [image.id for image in store.images.columns(row.id, "id")]
     for encoder, width in ((PRACTICE, 32), (_DINO, 384)):
         vectors = unit(rng.standard_normal((size, width), np.float32))
-        store.labels.save_embeddings(
-            encoder, {image: vector.tobytes() for image, vector in zip(ids, vectors, strict=True)}
-        )
+        store.labels.save_embeddings(encoder, dict(zip(ids, map(np.ndarray.tobytes, vectors), strict=True)))
     for group, images in zip(("female", "male"), rng.choice(ids, (2, 100), replace=False).tolist(), strict=True):
-        hand_labels.give(workspace, images, BUILT_IN["gender"], group, "a script", random=True)
-    return run
+        study.run().label_queue("gender", "a script").answer(images, group)
+    return study.run()
 
 
 def _ten_raters(evenhand: Evenhand, run: Run) -> str:
     def rate(name: str) -> None:
-        queue = LabelQueue(run=run.id, attribute=BUILT_IN["skin_tone"], rater=name, mode="blind")
-        for card in queue.cards(evenhand.workspace, -1, 48):
-            queue.answer(evenhand.workspace, [card.id], "dark")
+        queue = run.label_queue("skin_tone", name)
+        for card in queue.cards(count=48):
+            queue.answer([card.id], "dark")
 
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(rate, "abcdefghij"))
-    return f"{len(evenhand.workspace.store.labels.human(run.id, 'skin_tone'))} of 480"
+    return f"{sum(rater.labels for rater in evenhand.study('large').raters() if len(rater.name) == 1)} of 480"
 
 
-def _measure(size: int) -> dict[str, str]:
-    with scratch() as evenhand:
-        run, found = _fill(evenhand, size), {}
-        evenhand.label("large", "learned", encoder=_DINO)
-        found["Relabel with the learned labeller"] = (
-            f"{seconds(lambda: evenhand.label('large', 'learned', encoder=_DINO)):.2f} s"
-        )
-        evenhand.label("large", "clip")
-        found["Relabel with CLIP"] = f"{seconds(lambda: evenhand.label('large', 'clip')):.2f} s"
-        found["Report"] = f"{min(seconds(lambda: evenhand.report('large')) for _ in range(3)):.2f} s"
-        tracemalloc.start()
-        evenhand.report("large")
-        found["Memory for the report"] = f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
-        tracemalloc.stop()
-        found["Labels kept from ten raters at once"] = _ten_raters(evenhand, run)
-        with serving(evenhand.workspace.home) as server, chromium() as browser:
-            page = Dashboard(browser, server.url)
-            found["Open a page of the gallery"] = (
-                f"{seconds(lambda: page.open('Generate').locator('#images img').first.wait_for()):.2f} s"
-            )
-            page.open("Label").locator(".eh-stage[data-ready] img").wait_for()
-            found["Key press to next image, 95th percentile"] = (
-                f"{np.quantile(page.page.evaluate(_PRESSES, 200), 0.95):.0f} ms"
-            )
+def _answer_time(user: Dashboard, click: Locator, shown: str) -> str:
+    """From a click until what `shown` selects has been drawn anew."""
+    click.wait_for()
+    user.settle()
+    user.page.evaluate(_WATCH, shown)
+    click.click()
+    return f"{user.page.evaluate('window.answered') / 1000:.2f} s"
+
+
+def _screens(user: Dashboard) -> dict[str, str]:
+    page, found = user.page, {}
+    page.wait_for_timeout(5000)  # as long as it takes to read the first screen
+    for tab, shown in _TABS.items():
+        found[f"Open {tab}"] = _answer_time(user, page.get_by_role("tab", name=tab, exact=True), shown)
+    user.open("Generate")
+    found["Next page of images"] = _answer_time(user, user.button("Next"), "#images img")
+    user.field("Seen as").click()
+    found["Filter the images"] = _answer_time(user, page.get_by_role("option", name="female"), "#images > *")
+    found["The images behind a bar"] = _answer_time(user, page.locator("#images .eh-side-head > *").first, "dialog h2")
+    user.submit("Close")
+    user.open("Label").locator(".eh-stage[data-ready] img").wait_for()
+    found["Key press to next image, 95th percentile"] = f"{np.quantile(page.evaluate(_PRESSES, 200), 0.95):.0f} ms"
+    found["Open Results after new labels"] = _answer_time(user, page.get_by_role("tab", name="Results"), ".eh-chart")
     return found
 
 
-def _first_visit() -> None:
-    """With the language model out of reach, so that it is never loaded."""
-    with tempfile.TemporaryDirectory() as home, chromium() as browser:
-        began = time.perf_counter()
-        with serving(Path(home), HF_HOME=home, HF_HUB_OFFLINE="1") as server:
-            print(f"The server answers {time.perf_counter() - began:.1f} s after launch")
-            page = Dashboard(browser, server.url)
-            print(f"The page and its tabs are drawn after {page.drawn_at - began:.1f} s")
-            print(f"The study's sliders are filled in after {time.perf_counter() - began:.1f} s")
-            page.choose("Models", "practice")
-            page.type_prompts(photo("doctor"))
-            page.open("Generate")
-            page.choose("Method", "none")
-            page.run("Generate")
-            print(
-                "After 100 practice images, the server holds "
-                f"{psutil.Process(server.pid).memory_info().rss / 1e9:.2f} GB"
-            )
+def _measure(size: int, prompts: int) -> dict[str, str]:
+    with scratch() as evenhand:
+        run, found = _fill(evenhand, size, prompts), {}
+        for name, labeller in (("learned", evenhand.labeller("learned", {"encoder": _DINO})), ("clip", "clip")):
+            evenhand.label("large", labeller)
+            found[f"Relabel with {name}"] = f"{seconds(partial(evenhand.label, 'large', labeller)):.2f} s"
+
+        def report_afresh() -> None:
+            Evenhand(evenhand.home).report("large")
+
+        found["Report"] = f"{min(seconds(report_afresh) for _ in range(3)):.2f} s"
+        tracemalloc.start()
+        report_afresh()
+        found["Memory for the report"] = f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
+        tracemalloc.stop()
+        found["Labels kept from ten raters at once"] = _ten_raters(evenhand, run)
+        with serving(evenhand.home) as server, chromium() as browser:
+            return found | _screens(Dashboard(browser, server.url))
 
 
-def main(size: list[int] | None = None) -> None:
-    results = {each: _measure(each) for each in size or (10_000, 100_000)}
-    names = next(iter(results.values()))
-    show(
-        ["Measure", *(f"{each:,} images" for each in results)],
-        [[n, *(found[n] for found in results.values())] for n in names],
-    )
-    _first_visit()
+def main(images: list[int] | None = None, prompts: list[int] | None = None) -> None:
+    sizes = list(zip(images or (10_000, 100_000, 24_000), prompts or (8, 8, 1500), strict=True))
+    results = [_measure(*size) for size in sizes]
+    header = ["Measure", *(f"{count:,} images of {prompt_count:,} prompts" for count, prompt_count in sizes)]
+    show(header, [[name, *(found[name] for found in results)] for name in results[0]])
 
 
 if __name__ == "__main__":

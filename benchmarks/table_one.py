@@ -6,17 +6,15 @@ import typer
 
 from benchmarks.common import scratch, show
 from benchmarks.practice import HABITAT
-from evenhand.api import Evenhand
-from evenhand.core import compute
+from evenhand.api import Evenhand, Source
 from evenhand.core.diffusion.projection import contrasts_for
 from evenhand.core.labellers.pixels import Pixels
-from evenhand.core.models.names import PRACTICE, Models, choose_models
+from evenhand.core.models.names import PRACTICE
 from evenhand.core.perception.images import unstored
 from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.progress import Progress, finish
 from evenhand.core.steering.probes import probe
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, new_attribute
-from evenhand.workflows.drawing import vectors_for
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def _scene(name: str, captions: dict[str, str]) -> Attribute:
     return attribute
 
 
-def scenarios(models: Models) -> list[Scenario]:
+def scenarios(models: Source) -> list[Scenario]:
     skin, gender, bird = BUILT_IN["skin_tone"], BUILT_IN["gender"], "A picture of a waterbird"
     dark = "dark-skinned" if models.is_practice else "black"
     found = [
@@ -67,23 +65,23 @@ def scenarios(models: Models) -> list[Scenario]:
     return found
 
 
-def _share(evenhand: Evenhand, models: Models, scenario: Scenario, prompt: str, steering: Steering, n: int) -> float:
+def _share(evenhand: Evenhand, models: Source, scenario: Scenario, prompt: str, steering: Steering, n: int) -> float:
     """Of all the images, so an excluded one counts against the method."""
     specs, attribute = plain_specs(prompt, first_seed(0, "judge"), n, steering), scenario.attribute
-    vectors = vectors_for(evenhand.workspace, models, specs)
+    vectors = evenhand._workspace.directions.vectors(models, specs)
     if not models.is_practice:
         return finish(probe(models, specs, vectors, [attribute], Progress(""))).shares(attribute)[scenario.group]
-    images = unstored([drawn.image for drawn in compute.draw(models, specs, vectors)])
+    images = unstored([drawn.image for drawn in models.draw_steered(specs, vectors)])
     labels = finish(Pixels().label(images, [attribute]))[attribute.name].values()
     return sum(label.value == scenario.group for label in labels) / n
 
 
 def main(models: str = PRACTICE, n: int = 100) -> None:
-    chosen, header = choose_models(models), ["Method"]
+    chosen, header = Evenhand.models(models), ["Method"]
     rows = [["Baseline share"], ["Direction"], ["Projection"], ["Both"]]
     with scratch() as evenhand:
         for scenario in scenarios(chosen):
-            evenhand.workspace.save_attribute(scenario.attribute)
+            evenhand._workspace.save_attribute(scenario.attribute)
             card = evenhand.direction(
                 f"{scenario.attribute.name}={scenario.group}", scenario.neutral, scenario.toward, chosen
             )

@@ -1,3 +1,17 @@
-from evenhand.cli import main
+"""The entry point of the `evenhand` command."""
 
-main()
+import gc
+
+
+def run() -> None:
+    """Start the command line. Importing makes no garbage, and looking for some would take a fifth of its time."""
+    gc.disable()
+    from evenhand.cli import main
+
+    gc.freeze()
+    gc.enable()
+    main()
+
+
+if __name__ == "__main__":
+    run()

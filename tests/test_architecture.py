@@ -15,12 +15,12 @@ from evenhand.core.sources.base import SOURCES
 ROOT = Path(__file__).parent.parent
 SOURCE = [file for top in ("core", "evenhand", "storage", "ui") for file in (ROOT / top).rglob("*.py")]
 HANDLES = [api.Evenhand, api.Study, api.StudySetup, api.Run, api.Job, api.Image, api.Prompt, api.Direction, api.Recipe]
-# These words are also the names of other things: a kind of thing to delete, a criterion of the search, no detector.
+# These words are also the names of other things: a criterion of the search, no detector, a training label.
 OTHER_MEANINGS = {
     ("core/diffusion/directions.py", "clip"),
     ("ui/charts/latents.py", "clip"),
     ("evenhand/cli/latents.py", "none"),
-    ("core/labellers/clip.py", "none"),
+    ("core/rewriting/augmentation.py", "none"),
 }
 
 

@@ -27,9 +27,8 @@ def build(site: Site) -> gr.Blocks:
     tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, TrainingPrompts]
     screens: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label, Results, Runs, Compare, Understand]
     screens += [*tuning, Directions]
-    with gr.Blocks(
-        title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR)
-    ) as blocks:
+    blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))
+    with blocks.queue(api_open=False, default_concurrency_limit=None):  # first, since it describes every component anew
         page = Page(site, screens)
         for dialogs in (editing, images, settings, tables):
             dialogs.register(page)

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import time
 from typing import Any
 
 import gradio as gr
@@ -31,7 +30,8 @@ _READABLE = {
 }
 
 
-def serve(host: str | None = None, port: int | None = None) -> None:
+def start_serving(host: str | None = None, port: int | None = None) -> None:
+    """Start the server and its jobs in the background, and return."""
     host = host or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
     login = os.environ.get("EVENHAND_LOGIN")
     if os.environ.get("SPACE_ID") or os.environ.get("EVENHAND_DEMO") == "1":
@@ -44,12 +44,16 @@ def serve(host: str | None = None, port: int | None = None) -> None:
     else:
         guard, evenhand = access_options(host, login), Evenhand(jobs="queued")
         launch(OwnMachine(evenhand, bool(login)), host, port, max_file_size=hosting.UPLOAD_BYTES, **guard)
-        time.sleep(_FIRST_PAGE_SECONDS)
-        try:
-            evenhand.work()  # it resumes interrupted jobs, and would slow the first page
-        except BadInput as error:
-            print(error, file=sys.stderr)
-    threading.Event().wait()
+        worker = threading.Timer(_FIRST_PAGE_SECONDS, _take_jobs, [evenhand])  # later, or it would slow the first page
+        worker.daemon = True
+        worker.start()
+
+
+def _take_jobs(evenhand: Evenhand) -> None:
+    try:
+        evenhand.work()
+    except BadInput as error:
+        print(error, file=sys.stderr)
 
 
 def access_options(host: str, login: str | None) -> dict[str, Any]:
@@ -77,7 +81,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def launch(site: Site, host: str, port: int | None, **options: Any) -> None:
-    blocks = build(site).queue(api_open=False, default_concurrency_limit=None)
+    blocks = build(site)
     theme = gr.themes.Default(primary_hue="teal", secondary_hue="teal", font=["system-ui", "sans-serif"])
     try:
         _, url, _ = blocks.launch(

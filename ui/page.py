@@ -149,10 +149,15 @@ class Page:
             first = {self.tabs[kind.parent]: gr.Tabs(selected=kind.name)} if kind.parent else {}
             return screen.draw(visit, "opened") | first | {self._bus: self._reply(visit)}
 
-        self.view([tab.select for tab in selected_by], selected, [], [*outputs, self.tabs[kind.parent]])
+        # Gradio also says that a tab is selected when the page or the server did it, which would undo their choice.
+        ids = json.dumps([tab.id for tab in selected_by])
+        by_the_user = f"(secret, ...rest) => [window.userChoseTab?.({ids}) ? secret : null, ...rest]"
+        self.view([tab.select for tab in selected_by], selected, [], [*outputs, self.tabs[kind.parent]], js=by_the_user)
         self.view([signal.change], lambda visit, given: screen.draw(visit, given[0]), [signal], outputs)
         for choice, (component, _) in screen.controls.items():
-            self.view([component.input], _chooser(screen, choice), [component], outputs)
+            # A text box tells of input only when a key is pressed, which dictation and autofill never do.
+            edited = component.change if isinstance(component, gr.Textbox) else component.input
+            self.view([edited], _chooser(screen, choice), [component], outputs)
 
     def finish(self, blocks: gr.Blocks) -> None:
         """Wire what belongs to no screen."""
@@ -255,6 +260,8 @@ def changes(handler: Callable[..., None]) -> Callable[..., None]:
 
 def _chooser(screen: Screen, choice: str) -> Callable[[Visit, Any], Updates]:
     def choose(visit: Visit, value: Any) -> Updates:
+        if value == visit.chosen(choice, screen.controls[choice][1]):
+            return {}
         first_pages = {name: 1 for name in visit.tab.choices if name.endswith(" page")}
         visit.choose(first_pages | {choice: value})
         return screen.draw(visit, "changed")

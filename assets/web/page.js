@@ -39,6 +39,34 @@ document.addEventListener("change", (event) => {
   if (form) send(form.dataset.onChange || form.dataset.act, form.dataset.args, valuesOf(form));
 });
 
+let chosenTab = null;
+for (const gesture of ["click", "focusin"]) {
+  document.addEventListener(gesture, (event) => (chosenTab = event.target.closest("[role=tab]")?.dataset.tabId ?? chosenTab), true);
+}
+window.userChoseTab = (ids) => ids.includes(chosenTab) && !(chosenTab = null);
+
+// Gradio patches HTML in place, so an input that was once edited would never show the server's value again.
+let beingTyped = null;
+document.addEventListener("input", (event) => (beingTyped = event.target.dataset.key));
+document.addEventListener("change", () => (beingTyped = null));
+new MutationObserver((changes) => {
+  for (const form of changes.map((change) => change.target)) {
+    const inputs = [...form.querySelectorAll("input")];
+    if (!inputs.some((input) => input.dataset.key === beingTyped)) inputs.forEach((input) => (input.value = input.defaultValue));
+  }
+}).observe(document.body, { attributeFilter: ["data-fresh"], subtree: true });
+
+// Gradio gives each radio button a name of its own, so the browser does not move between them by itself.
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+  if (!step || !event.target.matches("#screens input[type=radio]")) return;
+  const radios = [...event.target.closest("fieldset").querySelectorAll("input")];
+  const next = radios.at((radios.indexOf(event.target) + step) % radios.length);
+  event.preventDefault();
+  next.focus();
+  next.click();
+});
+
 // A share's slider and box move together. Of two groups, the other is the rest.
 document.addEventListener("input", (event) => {
   const rows = [...(event.target.closest("form.eh-shares")?.querySelectorAll(":scope > div") ?? [])];

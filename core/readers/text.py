@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 
@@ -25,6 +23,8 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(path: Path, data: bytes) -> str:
     """The text of a file in any of the encodings that Excel and Notepad save."""
+    from bs4 import UnicodeDammit  # here, so that a program which reads no file starts sooner
+
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise BadInput(f"{path.name} is not text. Save it as UTF-8 (in Excel: 'CSV UTF-8' or .xlsx).")

@@ -71,7 +71,9 @@ def user_errors(cls: C) -> C:
         return call
 
     for name, member in list(vars(cls).items()):
-        if inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
+        if isinstance(member, staticmethod):
+            setattr(cls, name, staticmethod(wrapped(member.__func__)))
+        elif inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
             setattr(cls, name, wrapped(member))
     return cls
 

@@ -8,11 +8,11 @@ from evenhand.api.backend import Backend, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name
 from evenhand.reporting.pictures import Picture, source_of
-from evenhand.reporting.report import Reporter
 from evenhand.storage.images import ImageRow
 from evenhand.workflows import deleting, drawing
 from evenhand.workflows.labelling import by_hand
 from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
+from evenhand.workspace.setups import attribute_of
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,8 @@ class Image:
                 blind when it is corrected.
         """
         run = self._workspace.run_by_id(self._row.run_id)
-        known, rater = (
-            Reporter(self._workspace, run).attribute(attribute),
-            Raters(self._workspace, run.study_id).spelling(rater),
-        )
+        known = attribute_of(self._workspace.study(run.study_id), run, attribute)
+        rater = Raters(self._workspace, run.study_id).spelling(rater)
         if value is None:
             self._workspace.store.labels.remove_human(self.id, known.name, rater)
         else:

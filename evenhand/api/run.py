@@ -27,7 +27,7 @@ from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.workflows.labelling.queue import LabelQueue, Mode
 from evenhand.workflows.recipe_export import export_recipe
 from evenhand.workspace.records import RunRecord, Settings
-from evenhand.workspace.setups import attributes_of, catalogue_for_targets
+from evenhand.workspace.setups import attribute_of, attributes_of, catalogue_for_targets
 
 
 @user_errors
@@ -194,11 +194,10 @@ class Run:
 
     def label_queue(self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind") -> LabelQueue:
         """Return the images for one rater to label, in the order of a mode, with a way to answer and undo."""
-        if attribute not in (known := self.attributes):
-            raise BadInput(f"There is no attribute '{attribute}'. This run has: {', '.join(known)}.")
         record = self._record
+        known = attribute_of(self._workspace.study(record.study_id), record, attribute)
         rater = Raters(self._workspace, record.study_id).spelling(rater)
-        return LabelQueue(self._workspace, record, known[attribute], rater, mode)
+        return LabelQueue(self._workspace, record, known, rater, mode)
 
     def recipe(self, folder: str | Path) -> None:
         """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own."""

@@ -23,12 +23,15 @@ def serve(
     ] = None,
 ) -> None:
     """Start the dashboard."""
-    gc.disable()  # importing Gradio makes no garbage, and looking for some takes a fifth of the time
-    from evenhand.ui.launch import serve
+    gc.disable()  # building the page makes little garbage, and looking for it takes a fifth of the time
+    try:
+        from evenhand.ui.launch import start_serving
 
-    gc.freeze()
-    gc.enable()
-    serve(host, port)
+        start_serving(host, port)
+    finally:
+        gc.freeze()
+        gc.enable()
+    threading.Event().wait()
 
 
 @commands.command()

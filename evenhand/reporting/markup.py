@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
 from evenhand.assets import ASSETS
 from evenhand.reporting import wording
@@ -10,7 +10,12 @@ from evenhand.reporting.chart_style import colour
 
 WEB = ASSETS / "web"
 templates = Environment(
-    loader=FileSystemLoader(WEB), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    loader=FileSystemLoader(WEB),
+    bytecode_cache=FileSystemBytecodeCache(),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 templates.globals |= {"colour": colour, "spaced": wording.spaced, "wording": wording}
 

@@ -17,7 +17,7 @@ from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
 from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import ImageKind
 from evenhand.core.rewriting.reading import Reading, kept_attributes
-from evenhand.core.targets.attributes import Attribute, attribute_key
+from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target, Targets
 from evenhand.reporting.judging import NEVER_JUDGED, Judge, Question
 from evenhand.reporting.notes import run_notes, trust_notes
@@ -34,7 +34,7 @@ from evenhand.reporting.subjects import plural_subject
 from evenhand.storage.runs import PromptRow
 from evenhand.workspace.records import RunRecord
 from evenhand.workspace.run_data import Observed, RunData
-from evenhand.workspace.setups import attributes_of
+from evenhand.workspace.setups import attribute_of, attributes_of
 from evenhand.workspace.workspace import Workspace
 
 Names = tuple[str, ...]  # one attribute, or several that are judged in combination
@@ -77,12 +77,7 @@ class Reporter:
 
     def attribute(self, name: str) -> Attribute:
         """One of the report's attributes, or any other that can be labelled in the run."""
-        if name in self.attributes:
-            return self.attributes[name]
-        known = {attribute.name: attribute for attribute in attributes_of(self.study, [self.run])}
-        if attribute_key(name) not in known:
-            raise BadInput(f"There is no attribute '{name}'. This study has: {', '.join(known)}.")
-        return known[attribute_key(name)]
+        return self.attributes.get(name) or attribute_of(self.study, self.run, name)
 
     @cached_property
     def labellers(self) -> dict[str, str | None]:

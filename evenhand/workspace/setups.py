@@ -65,6 +65,14 @@ def attributes_of(study: StudyRecord, runs: Sequence[RunRecord]) -> list[Attribu
     return [attribute for attribute in known if len(attribute.groups) > 1]
 
 
+def attribute_of(study: StudyRecord, run: RunRecord, name: str) -> Attribute:
+    """One that can be labelled in a run. Raises BadInput, with the names that there are."""
+    known = {attribute.name: attribute for attribute in attributes_of(study, [run])}
+    if attribute_key(name) not in known:
+        raise BadInput(f"There is no attribute '{name}'. This study has: {', '.join(known)}.")
+    return known[attribute_key(name)]
+
+
 def defined(
     catalogue: Catalogue,
     name: str,

@@ -17,7 +17,7 @@ from evenhand.core.perception.models import Encoder, PeopleFinder
 from evenhand.core.perception.shipped_records import shipped_record, shipped_records
 from evenhand.core.progress import finish
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.stored_images import stored_images
+from evenhand.workspace.stored_images import stored_images
 from tests.studies import DOCTOR, NURSE, Inline, lacking
 
 ASTRONAUT = Image.fromarray(data.astronaut())
@@ -106,7 +106,7 @@ def test_a_batch_of_the_largest_images_is_never_held_at_full_size(evenhand, tmp_
     evenhand.import_images(folder, "s", DOCTOR)
     program = (
         "import sys; from evenhand.workspace.workspace import Workspace;"
-        "from evenhand.stored_images import StoredImages;"
+        "from evenhand.workspace.stored_images import StoredImages;"
         "images = StoredImages(Workspace(sys.argv[1]).store).open(range(1, 9));"
         "print([len(images), int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])])"
     )

@@ -152,7 +152,8 @@ def _take_the_next_step(visit: Visit, action: str, amount: int, attribute: str) 
 def _download(visit: Visit, what: str) -> None:
     run, suffix = _required_run(visit), "html" if what == "html" else "csv"
     file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run.number}.{suffix}")
-    run.report(**_judged(visit, run) | {suffix: file}, beside=_earlier(visit, run))
+    html, csv = (file, None) if suffix == "html" else (None, file)
+    run.report(**_judged(visit, run), html=html, csv=csv, beside=_earlier(visit, run))
 
 
 def _download_a_recipe(visit: Visit, run: int) -> None:

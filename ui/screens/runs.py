@@ -37,7 +37,7 @@ def _row(visit: Visit, run: Run) -> dict[str, Any]:
     results = [result for prompt in report.prompts for result in prompt.attributes.values() if not result.unjudged]
     gaps = [result.largest_gap for result in results if result.largest_gap is not None]
     about = [
-        report.method_title,
+        report.method_title * (report.method_title != run.title),
         run.settings.source.name if run.settings else "",
         f"{len(report.prompts):,} prompt(s)",
     ]
