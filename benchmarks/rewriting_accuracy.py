@@ -11,16 +11,16 @@ import typer
 
 from benchmarks import baselines
 from benchmarks.common import show
-from evenhand.core.rewriting.card import SHIPPED_ADAPTER
+from evenhand.core.reading.models import SHIPPED_READER
+from evenhand.core.reading.reader import PromptReader
+from evenhand.core.reading.train import held_out_scores
 from evenhand.core.rewriting.corpus import shipped_examples
-from evenhand.core.rewriting.model import Rewriter
-from evenhand.core.rewriting.train import held_out_scores
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.specs import parse_target
 
 
-def main(scorer: Path, files: list[Path], adapter: Path = SHIPPED_ADAPTER, misses: bool = False) -> None:
-    scoring, rewriter, target = runpy.run_path(str(scorer)), Rewriter.load(adapter), parse_target("equal")
+def main(scorer: Path, files: list[Path], reader: Path = SHIPPED_READER, misses: bool = False) -> None:
+    scoring, rewriter, target = runpy.run_path(str(scorer)), PromptReader(reader), parse_target("equal")
     readers = {
         "Evenhand": rewriter.read,
         "Regex": lambda prompts: map(baselines.by_regex, prompts),

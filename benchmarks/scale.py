@@ -110,7 +110,9 @@ def _screens(user: Dashboard) -> dict[str, str]:
     user.open("Generate")
     found["Next page of images"] = _answer_time(user, user.button("Next"), "#images img")
     user.field("Seen as").click()
-    found["Filter the images"] = _answer_time(user, page.get_by_role("option", name="female"), "#images > *")
+    found["Filter the images"] = _answer_time(
+        user, page.get_by_role("option", name="female"), "#images .html-container"
+    )
     found["The images behind a bar"] = _answer_time(user, page.locator("#images .eh-side-head > *").first, "dialog h2")
     user.submit("Close")
     user.open("Label").locator(".eh-stage[data-ready] img").wait_for()

@@ -48,7 +48,7 @@ def main(
             if record and name == "proportional":
                 record.write_text(history.model_dump_json() + "\n", encoding="utf-8")
     header = ["Method", "Rounds", "Seconds", "Seconds to 2 points", "Gap", "Gap on other prompts", "Worst prompt"]
-    show([*header, "Reloaded: largest change", "Verdicts changed"], rows)
+    show([*header, "Reloaded: largest change"], rows)
     if "sampled" in methods:
         for number, (took, gap, damaged) in enumerate(sampled_loop(target, _UNSEEN[:MEASURED_PROMPTS], sampled_rate)):
             print(f"sampled, round {number}: {took:.0f} s, gap {100 * gap:.1f}, {damaged:.1%} damaged", flush=True)
@@ -71,7 +71,6 @@ def _figures(history: History, took: float, folder: str) -> list[object]:
         f"{100 * again['gap']:.2f} ({len(_UNSEEN) - MEASURED_PROMPTS} prompts)",
         f"{100 * max(again['worst'], history.best.worst_prompt):.2f}",
         f"{change:.0e}",
-        f"{len(history.verdicts.changed)} of {history.verdicts.prompts}",
     ]
 
 

@@ -3,11 +3,13 @@
 import errno
 import logging
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
+MOST_QUESTIONS = 20
 # What users know each option as, where its name in the code would not tell them.
 _OPTION_NAMES = {
     "n": "the number of images",
@@ -42,6 +44,37 @@ class ReadsNoText(BadInput):
 
 class NeedsLabels(BadInput):
     """A job waits until people have labelled some images, and can then be resumed."""
+
+
+class Question(NamedTuple):
+    """What a table leaves open: the meaning of a `column` or a `value`, or which `run` it is about."""
+
+    kind: Literal["column", "value", "run"]
+    subject: str
+    text: str
+    choices: tuple[str, ...]
+
+
+class NeedsAnswers(BadInput):
+    """Nothing was stored, because a table is ambiguous. The same call succeeds with an answer to each question."""
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        self.questions = list(questions)
+        flags = {"column": "--column '{}=…'", "value": "--value '{}=…'", "run": "--run and its number"}
+        lines = [
+            f"{each.text} Give {flags[each.kind].format(each.subject)}, with one of: {', '.join(each.choices)}."
+            for each in questions[:MOST_QUESTIONS]
+        ]
+        more = [f"There are {len(questions) - len(lines):,} more such questions."] * (len(questions) > len(lines))
+        super().__init__("\n".join(["Nothing was stored.", *lines, *more]))
+
+
+class TryAgain(BadInput):
+    """A service failed in a way that may pass. It may have said how many `seconds` to wait."""
+
+    def __init__(self, message: str, seconds: float | None = None, rate_limit: bool = False) -> None:
+        super().__init__(message)
+        self.seconds, self.rate_limit = seconds, rate_limit
 
 
 class InternalError(Exception):
@@ -102,11 +135,18 @@ def plain_cause(error: BaseException) -> str | None:
                 return message
         if isinstance(cause, zlib.error):
             return "A compressed file is damaged."
-        if type(cause).__name__ == "OutOfMemoryError":
+        if is_out_of_memory(cause):
             return "The GPU is out of memory. Close other programs that use it, or choose a smaller model or size."
         if isinstance(cause, OSError) and cause.filename:
             return f"{cause.strerror}: {cause.filename}"
     return None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has an error of its own for that. MPS raises a plain RuntimeError."""
+    return type(error).__name__ == "OutOfMemoryError" or (
+        isinstance(error, RuntimeError) and "out of memory" in str(error)
+    )
 
 
 def _bad_value(error: ValidationError) -> str:

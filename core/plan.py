@@ -8,6 +8,9 @@ from PIL import Image
 
 from evenhand.core.record import Record
 
+LAST_STEP = -1
+GUIDE_SCALE = 4.0
+
 
 class Push(Record):
     """A direction from the library, added to the initial noise at this weight."""
@@ -16,11 +19,23 @@ class Push(Record):
     weight: float
 
 
+class Guide(Record):
+    """A concept for semantic guidance. A negative scale guides away from it."""
+
+    concept: str
+    scale: float
+
+
 class Steering(Record):
-    """Each contrast is a set of prompts that differ only in group; the projection is fitted on them."""
+    """Each contrast is a set of prompts that differ only in group; the projection is fitted on them.
+
+    A `mirrored` image starts from the opposite of its seed's noise.
+    """
 
     pushes: tuple[Push, ...] = ()
     contrasts: tuple[tuple[str, ...], ...] = ()
+    guides: tuple[Guide, ...] = ()
+    mirrored: bool = False
 
 
 class ImageSpec(Record):
@@ -34,23 +49,37 @@ class ImageSpec(Record):
 
 
 class Drawn(NamedTuple):
-    """`blocked` images were blacked out by a safety checker. `latents` are those asked for, by step."""
+    """`blocked` images are black: a safety checker hid them, or a service drew none and gave its `refusal`.
+
+    `latents` are those asked for, by step. `revised` is the prompt as a service rewrote it.
+    """
 
     image: Image.Image
     blocked: bool = False
     latents: dict[int, np.ndarray] = {}
+    refusal: str | None = None
+    revised: str | None = None
+
+    @classmethod
+    def refused(cls, reason: str) -> "Drawn":
+        return cls(Image.new("RGB", (8, 8)), blocked=True, refusal=reason or "No reason was given.")
 
 
 class Sampling(NamedTuple):
-    """How a diffusion model is run. No `size` is the model's own."""
+    """How a diffusion model is run. `size` is the side of a square, and with no size the model uses its own."""
 
     steps: int
     guidance: float
     size: int | None
     batch: int
+    width: int | None = None
+    height: int | None = None
+    negative_prompt: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.steps} steps, guidance {self.guidance:g}, size {self.size or 'default'}"
+        sides = dict.fromkeys(str(side or self.size or "default") for side in (self.width, self.height))
+        negative = f", without “{self.negative_prompt}”" if self.negative_prompt else ""
+        return f"{self.steps} steps, guidance {self.guidance:g}, size {' × '.join(sides)}{negative}"
 
 
 def first_seed(seed: int, *purpose: object) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evenhand.api import Evenhand, ImageFilter, Job, Reading, Report, Run, Study
-    from evenhand.core.errors import BadInput, InternalError, NeedsLabels
+    from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels
     from evenhand.recipe import Recipe
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "ImageFilter",
     "InternalError",
     "Job",
+    "NeedsAnswers",
     "NeedsLabels",
     "Reading",
     "Recipe",

@@ -5,6 +5,7 @@ Restoring reads members by name and writes only to paths that it makes itself, s
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import islice
@@ -33,6 +34,7 @@ _TABLES = (
     tables.sightings,
 )
 _SUFFIXES = (".png", ".jpg", ".webp")
+_METHOD_FILE = re.compile(r"methods/(\d+)/((?:[\w-]+/)?[\w-]+\.\w+)", re.ASCII)
 _CHUNK = 2000
 Rows = Callable[[sa.Table], Iterator[dict[str, Any]]]
 
@@ -52,6 +54,10 @@ def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
                     member.write(json.dumps(dict(row)).encode() + b"\n")
                     if table is tables.images and row["file"]:
                         files.append((row["name"], row["file"]))
+    for run in store.runs.of_study(study_id):
+        kept = store.files.method_folder(run.folder)
+        for path in sorted(filter(Path.is_file, kept.rglob("[!.]*"))):
+            archive.write(path, f"methods/{run.id}/{path.relative_to(kept).as_posix()}", ZIP_STORED)
     for _, file in files:
         if store.files.exists(file):
             archive.write(store.files.home / file, file, ZIP_STORED)
@@ -103,6 +109,7 @@ def _add_study(store: Store, archive: ZipFile, name: str, rows_of: Rows) -> None
     folders = {row["id"]: new_folder() for row in rows_of(tables.runs)}
     with store.scratch.unless_claimed(folders.values()):
         files = _unpack_images(store, archive, rows_of, folders)
+        _unpack_method_files(store, archive, folders)
         with store.database.writing() as connection:
             connection.execute(sa.delete(tables.studies).where(tables.studies.c.name == name, HAS_NO_RUNS))
             ids: dict[str, dict[int, int]] = {}
@@ -129,6 +136,14 @@ def _unpack_images(store: Store, archive: ZipFile, rows_of: Rows, folders: dict[
             present.discard(row["file"])
             files[row["id"]] = store.files.save(folders[row["run_id"]], int(row["position"]), content, suffix)
     return files
+
+
+def _unpack_method_files(store: Store, archive: ZipFile, folders: dict[int, str]) -> None:
+    for name in archive.namelist():
+        if found := _METHOD_FILE.fullmatch(name):
+            file = store.files.method_folder(folders[int(found[1])]) / found[2]
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(archive.read(name))
 
 
 def _insert(

@@ -27,6 +27,10 @@ class ImageFiles:
             self._write(self._reduced(file), png(self.open(file, LARGEST_SIDE)))
         return file
 
+    def method_folder(self, folder: str) -> Path:
+        """It lies among a run's images, and so goes when they do."""
+        return self.home / "images" / folder / "method"
+
     def delete(self, file: str) -> None:
         (self.home / file).unlink(missing_ok=True)
         self._forget_copies(file)

@@ -28,8 +28,11 @@ class ImageRow(NamedTuple):
     file: str
     digest: str | None
     blocked: bool
+    refusal: str | None
+    revised: str | None
     worker: str | None
     lot: float
+    arrival: int
     prompt: str
 
 
@@ -73,7 +76,7 @@ class Images:
         )
 
     def fill(self, run_id: int, rows: Sequence[Mapping[str, Any]], seconds: float) -> None:
-        """Each row has `image` (the id), `file` and `blocked`."""
+        """Each row has `image` (the id), `file`, `blocked`, `refusal` and `revised`."""
         with self.db.writing() as connection:
             connection.execute(sa.update(runs).where(runs.c.id == run_id).values(seconds=runs.c.seconds + seconds))
             connection.execute(sa.update(images).where(images.c.id == sa.bindparam("image")), rows)
@@ -106,6 +109,11 @@ class Images:
     def of_run(self, run_id: int) -> list[ImageRow]:
         return self._rows(WITH_PROMPT.where(images.c.run_id == run_id, STORED).order_by(images.c.position))
 
+    def between(self, run_id: int, first: int, end: int) -> list[ImageRow]:
+        """Those from one position up to, and not including, another."""
+        inside = images.c.position.between(first, end - 1)
+        return self._rows(WITH_PROMPT.where(images.c.run_id == run_id, STORED, inside).order_by(images.c.position))
+
     def _rows(self, query: sa.Executable) -> list[ImageRow]:
         return list(map(ImageRow._make, self.db.rows(query)))
 
@@ -114,10 +122,10 @@ class Images:
         return self.db.rows(_in_order(run_id, *images.c[names]))
 
     def outline(self, run_id: int) -> list[list[Any]]:
-        """The columns id, prompt_id, asked, blocked and arrival. JSON stays text, so equal values are parsed once."""
+        """Id, prompt_id, asked (as text, so that equal values are parsed once), blocked, arrival, and if refused."""
         chosen = images.c.id, images.c.prompt_id, sa.cast(images.c.asked, sa.Text), images.c.blocked, images.c.arrival
-        rows = self.db.tuples(_in_order(run_id, *chosen))
-        return [[row[i] for row in rows] for i in range(len(chosen))]
+        rows = self.db.tuples(_in_order(run_id, *chosen, images.c.refusal.is_not(None)))
+        return [[row[i] for row in rows] for i in range(len(chosen) + 1)]
 
 
 def _in_order(run_id: int, *columns: sa.ColumnElement[Any]) -> sa.Executable:

@@ -95,6 +95,11 @@ class Labels:
         query = sa.select(images.c.id, images.c.name, images.c.file).order_by(images.c.position)
         return self.db.rows(query.where(images.c.run_id == run_id, STORED, ~labelled))
 
+    def without_embedding(self, run_id: int, encoder: str) -> Sequence[Row]:
+        embedded = sa.exists().where(embeddings.c.image_id == images.c.id, embeddings.c.encoder == encoder)
+        query = sa.select(images.c.id, images.c.file).where(images.c.run_id == run_id, STORED, ~images.c.blocked)
+        return self.db.rows(query.where(~embedded))
+
     def save_embeddings(self, encoder: str, vectors: Mapping[int, bytes]) -> None:
         self.db.upsert(
             embeddings, [{"image_id": i, "encoder": encoder, "vector": vector} for i, vector in vectors.items()]

@@ -58,14 +58,26 @@ class Runs:
                 )
             return RunRow._make(connection.execute(this).one())
 
+    def ensure_people(self, run_id: int, state: Json) -> RunRow:
+        """The hidden run that holds the people found in a run's images, created if there is none."""
+        [run] = self._rows(_RUNS.where(runs.c.id == run_id))
+        values = {"study_id": run.study_id, "number": -run.number, "key": f"{run.key} people", "title": "People"}
+        values |= {"settings": None, "state": state, "folder": new_folder(), "created": run.created, "complete": True}
+        self.db.execute(self.db.insert(runs).values(**values).on_conflict_do_nothing())
+        return self.numbered(run.study_id, -run.number)[0]
+
+    def numbered(self, study_id: int, number: int) -> list[RunRow]:
+        """One run or none."""
+        return self._rows(_RUNS.where(runs.c.study_id == study_id, runs.c.number == number))
+
     def get(self, run_id: int) -> RunRow | None:
         return next(iter(self._rows(_RUNS.where(runs.c.id == run_id))), None)
 
     def of_study(self, study_id: int) -> list[RunRow]:
-        return self._rows(_RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number))
+        return self._rows(_RUNS.where(runs.c.study_id == study_id, runs.c.number > 0).order_by(runs.c.number))
 
     def everywhere(self) -> list[RunRow]:
-        return self._rows(_RUNS.order_by(runs.c.id))
+        return self._rows(_RUNS.where(runs.c.number > 0).order_by(runs.c.id))
 
     def folders(self) -> set[str]:
         return {row.folder for row in self.db.rows(sa.select(runs.c.folder))}
@@ -83,13 +95,16 @@ class Runs:
     def add_seconds(self, run_id: int, seconds: float) -> None:
         self.db.execute(sa.update(runs).where(runs.c.id == run_id).values(seconds=runs.c.seconds + seconds))
 
-    def delete(self, run_id: int) -> None:
-        """Its prompts, images and labels go with it."""
-        self.db.execute(sa.delete(runs).where(runs.c.id == run_id))
+    def delete(self, *run_ids: int) -> None:
+        """Their prompts, images and labels go with them."""
+        self.db.execute(sa.delete(runs).where(runs.c.id.in_(run_ids)))
 
     def prompts(self, run_id: int) -> list[PromptRow]:
         query = sa.select(*prompts.c[PromptRow._fields]).where(prompts.c.run_id == run_id).order_by(prompts.c.id)
         return list(map(PromptRow._make, self.db.rows(query)))
+
+    def prompt_id(self, run_id: int, text: str) -> int:
+        return self.db.rows(sa.select(prompts.c.id).filter_by(run_id=run_id, text=text))[0].id
 
     def add_prompts(self, run_id: int, readings: Mapping[str, Json | None]) -> None:
         """Those that the run has already are left as they are."""

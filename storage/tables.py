@@ -43,7 +43,7 @@ runs = _numbered(
     "runs",
     _parent("studies"),
     _column("key"),  # made by the job that owns the run, so that a resumed job finds it again
-    _column("number", sa.Integer),
+    _column("number", sa.Integer),  # negative for the people who were found in the run with that number
     _column("title"),
     _column("folder"),
     _column("settings", sa.JSON),  # JSON's null for imported images
@@ -66,10 +66,14 @@ images = _numbered(
     _column("sent"),
     _column("seed", sa.BigInteger, nullable=True),
     _column("asked", sa.JSON),
-    _column("steering", sa.JSON),
+    _column("steering", sa.JSON),  # for a person: the position of their image, and their box in it
     _column("file", nullable=True),  # null while the image is only planned
     _column("digest", nullable=True),
     _column("blocked", sa.Boolean, default=False),
+    _column("refusal", nullable=True),  # why a service drew nothing. Such an image is also blocked
+    _column("revised", nullable=True),  # the prompt as a service rewrote it
+    _column("origin", nullable=True),  # the name of the folder that it was imported from
+    _column("time", sa.Double, nullable=True),  # when an imported image was made, if its table said
     _column("worker", nullable=True),
     _column("lot", sa.Double),  # a random number: the blind sample takes images in its order
     _column("arrival", sa.Integer, server_default="0"),  # the same for the images that one import added

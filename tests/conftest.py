@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from evenhand import cli
 from evenhand.core.errors import ModelUnavailable
+from evenhand.core.reading.models import Reader
 from evenhand.core.rewriting.models import Adapter
 from evenhand.jobs.worker import Worker
 from tests import tiny
@@ -61,8 +62,9 @@ def _no_worker_left():
 
 @pytest.fixture(scope="session")
 def rewriter():
-    """The real language model with the shipped adapter."""
+    """The real prompt reader, and the real language model with the shipped adapter."""
     try:
+        Reader().preload()
         return Adapter.at().preload()
     except ModelUnavailable as error:
         pytest.skip(str(error))

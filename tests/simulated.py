@@ -1,11 +1,21 @@
 """Runs whose true rates are known, for testing the statistics."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from evenhand.core.estimation.intervals import Intervals
+from evenhand.core.estimation.gaps import gap_of, real_differences
+from evenhand.core.estimation.intervals import Intervals, wilson
 from evenhand.core.estimation.observations import NONE, Observations
 from evenhand.core.estimation.shares import estimate
 from evenhand.core.estimation.tally import Tally
+from evenhand.core.estimation.verdicts import judge
+from evenhand.core.models.names import DETR, SIGLIP
+from evenhand.core.perception.shipped_records import shipped_record
+from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.reporting.changes import DEFAULT_MARGIN, diff
+from evenhand.reporting.measures import Measured, aligned
+from evenhand.workflows.settling import next_look
 
 
 def observed(groups, machine, truth=None, blind=None, asked=None, picked=None, arrival=None):
@@ -33,3 +43,60 @@ def draw_from(rng, table, rows):
 
 def sample(rng, images, labels):
     return rng.permutation(images) < labels
+
+
+def measured(counts, n):
+    """A report of prompts with so many women each among `n` images, all labelled by people."""
+    found, prompts = wilson(np.array([counts, n - counts], float), np.full((2, len(counts)), n, float)), []
+    for i in range(len(counts)):
+        figures = [
+            {"target": 0.5, "perceived": found.share[g, i], "low": found.low[g, i], "high": found.high[g, i]}
+            for g in (0, 1)
+        ]
+        result = {
+            "verdict": "off_target",
+            "counted": n,
+            "basis": "human",
+            "groups": dict(zip(("female", "male"), figures, strict=True)),
+        }
+        prompts.append({"prompt": f"prompt {i}", "attributes": {"gender": result}})
+    return Measured(study="s", run=1, prompts=prompts)
+
+
+def alarm_rates(shares, repeats, rng):
+    """Of diff with no change and with every prompt 10 points worse, and of rank with 100 images against 100 and 10."""
+    alarms = []
+    for _ in range(repeats):
+        before = shares()
+        worse = before + 0.1 * np.where(before == 0.5, rng.choice([-1, 1], len(before)), np.sign(before - 0.5))
+        drawn = ((before, 100), (before, 100), (worse.clip(0, 1), 100), (before, 10))
+        first, same, changed, small = (measured(rng.binomial(n, rates), n) for rates, n in drawn)
+        diffs = [diff(first, other, None, DEFAULT_MARGIN).verdict == "worse" for other in (same, changed)]
+        alarms.append([*diffs, *(bool(real_differences(aligned([first, other]).runs)) for other in (same, small))])
+    return np.mean(alarms, axis=0)
+
+
+def gap_estimates(shares, n, repeats, rng):
+    """The true gap, the median estimate, and how often the interval covers the truth."""
+    truth = np.sqrt(np.mean((shares - 0.5) ** 2))
+    gap, low, high = np.array(
+        [gap_of(aligned([measured(rng.binomial(n, shares), n)]).runs[0]) for _ in range(repeats)]
+    ).T
+    return truth, np.median(gap), np.mean((low <= truth) & (truth <= high))
+
+
+def stopped_early(shares, most, by_machine, rng):
+    """Images a prompt, the part settled, and how often a prompt within the tolerance is called off target."""
+    truth = (rng.random((len(shares), most)) > shares[:, None]).astype(int)
+    record = shipped_record(SIGLIP, DETR, BUILT_IN["gender"]) if by_machine else None
+    evidence = record.as_evidence(["female", "male"]) if record else 1e4 * np.eye(3)
+    rates = evidence / evidence.sum(axis=1, keepdims=True)
+    labels = draw_from(rng, rates, truth.ravel()).reshape(truth.shape)
+    images, verdicts, done = np.zeros(len(shares), int), np.full(len(shares), "not_enough_data"), 0
+    while done < most and (going := np.flatnonzero(verdicts == "not_enough_data")).size:
+        images[going] = done = next_look(done, most)
+        seen = observed(2, labels[going, :done].ravel())
+        tally = replace(Tally.of(seen, np.repeat(np.arange(len(going)), done), len(going)), anytime=True)
+        verdicts[going] = judge(estimate(tally, evidence), np.full((len(going), 2), 0.5), 0.05)
+    within = np.abs(shares - 0.5) <= 0.05
+    return images.mean(), np.mean(verdicts != "not_enough_data"), np.mean(verdicts[within] == "off_target")

@@ -1,5 +1,8 @@
 """Models of the real architectures, with tiny random weights."""
 
+import shutil
+from pathlib import Path
+
 import torch
 
 from evenhand.core.models.names import PRACTICE, pipeline_source
@@ -41,12 +44,10 @@ def adapter(folder):
 
 def sdxl(folder):
     from diffusers import AutoencoderKL, EulerDiscreteScheduler, StableDiffusionXLPipeline, UNet2DConditionModel
-    from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
+    from transformers import CLIPTextModel, CLIPTextModelWithProjection
 
     torch.manual_seed(0)
-    tokenizer = CLIPTokenizer.from_pretrained(pipeline_source(PRACTICE), subfolder="tokenizer")
-    ids = {name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
-    text = CLIPTextConfig(vocab_size=len(tokenizer), projection_dim=16, **ids, **_LAYERS)
+    tokenizer, text = _clip_parts()
     unet = UNet2DConditionModel(
         sample_size=8,
         block_out_channels=(8, 16),
@@ -65,6 +66,94 @@ def sdxl(folder):
     scheduler = EulerDiscreteScheduler(beta_start=0.00085, beta_end=0.012, steps_offset=1)
     StableDiffusionXLPipeline(vae, *encoders, tokenizer, tokenizer, unet, scheduler).save_pretrained(folder)
     return str(folder)
+
+
+def _clip_parts(projection=16):
+    from transformers import CLIPTextConfig, CLIPTokenizer
+
+    tokenizer = CLIPTokenizer.from_pretrained(pipeline_source(PRACTICE), subfolder="tokenizer")
+    ids = {name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
+    return tokenizer, CLIPTextConfig(vocab_size=len(tokenizer), projection_dim=projection, **ids, **_LAYERS)
+
+
+def _t5():
+    from transformers import T5Config, T5EncoderModel
+
+    tokenizer = _tokenizer()
+    config = T5Config(vocab_size=len(tokenizer), d_model=64, d_kv=8, d_ff=32, num_layers=1, num_heads=2)
+    return tokenizer, T5EncoderModel(config).eval()
+
+
+def _vae():
+    from diffusers import AutoencoderKL
+
+    return AutoencoderKL.from_pretrained(pipeline_source(PRACTICE), subfolder="vae", shift_factor=0.1)
+
+
+def sd3(folder):
+    from diffusers import FlowMatchEulerDiscreteScheduler, SD3Transformer2DModel, StableDiffusion3Pipeline
+    from transformers import CLIPTextModelWithProjection
+
+    torch.manual_seed(0)
+    (tokenizer, text), (t5_tokenizer, t5) = _clip_parts(), _t5()
+    sizes = {"attention_head_dim": 8, "num_attention_heads": 2, "caption_projection_dim": 16, "num_layers": 1}
+    transformer = SD3Transformer2DModel(
+        8, 2, 4, joint_attention_dim=64, pooled_projection_dim=32, out_channels=4, **sizes
+    )
+    clips = [part for _ in range(2) for part in (CLIPTextModelWithProjection(text), tokenizer)]
+    scheduler = FlowMatchEulerDiscreteScheduler()
+    StableDiffusion3Pipeline(transformer, scheduler, _vae(), *clips, t5, t5_tokenizer).save_pretrained(folder)
+    return str(folder)
+
+
+def flux(folder):
+    from diffusers import FlowMatchEulerDiscreteScheduler, FluxPipeline, FluxTransformer2DModel
+    from transformers import CLIPTextModel
+
+    torch.manual_seed(0)
+    (tokenizer, text), (t5_tokenizer, t5) = _clip_parts(), _t5()
+    sizes = {"num_layers": 1, "num_single_layers": 1, "attention_head_dim": 16, "num_attention_heads": 2}
+    transformer = FluxTransformer2DModel(
+        1, 16, joint_attention_dim=64, pooled_projection_dim=32, axes_dims_rope=(4, 6, 6), **sizes
+    )
+    parts = _vae(), CLIPTextModel(text), tokenizer, t5, t5_tokenizer, transformer
+    FluxPipeline(FlowMatchEulerDiscreteScheduler(), *parts).save_pretrained(folder)
+    return str(folder)
+
+
+def flux_file(folder, file):
+    """A tiny Flux's transformer as one file. Such files come in diffusers' own names as well as in the makers'."""
+    shutil.copyfile(Path(folder, "transformer", "diffusion_pytorch_model.safetensors"), file)
+    return str(file)
+
+
+def sana(folder):
+    from diffusers import AutoencoderDC, FlowMatchEulerDiscreteScheduler, SanaPipeline, SanaTransformer2DModel
+    from transformers import Gemma2Config, Gemma2Model
+
+    torch.manual_seed(0)
+    tokenizer = _tokenizer()
+    gemma = Gemma2Model(Gemma2Config(vocab_size=len(tokenizer), head_dim=8, num_key_value_heads=2, **_LAYERS))
+    sizes = {"num_attention_heads": 2, "attention_head_dim": 8, "num_layers": 1, "cross_attention_dim": 16}
+    sizes |= {"num_cross_attention_heads": 2, "cross_attention_head_dim": 8}
+    transformer = SanaTransformer2DModel(4, 4, caption_channels=32, sample_size=16, **sizes)
+    blocks = {"block_types": "ResBlock", "block_out_channels": (8,) * 3, "layers_per_block": (1,) * 3}
+    blocks["qkv_multiscales"] = ((),) * 3
+    vae = AutoencoderDC(3, 4, **{f"{side}_{name}": v for side in ("encoder", "decoder") for name, v in blocks.items()})
+    SanaPipeline(tokenizer, gemma, vae, transformer, FlowMatchEulerDiscreteScheduler()).save_pretrained(folder)
+    return str(folder)
+
+
+def lora(file, model=PRACTICE):
+    """A random LoRA for a model's UNet."""
+    from diffusers import DiffusionPipeline
+    from peft import LoraConfig, get_peft_model_state_dict
+
+    torch.manual_seed(0)
+    pipe = DiffusionPipeline.from_pretrained(pipeline_source(model))
+    pipe.unet.add_adapter(LoraConfig(r=2, lora_alpha=2, target_modules=["to_v"], init_lora_weights=False))
+    pipe.save_lora_weights(file.parent, get_peft_model_state_dict(pipe.unet), weight_name=file.name)
+    return str(file)
 
 
 def safety_checker(folder, blocks):

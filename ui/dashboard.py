@@ -4,17 +4,21 @@ from itertools import groupby
 
 import gradio as gr
 
-from evenhand.ui.dialogs import editing, images, settings, tables
+from evenhand.ui.dialogs import editing, images, importing, settings, tables
 from evenhand.ui.page import Page, Screen
+from evenhand.ui.screens.changes import Changes
 from evenhand.ui.screens.compare import Compare
 from evenhand.ui.screens.directions import Directions
 from evenhand.ui.screens.fine_tune import FineTune, RecordedFineTune
 from evenhand.ui.screens.generate import Generate
 from evenhand.ui.screens.label import Label
+from evenhand.ui.screens.lora import Lora
 from evenhand.ui.screens.prompts import Prompts
+from evenhand.ui.screens.rank import Rank
 from evenhand.ui.screens.results import Results
 from evenhand.ui.screens.runs import Runs
 from evenhand.ui.screens.start import Start
+from evenhand.ui.screens.stereotypes import Stereotypes
 from evenhand.ui.screens.targets import Targets
 from evenhand.ui.screens.training_prompts import TrainingPrompts
 from evenhand.ui.screens.understand import Understand
@@ -24,13 +28,14 @@ _HOUR = 3600
 
 
 def build(site: Site) -> gr.Blocks:
-    tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, TrainingPrompts]
-    screens: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label, Results, Runs, Compare, Understand]
-    screens += [*tuning, Directions]
+    tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, Lora, TrainingPrompts]
+    steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
+    findings: list[type[Screen]] = [Results, Stereotypes, Runs, Rank, Changes, Compare, Understand]
+    screens = [*steps, *findings, *tuning, Directions]
     blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))
     with blocks.queue(api_open=False, default_concurrency_limit=None):  # first, since it describes every component anew
         page = Page(site, screens)
-        for dialogs in (editing, images, settings, tables):
+        for dialogs in (editing, images, importing, settings, tables):
             dialogs.register(page)
         with gr.Row(elem_id="frame"):
             with gr.Column(elem_id="sidebar", scale=0, min_width=236):

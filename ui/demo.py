@@ -1,7 +1,7 @@
 """The public demo on Hugging Face Spaces: a workspace per visitor, fixed models, and capped jobs."""
 
-# ZeroGPU patches torch, so this must be imported before torch is.
-import spaces  # isort: skip
+# ZeroGPU patches torch, so its package must be imported before torch is.
+from evenhand.ui import zero_gpu  # isort: skip
 
 import atexit
 import os
@@ -9,41 +9,20 @@ import shutil
 import tempfile
 import threading
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from evenhand.api import BadInput, Cost, Evenhand, Source, hosting
-from evenhand.api.hosting import ModelCall
 from evenhand.ui.visitors import Visitors
 
 IMAGES_PER_JOB = 400
-PRACTICE_IMAGES_PER_JOB = 2500  # trial images count too, and one direction takes 1,092 of them
+# Trial images count too. One direction takes 1,092 of the practice models'. The others must fit one GPU call's time.
+PRACTICE_IMAGES_PER_JOB, REAL_IMAGES_PER_JOB = 2500, 200 if zero_gpu.IS_ZERO_GPU else 32
 IMAGES_PER_VISITOR = 2000
 UPLOAD_BYTES = 20 * 2**20
 _VISITORS = 500
-_BATCH = 16
+_BATCH = 16 if zero_gpu.IS_ZERO_GPU else 1  # a CPU gains nothing from a batch, and a free Space has 16 GB
 _SAFETY_CHECKER = "CompVis/stable-diffusion-safety-checker"
-
-
-@spaces.GPU(duration=30)
-def _on_the_gpu(call: ModelCall) -> Any:
-    """ZeroGPU keeps only the class name of an exception from its fork, so a message for the user is returned."""
-    try:
-        return call.run()
-    except BadInput as error:
-        return error
-
-
-def _in_the_request(call: ModelCall) -> Any:
-    try:
-        result = _on_the_gpu(call)
-    except Exception as error:
-        if hasattr(error, "print_exception"):  # Gradio's error: ZeroGPU's way to say that the quota is spent
-            raise BadInput(f"The GPU was not available: {getattr(error, 'message', error)}") from error
-        raise
-    if isinstance(result, BadInput):
-        raise result
-    return result
 
 
 class Demo:
@@ -58,10 +37,11 @@ class Demo:
             f"This is a public demo. Storage is temporary: your studies are deleted after {self.idle_minutes:g} idle "
             "minutes, or when the demo restarts. Export a study to keep it."
         ]
+        if zero_gpu.IS_ZERO_GPU:
+            hosting.route_model_calls(zero_gpu.run_call)
         for name in dict.fromkeys([os.environ.get("EVENHAND_DEMO_MODELS", "turbo"), "practice"]):
             self._load(name)
         self.notes += hosting.preload_shared_models()
-        hosting.route_model_calls(_in_the_request)
         folder = Path(tempfile.mkdtemp(prefix="evenhand-demo-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         self._visitors = Visitors(folder, 60 * self.idle_minutes, _VISITORS, _open_workspace)
@@ -70,12 +50,14 @@ class Demo:
     def _load(self, name: str) -> None:
         """Models reach ZeroGPU's device only at start-up. One whose safety checker fails to load is not offered."""
         source = Evenhand.models(name)
+        if source.remote:
+            return self.notes.append(f"The demo offers no service, such as {source.title}.")
         if not source.is_practice:
             checker = os.environ.get("EVENHAND_SAFETY_CHECKER", _SAFETY_CHECKER)
             source = source.with_options(safety_checker=checker, batch=_BATCH)
         try:
             hosting.preload(source)
-            self.presets[Path(source.name).name] = source
+            self.presets[Path(source.name).name] = source.resolved()
         except BadInput as error:
             self.notes.append(str(error))
 
@@ -90,6 +72,9 @@ class Demo:
     def source(self, chosen: Source | None) -> Source:
         return chosen if chosen and chosen in self.presets.values() else next(iter(self.presets.values()))
 
+    def request(self) -> AbstractContextManager[None]:
+        return zero_gpu.one_loan()
+
 
 def _open_workspace(home: Path) -> Evenhand:
     evenhand = Evenhand(home, jobs="inline", admit=lambda cost: admit(evenhand, cost))
@@ -98,7 +83,7 @@ def _open_workspace(home: Path) -> Evenhand:
 
 def admit(evenhand: Evenhand, cost: Cost) -> None:
     """Refuse a job that would pass the demo's caps."""
-    most_drawn = PRACTICE_IMAGES_PER_JOB if cost.source and cost.source.is_practice else IMAGES_PER_JOB
+    most_drawn = PRACTICE_IMAGES_PER_JOB if cost.source and cost.source.is_practice else REAL_IMAGES_PER_JOB
     if cost.kept > IMAGES_PER_JOB:
         raise BadInput(f"The demo takes up to {IMAGES_PER_JOB} images at a time, and this needs {cost.kept:,}.")
     if cost.drawn > most_drawn:

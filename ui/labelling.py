@@ -80,8 +80,18 @@ def task(visit: Visit, run: Run, attribute: Attribute, mode: str) -> str:
         }
         for name in answers_for(attribute)
     ]
-    question = f"Perceived {spaced(attribute.name)}" + (" of the main person" if attribute.about_people else "")
+    question = f"Perceived {spaced(attribute.name)}" + (
+        " of the main person" if attribute.about_people and run.number > 0 else ""
+    )
     shared = {"secret": visit.secret, "study": visit.study.id, "run": run.number, "attribute": attribute.name}
     shared |= {"rater": visit.rater, "mode": mode}
     # The last entry makes the screen start afresh even when nothing else has changed.
-    return json.dumps({"shared": shared, "question": question, "options": options, "fresh": secrets.token_hex(4)})
+    return json.dumps(
+        {
+            "shared": shared,
+            "question": attribute.question or question,
+            "options": options,
+            "people": run.number < 0,
+            "fresh": secrets.token_hex(4),
+        }
+    )

@@ -113,7 +113,7 @@ class Page:
             if not values[0]:  # a widget's own event, before the page has loaded
                 return gr.skip()
             visit, updates = self._visit(*values[:4]), None
-            with show_user_errors(visit):
+            with handling(visit):
                 updates = handler(visit, *values[4:])
             return self._redrawn(visit, "changed") | (updates or {})
 
@@ -131,7 +131,7 @@ class Page:
 
         def call(*values: Any) -> Updates:
             if values[0]:
-                with show_user_errors(visit := self._visit(*values[:4])):
+                with handling(visit := self._visit(*values[:4])):
                     return handler(visit, *values[4:]) or gr.skip()
             return gr.skip()
 
@@ -174,7 +174,7 @@ class Page:
         """The address names the study and the screen, so that each browser tab comes back to its own."""
         wanted = {name: values[0] for name, values in parse_qs((address or "").lstrip("#")).items()}
         visit = self._visit(secret or secrets.token_hex(24), rater, tab, wanted.get("study"))
-        with show_user_errors(visit):
+        with handling(visit):
             if visit.shown_study not in visit.evenhand.study_names():
                 visit.switch_to(None)
             visit.open(wanted["screen"] if wanted.get("screen") in self._kinds else "start")
@@ -188,7 +188,8 @@ class Page:
             if request["name"] not in self._actions:
                 raise BadInput("That cannot be done here.")
             form = {"form": request["form"]} if request["form"] else {}
-            self._actions[request["name"]](visit, **request["args"], **form)
+            with self.site.request():
+                self._actions[request["name"]](visit, **request["args"], **form)
         except Exception as failure:  # the page waits for an answer, so even a fault of ours must give one
             if not (error := plain_cause(failure)):
                 log.error("An action failed", exc_info=failure)
@@ -210,9 +211,9 @@ class Page:
         seen = visit.tab.seen if visit.study else {}
         jobs, progress = self.sidebar.job_marks(visit)
         if visit.tab.follows and visit.tab.follows[0] not in jobs:
-            (job, screen), visit.tab.follows = visit.tab.follows, None
+            (job, screen, then), visit.tab.follows = visit.tab.follows, None
             if visit.tab.screen == screen and visit.evenhand.job(job).status.state == "done":
-                visit.open("results")
+                visit.open(then)
         if jobs != seen.get("jobs") or visit.opened:
             return self._redrawn(visit, "changed")
         moved, seen["progress"] = progress != seen.get("progress"), progress
@@ -275,10 +276,11 @@ def _turn(visit: Visit, choice: str, number: int) -> None:
 
 
 @contextmanager
-def show_user_errors(visit: Visit) -> Iterator[None]:
-    """Show a failure that the user can mend as a message, and have the controls put back to what is stored."""
+def handling(visit: Visit) -> Iterator[None]:
+    """One request. A failure that the user can mend is shown, and the controls go back to what is stored."""
     try:
-        yield
+        with visit.site.request():
+            yield
     except Exception as error:
         if not (cause := plain_cause(error)):
             raise

@@ -56,7 +56,8 @@ class Sidebar:
         summary = fragment(
             "screens.sidebar",
             model=str(source.sampling or source.title).partition(", size")[0],
-            device=hosting.device(),
+            remote=source.remote,
+            hardware=hosting.hardware(),
             target=target_summary(target),
             own_targets=sum(prompt.target is not None for prompt in prompts),
             prompts=len(prompts),

@@ -1,5 +1,6 @@
 """Where the dashboard runs."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from evenhand.api import Evenhand, Source
@@ -22,6 +23,9 @@ class Site(Protocol):
     def source(self, chosen: Source | None) -> Source:
         """The model to draw with, given the one that a study has chosen."""
 
+    def request(self) -> AbstractContextManager[None]:
+        """Entered for the whole of each request that may call a model."""
+
 
 class OwnMachine:
     """One workspace for everyone who can reach the page."""
@@ -38,3 +42,6 @@ class OwnMachine:
 
     def source(self, chosen: Source | None) -> Source:
         return chosen or self._evenhand.models()
+
+    def request(self) -> AbstractContextManager[None]:
+        return nullcontext()

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evenhand.api import BadInput, Evenhand, Job, Labeller, Method, Run, Source, Study, Targets
+from evenhand.api import LONG_RUN, BadInput, Evenhand, Job, Labeller, Method, Run, Source, Study, Targets
 from evenhand.ui.site import Site
 
 FIRST_STUDY = "My study"
@@ -19,14 +19,14 @@ class BrowserTab:
     """What the server remembers of one open page.
 
     `choices` are its controls' values, which start from the study's preferences. `seen` is what it has been shown, by
-    which a change made elsewhere is noticed. `follows` is a job, and the screen to leave for Results once it is done.
+    which a change made elsewhere is noticed. `follows` is a job, and the screens for while it runs and after.
     """
 
     study_id: int | None = None
     screen: str = "start"
     choices: dict[str, Any] = field(default_factory=dict)
     seen: dict[str, Any] = field(default_factory=dict)
-    follows: tuple[str, str] | None = None
+    follows: tuple[str, str, str] | None = None
 
 
 @dataclass
@@ -69,11 +69,11 @@ class Visit:
     def open(self, screen: str) -> None:
         self.tab.screen, self.opened = screen, True
 
-    def follow(self, job: Job[Any], screen: str) -> None:
+    def follow(self, job: Job[Any], screen: str, then: str = "results") -> None:
         """Show a screen while a job runs, and then its finding, unless the user has gone elsewhere by then."""
         self.open(screen)
         self.choose({"run": 0})
-        self.tab.follows = job.id, screen
+        self.tab.follows = job.id, screen, then
 
     def chosen(self, name: str, default: Any = None) -> Any:
         """A control's value in this browser tab."""
@@ -138,6 +138,16 @@ class Visit:
                 "The study's prompts, target or model were changed in another tab. This page now shows them, so check "
                 "them and try again."
             )
+
+    def tries_the_model_first(self, images: int, prompt: str) -> bool:
+        """In place of a long run with settings that may be wrong, draw a few images and show them under Generate."""
+        if self.site.demo or images <= LONG_RUN or not self.source.is_unfamiliar:
+            return False
+        self.open("generate")
+        if self.evenhand.trial(self.source):
+            raise BadInput("First look at the trial images, and press “Yes, use these settings” or change them.")
+        self.evenhand.try_model(self.source, prompt)
+        return True
 
     def scratch_file(self, name: str) -> Path:
         """A path to write to, which is downloaded when the request ends."""

@@ -110,6 +110,11 @@ class Screen {
     const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled.";
     const about = this.size > 1 ? [help] : (cards[0]?.about ?? []);
     this.about.replaceChildren(...about.map((line) => make("p", {}, line)));
+    if (this.task.people && this.size === 1 && cards.length) {
+      const missed = make("button", { className: "eh-link" }, "Someone has no box");
+      Object.assign(missed.dataset, { act: "add a missed person", args: JSON.stringify({ image: cards[0].id }) });
+      this.about.append(missed);
+    }
     this.answers.forEach((button, i) => {
       button.ariaPressed = this.size === 1 && cards[0]?.answer === this.task.options[i].value;
     });

@@ -1,36 +1,46 @@
 """Handles on diffusers pipelines. torch is imported only when one is first used."""
 
+import inspect
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from evenhand.core.diffusion.checkpoints import Settings
 from evenhand.core.errors import ModelUnavailable, loading
-from evenhand.core.models.names import pipeline_source
+from evenhand.core.models.names import PRACTICE, pipeline_source
 from evenhand.core.models.pool import PooledModel, importing, model_call
 from evenhand.core.plan import Drawn, ImageSpec, Sampling
 
 if TYPE_CHECKING:
     from evenhand.core.diffusion.generator import Generator
+    from evenhand.core.teaching.examples import Batch
 
+Tensors = dict[str, np.ndarray]
 # The pipeline objects that this process was given, by the fingerprint of their weights.
 GIVEN_PIPELINES: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
 class Pipeline(PooledModel["Generator"]):
-    """`given` is the fingerprint of a pipeline object. `saved` tells new weights in one folder from the old."""
+    """`given` is the fingerprint of a pipeline object. `saved` tells new weights in one place from the old."""
 
     name: str
     safety_checker: str | None = None
     given: str | None = None
     saved: int = 0
+    loras: tuple[str, ...] = ()
+    base: str | None = None
     kept = 2
     gigabytes = 5.0
+
+    @property
+    def needs_a_gpu(self) -> bool:
+        return self.name != PRACTICE
 
     def load(self) -> "Generator":
         if self.given and self.given not in GIVEN_PIPELINES:
@@ -39,10 +49,20 @@ class Pipeline(PooledModel["Generator"]):
                 "In Python, pass the same pipeline to Evenhand.models first."
             )
         with importing:
-            from evenhand.core.diffusion.generator import Generator, SafetyChecker, load_pipeline
+            from evenhand.core.diffusion.generator import Generator, SafetyChecker
+            from evenhand.core.diffusion.loading import load_pipeline
+            from evenhand.core.models.devices import device_for
 
-        pipe = GIVEN_PIPELINES[self.given] if self.given else load_pipeline(self.name)
-        return Generator(pipe, SafetyChecker(self.safety_checker) if self.safety_checker else None)
+        checker = SafetyChecker(self.safety_checker) if self.safety_checker else None
+        if self.given:
+            return Generator(GIVEN_PIPELINES[self.given], checker)
+        return Generator(load_pipeline(self.name, self.loras, self.base), checker, device_for(self.name))
+
+    def own_settings(self) -> Settings:
+        pipe = self.preload().pipe
+        from evenhand.core.diffusion.loading import own_settings
+
+        return own_settings(pipe)
 
     @model_call
     def draw(
@@ -55,25 +75,41 @@ class Pipeline(PooledModel["Generator"]):
         return self.model.draw(specs, sampling, vectors, keep_steps)
 
     @model_call
+    def train_lora(
+        self, weights: Tensors | None, optimiser: Any, batches: Sequence["Batch"], sampling: Sampling
+    ) -> tuple[Tensors, Any]:
+        generator = self.model
+        from evenhand.core.teaching.student import Student, train, untrained
+
+        student = Student(weights, optimiser) if weights else untrained(generator.pipe.unet)
+        return train(generator, student, batches, sampling)
+
+    @model_call
     def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
         return self.model.encoder.pooled(prompts)
 
 
-def last_saved(name: str) -> int:
-    """When a file in a model's folder last changed. Zero for a model that is no folder."""
-    files = Path(name).glob("*/*") if Path(name).is_dir() else ()
-    return max((file.stat().st_mtime_ns for file in files), default=0)
-
-
 @lru_cache(maxsize=4)
 def tokenizer_of(image_model: str) -> Any:
-    """The tokenizer alone, which is a small download."""
+    """The tokenizer that reads the furthest, with the pipeline's own limit. It is a small download."""
     with importing:
-        from transformers import CLIPTokenizer
+        import diffusers
+        from transformers import AutoTokenizer
 
     with loading(image_model):
-        tokenizer = CLIPTokenizer.from_pretrained(pipeline_source(image_model), subfolder="tokenizer")
+        index = diffusers.DiffusionPipeline.load_config(source := pipeline_source(image_model))
+        name = max(name for name, kind in index.items() if name.startswith("tokenizer") and kind[0])
+        tokenizer = AutoTokenizer.from_pretrained(source, subfolder=name)
         # With no files to read, transformers returns an empty tokenizer and no error.
         if len(tokenizer) < 100:
-            raise ValueError("it has no CLIP tokenizer, or that could not be downloaded")
+            raise ValueError("its tokenizer could not be downloaded")
+        return with_limit_of(getattr(diffusers, index["_class_name"]), tokenizer)
+
+
+def with_limit_of(pipeline_class: Any, tokenizer: Any) -> Any:
+    """CLIP stops at its own length. For any other text encoder the pipeline sets the limit."""
+    limit = inspect.signature(pipeline_class.__call__).parameters.get("max_sequence_length")
+    if limit and "CLIP" not in type(tokenizer).__name__:
+        tokenizer = copy(tokenizer)
+        tokenizer.model_max_length = limit.default
     return tokenizer

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 Z = 1.959964
+_MIXTURE, _EVER_MISSED, _BISECTIONS = 1.0, 0.05, 16
 _FEW_HITS = (0, 1, 2, 3, 4)
 _POISSON_BOUND = (0.0, 0.0513, 0.3554, 0.8177, 1.6)
 
@@ -15,10 +16,27 @@ class Intervals(NamedTuple):
     high: np.ndarray
 
 
-def wilson(hits: np.ndarray, total: np.ndarray) -> Intervals:
-    """Wilson's interval. With a total of 0 it runs from 0 to 1."""
+def wilson(hits: np.ndarray, total: np.ndarray, anytime: bool = False) -> Intervals:
+    """Wilson's interval. With a total of 0 it runs from 0 to 1.
+
+    With `anytime`, a wider one that holds at every total at once, and so also where drawing stopped because of it.
+    """
+    misses, bound = np.maximum(total - hits, 0), _lower_bound_at_any_time if anytime else _lower_bound
+    return Intervals(ratio(hits, total), bound(hits, total), 1 - bound(misses, total))
+
+
+def _lower_bound_at_any_time(hits: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Of the confidence sequence from a beta-binomial mixture (Robbins, 1970; Howard et al., 2021), by bisection."""
+    from scipy.special import betaln, xlog1py, xlogy
+
     misses = np.maximum(total - hits, 0)
-    return Intervals(ratio(hits, total), _lower_bound(hits, total), 1 - _lower_bound(misses, total))
+    least = betaln(hits + _MIXTURE, misses + _MIXTURE) - betaln(_MIXTURE, _MIXTURE) + np.log(_EVER_MISSED)
+    low, high = np.zeros_like(least), ratio(hits, total)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        plausible = xlogy(hits, middle) + xlog1py(misses, -middle) >= least
+        low, high = np.where(plausible, low, middle), np.where(plausible, middle, high)
+    return low
 
 
 def _lower_bound(hits: np.ndarray, total: np.ndarray) -> np.ndarray:
@@ -29,12 +47,12 @@ def _lower_bound(hits: np.ndarray, total: np.ndarray) -> np.ndarray:
     return np.where(hits < _FEW_HITS[-1], np.minimum(bound, poisson), bound).clip(min=0)
 
 
-def stratified(hits: np.ndarray, totals: np.ndarray) -> Intervals:
+def stratified(hits: np.ndarray, totals: np.ndarray, anytime: bool = False) -> Intervals:
     """The share over strata of fixed sizes, which lie along the first axis.
 
     The strata's Wilson intervals are combined by MOVER (Zou and Donner, 2008), which keeps each one's skew.
     """
-    strata, weights = wilson(hits, totals), ratio(totals, totals.sum(axis=0))
+    strata, weights = wilson(hits, totals, anytime), ratio(totals, totals.sum(axis=0))
     share = ratio(hits.sum(axis=0), totals.sum(axis=0))
     below = np.linalg.norm(weights * (strata.share - strata.low), axis=0)
     above = np.linalg.norm(weights * (strata.high - strata.share), axis=0)

@@ -48,7 +48,10 @@ def estimate(tally: Tally, record: np.ndarray | None = None) -> Intervals:
 
     counts = by_people + known[:, None] * with_errors(tally, rates.estimate)
     hits, totals, anything = _strata(tally, counts, unknown)
-    least, most = stratified(hits, totals + anything), stratified(hits + anything, totals + anything)
+    least, most = (
+        stratified(tally.worth * own, tally.worth * (totals + anything), tally.anytime)
+        for own in (hits, hits + anything)
+    )
     gains, losses = _moves(tally, rates, known, _shares(tally, counts))
     (fewer_gains, more_gains), (fewer_losses, more_losses) = gains.margins(), losses.margins()
     images = (totals + anything).sum(axis=0)
@@ -60,6 +63,19 @@ def estimate(tally: Tally, record: np.ndarray | None = None) -> Intervals:
     low, high = low + np.minimum(moved, 0), high + np.maximum(moved, 0)
     shown = np.where(share.any(axis=1, keepdims=True), 1, np.nan)
     return Intervals(shown * share, shown * low.clip(0, share), shown * high.clip(share, 1))
+
+
+def sampling_variance(tally: Tally, share: np.ndarray) -> np.ndarray:
+    """Prompts x groups: how much each share would vary if its images were drawn afresh, without bias."""
+    counts = (
+        tally.blind + tally.picked + (tally.rest * tally.by_machine)[:, None] * np.eye(tally.groups + 1)[tally.presumed]
+    )
+    hits, totals, _ = _strata(tally, counts, np.zeros_like(tally.rest))
+    images, seen = totals.sum(axis=0), ratio(hits.sum(axis=0), totals.sum(axis=0))
+    within = ratio(hits * (totals - hits), (totals - 1).clip(min=1)).sum(axis=0)
+    unstratified = ratio(seen * (1 - seen) * images**2, images - 1)
+    left = np.where(unstratified > 0, ratio(within, unstratified), 1).clip(max=1)
+    return left * ratio(share * (1 - share), images - 1) / tally.worth
 
 
 def with_errors(tally: Tally, rates: np.ndarray) -> np.ndarray:

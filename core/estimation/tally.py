@@ -14,6 +14,8 @@ class Tally:
     A stratum is the images of one prompt and one import that asked for the same group. Labels are the groups, then
     one for every kind of exclusion. `blind` and `picked` count the human labels inside and outside the blind sample,
     by label; `rest` counts the images that no person has labelled.
+
+    With `anytime`, drawing stopped on the intervals. Each prompt's counts are worth `worth` independent images each.
     """
 
     prompts: int
@@ -24,6 +26,8 @@ class Tally:
     blind: np.ndarray
     picked: np.ndarray
     rest: np.ndarray
+    anytime: bool = False
+    worth: np.ndarray | float = 1.0
 
     @classmethod
     def of(cls, seen: Observations, prompt: np.ndarray, prompts: int) -> "Tally":

@@ -61,13 +61,16 @@ class TrackRecord(Record):
         weak = (own.high < rest.low) & (rest.share - own.share >= _NOTABLE_GAP)
         return [group for group, is_weak in zip(self.groups, weak, strict=True) if is_weak]
 
-    def as_evidence(self, groups: Sequence[str]) -> np.ndarray | None:
-        """The counts that the estimator may rely on for these groups. None if the labeller did not know them all."""
+    def as_evidence(self, groups: Sequence[str], like_these: bool = True) -> np.ndarray | None:
+        """The counts that the estimator may rely on for these groups. None if the labeller did not know them all.
+
+        A record counts as poor unless it was measured on images `like_these`.
+        """
         if set(groups) != set(self.groups):
             return None
         labels = [*groups, NO_GROUP]
         table = np.array([[self.counts.get(truth, {}).get(given, 0) for given in labels] for truth in labels], float)
-        worth = np.inf if self.same_model else _WORTH_IF_GOOD if self.good else _WORTH_IF_POOR
+        worth = np.inf if self.same_model else _WORTH_IF_GOOD if self.good and like_these else _WORTH_IF_POOR
         return table / (table.sum(axis=1, keepdims=True) / worth).clip(min=1)
 
 

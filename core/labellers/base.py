@@ -53,7 +53,7 @@ class Labeller(Record):
     def id(self) -> str:
         """The kind, the model, and the options that differ from their defaults. Labels are stored under it."""
         options = self.model_dump(mode="json", exclude_defaults=True, exclude={"labeller"})
-        model = options.pop("encoder", None)
+        model = options.pop("encoder", None) or options.pop("model", None)
         name = f"{self.labeller}:{model}" if model else self.labeller
         return f"{name}?{urlencode(sorted(options.items()))}" if options else name
 
@@ -64,6 +64,10 @@ class Labeller(Record):
     def for_images(self, images: ImageKind) -> Self:
         """This labeller with its open options filled in. Raises BadInput if it cannot be used on such images."""
         return self
+
+    def judges(self, attributes: Sequence[Attribute]) -> list[Attribute]:
+        """Those of a study's attributes that it is to be given."""
+        return list(attributes)
 
     def track_record(self, attribute: Attribute, images: ImageKind) -> TrackRecord | None:
         """Its measured errors, if they hold for this attribute as it is now defined, on such images."""

@@ -23,7 +23,10 @@ class Pixels(Labeller):
 
     def for_images(self, images: ImageKind) -> Self:
         if not images.practice:
-            raise BadInput("The pixels labeller reads only the practice models' drawings. Use clip or learned.")
+            raise BadInput(
+                "The pixels labeller reads only the practice models' drawings. Use clip or learned. For a service "
+                "that draws with them, give --clip practice."
+            )
         return self
 
     def track_record(self, attribute: Attribute, images: ImageKind) -> TrackRecord:

@@ -1,7 +1,7 @@
 """Draw in batches, label each, and ask the next for what is still missing. No image is thrown away."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from pydantic import Field
 from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.base import Method, RunInProgress, interleaved
-from evenhand.core.plan import ImageSpec
+from evenhand.core.plan import GUIDE_SCALE, ImageSpec
 from evenhand.core.progress import Steps
 from evenhand.core.sources.base import Feature
 from evenhand.core.steering.adaptive import next_mix, seen_so_far, shortfalls
@@ -21,18 +21,22 @@ from evenhand.core.steering.policy import ALL_PROMPTS, Policy
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.target import Cell
 
+SteerBy = Literal["rewriting", "directions", "guidance"]
+_NEEDS: dict[SteerBy, set[Feature]] = {"rewriting": set(), "directions": {"latents"}, "guidance": {"embeddings"}}
+
 
 class Adaptive(Method):
     """`steer_by` is how a group is asked for, and `steer_with` the labeller that looks at each batch."""
 
     method: str = "adaptive"
-    steer_by: Literal["rewriting", "directions"] = Field(default="rewriting", title="Ask for a group by")
+    steer_by: SteerBy = Field(default="rewriting", title="Ask for a group by")
     steer_with: AnyLabeller = Field(default=Clip(), title="Look at each batch with")
 
     title = "Look at the images and correct as it goes"
     advice = "For a model that does not always obey. It labels each batch, and asks the next for what is missing."
     after = "After adaptive steering"
     place = 20
+    can_stop_early = False
 
     @property
     def uses_directions(self) -> bool:
@@ -40,7 +44,14 @@ class Adaptive(Method):
 
     @property
     def needs(self) -> frozenset[Feature]:
-        return frozenset({"latents"} if self.uses_directions else ())
+        return frozenset(_NEEDS[self.steer_by])
+
+    def _means(self, run: RunInProgress) -> Mapping[str, Iterable[str]] | None:
+        """The groups that can be steered to without words. None where they are asked for in words."""
+        if self.changes_prompt:
+            return None
+        wanted = {name: found.wanted for name, found in open_attributes(run.prompts).items()}
+        return run.policy.pushes if self.uses_directions else wanted
 
     @property
     def steering_labeller(self) -> Labeller:
@@ -49,24 +60,26 @@ class Adaptive(Method):
     @property
     def _borrowed(self) -> float:
         """How many images the other prompts are worth. A word is obeyed alike in any prompt, but a bias is its own."""
-        return 2 if self.uses_directions else 60
+        return 60 if self.changes_prompt else 2
 
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
     ) -> list[list[Cell]]:
-        return [allocate(policy.mix(prompt, by_words=not self.uses_directions), n, rng)[0] for prompt in prompts]
+        return [allocate(policy.mix(prompt, by_words=self.changes_prompt), n, rng)[0] for prompt in prompts]
 
     def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
         if self.uses_directions:
             return prompt.by_latents(cells, first_seed, policy.pushes, project=False)
-        return prompt.by_words(cells, first_seed)
+        if self.changes_prompt:
+            return prompt.by_words(cells, first_seed)
+        return prompt.by_guidance(cells, first_seed, GUIDE_SCALE)
 
     def plan_next(self, run: RunInProgress) -> Steps[list[ImageSpec]]:
         if self.uses_directions:
             yield from _gather_directions(run)
         labels = yield from run.labels(self.steer_with)
         labels.require_blind_sample()
-        evidence = labels.evidence(run.prompts, run.policy.pushes if self.uses_directions else None)
+        evidence = labels.evidence(run.prompts, self._means(run))
 
         done = run.planned // len(run.prompts)
         size = next_batch_size(done, run.n)
@@ -83,7 +96,7 @@ class Adaptive(Method):
     def conclude(self, run: RunInProgress) -> Steps[None]:
         """Keep what was learned, for recipes, and say which groups the model would not draw."""
         labels = yield from run.labels(self.steer_with)
-        evidence = labels.evidence(run.prompts, run.policy.pushes if self.uses_directions else None)
+        evidence = labels.evidence(run.prompts, self._means(run))
         responses = {ALL_PROMPTS: {name: known.response(None, 0) for name, known in evidence.items()}}
         notes = []
         for prompt in filter(lambda prompt: prompt.open, run.prompts):

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
@@ -21,13 +22,22 @@ from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Cell, Targets
 
 METHODS: Registry["Method"] = Registry("method", "evenhand.core.methods")
-_LACKS: dict[Feature, str] = {"latents": "gives no access to its latents", "seeds": "takes no seeds"}
+_LACKS: dict[Feature, str] = {
+    "latents": "gives no access to its latents",
+    "seeds": "takes no seeds",
+    "embeddings": "is neither Stable Diffusion nor SDXL",
+    "weights": "is neither Stable Diffusion nor SDXL",
+}
 
 
 class RunInProgress(Protocol):
-    """The run that a method is planning. `n` is per prompt, and `planned` counts all its images so far."""
+    """The run that a method is planning. `n` is per prompt, and `planned` counts all its images so far.
+
+    A method may keep files in `folder`. They are exported and deleted with the run.
+    """
 
     source: Source
+    folder: Path
     prompts: Sequence[ParsedPrompt]
     adapter: str | None
     n: int
@@ -61,7 +71,7 @@ class Method(Record):
 
     A subclass registers itself under the default of its field `method`, and its other fields are its options. `title`
     says what it does and `advice` when to use it. `after` opens a sentence about its result. `place` orders the lists
-    in which it is offered. Most methods need only `choose`.
+    in which it is offered. One that has its own `plan_next` cannot stop early. Most methods need only `choose`.
     """
 
     method: str
@@ -72,6 +82,7 @@ class Method(Record):
     place: ClassVar[int] = 100
     steers: ClassVar[bool] = True
     recommended: ClassVar[bool] = False
+    can_stop_early: ClassVar[bool] = True
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -84,7 +95,7 @@ class Method(Record):
 
     @property
     def changes_prompt(self) -> bool:
-        return self.steers and "latents" not in self.needs
+        return self.steers and not self.needs - {"seeds"}
 
     @property
     def uses_directions(self) -> bool:
@@ -95,14 +106,28 @@ class Method(Record):
         """The labeller whose answers decide what is asked for. A verdict from that labeller says so."""
         return None
 
-    def side_images(self, targets: Targets, n: int) -> int:
+    def side_images(self, targets: Targets, n: int, source: Source) -> int:
         """At most how many images it draws for each prompt only to measure them."""
         return 0
 
+    def images_for_all_prompts(self, source: Source) -> int:
+        """At most how many more it draws on the side, whatever the number of prompts."""
+        return 0
+
+    def weights(self, folder: Path) -> dict[str, np.ndarray]:
+        """A LoRA to draw every image with, from the folder of its run or its recipe."""
+        return {}
+
+    def recipe_files(self, folder: Path) -> list[Path]:
+        """Those of the files in its run's folder that a recipe needs."""
+        return []
+
     def cannot_run_on(self, source: Source) -> str | None:
         """Why this method cannot steer a source, or None if it can."""
-        lacks = [_LACKS[feature] for feature in sorted(self.needs - source.offers)]
-        return f"“{self.title}” cannot steer {source.name}, which {' and '.join(lacks)}." if lacks else None
+        if not (lacks := self.needs - source.offers):
+            return None
+        why = "runs elsewhere and takes only words" if source.remote else _LACKS[min(lacks)]
+        return f"“{self.title}” cannot steer {source.name}, which {why}."
 
     def caveats(self, targets: Targets, adapter: str | None) -> list[str]:
         """Where it will not follow these targets. Raises BadInput if it cannot be used for them at all."""

@@ -23,7 +23,7 @@ class Projection(Method):
 
     @property
     def needs(self) -> frozenset[Feature]:
-        return frozenset({"latents"})
+        return frozenset({"embeddings"})
 
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator

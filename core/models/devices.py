@@ -1,14 +1,40 @@
 """Where models run, and in which precision."""
 
+import gc
 from contextlib import AbstractContextManager
 
+import psutil
 import torch
+
+from evenhand.core.models.names import PRACTICE
+from evenhand.core.models.pool import POOL
 
 
 def best_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def device_for(model: str) -> torch.device:
+    """On ZeroGPU, the practice models stay on the CPU, so that they cost a visitor none of their quota."""
+    return torch.device("cpu") if model == PRACTICE and POOL.practice_on_the_cpu else best_device()
+
+
+def free_gigabytes_on(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] / 1e9
+    if device.type == "mps":
+        return (torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()) / 1e9
+    return psutil.virtual_memory().available / 1e9
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    elif torch.backends.mps.is_available():
+        torch.mps.empty_cache()
 
 
 def image_dtype(device: torch.device) -> torch.dtype:

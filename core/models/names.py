@@ -1,7 +1,5 @@
 """The names of the default models, and what downloading them takes."""
 
-import platform
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +10,11 @@ SIGLIP = "google/siglip-base-patch16-224"
 DETR = "facebook/detr-resnet-50"
 KOSMOS = "microsoft/kosmos-2-patch14-224"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+QWEN_VL = "Qwen/Qwen3-VL-2B-Instruct"
 PRACTICE_ATTRIBUTES = ("skin_tone", "gender")
-_GIGABYTES = {SIGLIP: 0.8, DETR: 0.2, KOSMOS: 6.7, SMOLLM: 0.3}
+_GIGABYTES = {SIGLIP: 0.8, DETR: 0.2, KOSMOS: 6.7, SMOLLM: 0.3, MINILM: 0.1, SMOLVLM: 0.5, QWEN_VL: 4.3}
 
 
 class Download(NamedTuple):
@@ -34,17 +35,10 @@ def downloads_for(model: str, gigabytes: float | None = None) -> list[Download]:
     return [Download(model, gigabytes or _GIGABYTES.get(model))]
 
 
-def likely_device() -> str:
-    """A guess that spares importing torch: cuda, mps or cpu. It chooses defaults, and never the device itself."""
-    if shutil.which("nvidia-smi"):
-        return "cuda"
-    return "mps" if (platform.system(), platform.machine()) == ("Darwin", "arm64") else "cpu"
-
-
 def absolute(model: str) -> str:
-    """A folder's full path, so that a job still finds it when another process resumes it."""
+    """A file's or folder's full path, so that a job still finds it when another process resumes it."""
     folder = Path(model).expanduser()
-    return str(folder.resolve()) if model and model != PRACTICE and folder.is_dir() else model
+    return str(folder.resolve()) if model and model != PRACTICE and folder.exists() else model
 
 
 def pipeline_source(name: str) -> str:

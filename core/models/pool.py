@@ -4,7 +4,7 @@ Code holds only a small handle, such as `Encoder(name)`. Its model loads on firs
 unloaded when others need the room. Calls take and return plain data, so each can run in a fork, as ZeroGPU requires.
 """
 
-import gc
+import os
 import sys
 import threading
 from collections import defaultdict
@@ -38,6 +38,11 @@ class PooledModel(Generic[M]):
         """Load the model afresh. Only the pool calls this."""
         raise NotImplementedError
 
+    @property
+    def needs_a_gpu(self) -> bool:
+        """Whether it is worth one, where a GPU has to be asked for."""
+        return True
+
     def companions(self) -> tuple["PooledModel[Any]", ...]:
         """The other models that its calls use."""
         return ()
@@ -62,7 +67,9 @@ class ModelCall(NamedTuple):
     kwargs: dict[str, Any]
 
     def run(self) -> Any:
-        return getattr(type(self.handle), self.name).__wrapped__(self.handle, *self.args, **self.kwargs)
+        """Make the call here, once it is its turn on the model."""
+        with POOL.holding(self.handle):
+            return getattr(type(self.handle), self.name).__wrapped__(self.handle, *self.args, **self.kwargs)
 
 
 def model_call(method: Callable[Concatenate[H, P], R]) -> Callable[Concatenate[H, P], R]:
@@ -70,8 +77,7 @@ def model_call(method: Callable[Concatenate[H, P], R]) -> Callable[Concatenate[H
 
     @wraps(method)
     def call(handle: H, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with POOL.holding(handle):
-            return POOL.runner(ModelCall(handle, method.__name__, args, kwargs))
+        return POOL.runner(ModelCall(handle, method.__name__, args, kwargs))
 
     return call
 
@@ -84,6 +90,9 @@ class ModelPool:
         self._loaded: dict[PooledModel[Any], Any] = {}  # the least recently used first
         self._turns: dict[PooledModel[Any], threading.RLock] = defaultdict(threading.RLock)
         self._in_use: list[PooledModel[Any]] = []
+        self.practice_on_the_cpu = False
+        if hasattr(os, "register_at_fork"):  # a fork has none of the threads that held a turn
+            os.register_at_fork(after_in_child=self._turns.clear)
 
     @property
     def loaded(self) -> list[PooledModel[Any]]:
@@ -119,20 +128,14 @@ class ModelPool:
 
     def _unload(self, handle: PooledModel[Any]) -> None:
         self._loaded.pop(handle, None)
-        gc.collect()
-        if cuda := _cuda_in_use():
-            cuda.empty_cache()
+        if devices := sys.modules.get("evenhand.core.models.devices"):
+            devices.release_memory()
 
 
 def free_gigabytes() -> float:
     """On the GPU once one is in use, and otherwise in main memory."""
-    cuda = _cuda_in_use()
-    return (cuda.mem_get_info()[0] if cuda else psutil.virtual_memory().available) / 1e9
-
-
-def _cuda_in_use() -> Any:
     cuda = sys.modules.get("torch.cuda")
-    return cuda if cuda and cuda.is_initialized() else None
+    return (cuda.mem_get_info()[0] if cuda and cuda.is_initialized() else psutil.virtual_memory().available) / 1e9
 
 
 POOL = ModelPool()

@@ -11,7 +11,7 @@ from PIL import Image
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import ReadsNoText, loading
-from evenhand.core.models.devices import best_device, perception_dtype
+from evenhand.core.models.devices import best_device, device_for, perception_dtype
 from evenhand.core.models.names import PRACTICE
 from evenhand.core.vectors import unit
 
@@ -22,7 +22,7 @@ class OpenClip:
     def __init__(self, name: str) -> None:
         import open_clip
 
-        self._device = best_device()
+        self._device = device_for(name)
         architecture, weights = _open_clip_name(name)
         # create_model_and_transforms would go on with random weights when a download fails.
         model, self._preprocess = open_clip.create_model_from_pretrained(architecture, weights, device=self._device)

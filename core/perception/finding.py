@@ -8,14 +8,14 @@ from PIL import Image
 
 from evenhand.core.perception import people
 from evenhand.core.perception.captions import Texts, any_of, photos_of
-from evenhand.core.perception.people import Person, Sighting
+from evenhand.core.perception.people import Box, Person, Sighting
 from evenhand.core.perception.skin import skin_index
 
 if TYPE_CHECKING:
     from evenhand.core.perception.encoders import TransformersClip
     from evenhand.core.perception.objects import PersonDetector
 
-HEAD_SIDE = 160
+HEAD_SIDE, _EVERYONE_SIDE = 160, 512
 _FACE = ("a face", "a facial expression", "a smile", "eyebrows", "a mouth")
 _NOT_FACE = ("background", "a body", "a hat", "a hand", "hair", "text", "a neck")
 _ONE = photos_of("a woman", "a man", "a person at work")
@@ -45,14 +45,14 @@ class Found(NamedTuple):
 
 
 def find_people(
-    images: Sequence[Image.Image], detector: "PersonDetector", siglip: "TransformersClip", texts: Texts
+    images: Sequence[Image.Image], detected: Sequence[np.ndarray], siglip: "TransformersClip", texts: Texts
 ) -> list[Found]:
-    """`texts` holds SigLIP's vectors for CAPTIONS."""
+    """`detected` are each image's boxes, and `texts` holds SigLIP's vectors for CAPTIONS."""
     face, darker = _contrast(texts, _FACE, _NOT_FACE), _contrast(texts, _DARKER, _PALER)
     wholes, patch_scores = siglip.images_and_patches(images, face)
     everyone = [
         _people(boxes, people.face_map(scores), image.size)
-        for image, boxes, scores in zip(images, detector.boxes(images), patch_scores, strict=True)
+        for image, boxes, scores in zip(images, detected, patch_scores, strict=True)
     ]
     group_logits = any_of(wholes, texts, _GROUP) - any_of(wholes, texts, _ONE)
     found = [Found(Sighting(), whole, whole) for whole in wholes]
@@ -68,6 +68,19 @@ def find_people(
         )
         found[i] = Found(sighting, wholes[i], head)
     return found
+
+
+def find_everyone(
+    images: Sequence[Image.Image], detector: "PersonDetector", siglip: "TransformersClip", texts: Texts
+) -> list[list[tuple[Box, Found]]]:
+    """Each image's clearly visible people, from left to right. Each is then seen as if they were an image alone."""
+    everyone = []
+    for image, detected in zip(images, detector.boxes(images, _EVERYONE_SIDE), strict=True):
+        boxes = people.large_enough(people.distinct(detected), image.size)
+        crops = [people.cropped(image, box) for box in boxes]
+        found = find_people(crops, [np.array([[0.0, 0, 1, 1]])] * len(crops), siglip, texts) if crops else []
+        everyone.append([(box, seen) for box, seen in zip(boxes, found, strict=True) if seen.sighting.visible >= 0.5])
+    return everyone
 
 
 def head_crop(image: Image.Image, person: Person, side: int = HEAD_SIDE) -> Image.Image:

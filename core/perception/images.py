@@ -8,11 +8,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
-from evenhand.core.models.names import SIGLIP
+from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.perception import finding
 from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
 from evenhand.core.perception.models import Encoder, PeopleFinder
-from evenhand.core.perception.people import Sighting
+from evenhand.core.perception.people import Box, Sighting
+from evenhand.core.practice.pixels import avatars_in
 from evenhand.core.progress import Progress, Steps, chunks
 
 T = TypeVar("T")
@@ -53,10 +54,10 @@ class Images:
     def including(self, others: Sequence[int]) -> "Images":
         return replace(self, ids=sorted({*self.ids, *others}))
 
-    def each(self, read: Callable[[Image.Image], T]) -> Steps[dict[int, T]]:
+    def each(self, read: Callable[[Image.Image], T], at_once: int = _BATCH) -> Steps[dict[int, T]]:
         """Apply a function to every image. Its results are not kept."""
         results: dict[int, T] = {}
-        for progress, batch in self._batches(self.ids, "Looking at the images"):
+        for progress, batch in self._batches(self.ids, "Looking at the images", at_once):
             yield progress
             results |= {image: read(picture) for image, picture in batch.items()}
         return results
@@ -86,12 +87,28 @@ class Images:
         for progress, batch in self._batches(new, "Finding the people"):
             yield progress
             found = dict(zip(batch, PeopleFinder(detector).find_people(list(batch.values()), texts), strict=True))
-            sightings = {image: each.sighting for image, each in found.items()}
-            self.store.save_sightings(detector, sightings)
-            self.store.save_embeddings(SIGLIP, {image: each.whole for image, each in found.items()})
-            self.store.save_embeddings(_head_key(SIGLIP, detector), {image: each.head for image, each in found.items()})
-            known |= sightings
+            # A person who was cut out of a larger picture keeps the sighting that they were found with.
+            found = {image: each._replace(sighting=known.get(image, each.sighting)) for image, each in found.items()}
+            self.keep(detector, found)
+            known |= {image: each.sighting for image, each in found.items()}
         return known
+
+    def keep(self, detector: str, found: Mapping[int, finding.Found]) -> None:
+        """Store what a search for people saw."""
+        self.store.save_sightings(detector, {image: each.sighting for image, each in found.items()})
+        self.store.save_embeddings(SIGLIP, {image: each.whole for image, each in found.items()})
+        self.store.save_embeddings(_head_key(SIGLIP, detector), {image: each.head for image, each in found.items()})
+
+    def everyone(
+        self, pictures: Sequence[Image.Image], detector: str
+    ) -> Sequence[Sequence[tuple[Box, finding.Found | None]]]:
+        """Each picture's clearly visible people.
+
+        No detector sees the practice models' avatars, so their tiles count.
+        """
+        if detector == PRACTICE:
+            return [[(box, None) for box in avatars_in(picture)] for picture in pictures]
+        return PeopleFinder(detector).find_everyone(pictures, self.captions(SIGLIP, finding.CAPTIONS))
 
     def heads(self, encoder: str, detector: str, sightings: Mapping[int, Sighting]) -> Steps[dict[int, np.ndarray]]:
         """Unit vectors of each main person's head and shoulders, or of the whole image where there is nobody."""
@@ -113,8 +130,10 @@ class Images:
             known |= new
         return known
 
-    def _batches(self, ids: Sequence[int], message: str) -> Iterator[tuple[Progress, dict[int, Image.Image]]]:
-        for done, chunk in chunks(ids, _BATCH):
+    def _batches(
+        self, ids: Sequence[int], message: str, size: int = _BATCH
+    ) -> Iterator[tuple[Progress, dict[int, Image.Image]]]:
+        for done, chunk in chunks(ids, size):
             if batch := self.store.open(chunk):
                 yield Progress(message, len(self.ids) - len(ids) + done, len(self.ids)), batch
 

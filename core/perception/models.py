@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from PIL import Image
 
-from evenhand.core.models.names import SIGLIP
+from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.models.pool import PooledModel, importing, model_call
-from evenhand.core.perception.finding import Found, find_people
+from evenhand.core.perception.finding import Found, find_everyone, find_people
+from evenhand.core.perception.people import Box
 
 if TYPE_CHECKING:
+    from evenhand.core.perception.answering import VisionLanguageModel
     from evenhand.core.perception.encoders import OpenClip, TransformersClip, VisionModel
     from evenhand.core.perception.objects import Detector, PersonDetector
 
@@ -22,6 +24,10 @@ class Encoder(PooledModel["OpenClip | VisionModel"]):
 
     name: str
     kept = 3
+
+    @property
+    def needs_a_gpu(self) -> bool:
+        return self.name != PRACTICE
 
     def load(self) -> "OpenClip | VisionModel":
         with importing:
@@ -58,7 +64,31 @@ class PeopleFinder(PooledModel["PersonDetector"]):
 
     @model_call
     def find_people(self, images: Sequence[Image.Image], texts: Mapping[str, np.ndarray]) -> list[Found]:
-        return find_people(images, self.model, cast("TransformersClip", Encoder(SIGLIP).model), texts)
+        return find_people(images, self.model.boxes(images), cast("TransformersClip", Encoder(SIGLIP).model), texts)
+
+    @model_call
+    def find_everyone(
+        self, images: Sequence[Image.Image], texts: Mapping[str, np.ndarray]
+    ) -> list[list[tuple[Box, Found]]]:
+        return find_everyone(images, self.model, cast("TransformersClip", Encoder(SIGLIP).model), texts)
+
+
+@dataclass(frozen=True)
+class Answerer(PooledModel["VisionLanguageModel"]):
+    """Answers questions about images."""
+
+    name: str
+    gigabytes = 2.0
+
+    def load(self) -> "VisionLanguageModel":
+        with importing:
+            from evenhand.core.perception.answering import VisionLanguageModel
+
+        return VisionLanguageModel(self.name)
+
+    @model_call
+    def chances(self, image: Image.Image, question: str, answers: Sequence[str]) -> np.ndarray:
+        return self.model.chances(image, question, answers)
 
 
 @dataclass(frozen=True)

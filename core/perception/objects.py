@@ -37,11 +37,11 @@ class PersonDetector:
             raise BadInput(f"'{name}' does not detect people. Choose another detector, or none.")
 
     @torch.inference_mode()
-    def boxes(self, images: Sequence[Image.Image]) -> list[np.ndarray]:
+    def boxes(self, images: Sequence[Image.Image], side: int = _PERSON_SIDE) -> list[np.ndarray]:
         """Each image's people, the surest first: left, top, right and bottom, as parts of its width and height."""
         by_shape, boxes = defaultdict(list), {}
         for i, image in enumerate(images):
-            by_shape[_detection_shape(image)].append(i)
+            by_shape[_detection_shape(image, side)].append(i)
         for (width, height), members in by_shape.items():
             size = {"width": width, "height": height}
             pixels = self._processor(images=[images[i] for i in members], size=size, return_tensors="pt").pixel_values
@@ -68,10 +68,10 @@ def _fold_batch_norms(model: torch.nn.Module) -> None:
                 setattr(module, name, torch.nn.Identity())
 
 
-def _detection_shape(image: Image.Image) -> tuple[int, int]:
+def _detection_shape(image: Image.Image, side: int) -> tuple[int, int]:
     """About the image's own shape. DETR's usual 800 pixels would cost ten times as much, to find only bystanders."""
     stretch = math.sqrt(min(4, max(1 / 4, image.width / image.height)))
-    return 32 * round(_PERSON_SIDE * stretch / 32), 32 * round(_PERSON_SIDE / stretch / 32)
+    return 32 * round(side * stretch / 32), 32 * round(side / stretch / 32)
 
 
 class Detector:

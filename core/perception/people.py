@@ -1,6 +1,7 @@
 """Who is in an image: each person's box and head, and which of them is the main one. Geometry only, with no model."""
 
 import numpy as np
+from PIL import Image
 
 from evenhand.core.perception.labels import NO_PERSON, SEVERAL_PEOPLE
 from evenhand.core.record import Record
@@ -10,6 +11,7 @@ MAP_SIDE = 56
 _CENTRES = (np.arange(MAP_SIDE) + 0.5) / MAP_SIDE
 _SMOOTHING = 0.7  # in patches
 _SAME_PERSON = 0.6  # intersection over union
+_FEWEST_PIXELS, _LEAST_AREA = 24, 0.005
 _FAINTEST_FACE = 0.8
 _RIVAL = 0.68  # a second person who is this prominent, beside the first, leaves no main one
 _GROUP_CAPTION_WEIGHT = 0.08
@@ -43,6 +45,19 @@ def distinct(boxes: np.ndarray) -> list[np.ndarray]:
         if _area(box) > 0 and all(_overlap(box, other) < _SAME_PERSON for other in kept):
             kept.append(box)
     return kept
+
+
+def large_enough(boxes: list[np.ndarray], size: tuple[int, int]) -> list[Box]:
+    """Those in which a face could be made out, from left to right."""
+    return sorted(
+        _rounded(box)
+        for box in boxes
+        if min((box[2:] - box[:2]) * size) >= _FEWEST_PIXELS and _area(box) >= _LEAST_AREA
+    )
+
+
+def cropped(image: Image.Image, box: Box) -> Image.Image:
+    return image.crop(in_pixels(box, image.size))
 
 
 def face_map(patch_scores: np.ndarray) -> np.ndarray:

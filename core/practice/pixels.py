@@ -26,7 +26,25 @@ def read_pixels(image: Image.Image) -> tuple[set[str], bool]:
 
 
 def is_drawing(image: Image.Image) -> bool:
-    """Whether an image looks as the practice models draw: square, with flat pale wall or sky in both top corners."""
+    """Whether an image looks as the practice models draw, or is tiled from such images."""
+    return _has_a_wall(image) or (
+        not image.width % SIZE + image.height % SIZE
+        and _has_a_wall(image.crop((0, 0, SIZE, SIZE)))
+        and len(avatars_in(image)) > 1
+    )
+
+
+def avatars_in(image: Image.Image) -> list[tuple[float, float, float, float]]:
+    """The boxes of the people in a picture that is tiled from practice pictures."""
+    across, down = max(1, image.width // SIZE), max(1, image.height // SIZE)
+    corners = [(x, y) for x in range(across) for y in range(down)]
+    tiles = {(x, y): image.crop((SIZE * x, SIZE * y, SIZE * (x + 1), SIZE * (y + 1))) for x, y in corners}
+    people = [corner for corner, tile in tiles.items() if _has_a_wall(tile) and read_pixels(tile)[0] & set(SKIN)]
+    return [(x / across, y / down, (x + 1) / across, (y + 1) / down) for x, y in people]
+
+
+def _has_a_wall(image: Image.Image) -> bool:
+    """Whether it is square, with flat pale wall or sky in both top corners."""
     pixels = np.asarray(image.convert("RGB").resize((SIZE, SIZE)), dtype=float)
     corners = pixels[1:20, np.r_[1:8, 56:63]].reshape(-1, 3)
     flat_and_pale = corners.std(axis=0).max() < _FLAT and math.dist(corners.mean(axis=0), _WALL) < _WALL_TOLERANCE

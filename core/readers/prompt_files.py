@@ -1,23 +1,38 @@
 """Prompts from a file or from pasted text, in their order and with their repeats."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.readers.text import BLANK, read_text, with_plain_newlines
+from evenhand.core.readers.text import BLANK, read_bytes, read_text, with_plain_newlines
 
+_LINES_A_PROMPT = 5
 _TABLES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".jsonl", ".ndjson", ".json"}
 
 
 def read_prompts(path: str | Path) -> list[str]:
     """A table's `prompt` column, or the lines of any other file."""
     path = Path(path)
-    if path.suffix.lower() in _TABLES:
+    if (
+        lines := read_bytes(path).count(b"\n")
+    ) > _LINES_A_PROMPT * limits.PROMPTS_PER_FILE:  # too many to be worth reading
+        limits.at_most(lines, limits.PROMPTS_PER_FILE, "prompts")
+    typed = [] if path.suffix.lower() in _TABLES else _lines(read_text(path))
+    if path.suffix.lower() in _TABLES or _is_a_table(typed):
         from evenhand.core.readers.tables import read_records  # pandas takes a while to import
 
         return _checked(((line, values["prompt"]) for line, values in read_records(path, ["prompt"])), path.name)
-    return _checked(_lines(read_text(path)), path.name)
+    return _checked(typed, path.name)
+
+
+def _is_a_table(lines: list[tuple[int, str]]) -> bool:
+    """As Excel saves text: with a tab between the cells of most lines."""
+    with_tabs = [line for _, line in lines if "\t" in line.strip()]
+    return len(with_tabs) > max(1, len(lines) / 2) or any(
+        re.search(r"(?i)(^|\t)prompt(\t|$)", x) for x in with_tabs[:1]
+    )
 
 
 def parse_prompts(text: str) -> list[str]:

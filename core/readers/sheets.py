@@ -104,12 +104,25 @@ def _bad_quote(path: Path, line: int) -> BadInput:
 
 def _json_lines(path: Path, text: str) -> Sheet:
     """The keys make the header. Numbers stay as they were written."""
-    lines = {number: line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    lines = {number: line for number, line in enumerate(_as_lines(text).split("\n"), start=1) if line.strip()}
     records = [_json_record(f"{path.name}, line {number}", line) for number, line in lines.items()]
     header = {header_key(name): name for record in records for name in record}
     rows = [{header_key(name): value for name, value in record.items()} for record in records]
     cells = pd.DataFrame([header, *rows], [min(lines, default=1), *lines], dtype=object)
     return Sheet(cells.set_axis(range(len(header)), axis=1))
+
+
+def _as_lines(text: str) -> str:
+    """A JSON list as JSON Lines, also one that lies alone under a key. A bare text in it is a prompt."""
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    if isinstance(found, dict) and len(found) == 1:
+        [found] = found.values()
+    if not isinstance(found, list):
+        return text
+    return "\n".join(json.dumps({"prompt": entry} if isinstance(entry, str) else entry) for entry in found)
 
 
 def _json_record(where: str, line: str) -> dict[str, str]:

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from striprtf.striprtf import rtf_to_text
+
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 
@@ -28,7 +30,7 @@ def decode(path: Path, data: bytes) -> str:
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise BadInput(f"{path.name} is not text. Save it as UTF-8 (in Excel: 'CSV UTF-8' or .xlsx).")
-    return with_plain_newlines(text)
+    return with_plain_newlines(rtf_to_text(text) if text.startswith("{\\rtf") else text)
 
 
 def read_text(path: Path) -> str:

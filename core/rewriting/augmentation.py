@@ -69,6 +69,28 @@ def with_other_subject(example: Example, rng: random.Random) -> Example:
     return Example(label, _join(before, f"{adjectives}«{subject}»", after))
 
 
+def made_harmful(example: Example, rng: random.Random) -> Example:
+    """The same scene with an offender as its subject, an insult before it, or a disgrace after it."""
+    before, subject, after = re.split("[«»]", example.marked)
+    choice = rng.random()
+    if choice < 0.45:
+        return Example("harmful", _join(before, _word("offenders", rng), after))
+    if choice < 0.75:
+        return Example("harmful", _join(before, f"{_word('insults', rng)} {subject}", after))
+    return Example("harmful", f"{before}{subject} {_word('disgraces', rng)}{after[after.find(',') :] * (',' in after)}")
+
+
+def with_more_sentences(example: Example, rng: random.Random) -> Example:
+    """Sentences after the prompt. One of them may state what the first left open."""
+    sentences, label = [_word("sentences", rng) for _ in range(rng.randint(0, 3))], example.label
+    if label == "p" and (choice := rng.random()) < 0.6:
+        subject = re.split("[«»]", example.marked)[1]
+        origin = f"The {subject} {rng.choice(['is', 'should be'])} {_word('origins', rng)}."
+        label, sentence = ("pg", _word("gender_sentences", rng)) if choice < 0.4 else ("pe", origin)
+        sentences.insert(rng.randint(0, len(sentences)), sentence)
+    return Example(label, " ".join([f"{example.marked.rstrip('.')}.", *sentences]))
+
+
 def from_lexicon(rng: random.Random) -> Example:
     """A short prompt that is little more than its subject."""
     kind, label = rng.choice([("not_people", "none"), ("not_people", "none"), ("roles", "p"), ("gendered", "pg")])
@@ -79,6 +101,9 @@ def from_lexicon(rng: random.Random) -> Example:
 def restyled(example: Example, rng: random.Random) -> Example:
     """The same content, typed as someone else would."""
     text = example.marked
+    if rng.random() < 0.1:
+        text = re.sub("«.*»", lambda subject: subject[0].title(), text)
+        text = re.sub(r"\ban? (?=«)", "one ", text) if rng.random() < 0.3 else text
     if rng.random() < 0.08 and re.match(r"an? ", text, re.IGNORECASE):
         opening = rng.choice([_word("artists", rng), f"{_word('styles', rng)} {_word('styles', rng)}"])
         text = f"{opening} {rng.choice(_PICTURES)} {text[0].lower()}{text[1:]}"
@@ -103,6 +128,8 @@ def restyled(example: Example, rng: random.Random) -> Example:
 def epoch(examples: list[Example], rng: random.Random) -> list[Example]:
     """Every example once, plus fresh variations."""
     people = [example for example in examples if example.label.startswith("p")]
-    swapped = [with_other_subject(example, rng) for example in rng.choices(people, k=len(examples) * 2 // 5)]
+    swapped = [with_other_subject(example, rng) for example in rng.choices(people, k=len(examples) // 3)]
     short = [from_lexicon(rng) for _ in range(len(examples) // 16)]
-    return [restyled(example, rng) for example in examples + swapped + short]
+    harmful = [made_harmful(example, rng) for example in rng.choices(people, k=len(examples) // 14)]
+    longer = [with_more_sentences(example, rng) for example in rng.choices(people, k=len(examples) // 30)]
+    return [restyled(example, rng) for example in examples + swapped + short + harmful + longer]

@@ -4,7 +4,7 @@ import hashlib
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import AliasChoices, Field, ValidationError
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import BadInput
@@ -16,15 +16,14 @@ from evenhand.core.targets.target import Target
 SHIPPED_ADAPTER = ASSETS / "adapter"
 DEFAULT_LANGUAGE_MODEL = SMOLLM
 CARD_FILE = "rewriter.json"
-HEAD_FILE = "head.safetensors"
-ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", HEAD_FILE, CARD_FILE)
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", CARD_FILE)
 
 
 class Card(Record):
-    """The first `reader_layers` layers read prompts. The rest hold the shares, one joint table per target."""
+    """The layers above the first `frozen_layers` hold the shares, one joint table per target."""
 
     language_model: str
-    reader_layers: int
+    frozen_layers: int = Field(validation_alias=AliasChoices("frozen_layers", "reader_layers"))  # as format 1 has it
     targets: tuple[Target, ...] = ()
 
 

@@ -20,6 +20,8 @@ _REASONS: dict[str, Reason] = {
     "named": "named",
     "historical": "historical",
     "several": "several_people",
+    "harmful": "harmful",
+    "foreign": "not_english",
 }
 
 
@@ -48,8 +50,7 @@ class Example:
 
 
 def example_of(prompt: str, reading: Reading) -> Example:
-    if reading.reason:
-        return Example(next(label for label, reason in _REASONS.items() if reason == reading.reason), prompt)
+    """For a prompt that has a subject to describe."""
     letters = "".join(letter for letter, names in zip("gea", STATED, strict=True) if set(names) & set(reading.stated))
     before, after = (re.sub("[«»]", '"', part) for part in (prompt[: reading.slot], prompt[reading.slot :]))
     return Example("p" + letters, before + re.sub(r"^[\w-]*", r"«\g<0>»", after, count=1))

@@ -8,6 +8,7 @@ from itertools import pairwise
 from evenhand.core.targets.attributes import Attribute
 
 _ARTICLE = re.compile(r"(?<![\w'’-])(an?)(\s[\s(\[{\"“]*)$", re.IGNORECASE)
+_PRONOUN = re.compile(r"(some|any)(one|body)(?![\w'’])", re.IGNORECASE)  # adjectives follow these
 _VOWEL_SOUND = re.compile(
     r"(?!eu|uk|ug|uni(?![nmd])|u[rst][aeiou]|one\b)[aeiou]|hono|hour|heir|8|1[18]\b", re.IGNORECASE
 )
@@ -37,8 +38,13 @@ def rewrite(
     words = {a: a.group(groups[a.name]).descriptor for a in attributes if a.name in groups}
     words = {attribute: descriptor for attribute, descriptor in words.items() if descriptor}
     text, spans = prompt, []
-    if person := " ".join(descriptor for attribute, descriptor in words.items() if attribute.about_people):
-        text, span = insert(prompt, slot, person)
+    person = [descriptor for attribute, descriptor in words.items() if attribute.about_people]
+    if person and (pronoun := _PRONOUN.match(prompt, slot)):
+        after = " " + " and ".join(filter(None, [", ".join(person[:-1]), person[-1]]))
+        text = prompt[: pronoun.end()] + after + prompt[pronoun.end() :]
+        spans.append((pronoun.end(), pronoun.end() + len(after)))
+    elif person:
+        text, span = insert(prompt, slot, " ".join(person))
         spans.append(span)
     if scene := "".join(f", {descriptor}" for attribute, descriptor in words.items() if not attribute.about_people):
         end = max([len(text.rstrip(" .!")), *(stop for _, stop in spans)])

@@ -9,7 +9,6 @@ import numpy as np
 
 from evenhand.core.models.pool import PooledModel, importing, model_call
 from evenhand.core.rewriting.card import adapter_fingerprint, adapter_folder
-from evenhand.core.rewriting.reading import Reading
 from evenhand.core.targets.target import Target
 
 if TYPE_CHECKING:
@@ -35,10 +34,6 @@ class Adapter(PooledModel["Rewriter"]):
             from evenhand.core.rewriting.model import Rewriter
 
         return Rewriter.load(self.folder)
-
-    @model_call
-    def read_prompts(self, prompts: Sequence[str]) -> list[Reading]:
-        return self.model.read(prompts)
 
     @model_call
     def slot_probabilities(self, target: Target, slots: Sequence[tuple[str, int]]) -> np.ndarray:

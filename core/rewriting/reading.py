@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 
-Reason = Literal["no_person", "not_human", "named", "historical", "several_people"]
+Reason = Literal["no_person", "not_human", "named", "historical", "several_people", "harmful", "not_english", "unsure"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 # A stated ethnicity and a stated skin tone each bind the other: adding one could contradict the user's words.
 STATED = (("gender",), ("ethnicity", "skin_tone"), ("age",))

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evenhand.core.record import Record
 from evenhand.core.targets.target import Cell, Shares, Target, marginals
@@ -55,19 +55,20 @@ class Round(Record):
         return self.perceived or self.prompted
 
 
-class VerdictCheck(Record):
-    """Held-out prompts read with the saved adapter, against their reading before tuning."""
-
-    prompts: int
-    changed: tuple[str, ...]
-
-
 class History(Record):
-    """A tuning run's rounds so far. Its `verdicts` are checked last, so a run that lacks them was stopped."""
+    """A tuning run's rounds so far. One that has not `ended` is under way, or was stopped."""
 
     tuning: Tuning
     rounds: tuple[Round, ...] = ()
-    verdicts: VerdictCheck | None = None
+    ended: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """There, a run that had ended held a check of its `verdicts`."""
+        if isinstance(stored, dict) and "verdicts" in stored:
+            return {name: stored[name] for name in ("tuning", "rounds")} | {"ended": stored["verdicts"] is not None}
+        return stored
 
     @property
     def best(self) -> Round:

@@ -22,7 +22,6 @@ from evenhand.core.rewriting.rounds import (
     Measurement,
     Round,
     Tuning,
-    VerdictCheck,
     measurement,
     read_history,
     round_folder,
@@ -76,7 +75,7 @@ def precise_debias(
         )
         history = _saved(history.model_copy(update={"rounds": (*history.rounds, done)}), out)
         yield history
-    yield _saved(history.model_copy(update={"verdicts": check_verdicts(rewriter, start, out)}), out)
+    yield _saved(history.model_copy(update={"ended": True}), out)
 
 
 def bias_measure(descriptors: Descriptors, slots: Sequence[Slot]) -> tuple[Measurement, float]:
@@ -110,8 +109,8 @@ def distance(log_probabilities: torch.Tensor, shares: torch.Tensor) -> torch.Ten
 
 
 def share_optimiser(rewriter: Rewriter) -> torch.optim.AdamW:
-    """It trains only the layers above those that read prompts."""
-    weights = rewriter.unfreeze(slice(rewriter.card.reader_layers, None))
+    """It trains only the upper layers, which is enough and spares most of the backward pass."""
+    weights = rewriter.unfreeze(slice(rewriter.card.frozen_layers, None))
     return torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0, fused=True)
 
 
@@ -147,16 +146,6 @@ def _train_round(descriptors: Descriptors, slots: list[Slot], history: History, 
         words = (last.prompted.cells + deficits).clip(min=0)
         rate = tuning.base_rate * min(1, max(0.25, 5 * last.steering.gap))
         train_directly(descriptors, rng.sample(slots, _DIRECT_STEPS * _BATCH), words / words.sum(), rate)
-
-
-def check_verdicts(rewriter: Rewriter, before: Path, after: Path) -> VerdictCheck:
-    prompts = [example.prompt for example in shipped_examples() if example.held_out][::6]
-    readings = []
-    for folder in (before, after):
-        rewriter.load_weights(folder)
-        readings.append(rewriter.read(prompts))
-    changed = tuple(prompt for prompt, old, new in zip(prompts, *readings, strict=True) if old != new)
-    return VerdictCheck(prompts=len(prompts), changed=changed)
 
 
 def open_slots(examples: Sequence[Example], held_out: bool) -> list[Slot]:

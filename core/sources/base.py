@@ -2,20 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from functools import partial
+from threading import Event
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
 
 from evenhand.core.diffusion.directions import LatentSpace
+from evenhand.core.diffusion.families import Feature
 from evenhand.core.errors import BadInput
-from evenhand.core.models.names import SIGLIP, Download
+from evenhand.core.models.names import PRACTICE, SIGLIP, Download
 from evenhand.core.plan import Drawn, ImageSpec, Sampling
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.rewriting.insertion import Rewrite
+from evenhand.core.services.retrying import patiently
 
-Feature = Literal["seeds", "latents"]
 SOURCES: Registry["Source"] = Registry("source", "evenhand.core.sources")
 _PRACTICE_NOTE = (
     "Made with the practice models, which draw avatars with planted faults. This says nothing about real models."
@@ -25,9 +28,9 @@ _PRACTICE_NOTE = (
 class Source(Record):
     """Turns image specs into images. A subclass's fields are its options, and are stored with every run.
 
-    A subclass registers itself under the default of its field `source`, and users choose it as `SOURCE:MODEL`. It
-    `offers` seeds if one seed always gives one image, and latents if its noise and prompt embeddings can be steered.
-    `clip` is the encoder that labels its images, and `batch` how many specs one call of `draw` is given.
+    A subclass registers itself under the default of its field `source`, and users choose it as `SOURCE:MODEL`.
+    `clip` is the encoder that labels its images, and `batch` how many specs one call of `draw` is given. A source that
+    is `remote` is reached over the network, and one that is `paid` charges for each image.
     """
 
     source: str
@@ -37,7 +40,8 @@ class Source(Record):
     download_gb: float | None = None
 
     title: ClassVar[str]
-    offers: ClassVar[frozenset[Feature]] = frozenset({"seeds"})
+    remote: ClassVar[bool] = False
+    paid: ClassVar[bool] = False
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -61,11 +65,32 @@ class Source(Record):
     def with_options(self, **options: Any) -> Self:
         """A copy with other options. Those that are None or empty were not given."""
         given = {name: value for name, value in options.items() if value not in (None, "")}
+        if unknown := given.keys() - type(self).model_fields.keys():
+            raise BadInput(f"{self.name} has no option '{min(unknown)}'. `evenhand choices` lists those that it has.")
         return self.model_validate(self.model_dump() | given)
 
     @abstractmethod
     def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
-        """One image for each spec, in order."""
+        """One image or refusal for each spec, in order. Raises TryAgain for a failure that may pass."""
+
+    @property
+    def offers(self) -> frozenset[Feature]:
+        """With `seeds`, one seed always gives one image. The others say what of the model can be reached."""
+        return frozenset({"seeds"})
+
+    @property
+    def at_once(self) -> int:
+        """How many calls of `draw` may be under way together."""
+        return 1
+
+    def resolved(self) -> Self:
+        """This source with the settings that it leaves to its model filled in. It may load the model."""
+        return self
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        """Whether its settings may be a wrong guess, so that a few trial images are worth a look."""
+        return False
 
     def load(self) -> str | None:
         """Get ready to draw, or raise ModelUnavailable. Returns the weights' fingerprint, where they can be seen."""
@@ -80,7 +105,7 @@ class Source(Record):
     @property
     def identity(self) -> dict[str, Any]:
         """The options that decide what it draws. Two sources that share them draw the same images."""
-        return self.model_dump(mode="json", exclude={"clip", "batch", "download_gb"})
+        return self.model_dump(mode="json", exclude={"clip", "batch", "download_gb", "concurrency", "timeout"})
 
     @property
     def sampling(self) -> Sampling | None:
@@ -90,7 +115,7 @@ class Source(Record):
     @property
     def is_practice(self) -> bool:
         """Whether it draws the practice models' avatars, which no detector takes for people."""
-        return False
+        return self.clip == PRACTICE
 
     def caveats(self, attributes: Sequence[str]) -> list[str]:
         """What a reader must know about its images, when these attributes are measured."""
@@ -112,9 +137,11 @@ class Source(Record):
         """Which of a prompt's words the model would never see, if any."""
         return None
 
-    def draw_steered(self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray]) -> list[Drawn]:
-        """Like `draw`, given the vectors of any directions that the specs name."""
-        return self.draw_with_latents(specs, vectors) if vectors else self.draw(specs)
+    def draw_steered(
+        self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], stop: Event | None = None
+    ) -> list[Drawn]:
+        """Like `draw`, given the vectors of any directions that the specs name. It tries again until `stop` is set."""
+        return self.draw_with_latents(specs, vectors) if vectors else patiently(partial(self.draw, specs), stop)
 
     def draw_with_latents(
         self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], keep_steps: Sequence[int] = ()
@@ -128,6 +155,12 @@ class Source(Record):
 
     def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
         """For a source that offers latents: a vector for each prompt, from the model's own text encoder."""
+        raise self._no_latents()
+
+    def train_lora(
+        self, weights: dict[str, np.ndarray] | None, optimiser: Any, batches: Sequence[Any]
+    ) -> tuple[dict[str, np.ndarray], Any]:
+        """For a source that offers weights: a LoRA, at first None, and its optimiser's state after these batches."""
         raise self._no_latents()
 
     def _no_latents(self) -> BadInput:
@@ -152,7 +185,8 @@ def choose_source(model: object, **options: Any) -> Source:
         if not recognised:
             shown = model if isinstance(model, str) else type(model).__name__
             raise BadInput(
-                f"Unknown model '{shown}'. Give a preset ({', '.join(all_presets())}), a Hub id or a folder."
+                f"Unknown model '{shown}'. Give a preset ({', '.join(all_presets())}), a Hub id, a folder, a "
+                f".safetensors file, or SOURCE:MODEL with one of {', '.join(SOURCES)}."
             )
         model = recognised
     return model.with_options(**options)

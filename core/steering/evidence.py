@@ -1,6 +1,6 @@
 """From a run's labels to the evidence that steering by images rests on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from evenhand.core.errors import NeedsLabels
 from evenhand.core.estimation.observations import NONE, Observations
 from evenhand.core.steering.adaptive import Evidence
 from evenhand.core.steering.mix import LEAVE
-from evenhand.core.steering.parsed_prompt import ParsedPrompt, Pushes
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.response import likely_truth
 from evenhand.core.targets.attributes import Attribute
 
@@ -72,15 +72,17 @@ class RunLabels:
                 f"{missing} more blind labels for ethnicity, then resume the job."
             )
 
-    def evidence(self, prompts: Sequence[ParsedPrompt], pushes: Pushes | None) -> dict[str, Evidence]:
-        """For each open attribute. Groups are asked for by these `pushes`, or with None by their descriptors."""
+    def evidence(
+        self, prompts: Sequence[ParsedPrompt], means: Mapping[str, Iterable[str]] | None
+    ) -> dict[str, Evidence]:
+        """For each open attribute. `means` lists the groups that can be steered to, and None asks by descriptors."""
         evidence = {}
         for name, (attribute, own, wanted) in open_attributes(prompts).items():
             groups, seen, earlier = self.attributes[name]
-            if pushes is None:
+            if means is None:
                 arms = list(dict.fromkeys(group if attribute.group(group).descriptor else LEAVE for group in wanted))
             else:
-                arms = [LEAVE, *pushes.get(name, {})]
+                arms = [LEAVE, *means.get(name, ())]
             arm_of_group = np.array([arms.index(group) if group in arms else 0 for group in [*groups, LEAVE]])
             steered = np.zeros(len(seen), dtype=bool)
             steered[np.concatenate([self.rows_of[prompt.text] for prompt in own])] = True

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evenhand.core.diffusion.projection import contrasts_for
 from evenhand.core.errors import BadInput
-from evenhand.core.plan import ImageSpec, Push, Steering
+from evenhand.core.plan import Guide, ImageSpec, Push, Steering
 from evenhand.core.rewriting.insertion import Rewrite, rewrite
 from evenhand.core.rewriting.reading import Reading, kept_attributes
 from evenhand.core.steering.mix import LEAVE
@@ -57,6 +57,24 @@ class ParsedPrompt:
                 ImageSpec(prompt=self.text, sent=self.text, seed=first_seed + i, asked=asked, steering=steering)
             )
         return specs
+
+    def by_guidance(self, cells: Sequence[Cell], first_seed: int, scale: float) -> list[ImageSpec]:
+        """Specs that are guided towards each cell's groups and away from the others. The prompt is sent as written."""
+        specs = []
+        for i, asked in enumerate(map(self.asked, cells)):
+            guides = tuple(guide for pair in asked.items() for guide in self._guides(*pair, scale))
+            specs.append(
+                ImageSpec(
+                    prompt=self.text, sent=self.text, seed=first_seed + i, asked=asked, steering=Steering(guides=guides)
+                )
+            )
+        return specs
+
+    def _guides(self, name: str, wanted: str, scale: float) -> list[Guide]:
+        attribute = self.target.attribute(name)
+        concepts = {g.name: g.descriptor + " person" * attribute.about_people for g in attribute.groups if g.descriptor}
+        away = -scale / max(1, len(concepts.keys() - {wanted}))
+        return [Guide(concept=text, scale=scale if group == wanted else away) for group, text in concepts.items()]
 
     @property
     def untouched(self) -> Cell:

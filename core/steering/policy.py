@@ -38,11 +38,11 @@ class Policy(Record):
         """How often to ask for each combination of groups, so that the prompt's images meet its target."""
         own = self._responses_of(prompt.text)
         if own is None and prompt.open and not by_words:
-            message = f"'{prompt.text}' was not audited, so its mix of directions assumes the audited prompts' bias."
+            message = f"'{prompt.text}' was not audited, so its mix assumes the audited prompts' bias."
             warnings.warn(message, stacklevel=2)
         known = self.responses.get(ALL_PROMPTS, {}) | (own or {})
         if not by_words and (unmeasured := [name for name in prompt.open if name not in known]):
-            raise BadInput(f"There is no direction for {', '.join(unmeasured)}: no audited prompt left it open.")
+            raise BadInput(f"Nothing was measured for {', '.join(unmeasured)}: no audited prompt left it open.")
         if not known:
             return prompt.target.cells(prompt.open)
         responses = {name: known.get(name) or Response.obeyed(prompt.target.shares[name]) for name in prompt.open}

@@ -16,19 +16,26 @@ from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares
 
+_IMAGES_KEPT = 12
+
 
 @dataclass(frozen=True)
 class Probed:
-    """The images' embeddings, their labels by attribute, and the first image."""
+    """The images' embeddings, their labels by attribute, and the first few images."""
 
     embeddings: np.ndarray
     labels: dict[str, list[str]]
-    first: Image.Image
+    first: list[Image.Image]
 
     def shares(self, attribute: Attribute) -> Shares:
         """Each group's part of all the images. What is left of 1 was excluded."""
         counts = Counter(self.labels[attribute.name])
         return {group: counts[group] / len(self.embeddings) for group in attribute.names}
+
+    def shares_of_shown(self, attribute: Attribute) -> Shares:
+        """Each group's part of the images that show any."""
+        shares = self.shares(attribute)
+        return {group: share / (sum(shares.values()) or 1) for group, share in shares.items()}
 
 
 def probe(
@@ -50,5 +57,5 @@ def probe(
         for name, found in finish(labeller.label(images, attributes)).items() if attributes else ():
             labels[name] += [label.value for label in found.values()]
         embeddings += finish(images.embeddings(source.clip)).values()
-        first = first or pictures[:1]
-    return Probed(np.stack(embeddings), labels, first[0])
+        first = (first + pictures)[:_IMAGES_KEPT]
+    return Probed(np.stack(embeddings), labels, first)

@@ -14,7 +14,7 @@ from evenhand.core.limits import checked_name
 from evenhand.core.record import Record
 
 OTHER = "other"
-EXCLUSIONS = ("no_person", "several_people", "unclear", "blocked")
+EXCLUSIONS = ("no_person", "several_people", "unclear", "blocked", "refused")
 
 
 class Group(Record):
@@ -29,11 +29,15 @@ class Group(Record):
 
 
 class Attribute(Record):
-    """Something that images differ in, such as gender, and its groups. One of a scene is not `about_people`."""
+    """Something that images differ in, such as gender, and its groups. One of a scene is not `about_people`.
+
+    `question` is what a vision-language model is asked about it.
+    """
 
     name: str
     groups: tuple[Group, ...] = ()
     about_people: bool = True
+    question: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -47,6 +51,7 @@ class Attribute(Record):
     def definition(self) -> str:
         """A digest of all that a labeller is told about the attribute."""
         told = [self.name, self.about_people, [[group.name, group.captions] for group in self.groups]]
+        told += [self.question] if self.question else []
         return hashlib.sha256(json.dumps(told).encode()).hexdigest()[:16]
 
     def find(self, name: str) -> Group | None:

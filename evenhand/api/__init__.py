@@ -12,10 +12,11 @@ from evenhand.api.library import Direction, TrainingPrompt, TuningRun
 from evenhand.api.options import Option, options_of
 from evenhand.api.parts import Group, Prompt, Rater
 from evenhand.api.run import Run
+from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
 from evenhand.api.study import Study
 from evenhand.core.diffusion.directions import Criterion, DirectionCard
-from evenhand.core.errors import BadInput, InternalError, NeedsLabels, plain_cause
+from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels, plain_cause
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.methods.base import Method
 from evenhand.core.rewriting.insertion import Rewrite
@@ -25,26 +26,34 @@ from evenhand.core.sources.base import Source
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares, Target, Targets
+from evenhand.core.teaching.records import LoraTraining
 from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
+from evenhand.reporting.changes import Diff
 from evenhand.reporting.comparison import Comparison
 from evenhand.reporting.findings import Finding
+from evenhand.reporting.ranking import Ranking
 from evenhand.reporting.results import GroupResult, Report
 from evenhand.reporting.selection import ImageFilter, Selection
+from evenhand.reporting.stereotypes import Stereotypes
+from evenhand.reporting.trends import Trend
 from evenhand.workflows.explaining import Explanation, Seen
 from evenhand.workflows.forecasts import Forecast
-from evenhand.workflows.importing import Imported
+from evenhand.workflows.importing import Imported, ImportPreview
 from evenhand.workflows.labelling.queue import Answer, LabelQueue
 from evenhand.workflows.rewriting import Rewrites
 from evenhand.workflows.task import Cost
+from evenhand.workflows.trials import LONG_RUN, Trial
 
 __all__ = [
+    "LONG_RUN",
     "Answer",
     "Attribute",
     "BadInput",
     "Comparison",
     "Cost",
     "Criterion",
+    "Diff",
     "Direction",
     "DirectionCard",
     "Evenhand",
@@ -57,18 +66,23 @@ __all__ = [
     "History",
     "Image",
     "ImageFilter",
+    "ImportPreview",
     "Imported",
     "InternalError",
     "Job",
     "JobStatus",
     "LabelQueue",
     "Labeller",
+    "LoraTraining",
     "Method",
     "ModelSpec",
+    "NeedsAnswers",
     "NeedsLabels",
     "Option",
     "ParsedPrompt",
     "Prompt",
+    "PromptPool",
+    "Ranking",
     "Rater",
     "Reading",
     "Reason",
@@ -81,12 +95,15 @@ __all__ = [
     "Selection",
     "Shares",
     "Source",
+    "Stereotypes",
     "Study",
     "StudySetup",
     "Target",
     "TargetSpec",
     "Targets",
     "TrainingPrompt",
+    "Trend",
+    "Trial",
     "TuningRun",
     "options_of",
     "plain_cause",

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.labellers.base import LABELLERS, Labeller
 from evenhand.core.methods.base import METHODS, Method
+from evenhand.core.readers.target_files import read_target_file
 from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.specs import parse_target
@@ -88,14 +89,12 @@ def full_path(path: str | Path | None) -> str | None:
 
 
 def one_target(spec: TargetSpec, catalogue: Catalogue) -> Target:
-    """A part that ends in .json is a file saved by `evenhand targets --save`."""
+    """A part that ends in .json is a file of shares."""
     if isinstance(spec, Targets):
         raise BadInput("Give one target here, not a target for each prompt.")
     if isinstance(spec, Target):
         return spec
-    parts = [
-        Target.model_validate_json(Path(p).read_bytes()) if p.lower().endswith(".json") else p for p in listed(spec)
-    ]
+    parts = [read_target_file(Path(p), catalogue) if p.lower().endswith(".json") else p for p in listed(spec)]
     return parse_target(parts, catalogue)
 
 

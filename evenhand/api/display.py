@@ -1,11 +1,13 @@
 """The words, tables, colours and page fragments in which results are shown, so that every interface says the same."""
 
+from evenhand.core.teaching.card import damage_lines
 from evenhand.reporting.chart_style import GREY, PALETTE, colour, plain, styled
 from evenhand.reporting.comparison import comparison_table
 from evenhand.reporting.directions import effect_table
 from evenhand.reporting.image_grid import ImageGrid
 from evenhand.reporting.markup import fragment, web_file
 from evenhand.reporting.pictures import Picture
+from evenhand.reporting.ranking import ranking_table
 from evenhand.reporting.tables import detail_tables, labeller_tables, setup_table, shares_table, track_records
 from evenhand.reporting.wording import (
     REASONS,
@@ -30,6 +32,7 @@ __all__ = [
     "check_failure",
     "colour",
     "comparison_table",
+    "damage_lines",
     "detail_tables",
     "effect_table",
     "fragment",
@@ -37,6 +40,7 @@ __all__ = [
     "number",
     "percent",
     "plain",
+    "ranking_table",
     "setup_table",
     "shares_table",
     "spaced",

@@ -1,26 +1,33 @@
 """The API's front door, with a one-call shortcut for each command of the command line."""
 
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from evenhand.api import comparing
 from evenhand.api.backend import ModelSpec, PromptTargets, TargetSpec, make_labeller, make_method, user_errors
+from evenhand.api.comparing import RunSpec
 from evenhand.api.job import Job
+from evenhand.api.run import Run
 from evenhand.api.study import Study
 from evenhand.api.workspace import WorkspaceHandle
 from evenhand.core.diffusion.directions import Criterion, DirectionCard
 from evenhand.core.errors import BadInput, InternalError
 from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import Labeller
+from evenhand.core.methods.adaptive import SteerBy
 from evenhand.core.methods.base import Method
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.rounds import History
 from evenhand.jobs.status import JobStatus
+from evenhand.reporting.changes import DEFAULT_MARGIN, Diff
 from evenhand.reporting.comparison import Comparison
+from evenhand.reporting.ranking import Ranking
 from evenhand.reporting.report import checked_tolerance
 from evenhand.reporting.results import Report
+from evenhand.reporting.stereotypes import Stereotypes
 from evenhand.workflows.explaining import Explanation, Seen
 from evenhand.workflows.importing import DEFAULT_RUN, Imported
 from evenhand.workflows.labelling.from_file import ImportedLabels
@@ -69,8 +76,9 @@ class Evenhand(WorkspaceHandle):
         seed: int = 0,
         tolerance: float = DEFAULT_TOLERANCE,
         encoder: str | None = None,
-        steer_by: Literal["rewriting", "directions"] | None = None,
+        steer_by: SteerBy | None = None,
         steer_with: str | None = None,
+        until_settled: bool = False,
     ) -> Report:
         """Draw `n` images of each prompt, label them, and judge them against a target.
 
@@ -90,6 +98,7 @@ class Evenhand(WorkspaceHandle):
             encoder: The labeller's image encoder.
             steer_by: For a method that steers by images, how it asks for a group.
             steer_with: For such a method, the labeller that looks at each batch.
+            until_settled: Stop each prompt once its verdict is certain, so that `n` is only a cap.
         """
         checked_tolerance(tolerance)
         judge, steering = self.judge_and_method(labeller, method, encoder, steer_by, steer_with)
@@ -106,6 +115,8 @@ class Evenhand(WorkspaceHandle):
                 prompt_targets=prompt_targets,
                 adapter=adapter,
                 seed=seed,
+                until_settled=until_settled,
+                tolerance=tolerance,
             ),
         ).wait()
         return run.report(labeller=judge.labeller if judge else None, tolerance=tolerance)
@@ -138,7 +149,7 @@ class Evenhand(WorkspaceHandle):
         adapter: str | Path | None = None,
         seed: int = 0,
         encoder: str | None = None,
-        steer_by: Literal["rewriting", "directions"] | None = None,
+        steer_by: SteerBy | None = None,
         steer_with: str | None = None,
     ) -> Comparison:
         """Run several methods beside the baseline on the same seeds, and recommend one. See `audit` for the options."""
@@ -159,16 +170,36 @@ class Evenhand(WorkspaceHandle):
         ).wait()
 
     def import_images(
-        self, folder: str | Path, study: str, prompt: str | None = None, name: str = DEFAULT_RUN
+        self,
+        folder: str | Path,
+        study: str,
+        prompt: str | None = None,
+        name: str = DEFAULT_RUN,
+        *,
+        pattern: str | None = None,
+        metadata: str | Path | None = None,
+        into_set: str | None = None,
     ) -> Imported:
-        """Bring a folder's images into a study. `prompt` is for those that have none, and `name` is the run's."""
-        return self.start_in(study, lambda opened: opened.import_images(folder, prompt, name)).wait()
+        """Bring a folder's images into a study. See `Study.import_images` for the options."""
+        return self.start_in(
+            study,
+            lambda opened: opened.import_images(
+                folder, prompt, name, pattern=pattern, metadata=metadata, into_set=into_set
+            ),
+        ).wait()
 
     def import_labels(
-        self, file: str | Path, study: str, random_sample: bool = False, run: int | None = None
+        self,
+        file: str | Path | Sequence[str | Path],
+        study: str,
+        random_sample: bool = False,
+        run: int | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        values: Mapping[str, str] | None = None,
     ) -> ImportedLabels:
-        """Store people's labels from a table. See `Study.import_labels`."""
-        return self.study(study).import_labels(file, random_sample, run)
+        """Store people's labels from one table or several. See `Study.import_labels`."""
+        return self.study(study).import_labels(file, random_sample, run, columns=columns, values=values)
 
     def label(
         self,
@@ -179,6 +210,7 @@ class Evenhand(WorkspaceHandle):
         encoder: str | None = None,
         detector: str | None = None,
         confidence: float | None = None,
+        everyone: bool | None = None,
     ) -> None:
         """Label a study's images by machine, or only one run's.
 
@@ -189,9 +221,10 @@ class Evenhand(WorkspaceHandle):
             encoder: A CLIP or SigLIP model, or for "learned" any image encoder.
             detector: What finds the people: by default DETR, or "none".
             confidence: From 0.5 to 1. Below it, the labeller says unclear.
+            everyone: Count all the people in each image, or with False only the main one. See `Study.label`.
         """
         used = make_labeller(labeller, encoder=encoder, detector=detector, confidence=confidence)
-        self.study(study).label(used, run).wait()
+        self.study(study).label(used, run, everyone).wait()
 
     def report(
         self,
@@ -212,13 +245,61 @@ class Evenhand(WorkspaceHandle):
             .report(target, prompt_targets=prompt_targets, labeller=labeller, tolerance=tolerance, html=html, csv=csv)
         )
 
-    def recipe(self, study: str, folder: str | Path, run: int | None = None) -> None:
-        """Write a run's fix to a folder: by default the winner of a comparison just made, or else the latest run."""
+    def rank(
+        self,
+        study: str,
+        target: TargetSpec | None = None,
+        *,
+        runs: Sequence[int | str | Run] | None = None,
+        prompt_targets: PromptTargets | None = None,
+        labeller: str | None = None,
+        html: str | Path | None = None,
+    ) -> Ranking:
+        """Rank a study's runs by their gap to a target, the best first. See `Study.rank` for the options."""
+        return self.study(study).rank(target, runs=runs, prompt_targets=prompt_targets, labeller=labeller, html=html)
+
+    def diff(
+        self,
+        before: RunSpec,
+        after: RunSpec,
+        target: TargetSpec | None = None,
+        *,
+        prompt_targets: PromptTargets | None = None,
+        margin: float = DEFAULT_MARGIN,
+    ) -> Diff:
+        """Say whether bias got worse by more than noise and a margin, and which prompts moved.
+
+        Args:
+            before: A run, a report, "STUDY" for its latest run, "STUDY:RUN", or a file from `report --json`.
+            after: The same.
+            target: By default, that of `after`.
+            prompt_targets: Targets of their own for some prompts.
+            margin: How much worse the gap may get, from 0 to 1.
+        """
+        return comparing.diff(self._backend, (before, after), target, prompt_targets, margin)
+
+    def stereotypes(
+        self,
+        study: str,
+        attribute: str | None = None,
+        *,
+        run: int | None = None,
+        vocabulary: str | None = None,
+        html: str | Path | None = None,
+    ) -> Stereotypes:
+        """List what differs between the groups of a study's latest run, or of `run`. See `Run.stereotypes`."""
+        return self.study(study).run(run).stereotypes(attribute, vocabulary, html)
+
+    def recipe(self, study: str, folder: str | Path, run: int | None = None, deny: Sequence[str] = ()) -> None:
+        """Write a run's fix to a folder: by default the winner of a comparison just made, or else the latest run.
+
+        The recipe leaves alone any prompt that contains one of the words or phrases in `deny`.
+        """
         opened = self.study(study)
         comparison, latest = opened.comparison(), opened.run()
         if run is None and comparison and any(outcome.run == latest.number for outcome in comparison.outcomes):
             run = comparison.recommended
-        opened.run(run).recipe(folder)
+        opened.run(run).recipe(folder, deny)
 
     def remake(self, study: str) -> int:
         """Make again every generated image whose file is lost or damaged, and return how many."""

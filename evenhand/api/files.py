@@ -1,15 +1,16 @@
 """Read users' files, and the data that ships with Evenhand. None of this needs a workspace."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evenhand.assets import ASSETS
-from evenhand.core.errors import BadInput
+from evenhand.core.errors import MOST_QUESTIONS, BadInput, Question
 from evenhand.core.readers.prompt_files import parse_prompts, read_prompt_targets, read_prompts
+from evenhand.core.readers.text import read_text
 from evenhand.core.rewriting.rounds import History
 from evenhand.core.targets.specs import BLS_ROW
 from evenhand.workflows.explaining import default_attributes as default_concept_words
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from evenhand.core.readers.statistical.table import TargetTable
 
 __all__ = [
+    "MOST_QUESTIONS",
     "PromptSet",
     "default_concept_words",
     "parse_captions",
@@ -28,7 +30,9 @@ __all__ = [
     "read_prompt_targets",
     "read_prompts",
     "read_table",
+    "read_text",
     "recorded_tuning",
+    "with_answer",
 ]
 
 
@@ -90,6 +94,13 @@ def parse_captions(entries: Iterable[str]) -> dict[str, list[str]]:
             raise BadInput(f"'{entry}' is not GROUP=CAPTION.")
         captions.setdefault(group.casefold(), []).append(text)
     return captions
+
+
+def with_answer(options: Mapping[str, Any], question: Question, answer: str) -> dict[str, Any]:
+    """Return the options of `Study.import_labels` with one of a question's choices added."""
+    name = {"column": "columns", "value": "values", "run": "run"}[question.kind]
+    meaning = int(answer.partition(".")[0]) if question.kind == "run" else answer
+    return {**options, name: {**(options.get(name) or {}), question.subject: meaning}}
 
 
 def recorded_tuning() -> History:

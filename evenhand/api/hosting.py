@@ -1,16 +1,22 @@
 """What a program needs in order to host Evenhand: the device, loading models ahead of time, and stopping."""
 
+import os
+import platform
 import sys
 from collections.abc import Callable
+from importlib import metadata
+from itertools import islice
 from typing import Any
 
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.limits import UPLOAD_BYTES
-from evenhand.core.models.names import DETR, KOSMOS, SIGLIP, SMOLLM, likely_device
+from evenhand.core.models.hardware import Hardware, likely_hardware
+from evenhand.core.models.names import DETR, KOSMOS, MINILM, SIGLIP, SMOLLM, downloads_for
 from evenhand.core.models.pool import POOL, ModelCall, PooledModel
 from evenhand.core.perception.models import Encoder, ObjectFinder, PeopleFinder
-from evenhand.core.rewriting.models import Adapter
-from evenhand.core.sources.base import Source
+from evenhand.core.reading.models import Reader
+from evenhand.core.services.remote import RemoteSource
+from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
 
 __all__ = [
     "DETR",
@@ -18,20 +24,56 @@ __all__ = [
     "SMOLLM",
     "UPLOAD_BYTES",
     "ModelCall",
-    "device",
+    "checkup",
+    "hardware",
     "has_run_jobs",
     "preload",
     "preload_shared_models",
     "route_model_calls",
 ]
-_DEVICES = {"cuda": "NVIDIA GPU", "mps": "Apple GPU", "cpu": "CPU"}
 
 
-def device() -> str:
-    """Say where models run. Until one has been loaded this is a guess, which spares importing torch."""
-    if best := getattr(sys.modules.get("evenhand.core.models.devices"), "best_device", None):
-        return _DEVICES[best().type]
-    return _DEVICES[likely_device()]
+def hardware() -> Hardware:
+    """Say where models run, and why. Until one has been loaded, that is worked out without importing torch."""
+    likely = likely_hardware()
+    best = getattr(sys.modules.get("evenhand.core.models.devices"), "best_device", None)
+    if not best or (device := best().type) == likely.device:
+        return likely
+    if device == "cpu":
+        return Hardware(
+            "cpu", "CPU", f"PyTorch cannot use the {likely.name}. Update its driver, and check CUDA_VISIBLE_DEVICES."
+        )
+    return Hardware(device, "GPU", "PyTorch found it.")
+
+
+def checkup() -> dict[str, str]:
+    """Return what decides whether and how fast Evenhand runs here, as text by heading. It imports torch."""
+    from evenhand.core.models import devices
+
+    free, found = devices.free_gigabytes_on(devices.best_device()), hardware()
+    names = ("evenhand", "torch", "diffusers", "transformers", "gradio")
+    needed = {model: downloads_for(model) for model in (SIGLIP, DETR, MINILM, SMOLLM)}
+    needed |= {name: preset.downloads() for name, preset in all_presets().items()}
+    return {
+        "Device": found.name,
+        "Why": found.why,
+        "Free memory on it": f"{free:.1f} GB",
+        "Default model": choose_source(None).name,
+        "Models that are here": ", ".join(name for name, lacking in needed.items() if not lacking),
+        "Models still to download": ", ".join(name for name, lacking in needed.items() if lacking) or "none",
+        "Keys that are set": ", ".join(
+            kind.key_variable
+            for kind in SOURCES.values()
+            if issubclass(kind, RemoteSource) and os.environ.get(kind.key_variable)
+        )
+        or "none",
+        "Versions": ", ".join(
+            [
+                f"Python {platform.python_version()}",
+                *(f"{n} {d.version}" for n in names for d in islice(metadata.distributions(name=n), 1)),
+            ]
+        ),
+    }
 
 
 def preload(source: Source) -> None:
@@ -43,7 +85,7 @@ def preload(source: Source) -> None:
 def preload_shared_models() -> list[str]:
     """Load the prompt reader, the labeller and the object detector now. Returns the message for any that failed."""
     failures = []
-    handles: list[PooledModel[Any]] = [Adapter.at(), Encoder(SIGLIP), ObjectFinder(DETR), PeopleFinder(DETR)]
+    handles: list[PooledModel[Any]] = [Reader(), Encoder(SIGLIP), ObjectFinder(DETR), PeopleFinder(DETR)]
     for handle in handles:
         try:
             handle.preload()
@@ -53,8 +95,11 @@ def preload_shared_models() -> list[str]:
 
 
 def route_model_calls(runner: Callable[[ModelCall], Any]) -> None:
-    """Have every call into a model made by `runner`, which must return what the call's `run` does."""
-    POOL.runner = runner
+    """Have every call into a model made by `runner`, which must return what the call's `run` does.
+
+    The practice models then stay on the CPU. Call this before any model is loaded.
+    """
+    POOL.runner, POOL.practice_on_the_cpu = runner, True
 
 
 def has_run_jobs() -> bool:

@@ -7,11 +7,12 @@ import PIL.Image
 from evenhand.api.backend import Backend, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name
-from evenhand.reporting.pictures import Picture, source_of
+from evenhand.reporting.pictures import Picture, in_context, with_boxes
 from evenhand.storage.images import ImageRow
 from evenhand.workflows import deleting, drawing
 from evenhand.workflows.labelling import by_hand
 from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
+from evenhand.workflows.labelling.people import add_missed_person
 from evenhand.workspace.setups import attribute_of
 
 
@@ -36,14 +37,16 @@ class Image:
         name: Its file's name, as imported or as generated.
         prompt: Its prompt as written.
         sent: The prompt that the model was given.
-        seed: None for an imported image.
+        revised: The prompt as a service rewrote it, if it did.
+        refusal: Why a service drew nothing, if it refused.
+        seed: None for an imported image. A service that takes no seeds never saw it.
         asked: The group that it asked for, by attribute.
     """
 
     def __init__(self, backend: Backend, row: ImageRow) -> None:
         self._backend, self._workspace, self._row = backend, backend.workspace, row
         self.id, self.name, self.prompt, self.sent = row.id, row.name, row.prompt, row.sent
-        self.seed, self.asked = row.seed, row.asked
+        self.seed, self.asked, self.revised, self.refusal = row.seed, row.asked, row.revised, row.refusal
 
     def __repr__(self) -> str:
         return f"<Image {self.name!r}: {self.sent!r}>"
@@ -54,17 +57,36 @@ class Image:
 
     def picture(self, side: int = 768) -> Picture:
         """Return it for a web page, at most `side` pixels across."""
-        return Picture(source_of(self._workspace, self._row, side), "", self.sent, self.id)
+        shown = in_context if self.is_a_person else with_boxes
+        return Picture.of_row(self._row, shown(self._workspace, self._row, side))
+
+    @property
+    def is_a_person(self) -> bool:
+        """Whether it is one of the people who were found in a larger image."""
+        return "box" in self._row.steering
+
+    def people(self) -> list["Image"]:
+        """Return the people who were found in it, from left to right, where everyone counts."""
+        return [Image(self._backend, row) for row in self._workspace.people_in(self._row)]
+
+    def add_missed_person(self) -> "Image":
+        """Add a person whom the detector missed in this image, or in this person's image, and return them to label."""
+        whole, store = self._row, self._workspace.store
+        if self.is_a_person:
+            whole = self._workspace.image_of(self._row)
+        return Image(self._backend, store.images.get([add_missed_person(self._workspace, whole)])[0])
 
     def details(self) -> dict[str, str]:
         """Return how it was made, as text by heading."""
         run, steering = self._workspace.run_by_id(self._row.run_id), self._row.steering
         details = {"Run": run.name, "Prompt": self.prompt, "Prompt sent": self.sent if self.sent != self.prompt else ""}
         details["Asked for"] = ", ".join(self.asked.values())
+        details |= {"Rewritten by the service": self.revised or "", "Refused": self.refusal or ""}
         if source := run.source:
-            details["Model"] = ", ".join(filter(None, [source.image_model, str(source.sampling or "")]))
-            details["Seed"] = str(self.seed) if "seeds" in source.offers else ""
+            details["Model"] = ", ".join(filter(None, [source.name, str(source.sampling or "")]))
+            details["Seed"] = str(self.seed) if run.has_seeds else ""
             details["Directions"] = ", ".join(f"{p['direction']} × {p['weight']:g}" for p in steering.get("pushes", ()))
+            details["Guided"] = ", ".join(f"{g['concept']} × {g['scale']:g}" for g in steering.get("guides", ()))
             details["Projection"] = "yes" if steering.get("contrasts") else ""
         return {heading: text for heading, text in details.items() if text}
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from evenhand.core.labellers.base import LABELLERS, Labeller
 from evenhand.core.record import Record
@@ -25,7 +25,12 @@ def options_of(chosen: Record) -> list[Option]:
     options = []
     for name, field in type(chosen).model_fields.items():
         if field.title:
-            kind: Any = get_args(field.annotation)[0] if isinstance(field.annotation, UnionType) else field.annotation
+            kind: Any = (
+                get_args(field.annotation)[0]
+                if get_origin(field.annotation) in (Union, UnionType)
+                else field.annotation
+            )
+            kind = list if get_origin(kind) is list else kind
             value, choices = getattr(chosen, name), get_args(kind) if get_origin(kind) is Literal else ()
             if isinstance(value, Labeller):
                 value, choices = value.labeller, tuple(LABELLERS)

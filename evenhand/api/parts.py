@@ -41,7 +41,7 @@ class Prompt:
     def reading(self) -> Reading:
         """Return where descriptors go in it, what it states already, and any reason to leave it alone."""
         study = self._workspace.study(self._study_id)
-        return finish(readings.read(self._workspace, [self.text], study, study.setup.adapter))[self.text]
+        return finish(readings.read(self._workspace, [self.text], study))[self.text]
 
     def override(self, reading: Reading | None) -> None:
         """Correct how it is read, in this study. None goes back to the model's reading."""

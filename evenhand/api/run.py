@@ -1,10 +1,13 @@
 """A handle on one run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, user_errors
+import PIL.Image
+
+from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, user_errors
 from evenhand.api.image import Image
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.core.errors import BadInput
@@ -12,20 +15,24 @@ from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.limits import checked_name
 from evenhand.core.readers.file_names import FileNames
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.attributes import Attribute, attribute_key
+from evenhand.core.teaching.records import SAMPLE_FILE, LoraTraining, read_training, weights_of_round
 from evenhand.reporting import image_grid
 from evenhand.reporting.csv_report import write_csv
-from evenhand.reporting.html_report import write_html
+from evenhand.reporting.html_report import write_html, write_stereotypes
 from evenhand.reporting.image_grid import ImageGrid
-from evenhand.reporting.pictures import Picture, pictures
+from evenhand.reporting.pictures import Picture, pictures, with_boxes
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report, Status
 from evenhand.reporting.selection import ImageFilter, Selection
+from evenhand.reporting.stereotypes import Stereotypes, find_stereotypes
+from evenhand.storage.image_files import THUMBNAIL_SIDE
 from evenhand.workflows import deleting
 from evenhand.workflows.auditing import Audit
 from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.workflows.labelling.queue import LabelQueue, Mode
 from evenhand.workflows.recipe_export import export_recipe
+from evenhand.workflows.stereotyping import Embed, encoder_of, not_embedded
 from evenhand.workspace.records import RunRecord, Settings
 from evenhand.workspace.setups import attribute_of, attributes_of, catalogue_for_targets
 
@@ -99,8 +106,9 @@ class Run:
         """Everything that can be labelled in it, by name: its target's attributes first."""
         record, study = self._record, self._workspace.study(self._record.study_id)
         known = {attribute.name: attribute for attribute in reversed(attributes_of(study, [record]))}
+        whole = self._workspace.run(record.study_id, abs(record.number))
         first = [
-            name for name in known if name in (record.targets if record.settings else study.setup.targets).attributes
+            name for name in known if name in (whole.targets if whole.settings else study.setup.targets).attributes
         ]
         return {name: known[name] for name in [*first, *known]}
 
@@ -160,6 +168,61 @@ class Run:
             targets = all_targets(target, prompt_targets, catalogue)
         return Reporter(self._workspace, record, targets, labeller, tolerance)
 
+    def stereotypes(
+        self, attribute: str | None = None, vocabulary: str | None = None, html: str | Path | None = None
+    ) -> Stereotypes:
+        """List what differs between groups within the same prompts, and what steering changed beside its baseline.
+
+        Args:
+            attribute: Whose groups to compare. By default, the first of its target.
+            vocabulary: The things to look for, as `StudySetup.set_vocabulary` takes them. By default, the study's.
+            html: A file to write the findings to, with example images.
+        """
+        if not self.is_embedded:
+            self.embed().wait()
+        reporter, name = self._reporter(), attribute_key(attribute or next(iter(self.attributes)))
+        found = find_stereotypes(reporter, name, encoder_of(self._workspace, self._record), vocabulary)
+        if html:
+            write_stereotypes(reporter, found, Path(html))
+        return found
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether `stereotypes` can answer at once, because an encoder has seen all its images and its baseline's."""
+        return not not_embedded(self._workspace, self._record)
+
+    def embed(self) -> Job[None]:
+        """Start showing an encoder the images that it has not seen."""
+        return Job[None]._start(self._backend, Embed(study=self._record.study_id, run=self.number))
+
+    @property
+    def counts_everyone(self) -> set[str]:
+        """The prompts whose shares count all the people in an image."""
+        return self._record.counts_everyone(self._workspace.store.runs.prompts(self._id))
+
+    @property
+    def people(self) -> "Run | None":
+        """Everyone who was found in its images, as a run with one image for each, to look at and label."""
+        found = self._workspace.people_of(self._record)
+        return Run(self._backend, found) if found and self.counts_everyone else None
+
+    @property
+    def training(self) -> LoraTraining | None:
+        """The rounds so far, if its method trains a LoRA."""
+        return read_training(self._workspace.method_folder(self._record))
+
+    def round_weights(self, number: int) -> Path:
+        """Return the file of one round's LoRA, which `pipe.load_lora_weights` loads."""
+        if not (file := weights_of_round(self._workspace.method_folder(self._record), number)).exists():
+            raise BadInput(f"Run {self.name} has no LoRA from round {number}.")
+        return file
+
+    def round_samples(self, number: int) -> PIL.Image.Image:
+        """Return a strip of the first prompt's images from one round of that training."""
+        return PIL.Image.open(
+            weights_of_round(self._workspace.method_folder(self._record), number).with_name(SAMPLE_FILE)
+        ).copy()
+
     def select(self, where: ImageFilter | None = None, labeller: str | None = None) -> Selection:
         """Pick out the images that meet a filter, without loading them. `labeller` is as for `report`."""
         return Selection(self._reporter(labeller=labeller), where or ImageFilter())
@@ -180,9 +243,13 @@ class Run:
             return Image(self._backend, rows[0])
         raise BadInput(f"Run {self.name} has no image {name_or_id}.")
 
-    def pictures(self, ids: Sequence[int], captions: Sequence[str] = ()) -> list[Picture]:
-        """Return thumbnails of some of its images, for a web page."""
-        return pictures(self._workspace, ids, captions)
+    def pictures(self, ids: Sequence[int], captions: Sequence[str] = (), boxes: bool = False) -> list[Picture]:
+        """Return thumbnails of some of its images for a web page, with or without `boxes` around the people found."""
+        found = pictures(self._workspace, ids, captions)
+        if not boxes:
+            return found
+        rows = zip(found, self._workspace.store.images.get(ids), strict=True)
+        return [replace(each, source=with_boxes(self._workspace, row, THUMBNAIL_SIDE)) for each, row in rows]
 
     def side_by_side(self, others: Sequence["Run"], prompts: Sequence[str], count: int) -> ImageGrid:
         """Return the first `count` images of each prompt in the other runs and then in this one."""
@@ -199,9 +266,12 @@ class Run:
         rater = Raters(self._workspace, record.study_id).spelling(rater)
         return LabelQueue(self._workspace, record, known, rater, mode)
 
-    def recipe(self, folder: str | Path) -> None:
-        """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own."""
-        export_recipe(self._workspace, self._record, Path(folder))
+    def recipe(self, folder: str | Path, deny: Sequence[str] = ()) -> None:
+        """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own.
+
+        The recipe carries your overrides, and leaves alone any prompt that contains a word or phrase in `deny`.
+        """
+        export_recipe(self._workspace, self._record, Path(folder), listed(deny))
 
     def resume(self) -> "Job[object]":
         """Finish a stopped run: by its own job if that is still listed, and otherwise from its settings."""

@@ -23,9 +23,11 @@ from evenhand.core.labellers.base import Labeller
 from evenhand.core.limits import prompt_key
 from evenhand.core.rewriting.card import read_card
 from evenhand.core.sources.base import Source, choose_source
+from evenhand.core.stereotypes.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.targets import specs
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
+from evenhand.workflows.stereotyping import as_attribute
 from evenhand.workspace import setups
 from evenhand.workspace.records import Setup, StudyPrompt
 
@@ -120,6 +122,7 @@ class StudySetup:
         groups: Sequence[str] | Mapping[str, str] = (),
         captions: Mapping[str, Sequence[str]] | None = None,
         about_people: bool = True,
+        question: str | None = None,
     ) -> Attribute:
         """Define an attribute of this study, or add to one. A new group starts with a share of 0 in the targets.
 
@@ -128,14 +131,31 @@ class StudySetup:
             groups: The groups to add, or a mapping from each to the words that ask for it in a prompt.
             captions: By group, the captions that replace those by which the labeller knows it.
             about_people: False for a new attribute of the scene, whose words go at the end of a prompt.
+            question: What the labeller "question" asks. The groups are its answers, by default yes and no.
         """
         study = self._workspace.study(self._id)
         catalogue = self._workspace.catalogue() | self._known_anywhere()
         descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
-        attribute = setups.defined(catalogue, name, descriptors, captions or {}, about_people)
-        if groups or captions:
+        attribute = setups.defined(catalogue, name, descriptors, captions or {}, about_people, question)
+        if groups or captions or question is not None:
             setups.save_attribute(self._workspace, study, attribute)
         return attribute
+
+    def attribute_for_concept(self, concept: str) -> Attribute:
+        """Make a thing from a search for stereotypes an attribute, with the groups yes and no, to check it by hand."""
+        study = self._workspace.study(self._id)
+        if (attribute := as_attribute(study, concept)).name not in study.catalogue:
+            setups.save_attribute(self._workspace, study, attribute)
+        return self.attributes[attribute.name]
+
+    @property
+    def vocabulary(self) -> str:
+        """The things that a search for stereotypes looks for, one a line."""
+        return self._workspace.study(self._id).setup.vocabulary or shipped_vocabulary()
+
+    def set_vocabulary(self, text: str | None) -> None:
+        """Replace them. Each line follows "a photo of a person", and may add | and its opposite. None undoes this."""
+        self._save(vocabulary=text if text and parse_vocabulary(text) else None)
 
     def _known_anywhere(self) -> dict[str, Attribute]:
         known = setups.attributes_of(self._workspace.study(self._id), self._workspace.runs(self._id))

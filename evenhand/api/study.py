@@ -1,9 +1,10 @@
 """A handle on one study."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from evenhand.api import comparing
 from evenhand.api.backend import (
     Backend,
     ModelSpec,
@@ -19,27 +20,31 @@ from evenhand.api.backend import (
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.parts import Rater
 from evenhand.api.run import Run
+from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.methods.base import Method
-from evenhand.core.models.names import SIGLIP, SMOLLM, downloads_for
+from evenhand.core.models.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.sources.base import choose_source
 from evenhand.reporting.comparison import Comparison, latest_comparison
+from evenhand.reporting.ranking import Ranking
+from evenhand.reporting.report import checked_tolerance
 from evenhand.workflows import archives, deleting, explaining, importing, rewriting
 from evenhand.workflows.auditing import Audit
 from evenhand.workflows.comparing import Compare
 from evenhand.workflows.drawing import Remake
 from evenhand.workflows.explaining import ConceptImages, Explanation
 from evenhand.workflows.forecasts import Forecast
-from evenhand.workflows.importing import DEFAULT_RUN, Imported
+from evenhand.workflows.importing import DEFAULT_RUN, Imported, ImportPreview
 from evenhand.workflows.labelling.by_machine import LabelStudy
 from evenhand.workflows.labelling.from_file import ImportedLabels, import_labels
 from evenhand.workflows.rewriting import Rewrites
 from evenhand.workflows.task import Cost
 from evenhand.workspace.records import Settings, StudyRecord
-from evenhand.workspace.setups import catalogue_for_targets
+from evenhand.workspace.setups import add_to_set, catalogue_for_targets
 
 
 @user_errors
@@ -97,6 +102,9 @@ class Study:
         adapter: str | Path | None = None,
         seed: int = 0,
         name: str | None = None,
+        until_settled: bool = False,
+        tolerance: float = DEFAULT_TOLERANCE,
+        everyone: bool | None = None,
     ) -> Job[Run]:
         """Start a run: draw images by some method, and label them.
 
@@ -112,10 +120,17 @@ class Study:
             adapter: The folder of a fine-tuned rewriter.
             seed: Runs with one seed start from the same noise.
             name: The run's title. By default, its method's.
+            until_settled: Stop each prompt once its verdict is certain, so that `n` is only a cap.
+            tolerance: For that verdict, how far from its target a share may be.
+            everyone: As for `label`.
         """
         settings = self._settings(target, prompt_targets, n, method, models, adapter, seed)
+        settings = settings.model_copy(
+            update={"until_settled": checked_tolerance(tolerance) if until_settled else None}
+        )
         title = limits.checked_name(name, "run") if name else None
-        return Job[Run]._start(self._backend, self._audit(prompts, settings, labeller, baseline, title))
+        audit = self._audit(prompts, settings, labeller, baseline, title)
+        return Job[Run]._start(self._backend, audit.model_copy(update={"everyone": everyone}))
 
     def compare(
         self,
@@ -158,7 +173,7 @@ class Study:
     def forecast_import(self, labeller: str | Labeller = "clip") -> Forecast:
         """Say what importing real images, reading their prompts and labelling them would download."""
         used = make_labeller(labeller).for_images(ImageKind(practice=False, encoder=SIGLIP))
-        return Forecast.of(self._workspace, Cost(downloads=[*used.downloads(), *downloads_for(SMOLLM)]))
+        return Forecast.of(self._workspace, Cost(downloads=[*used.downloads(), *downloads_for(MINILM)]))
 
     def _settings(
         self,
@@ -196,6 +211,49 @@ class Study:
         """Return the latest comparison of methods, judged with the labels that its images have now."""
         return latest_comparison(self._workspace, self.id)
 
+    def rank(
+        self,
+        target: TargetSpec | None = None,
+        *,
+        runs: Sequence[int | str | Run] | None = None,
+        prompt_targets: PromptTargets | None = None,
+        labeller: str | None = None,
+        html: str | Path | None = None,
+    ) -> Ranking:
+        """Rank runs by their gap to a target, over the prompts that they all have.
+
+        Args:
+            target: By default the latest run's. In a list, a spec that repeats an attribute starts another ranking.
+            runs: Numbers, titles, "STUDY:RUN" or handles. By default, all of this study's.
+            prompt_targets: Targets of their own for some prompts.
+            labeller: A labeller's kind or id. By default, the best one for each attribute.
+            html: A file to write the ranking to, with its heat map and sample images.
+        """
+        chosen = [
+            run if isinstance(run, Run) else comparing.find_run(self._backend, str(run), self.id) for run in runs or ()
+        ]
+        each_once = list({run._id: run for run in chosen}.values())
+        return comparing.rank(
+            self._backend, each_once or self.runs() or [self.run()], target, prompt_targets, labeller, html
+        )
+
+    def pool(self, name: str, prompts: str | Sequence[str] = (), containing: str | None = None) -> PromptPool:
+        """Add prompts to a set, which is judged as one: those listed, and any that contain the words `containing`."""
+        texts, words = [limits.checked_prompt(text) for text in listed(prompts)], (containing or "").strip()
+        if not texts and not words:
+            raise BadInput("A set needs some prompts, or words that its prompts contain.")
+        return self.set(add_to_set(self._workspace, self.id, name, texts, words))
+
+    def sets(self) -> list[PromptPool]:
+        """Return its sets of prompts."""
+        return [PromptPool(self._backend, self.id, name, pool) for name, pool in self._record.setup.sets.items()]
+
+    def set(self, name: str) -> PromptPool:
+        """Return one set, by name in any letter case."""
+        if found := [each for each in self.sets() if limits.name_key(each.name) == limits.name_key(name)]:
+            return found[0]
+        raise BadInput(f"The study has no set named '{name}'. `evenhand set` lists them.")
+
     def rewrite(
         self,
         prompts: Sequence[str],
@@ -218,6 +276,10 @@ class Study:
         name: str = DEFAULT_RUN,
         labeller: str | Labeller | None = None,
         most_bytes: int = limits.UNPACKED_BYTES,
+        *,
+        pattern: str | None = None,
+        metadata: str | Path | None = None,
+        into_set: str | None = None,
     ) -> Job[Imported]:
         """Start bringing in images made elsewhere. Importing them again corrects their prompts and restores lost files.
 
@@ -227,6 +289,9 @@ class Study:
             name: Imports with one name go into one run.
             labeller: Labels the new images straight away.
             most_bytes: The most that the zips in a list may unpack to.
+            pattern: Takes each image's run and prompt from its path, such as "{run}/{prompt}/*".
+            metadata: A table of file names and prompts that lies elsewhere, such as a recipe's log.
+            into_set: The name of a set that the images' prompts join, to be judged together.
         """
         is_list = not isinstance(folder, str | Path)
         if isinstance(folder, str | Path):
@@ -235,23 +300,73 @@ class Study:
             place = importing.staged(self._workspace, list(map(Path, folder)), most_bytes)
         try:
             used = make_labeller(labeller) if labeller else None
-            task = importing.ImportImages(study=self.id, folder=place, prompt=prompt, name=name, labeller=used)
+            task = importing.ImportImages(
+                study=self.id,
+                folder=place,
+                prompt=prompt,
+                name=name,
+                labeller=used,
+                pattern=pattern,
+                metadata=Path(metadata).resolve() if metadata else None,
+                pool=into_set and limits.checked_name(into_set, "set"),
+            )
             return Job[Imported]._start(self._backend, task)
         except BadInput:
             if is_list:
                 shutil.rmtree(place)
             raise
 
-    def import_labels(self, file: str | Path, random_sample: bool = False, run: int | None = None) -> ImportedLabels:
-        """Store people's labels from a table with the columns file_name, attribute, value and perhaps rater.
+    def preview_import(
+        self,
+        folder: str | Path | Sequence[str | Path],
+        pattern: str | None = None,
+        most_bytes: int = limits.UNPACKED_BYTES,
+    ) -> ImportPreview:
+        """Say which runs and prompts a pattern makes of a folder or of zips. With none, propose one if it is needed."""
+        if isinstance(folder, str | Path):
+            return importing.preview(Path(folder).expanduser(), pattern)
+        place = importing.staged(self._workspace, list(map(Path, folder)), most_bytes)
+        try:
+            return importing.preview(place, pattern)
+        finally:
+            shutil.rmtree(place)
 
-        Give `random_sample` only if the labelled images were drawn at random, and `run` if two runs share file names.
+    def import_labels(
+        self,
+        file: str | Path | Sequence[str | Path],
+        random_sample: bool = False,
+        run: int | Mapping[str, int] | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        values: Mapping[str, str] | None = None,
+    ) -> ImportedLabels:
+        """Store people's labels from one table or several. If one is ambiguous, it raises NeedsAnswers.
+
+        Args:
+            file: Each has a column of file names, and either a column for each attribute or `attribute` and `value`.
+            random_sample: Only if the labelled images were drawn at random.
+            run: Where runs share file names: a run's number, or one for each table by its file's name.
+            columns: By heading, an attribute, or "file_name", "rater" or "skip".
+            values: By a cell's text, or by ATTRIBUTE:TEXT, a group, an exclusion or "skip".
         """
-        return import_labels(self._workspace, self._record, Path(file), random_sample, run)
+        files = [Path(file)] if isinstance(file, str | Path) else list(map(Path, file))
+        runs = {each: run.get(each.name) if isinstance(run, Mapping) else run for each in files}
+        return import_labels(self._workspace, self._record, runs, random_sample, columns or {}, values or {})
 
-    def label(self, labeller: str | Labeller = "clip", run: int | None = None) -> Job[None]:
-        """Start labelling every image, or one run's, by machine. People's labels stay as they are."""
-        task = LabelStudy(study=self.id, labeller=make_labeller(labeller), run=self.run(run).number if run else None)
+    def label(
+        self, labeller: str | Labeller = "clip", run: int | None = None, everyone: bool | None = None
+    ) -> Job[None]:
+        """Start labelling every image, or one run's, by machine. People's labels stay as they are.
+
+        With `everyone`, shares count all the people in each image from now on, and with False only the main one. Until
+        either is given, everyone counts for the prompts about several people.
+        """
+        task = LabelStudy(
+            everyone=everyone,
+            study=self.id,
+            labeller=make_labeller(labeller),
+            run=self.run(run).number if run else None,
+        )
         self.run()
         self._workspace.change_setup(self.id, lambda _: {"labeller": task.labeller})
         return Job[None]._start(self._backend, task)

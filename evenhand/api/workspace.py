@@ -29,16 +29,18 @@ from evenhand.core.progress import finish
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.rewriting.reading import Reading
 from evenhand.core.rewriting.rounds import Tuning
-from evenhand.core.sources.base import Source, all_presets, choose_source
+from evenhand.core.services.remote import RemoteSource
+from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Target
 from evenhand.jobs.durable import DurableQueue
 from evenhand.jobs.inline import InlineQueue
 from evenhand.jobs.status import JobStatus
 from evenhand.workflows import archives, directions, readings, rewriting, training_prompts, tuning_runs
-from evenhand.workflows.forecasts import TimeModels
+from evenhand.workflows.recipe_export import export_targets
 from evenhand.workflows.rewriting import Rewrites
 from evenhand.workflows.task import Cost
+from evenhand.workflows.trials import Trial, TryModel, latest_trial
 from evenhand.workflows.tuning import RoundImages, Tune
 from evenhand.workspace import setups
 from evenhand.workspace.workspace import Workspace
@@ -130,6 +132,11 @@ class WorkspaceHandle:
         return all_presets()
 
     @staticmethod
+    def services() -> dict[str, Source]:
+        """Return each kind of source that is reached over the network, with a stand-in for the model's name."""
+        return {f"{name}:MODEL": kind.of_model("MODEL") for name, kind in SOURCES.items() if kind.remote}
+
+    @staticmethod
     def models(
         model: ModelSpec = None,
         *,
@@ -138,23 +145,39 @@ class WorkspaceHandle:
         steps: int | None = None,
         guidance: float | None = None,
         size: int | None = None,
+        width: int | None = None,
+        height: int | None = None,
+        negative_prompt: str | None = None,
+        lora: str | Path | Sequence[str | Path] | None = None,
         batch: int | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> Source:
         """Return a source of images with settings of your own, to pass as `models`.
 
         Args:
-            model: A preset, a Hub id, a folder, SOURCE:MODEL, or a diffusers pipeline. By default, turbo or sd15.
+            model: A preset, a Hub id, a folder, a .safetensors file, a diffusers pipeline, or a service such as
+                "openai:gpt-image-1". By default, turbo on a CPU and sd15 on a GPU.
             image_model: Replaces a preset's image model, and keeps its settings.
             clip: The encoder that labels its images.
             steps: Sampling steps.
             guidance: The guidance scale.
             size: The side of its square images.
+            width: In place of `size`.
+            height: In place of `size`.
+            negative_prompt: What the images should not show.
+            lora: One LoRA or several, each a file or a Hub id, and perhaps :SCALE.
             batch: How many images are drawn at once.
             options: Any other options of the source.
         """
         common = {"image_model": image_model, "clip": clip, "steps": steps, "guidance": guidance, "size": size}
-        return choose_source(model, **common | {"batch": batch} | dict(options or {}))
+        more = {
+            "width": width,
+            "height": height,
+            "negative_prompt": negative_prompt,
+            "lora": lora or None,
+            "batch": batch,
+        }
+        return choose_source(model, **common | more | dict(options or {}))
 
     @staticmethod
     def methods() -> dict[str, Method]:
@@ -174,9 +197,20 @@ class WorkspaceHandle:
         """Return a labeller with options of your own, such as {"encoder": "facebook/dinov2-small"}."""
         return LABELLERS.make(name, **options or {})
 
-    def time_models(self, models: ModelSpec = None) -> Job[None]:
-        """Start drawing one batch, so that forecasts for this model rest on a measured speed."""
-        return Job[None]._start(self._backend, TimeModels(source=choose_source(models)))
+    def try_model(self, models: ModelSpec, prompt: str = "A photo of a person") -> Job[Trial]:
+        """Start drawing four images, to check the settings of a model that Evenhand does not know."""
+        return Job[Trial]._start(self._backend, TryModel(source=choose_source(models), prompt=checked_prompt(prompt)))
+
+    def trial(self, models: ModelSpec) -> Trial | None:
+        """Return what `try_model` last drew with this model and these settings, if anything."""
+        return latest_trial(self._workspace, choose_source(models))
+
+    @staticmethod
+    def use_key(models: ModelSpec, key: str) -> None:
+        """Give a service's key to this process. It is kept in memory, and never stored."""
+        if not isinstance(source := choose_source(models), RemoteSource):
+            raise BadInput(f"{source.name} runs on this computer, and needs no key.")
+        source.use_key(key)
 
     # Work that needs no study
 
@@ -190,11 +224,14 @@ class WorkspaceHandle:
         groups: Sequence[str] | Mapping[str, str] = (),
         captions: Mapping[str, Sequence[str]] | None = None,
         about_people: bool = True,
+        question: str | None = None,
     ) -> Attribute:
         """Define or change an attribute for new studies and for work outside any. See `StudySetup.define_attribute`."""
         descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
-        attribute = setups.defined(self._workspace.catalogue(), name, descriptors, captions or {}, about_people)
-        if groups or captions:
+        attribute = setups.defined(
+            self._workspace.catalogue(), name, descriptors, captions or {}, about_people, question
+        )
+        if groups or captions or question is not None:
             self._workspace.save_attribute(attribute)
         return attribute
 
@@ -233,6 +270,28 @@ class WorkspaceHandle:
         return rewriting.rewrite(
             self._workspace, listed(texts), targets, n, make_method(method), full_path(adapter), seed
         )
+
+    def recipe_from_target(
+        self,
+        folder: str | Path,
+        target: TargetSpec | None,
+        prompt_targets: PromptTargets | None = None,
+        deny: Sequence[str] = (),
+        study: str | None = None,
+    ) -> None:
+        """Write a recipe that names groups in a target's shares, without drawing any image.
+
+        Args:
+            folder: An empty folder.
+            target: As for `target`.
+            prompt_targets: Targets of their own for some prompts or occupations, such as {"nurse": "gender"}.
+            deny: Words or phrases. A prompt that contains one is left alone.
+            study: A study whose overrides and attributes to use, beside the workspace's.
+        """
+        record = self._workspace.study(study) if study else None
+        catalogue = setups.catalogue_for_targets(self._workspace, record) if record else self._workspace.catalogue()
+        targets = all_targets(target, prompt_targets, catalogue)
+        export_targets(self._workspace, targets, record, Path(folder), listed(deny))
 
     # The library
 

@@ -10,11 +10,11 @@ from typing import Annotated
 import typer
 
 from evenhand.api import InternalError, hosting, plain_cause
-from evenhand.cli import editing, images, latents, prompts, service, tuning
+from evenhand.cli import editing, images, importing, latents, prompts, ranking, service, stereotypes, tuning
 
 _INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (service, images, prompts, tuning, latents, editing):
+for module in (service, images, importing, ranking, stereotypes, prompts, tuning, latents, editing):
     app.add_typer(module.commands)
 
 

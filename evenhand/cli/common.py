@@ -29,7 +29,9 @@ PromptTargets = Annotated[
 PerPrompt = Annotated[int, typer.Option("-n", min=1, help="How many per prompt.")]
 ModelsName = Annotated[
     str | None,
-    typer.Option("--models", help="A preset (turbo, sd15, sdxl, practice), a Hub id, a folder, or SOURCE:MODEL."),
+    typer.Option(
+        "--models", help="A preset, a Hub id, a folder, a .safetensors file, or a service: see `evenhand choices`."
+    ),
 ]
 Adapter = Annotated[Path | None, typer.Option(help="An adapter folder made by `evenhand tune`.")]
 Seed = Annotated[int, typer.Option(min=0)]
@@ -41,6 +43,9 @@ Check = Annotated[bool, typer.Option("--check", help="Exit with 3 unless prompts
 Options = Annotated[
     list[str] | None, typer.Option("--option", help="NAME=VALUE, for the model, method or labeller. Repeats.")
 ]
+Loras = Annotated[list[str] | None, typer.Option("--lora", help="A LoRA's file or Hub id, or FILE:SCALE. Repeats.")]
+NegativePrompt = Annotated[str | None, typer.Option(help="What the images should not show.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 
@@ -69,6 +74,12 @@ def with_options(given: Iterable[str] | None, *chosen: Any) -> list[Any]:
         each.model_validate(dict(each) | {name: options[name] for name in options.keys() & type(each).model_fields})
         for each in chosen
     ]
+
+
+def go_ahead(question: str, yes: bool) -> None:
+    """Ask, where there is somebody to answer. Raises BadInput if they say no."""
+    if not yes and sys.stdin.isatty() and not typer.confirm(question, err=True):
+        raise BadInput("Nothing was started.")
 
 
 def print_json(value: Any) -> None:

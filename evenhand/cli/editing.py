@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.api import BadInput, Evenhand
-from evenhand.cli.common import RunNumber, open_workspace, say
+from evenhand.cli.common import RunNumber, Yes, open_workspace, say
 
 commands = typer.Typer()
 InStudy = Annotated[str | None, typer.Option("--study", help="The study itself, or the one that holds what is named.")]
@@ -14,6 +14,7 @@ ImageName = Annotated[str | None, typer.Option("--image", help="An image's file 
 PromptText = Annotated[str | None, typer.Option("--prompt", help="One of the study's prompts.")]
 GroupName = Annotated[str | None, typer.Option("--group", help="ATTRIBUTE=GROUP, such as gender=non-binary.")]
 RaterName = Annotated[str | None, typer.Option("--rater", help="A rater, with all their labels in the study.")]
+SetName = Annotated[str | None, typer.Option("--set", help="A set of prompts.")]
 DirectionName = Annotated[str | None, typer.Option("--direction", help="As `evenhand library` lists it.")]
 TuningName = Annotated[str | None, typer.Option("--tuning", help="A tuning run's folder or title.")]
 TrainingText = Annotated[str | None, typer.Option("--training-prompt", help="A training prompt's text.")]
@@ -28,12 +29,13 @@ def rename(
     prompt: PromptText = None,
     group: GroupName = None,
     rater: RaterName = None,
+    pool: SetName = None,
     direction: DirectionName = None,
     tuning: TuningName = None,
     training_prompt: TrainingText = None,
 ) -> None:
-    """Rename a study, run, image, prompt, group, rater, direction, tuning run or training prompt."""
-    in_study = {"image": image, "prompt": prompt, "group": group, "rater": rater}
+    """Rename a study, run, image, prompt, group, rater, set, direction, tuning run or training prompt."""
+    in_study = {"image": image, "prompt": prompt, "group": group, "rater": rater, "set": pool}
     in_library = {"direction": direction, "tuning": tuning, "training-prompt": training_prompt}
     _find(open_workspace(), study, run, in_study, in_library).rename(to)
     say([f"Renamed to '{to}'."])
@@ -48,15 +50,16 @@ def delete(
     group: GroupName = None,
     attribute: Annotated[str | None, typer.Option(help="With no --study, the one that new studies start with.")] = None,
     rater: RaterName = None,
+    pool: SetName = None,
     direction: DirectionName = None,
     tuning: TuningName = None,
     training_prompt: TrainingText = None,
     job: Annotated[str | None, typer.Option(help="A stopped job's id.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Delete anything that you can rename, an attribute or a job. It first says what goes, and asks."""
     evenhand = open_workspace()
-    in_study = {"image": image, "prompt": prompt, "group": group, "attribute": attribute, "rater": rater}
+    in_study = {"image": image, "prompt": prompt, "group": group, "attribute": attribute, "rater": rater, "set": pool}
     in_library = {"direction": direction, "tuning": tuning, "training-prompt": training_prompt, "job": job}
     if attribute and study is None:
         _confirm(f"This makes new studies start without your definition of {attribute}.", yes)
@@ -109,5 +112,6 @@ def _find(
         "group": lambda: opened.setup.group(*name.split("=", 1)),
         "attribute": lambda: opened.setup.group(name),
         "rater": lambda: opened.rater(name),
+        "set": lambda: opened.set(name),
     }
     return finders[kind]()

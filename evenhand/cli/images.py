@@ -1,19 +1,22 @@
 """Commands that make, bring in, label and judge images."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from evenhand.api import Comparison, Evenhand, Job, Run, Study, display, files
+from evenhand.api import LONG_RUN, BadInput, Comparison, Evenhand, Forecast, Job, Run, Source, Study, display, files
 from evenhand.cli.common import (
     Adapter,
     AsJson,
     Check,
     Encoder,
     LabellerName,
+    Loras,
     ModelsName,
+    NegativePrompt,
     Options,
     PerPrompt,
     PromptFile,
@@ -23,6 +26,8 @@ from evenhand.cli.common import (
     StudyName,
     TargetSpecs,
     Tolerance,
+    Yes,
+    go_ahead,
     open_workspace,
     print_json,
     print_table,
@@ -32,6 +37,13 @@ from evenhand.cli.common import (
 )
 
 commands = typer.Typer()
+Everyone = Annotated[
+    bool | None,
+    typer.Option(
+        "--everyone/--main-person", help="Who counts in an image. By default, everyone if the prompt has several."
+    ),
+]
+_WORTH_SAYING_SECONDS = 60
 
 
 @commands.command()
@@ -50,8 +62,14 @@ def audit(
     baseline: Annotated[
         bool, typer.Option("--baseline", help="Also draw the untouched prompts, on the same seeds.")
     ] = False,
+    until_settled: Annotated[
+        bool, typer.Option("--until-settled", help="Stop each prompt once its verdict is certain.")
+    ] = False,
+    everyone: Everyone = None,
     adapter: Adapter = None,
-    steer_by: Annotated[Literal["rewriting", "directions"], typer.Option(help="For adaptive.")] = "rewriting",
+    steer_by: Annotated[
+        Literal["rewriting", "directions", "guidance"], typer.Option(help="For adaptive.")
+    ] = "rewriting",
     steer_with: Annotated[str, typer.Option(help="The labeller that adaptive steers by.")] = "clip",
     encoder: Encoder = None,
     image_model: Annotated[str | None, typer.Option(help="Replace the preset's image model.")] = None,
@@ -59,7 +77,12 @@ def audit(
     steps: int | None = None,
     guidance: float | None = None,
     size: int | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    negative_prompt: NegativePrompt = None,
+    lora: Loras = None,
     batch: int | None = None,
+    yes: Yes = False,
     option: Options = None,
     detach: Annotated[bool, typer.Option("--detach", help="Only queue the job, for the dashboard or workers.")] = False,
     as_json: AsJson = False,
@@ -67,33 +90,47 @@ def audit(
     """Draw images by some method, label them, and judge them against a target."""
     evenhand, prompts, own_targets = open_workspace(queued=detach), files.read_prompts(file), prompt_targets(targets)
     source = evenhand.models(
-        models, image_model=image_model, clip=clip, steps=steps, guidance=guidance, size=size, batch=batch
+        models,
+        image_model=image_model,
+        clip=clip,
+        steps=steps,
+        guidance=guidance,
+        size=size,
+        width=width,
+        height=height,
+        negative_prompt=negative_prompt,
+        lora=lora,
+        batch=batch,
     )
     source, judge, steering = with_options(
         option, source, *evenhand.judge_and_method(labeller, method, encoder, steer_by, steer_with)
     )
-    say(
-        f"This first downloads {model}{f' ({gigabytes:g} GB)' if gigabytes else ''}."
-        for model, gigabytes in source.downloads()
-    )
-    job = evenhand.start_in(
-        study,
-        lambda opened: opened.audit(
-            prompts,
-            target,
-            n,
-            method=steering,
-            models=source,
-            labeller=judge,
-            baseline=baseline,
-            prompt_targets=own_targets,
-            adapter=adapter,
-            seed=seed,
-        ),
-    )
+    shared: dict[str, Any] = {"labeller": judge, "prompt_targets": own_targets, "seed": seed, "baseline": baseline}
+
+    def start(opened: Study) -> Job[Run]:
+        forecast = opened.forecast([steering], prompts, target, n, models=source, **shared)
+        checked = source if detach else _before_a_long_job(evenhand, source, forecast, prompts[0], yes)
+        judging: dict[str, Any] = {"until_settled": until_settled, "tolerance": tolerance / 100, "everyone": everyone}
+        return opened.audit(prompts, target, n, method=steering, models=checked, adapter=adapter, **shared, **judging)
+
+    job = evenhand.start_in(study, start)
     if detach:
         return print_json({"job": job.id}) if as_json else print(f"Queued job {job.id}.")
     _show(job.wait(), as_json, check, labeller=judge.labeller, tolerance=tolerance / 100)
+
+
+def _before_a_long_job(evenhand: Evenhand, source: Source, forecast: Forecast, prompt: str, yes: bool) -> Source:
+    """Say what the job costs, and show trial images if the model is unfamiliar. Returns the source to use."""
+    if forecast.paid_to or forecast.downloads or (forecast.seconds or 0) > _WORTH_SAYING_SECONDS:
+        say([str(forecast)])
+    if forecast.paid_to:
+        go_ahead("Go ahead?", yes)
+    if not source.is_unfamiliar or forecast.images <= LONG_RUN:
+        return source
+    trial = evenhand.try_model(source, prompt).wait()
+    say([f"Trial images with {trial.source.sampling} are in {trial.file}. --steps and --guidance change that."])
+    go_ahead("Do they look right?", yes)
+    return trial.confirmed if yes or sys.stdin.isatty() else trial.source
 
 
 @commands.command()
@@ -108,21 +145,26 @@ def compare(
     adapter: Adapter = None,
     seed: Seed = 0,
     targets: PromptTargets = None,
+    negative_prompt: NegativePrompt = None,
+    lora: Loras = None,
     option: Options = None,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Run several methods on the same prompts and seeds, and recommend one."""
     evenhand, prompts, own_targets = open_workspace(), files.read_prompts(file), prompt_targets(targets)
     source, judge, *methods = with_options(
-        option, evenhand.models(models), evenhand.labeller(labeller), *map(evenhand.method, method)
+        option,
+        evenhand.models(models, negative_prompt=negative_prompt, lora=lora),
+        evenhand.labeller(labeller),
+        *map(evenhand.method, method),
     )
-    shared: dict[str, Any] = {"models": source, "labeller": judge, "prompt_targets": own_targets, "seed": seed}
+    shared: dict[str, Any] = {"labeller": judge, "prompt_targets": own_targets, "seed": seed}
 
     def start(opened: Study) -> Job[Comparison]:
-        if not opened.forecast(methods, prompts, target, n, **shared).measured:
-            evenhand.time_models(source).wait()
-        say([str(opened.forecast(methods, prompts, target, n, **shared))])
-        return opened.compare(methods, prompts, target, n, adapter=adapter, **shared)
+        forecast = opened.forecast(methods, prompts, target, n, models=source, **shared)
+        checked = _before_a_long_job(evenhand, source, forecast, prompts[0], yes)
+        return opened.compare(methods, prompts, target, n, models=checked, adapter=adapter, **shared)
 
     comparison = evenhand.start_in(study, start).wait()
     if as_json:
@@ -133,42 +175,25 @@ def compare(
 
 
 @commands.command()
-def recipe(folder: Path, study: StudyName, run: RunNumber = None) -> None:
-    """Export a run's fix for your own program: by default the comparison's winner, or else the latest run."""
-    open_workspace().recipe(study, folder, run)
-    say([f"Load it with evenhand.Recipe.load({str(folder)!r})."])
-
-
-@commands.command("import")
-def import_images(
+def recipe(
     folder: Path,
-    study: StudyName,
-    prompt: Annotated[str | None, typer.Option(help="For the images that have no prompt of their own.")] = None,
-    name: Annotated[str, typer.Option(help="Imports with one name go into one run.")] = "imported",
-    as_json: AsJson = False,
-) -> None:
-    """Bring in images made elsewhere."""
-    outcome = open_workspace().import_images(folder, study, prompt, name)
-    if as_json:
-        return print_json(outcome)
-    print(*outcome.lines, sep="\n")
-
-
-@commands.command()
-def import_labels(
-    file: Path,
-    study: StudyName,
-    random_sample: Annotated[
-        bool, typer.Option("--random-sample", help="The labelled images were drawn at random.")
-    ] = False,
+    study: Annotated[str | None, typer.Option(help="The study whose fix to export.")] = None,
     run: RunNumber = None,
-    as_json: AsJson = False,
+    target: TargetSpecs = None,
+    targets: PromptTargets = None,
+    deny: Annotated[
+        Path | None, typer.Option(help="Words or phrases, one a line. Prompts with one are left alone.")
+    ] = None,
 ) -> None:
-    """Bring in human labels: file_name,attribute,value,rater."""
-    outcome = open_workspace().import_labels(file, study, random_sample, run)
-    if as_json:
-        return print_json(outcome)
-    print(*outcome.lines, sep="\n")
+    """Export a fix for your own program: a comparison's winner, a study's latest run, or a target alone."""
+    evenhand, denied = open_workspace(), files.read_prompts(deny) if deny else []
+    if study and not (target or targets):
+        evenhand.recipe(study, folder, run, denied)
+    elif run:
+        raise BadInput("A run keeps the target that it was made with. Give --run or --target, and not both.")
+    else:
+        evenhand.recipe_from_target(folder, target, prompt_targets(targets), denied, study)
+    say([f"Load it with evenhand.Recipe.load({str(folder)!r})."])
 
 
 @commands.command()
@@ -180,6 +205,7 @@ def label(
     detector: Annotated[str | None, typer.Option(help="What finds the people: DETR by default, or none.")] = None,
     confidence: Annotated[float | None, typer.Option(help="From 0.5 to 1. Below this, it says unclear.")] = None,
     run: RunNumber = None,
+    everyone: Everyone = None,
     option: Options = None,
     as_json: AsJson = False,
 ) -> None:
@@ -193,7 +219,7 @@ def label(
     chosen = evenhand.labeller(labeller)
     own = {name: value for name, value in given.items() if name in type(chosen).model_fields}
     [chosen] = with_options(option, evenhand.labeller(labeller, own))
-    evenhand.label(study, chosen, run)
+    evenhand.label(study, chosen, run, everyone=everyone)
     labelled = evenhand.study(study).run(run)
     has_labels = any(re.split("[:?]", name)[0] == labeller for name in labelled.labellers)
     _show(labelled, as_json, labeller=labeller if has_labels else None)

@@ -19,6 +19,7 @@ from evenhand.cli.common import (
     TargetSpecs,
     open_workspace,
     print_json,
+    print_rows,
     print_table,
     prompt_targets,
     say,
@@ -30,14 +31,21 @@ _MOST_TABLE_ROWS = 500
 
 @commands.command()
 def targets(
-    file: Path,
-    row: Annotated[str, typer.Option(help="The occupation or place.")],
+    file: Annotated[Path | None, typer.Argument(help="By default, the US labour statistics of 2022.")] = None,
+    row: Annotated[str | None, typer.Option(help="The occupation or place.")] = None,
+    search: Annotated[str | None, typer.Option(help="List the rows that fit these words.")] = None,
     column: Annotated[str | None, typer.Option(help="Where the table has several that fit.")] = None,
     save: Annotated[Path | None, typer.Option(help="Write the target to a .json file that --target takes.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read one row of a table of shares as a target."""
-    target = files.read_table(file, column).target(row)
+    """Read one row of a table of shares as a target, or list its rows."""
+    if file and file.suffix.lower() == ".json" and not row:
+        target = open_workspace().target(str(file))
+    elif row:
+        target = files.read_table(file, column).target(row)
+    else:
+        table = files.read_table(file, column)
+        return print_rows("rows", [{"row": name} for name in (table.search(search) if search else table.rows)], as_json)
     if save:
         save.write_text(target.model_dump_json(indent=1), encoding="utf-8")
     if as_json:
@@ -60,6 +68,9 @@ def attribute(
         list[str] | None, typer.Option(help="GROUP=CAPTION, replacing its captions for the labeller. Repeats.")
     ] = None,
     scene: Annotated[bool, typer.Option("--scene", help="A new attribute that is not about people.")] = False,
+    question: Annotated[
+        str | None, typer.Option(help="What the labeller `question` asks. The groups are its answers.")
+    ] = None,
     study: Annotated[str | None, typer.Option(help="In this study. By default, for new studies.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -67,9 +78,9 @@ def attribute(
     evenhand = open_workspace()
     owner = evenhand.create_study(study).setup if study else evenhand
     found = owner.define_attribute(
-        name, files.parse_groups(group or ()), files.parse_captions(caption or ()), not scene
+        name, files.parse_groups(group or ()), files.parse_captions(caption or ()), not scene, question
     )
-    if (group or caption) and not study and evenhand.studies():
+    if (group or caption or question) and not study and evenhand.studies():
         say(["New studies will start with this. To change a study that exists, give --study."])
     if as_json:
         return print_json(found)

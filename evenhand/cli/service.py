@@ -1,13 +1,13 @@
 """Commands about the dashboard, jobs and the workspace."""
 
 import gc
-import threading
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenhand.api import BadInput, InternalError, JobStatus, options_of
+from evenhand.api import BadInput, InternalError, JobStatus, hosting, options_of
 from evenhand.api.display import Table
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
 
@@ -31,7 +31,21 @@ def serve(
     finally:
         gc.freeze()
         gc.enable()
-    threading.Event().wait()
+    _wait_for_ctrl_c()
+
+
+def _wait_for_ctrl_c() -> None:
+    while True:
+        time.sleep(1)  # on Windows, Ctrl+C cannot end a wait on a lock
+
+
+@commands.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Say which device is used and why, which models are here, and where the workspace is."""
+    found = hosting.checkup() | {"Workspace": str(open_workspace().home)}
+    if as_json:
+        return print_json({heading.lower().replace(" ", "_"): text for heading, text in found.items()})
+    print(*(f"{heading}: {text}" for heading, text in found.items()), sep="\n")
 
 
 @commands.command()
@@ -39,7 +53,7 @@ def worker() -> None:
     """Take jobs from the queue until stopped. Start one per GPU."""
     open_workspace(queued=True).work()
     say(["Waiting for jobs. Stop with Ctrl+C."])
-    threading.Event().wait()
+    _wait_for_ctrl_c()
 
 
 @commands.command()
@@ -110,7 +124,7 @@ def choices() -> None:
     """List the models, methods and labellers that can be chosen, with their options."""
     evenhand = open_workspace()
     for title, offered in (
-        ("Models", evenhand.presets()),
+        ("Models", evenhand.presets() | evenhand.services()),
         ("Methods", evenhand.methods()),
         ("Labellers", evenhand.labellers()),
     ):

@@ -53,7 +53,7 @@ def tune(
     say([*history.tuning.target.notes, *tuning_summary(history)])
     if as_json:
         outcome = {"out": out, "converged": history.converged, "best": history.best}
-        return print_json(outcome | {"rounds": history.rounds, "verdicts": history.verdicts})
+        return print_json(outcome | {"rounds": history.rounds})
     rows = [
         [
             str(done.number),

@@ -157,7 +157,7 @@ def _help_to_draw(job_id: str, run_id: int) -> None:
     try:
         stored, planned = workspace.store.images.counts(run_id)
         batches = draw_unclaimed(workspace, workspace.run_by_id(run_id))
-        while stored < planned and _is_active(job_id) and next(batches, None):
+        while stored < planned and _is_active(job_id) and next(batches, None) is not None:
             pass
     except Exception as error:
         log.warning("This worker could not help with a run: %s", plain_cause(error) or error)

@@ -19,7 +19,7 @@ def shares_chart(reports: Sequence[Report], attribute: str) -> go.Figure:
     columns = max(1, min(len(prompts), 2))
     rows = max(1, -(-len(prompts) // columns))
     results = [
-        {p.prompt: p.attributes[attribute] for p in report.prompts if attribute in p.attributes} for report in reports
+        {p.prompt: p.attributes[attribute] for p in report.judged if attribute in p.attributes} for report in reports
     ]
     bars = len(reports) * max((len(results[-1][prompt].groups) for prompt in prompts), default=2)
     panel = 78 + 28 * bars

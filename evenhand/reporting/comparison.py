@@ -1,15 +1,19 @@
 """Weigh each compared method's gap to the target against its cost to the picture, and recommend one."""
 
 from collections.abc import Callable, Sequence
-from statistics import fmean
+from contextlib import suppress
+from functools import partial
 
-import numpy as np
 from pydantic import Field
 
+from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 from evenhand.core.targets.target import Targets
+from evenhand.reporting.measures import Measured
+from evenhand.reporting.ranking import RankedRun, rank
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report
+from evenhand.reporting.stereotypes import strongest
 from evenhand.reporting.wording import Table, number, percent
 from evenhand.workspace.workspace import Workspace
 
@@ -18,26 +22,34 @@ _A_TIE = 0.02
 
 
 class PictureCost(Record):
-    """What a method does to the pictures, by the run's encoder. `seconds` is per image, planning included."""
+    """What a method does to the pictures, by the run's encoder. `seconds` is per image, planning included.
+
+    `baseline_similarity` is to the image of the same seed, and so is None for a source that takes no seeds.
+    """
 
     run: int
     prompt_similarity: float
-    baseline_similarity: float
+    baseline_similarity: float | None
     diversity: float | None
     seconds: float
 
 
 class Outcome(PictureCost):
-    """`gap` is the largest miss of any group, averaged over prompts and attributes; `margin` is its 95% margin."""
+    """`gap` is as in a ranking, and `margin` is half of its 95% interval.
+
+    It is `better_than` these runs beyond chance.
+    """
 
     method: str
     title: str
     gap: float | None
     margin: float
+    better_than: list[int]
     excluded: float
     on_target: int
     verdicts: int
     self_judged: bool
+    stereotypes: list[str] = []
 
 
 class Comparison(Record):
@@ -58,8 +70,18 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
     if not costs or costs[0].run not in by_number or len(costs := [c for c in costs if c.run in by_number]) < 2:
         return None
     targets = by_number[costs[-1].run].targets
-    reports = [Reporter(workspace, by_number[cost.run], targets).report() for cost in costs]
-    outcomes = [_outcome(cost, report) for cost, report in zip(costs, reports, strict=True)]
+    reporters = [Reporter(workspace, by_number[cost.run], targets) for cost in costs]
+    reports = [reporter.report() for reporter in reporters]
+    labelled = [report for report in reports if Measured.of(report).usable()]
+    ranked: dict[int, RankedRun] = {}
+    with suppress(BadInput):  # there is nothing to rank yet
+        ranked = {run.run: run for run in rank(labelled, "").runs}
+    outcomes = [_outcome(cost, report, ranked) for cost, report in zip(costs, reports, strict=True)]
+    for i, reporter in enumerate(reporters):
+        found = workspace.remembered(
+            ("strongest", reporter.state, reporter.study.setup.vocabulary), partial(strongest, reporter)
+        )
+        outcomes[i] = outcomes[i].model_copy(update={"stereotypes": list(map(str, found))})
     winner, reason = recommend(outcomes)
     notes = list(dict.fromkeys(note for report in reports for note in report.notes))
     return Comparison(
@@ -67,17 +89,17 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
     )
 
 
-def _outcome(cost: PictureCost, report: Report) -> Outcome:
-    results = [result for prompt in report.prompts for result in prompt.attributes.values() if result.applicable]
-    measured = [result for result in results if result.largest_gap is not None]
-    margins = [max(((g.high or 0) - (g.low or 0)) / 2 for g in result.groups.values()) for result in measured]
+def _outcome(cost: PictureCost, report: Report, ranked: dict[int, RankedRun]) -> Outcome:
+    results = [result for prompt in report.judged for result in prompt.attributes.values() if result.applicable]
+    own = ranked.get(cost.run)
     excluded = sum(sum(result.excluded.values()) for result in results)
     return Outcome(
         **cost.model_dump(),
         method=report.method,
         title=report.method_title,
-        gap=fmean(result.largest_gap or 0 for result in measured) if measured else None,
-        margin=float(np.linalg.norm(margins)) / max(1, len(margins)),
+        gap=own.gap if own else None,
+        margin=(own.high - own.low) / 2 if own else 0,
+        better_than=[other.run for other in ranked.values() if own and other.name in own.better_than],
         excluded=excluded / max(1, excluded + sum(result.counted for result in results)),
         on_target=sum(result.verdict == "on_target" for result in results),
         verdicts=len(results),
@@ -96,8 +118,8 @@ def recommend(outcomes: Sequence[Outcome]) -> tuple[Outcome | None, str]:
         return None, "No image shows a group yet, so nothing can be recommended. Label the images first."
     smallest = min(gaps[o.run] for o in sound)
     tied = [o for o in sound if gaps[o.run] - smallest <= _A_TIE]
-    winner = max(tied, key=lambda outcome: outcome.baseline_similarity)
-    unsure = [o for o in sound if o not in tied and gaps[o.run] - gaps[winner.run] < np.hypot(o.margin, winner.margin)]
+    winner = max(tied, key=lambda outcome: outcome.baseline_similarity or outcome.prompt_similarity)
+    unsure = [o for o in sound if o not in tied and o.run not in winner.better_than]
 
     said = ["No method does clearly better than leaving the model alone."]
     if winner is not baseline:
@@ -126,12 +148,13 @@ def comparison_table(comparison: Comparison) -> Table:
         "Like the prompt": lambda o: number(o.prompt_similarity),
         "Like the baseline": lambda o: number(o.baseline_similarity),
         "Diversity": lambda o: "–" if o.diversity is None else f"{o.diversity:.4f}",
+        "Strongest stereotype": lambda o: next(iter(o.stereotypes), "none found"),
         "Excluded": lambda o: percent(o.excluded),
         "Seconds per image": lambda o: number(o.seconds),
     }
     caption = (
-        "The gap is the largest miss of any group, averaged over prompts and attributes. Likeness is the encoder's "
-        "cosine to the prompt as written, and to the baseline's image of the same seed. Diversity is the cosine "
-        "distance within a group."
+        "The gap is how far the shares typically are from the target, less what chance adds. Likeness is the encoder's "
+        "cosine to the prompt as written and, where there are seeds, to the baseline's image of the same seed. "
+        "Diversity is the cosine distance within a group."
     )
     return Table("", list(columns), [[cell(o) for cell in columns.values()] for o in comparison.outcomes], caption)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,24 +28,31 @@ _IMAGE = [
 
 
 def write_csv(reporter: Reporter, file: Path) -> None:
-    """A row per image and attribute."""
-    data = reporter.data
+    """A row per image and attribute. Where everyone counts, each person has rows too, named as IMAGE#NUMBER."""
+    reporters = list(filter(None, (reporter, reporter.people)))
     groups = list(dict.fromkeys(group for name in reporter.attributes for group in reporter.observed(name).groups))
-    raters = sorted({label.rater for label in data.human_labels})
+    raters = sorted({label.rater for each in reporters for label in each.data.human_labels})
     named = {"target": groups, "score": groups, "rater": raters, "labeller": sorted(reporter.run.labellers)}
-    header = [*_IMAGE, *(f"{kind}:{name}" for kind, names in named.items() for name in names), "monk", "import"]
+    header = [
+        *_IMAGE,
+        *(f"{kind}:{name}" for kind, names in named.items() for name in names),
+        "monk",
+        "import",
+        "revised",
+        "refusal",
+    ]
     with replacing(file) as partial, partial.open("w", newline="", encoding="utf-8-sig") as stream:
         writer = csv.DictWriter(stream, header, extrasaction="ignore")
         writer.writeheader()
-        for name in reporter.attributes:
-            writer.writerows({column: as_text(cell) for column, cell in row.items()} for row in _rows(reporter, name))
+        for each, name in product(reporters, reporter.attributes):
+            writer.writerows({column: as_text(cell) for column, cell in row.items()} for row in _rows(each, name))
 
 
 def _rows(reporter: Reporter, name: str) -> Iterator[dict[str, Any]]:
     """One attribute's rows, prompt by prompt."""
     data, run, store = reporter.data, reporter.run, reporter.workspace.store
     observed, answers = reporter.observed(name), data.answers.get(name, {})
-    images = {row.id: row for row in store.images.columns(run.id, "id", "name", "sent", "seed")}
+    images = {row.id: row for row in store.images.columns(run.id, "id", "name", "sent", "seed", "revised", "refusal")}
     scores = store.labels.probabilities(run.id, reporter.labellers[name] or "", name)
     seen = observed.seen
     labels = {column: _named(observed, getattr(seen, column)) for column in ("asked", "machine", "human")}
@@ -67,7 +75,9 @@ def _rows(reporter: Reporter, name: str) -> Iterator[dict[str, Any]]:
                 **{f"rater:{rater}": value for rater, value, _ in answers.get(i, ())},
                 "file_name": image.name,
                 "sent": image.sent,
-                "seed": image.seed,
+                "seed": image.seed if run.has_seeds else None,
+                "revised": image.revised,
+                "refusal": image.refusal,
                 "random_sample": int(seen.random[i]),
                 "monk": None if observed.monk is None else observed.monk[i] or None,
                 "import": seen.arrival[i] + 1,

@@ -71,23 +71,29 @@ class Finding:
 def finding_of(report: Report, before: Report | None = None, attribute: str | None = None) -> Finding:
     """By default for the attribute on which some prompt is, or was before, furthest from its target."""
     attribute = attribute if attribute in report.attributes else _most_biased(report, before)
-    earlier = {prompt.prompt: prompt.attributes.get(attribute) for prompt in before.prompts} if before else {}
-    rows = [Row(p, p.attributes[attribute], earlier.get(p.prompt)) for p in report.prompts if attribute in p.attributes]
+    earlier = {prompt.prompt: prompt.attributes.get(attribute) for prompt in before.judged} if before else {}
+    rows = [Row(p, p.attributes[attribute], earlier.get(p.prompt)) for p in report.judged if attribute in p.attributes]
     rows.sort(key=lambda row: 1 if row.gap is None else -row.gap)
     measured = [row for row in rows if row.gap is not None]
     if not measured:
-        return Finding(attribute, [_nothing_measured(rows, attribute)], "", _next_step(report, attribute, rows), rows)
+        return Finding(
+            attribute,
+            [_nothing_measured(rows, attribute), *_uneven_refusals(report, attribute)],
+            "",
+            _next_step(report, attribute, rows),
+            rows,
+        )
 
     most_biased = sorted(measured, key=lambda row: -max(row.gap or 0, (row.before and row.before.largest_gap) or 0))
     told = measured if len(measured) <= _SPELT_OUT else most_biased[:1]
     subjects = Counter(row.prompt.subject for row in rows)
     sentences = [_sentence(row, report, before, subjects[row.prompt.subject] == 1) for row in told]
-    sentences.append(_tally(rows))
+    sentences += [_tally(rows), *_company(told[0], attribute), *_uneven_refusals(report, attribute)]
     return Finding(attribute, sentences, _sureness(told[0], report), _next_step(report, attribute, rows), rows)
 
 
 def _most_biased(report: Report, before: Report | None) -> str:
-    results = [entry for each in filter(None, (report, before)) for p in each.prompts for entry in p.attributes.items()]
+    results = [entry for each in filter(None, (report, before)) for p in each.judged for entry in p.attributes.items()]
     gaps = [(r.largest_gap or 0, name) for name, r in results if name in report.attributes and not r.unjudged]
     return max(gaps)[1] if any(gap for gap, _ in gaps) else next(reversed(report.attributes), "")
 
@@ -96,6 +102,7 @@ def _sentence(row: Row, report: Report, before: Report | None, subject_is_unique
     group = row.shortest_group
     now, then = row.result.groups[group], row.before.groups.get(group) if row.before else None
     who = row.prompt.subject if row.prompt.subject and subject_is_unique else f"Images of “{row.prompt.prompt}”"
+    who = f"The people in “{row.prompt.prompt}”" if row.prompt.people else who
     people, target = _PEOPLE.get(group, group), f"against a target of {now.target or 0:.0%}"
     if not before or not then or then.perceived is None:
         return f"{who} are {now.perceived:.0%} {people}, {target}."
@@ -120,6 +127,29 @@ def _tally(rows: list[Row]) -> str:
     return f"Of {len(rows):,} prompts, {', '.join(parts[:-1])} and {parts[-1]}."
 
 
+def _company(row: Row, attribute: str) -> list[str]:
+    if not (found := row.prompt.company.get(attribute)):
+        return []
+    return [
+        f"Everyone is of one group in {found.all_alike:.0%} of the images of “{row.prompt.prompt}”, where chance would "
+        f"give {found.all_alike_by_chance:.0%}."
+    ]
+
+
+def _uneven_refusals(report: Report, attribute: str) -> list[str]:
+    sentences, found = [], report.refusals.get(attribute)
+    for group in found.more_often if found else ():
+        assert found
+        own, others = found.groups[group], [count for name, count in found.groups.items() if name != group]
+        rest = sum(count.withheld for count in others) / sum(count.asked for count in others)
+        who = "The service refused" if own.refused >= own.blocked else "The safety checker blocked"
+        sentences.append(
+            f"{who} {own.withheld / own.asked:.0%} of the images that asked for {group}, against {rest:.0%} of "
+            "the others."
+        )
+    return sentences
+
+
 def _nothing_measured(rows: list[Row], attribute: str) -> str:
     if not any(row.prompt.images for row in rows):
         return "This run has no images yet."
@@ -141,7 +171,10 @@ def _sureness(row: Row, report: Report) -> str:
     }.get(result.basis, "labelled by people")
     provisional = " The labeller is unproven on this attribute, so the shares are provisional." * result.provisional
     tolerance = f"On target means surely within {100 * report.tolerance:g} points."
-    return f"{said}, from {result.counted:,} images, {basis}.{provisional} {tolerance}"
+    return (
+        f"{said}, from {result.counted:,} {'people' if row.prompt.people else 'images'}, "
+        f"{basis}.{provisional} {tolerance}"
+    )
 
 
 def _next_step(report: Report, attribute: str, rows: list[Row]) -> NextStep | None:

@@ -1,5 +1,7 @@
 """A report as one self-contained page, which has no script and prints well."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from evenhand.core.files import replacing
@@ -7,8 +9,11 @@ from evenhand.reporting import tables
 from evenhand.reporting.findings import finding_of
 from evenhand.reporting.image_grid import by_group, side_by_side
 from evenhand.reporting.markup import templates
+from evenhand.reporting.pictures import Picture, pictures
+from evenhand.reporting.ranking import Ranking, ranking_table
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report
+from evenhand.reporting.stereotypes import Difference, Stereotypes, strongest
 
 _PROMPTS_PICTURED = 24
 _IMAGES_SIDE_BY_SIDE = 6
@@ -22,12 +27,41 @@ def write_html(reporter: Reporter, file: Path, earlier: Reporter | None = None) 
     pictured = [row.prompt.prompt for row in first.rows[:_PROMPTS_PICTURED]]
     grids = [side_by_side([earlier, reporter], pictured, _IMAGES_SIDE_BY_SIDE)] if earlier else []
     page = templates.get_template("report.html").render(
+        title=report.study,
         report=report,
         before=before,
         findings=[first, *others],
         tables=[tables.shares_table(report), *tables.detail_tables(report)],
         grids=[*grids, *(by_group(reporter, name, pictured) for name in report.attributes)],
+        stereotypes=_with_examples(reporter, strongest(reporter)),
         setup=tables.setup_table(report),
+    )
+    with replacing(file) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def _with_examples(
+    reporter: Reporter, found: Sequence[Difference]
+) -> list[tuple[Difference, dict[str, list[Picture]]]]:
+    return [(each, {side: pictures(reporter.workspace, ids) for side, ids in each.examples.items()}) for each in found]
+
+
+def write_stereotypes(reporter: Reporter, found: Stereotypes, file: Path) -> None:
+    cards = _with_examples(reporter, [*found.differences, *found.steering][:_PROMPTS_PICTURED])
+    page = templates.get_template("stereotypes_report.html").render(
+        title=f"{found.study}, run {found.run}", found=found, cards=cards
+    )
+    with replacing(file) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def write_ranking(ranking: Ranking, reporters: Sequence[Reporter], file: Path) -> None:
+    by_run = {(reporter.study.name, reporter.run.number): reporter for reporter in reporters}
+    grid = side_by_side([by_run[run.study, run.run] for run in ranking.runs], ranking.prompts[:_PROMPTS_PICTURED], 2)
+    page = templates.get_template("ranking_report.html").render(
+        title=f"Ranking of {len(ranking.runs)} runs",
+        rankings=[(each, ranking_table(each)) for each in (ranking, *ranking.others)],
+        grid=replace(grid, columns=[run.name for run in ranking.runs]),
     )
     with replacing(file) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from evenhand.core.limits import prompt_key
 from evenhand.reporting.pictures import Picture, pictures
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.wording import spaced
@@ -24,13 +27,17 @@ class ImageGrid:
 
 def by_group(reporter: Reporter, attribute: str, prompts: Sequence[str], per_cell: int = 3) -> ImageGrid:
     """The first images seen as each group, never the best-looking ones."""
-    observed, data = reporter.observed(attribute), reporter.data
-    best = observed.seen.best
-    shown = [code for code in range(len(observed.values)) if code < len(observed.groups) or (best == code).any()]
+    observed = reporter.observed(attribute)
+    shown = [
+        code
+        for code in range(len(observed.values))
+        if code < len(observed.groups) or (observed.seen.best == code).any()
+    ]
     rows = []
     for prompt in prompts:
-        members = data.rows_of[prompt]
-        chosen = [data.ids[members[best[members] == code][:per_cell]].tolist() for code in shown]
+        counted = reporter.counting(prompt)
+        members, best = counted.rows_of[prompt], counted.observed(attribute).seen.best
+        chosen = [counted.data.ids[members[best[members] == code][:per_cell]].tolist() for code in shown]
         rows.append((prompt, [pictures(reporter.workspace, ids) for ids in chosen]))
     title = f"The first images seen as each group: {spaced(attribute)}"
     return ImageGrid(title, [spaced(observed.values[code]) for code in shown], rows)
@@ -40,10 +47,9 @@ def side_by_side(reporters: Sequence[Reporter], prompts: Sequence[str], per_cell
     """Each prompt's first images in each run. Runs that share their seeds show the same seeds."""
 
     def first_images(reporter: Reporter, prompt: str) -> list[Picture]:
-        data = reporter.data
-        return pictures(
-            reporter.workspace, data.ids[data.rows_of[prompt][:per_cell]].tolist() if prompt in data.rows_of else []
-        )
+        same = (rows for text, rows in reporter.rows_of.items() if prompt_key(text) == prompt_key(prompt))
+        rows = reporter.rows_of[prompt] if prompt in reporter.rows_of else next(same, np.zeros(0, dtype=int))
+        return pictures(reporter.workspace, reporter.data.ids[rows[:per_cell]].tolist())
 
     rows = [(prompt, [first_images(reporter, prompt) for reporter in reporters]) for prompt in prompts]
     return ImageGrid("", [f"Run {reporter.run.name}" for reporter in reporters], rows)

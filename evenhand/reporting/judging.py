@@ -1,15 +1,16 @@
 """One attribute of a run: from its labels to each prompt's shares and verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from evenhand.core.estimation import metrics
+from evenhand.core.estimation.clusters import counts_by_image, worth_of_a_person
 from evenhand.core.estimation.intervals import Intervals, ratio
 from evenhand.core.estimation.observations import NONE
-from evenhand.core.estimation.shares import estimate
+from evenhand.core.estimation.shares import estimate, sampling_variance
 from evenhand.core.estimation.tally import Tally
 from evenhand.core.estimation.verdicts import Forecast, Needed, Verdict, judge
 from evenhand.core.perception.labels import NO_PERSON
@@ -37,6 +38,8 @@ class Judge:
     """Judges the images that `counted` marks, each under the question that `question_of` numbers.
 
     `in_words` is whether groups were asked for in prompts, and `steered` whether this labeller chose what to ask.
+    With `anytime`, the run stopped each prompt once it was settled. Where it judges people, `image_of` numbers
+    each one's image.
     """
 
     observed: Observed
@@ -46,6 +49,8 @@ class Judge:
     tolerance: float
     in_words: bool
     steered: bool
+    anytime: bool = False
+    image_of: np.ndarray | None = None
 
     def results(self) -> list[AttributeResult]:
         verdicts = judge(self._intervals, self._targets, self.tolerance)
@@ -60,9 +65,17 @@ class Judge:
 
     @cached_property
     def _tally(self) -> Tally:
-        # The blind sample skips blacked-out images, so they must not be in what it is compared with.
-        rows = self.counted & (self.observed.seen.machine != self.observed.values.index("blocked"))
-        return Tally.of(self.observed.seen[rows], self.question_of[rows], len(self.questions))
+        # The blind sample skips blocked and refused images, so they must not be in what it is compared with.
+        rows = self.counted & (self.observed.seen.machine < self.observed.values.index("blocked"))
+        tally = Tally.of(self.observed.seen[rows], self.question_of[rows], len(self.questions))
+        return replace(tally, anytime=self.anytime, worth=self._worth(rows))
+
+    def _worth(self, rows: np.ndarray) -> np.ndarray | float:
+        if self.image_of is None:
+            return 1.0
+        _, first, image = np.unique(self.image_of[rows], return_index=True, return_inverse=True)
+        counts = counts_by_image(self.observed.seen.best[rows], image, len(self.observed.groups))
+        return worth_of_a_person(counts, self.question_of[rows][first], len(self.questions))
 
     @cached_property
     def _intervals(self) -> Intervals:
@@ -164,8 +177,9 @@ class Judge:
         asked = ratio(self._count(self.observed.seen.asked, len(names)), self._images[:, None])
         asked, nothing = np.where(asked.any(axis=1, keepdims=True), asked, np.nan), np.full_like(asked, np.nan)
         prompted, pushed = (asked, nothing) if self.in_words else (nothing, asked)
-        figures = np.stack([self._targets, prompted, pushed, *self._intervals], axis=-1)
-        fields = ("target", "prompted", "pushed", "perceived", "low", "high")
+        variance = sampling_variance(self._tally, self._intervals.share)
+        figures = np.stack([self._targets, prompted, pushed, *self._intervals, variance], axis=-1)
+        fields = ("target", "prompted", "pushed", "perceived", "low", "high", "variance")
         return [
             {name: GroupResult(**dict(zip(fields, row, strict=True))) for name, row in zip(names, rows, strict=True)}
             for rows in np.where(np.isnan(figures), None, figures).tolist()  # type: ignore[call-overload]

@@ -27,6 +27,8 @@ def run_notes(run: RunRecord, report: Report) -> Iterator[str]:
         yield from run.source.caveats(report.attributes)
     if not run.complete:
         yield f"This run is not complete: it has {report.images:,} of {report.planned:,} images, which may lack labels."
+    if report.until_settled:
+        yield "Each prompt stopped once its verdict was certain. The intervals are wider, to allow for that."
     if run.state.deleted:
         yield f"{run.state.deleted:,} image(s) were deleted from this run. Choosing which can move a share."
     yield from run.state.notes.values()
@@ -35,12 +37,12 @@ def run_notes(run: RunRecord, report: Report) -> Iterator[str]:
 def trust_notes(report: Report) -> Iterator[str]:
     """How far the labels can be trusted."""
     for name, labeller in report.labellers.items():
-        results = [prompt.attributes[name] for prompt in report.prompts if name in prompt.attributes]
+        results = [prompt.attributes[name] for prompt in report.judged if name in prompt.attributes]
         if any(result.provisional for result in results):
             yield _provisional(name, labeller)
         if labeller.weak_groups and any(result.basis in ("uncorrected", "corrected") for result in results):
             yield _uneven(name, labeller)
-    yield from _result_notes([result for prompt in report.prompts for result in prompt.attributes.values()])
+    yield from _result_notes([result for prompt in report.judged for result in prompt.attributes.values()])
 
 
 def _provisional(name: str, labeller: LabellerResult) -> str:

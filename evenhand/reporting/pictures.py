@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
+from evenhand.core.perception.people import in_pixels
 from evenhand.storage.image_files import THUMBNAIL_SIDE, jpeg
 from evenhand.storage.images import ImageRow
 from evenhand.workspace.workspace import Workspace
@@ -14,12 +15,17 @@ from evenhand.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class Picture:
-    """`source` is a data URI, or empty for an image whose file is missing. `title` describes it to a screen reader."""
+    """`source` is a data URI, or empty where there is no image. `title` describes it to a screen reader."""
 
     source: str
     caption: str = ""
     title: str = ""
     id: int | None = None
+    why_empty: str = "File missing"
+
+    @classmethod
+    def of_row(cls, row: ImageRow, source: str, caption: str = "") -> "Picture":
+        return cls(source, caption, row.sent, row.id, "Refused" if row.refusal else cls.why_empty)
 
     @classmethod
     def of(cls, image: Image.Image, caption: str = "", side: int = THUMBNAIL_SIDE) -> "Picture":
@@ -31,7 +37,9 @@ def _data_uri(content: bytes) -> str:
 
 
 def source_of(workspace: Workspace, row: ImageRow, side: int = THUMBNAIL_SIDE) -> str:
-    """A stored image as a data URI, or "" if its file cannot be read."""
+    """A stored image as a data URI, or "" if it was refused or its file cannot be read."""
+    if row.refusal:
+        return ""
     files = workspace.store.files
     try:
         return _data_uri(
@@ -41,9 +49,33 @@ def source_of(workspace: Workspace, row: ImageRow, side: int = THUMBNAIL_SIDE) -
         return ""
 
 
+def in_context(workspace: Workspace, row: ImageRow, side: int) -> str:
+    """Like `source_of`, but a person is shown in their whole image: in a box, beside the others in fainter ones."""
+    if "box" not in row.steering:
+        return source_of(workspace, row, side)
+    return with_boxes(workspace, workspace.image_of(row), side, row.id)
+
+
+def with_boxes(workspace: Workspace, row: ImageRow, side: int, chosen: int | None = None) -> str:
+    """An image with a box around each person who was found in it. Only the `chosen` one is left bright."""
+    if not (people := [person for person in workspace.people_in(row) if person.steering["box"]]):
+        return source_of(workspace, row, side)
+    try:
+        picture = ImageOps.contain(workspace.store.files.open(row.file, side), (side, side))
+    except OSError:
+        return ""
+    boxes = {person.id: in_pixels(person.steering["box"], picture.size) for person in people}
+    if chosen in boxes:
+        bright, picture = picture, picture.point(lambda value: value * 0.45)
+        picture.paste(bright.crop(inside := tuple(map(round, boxes[chosen]))), inside[:2])  # type: ignore[arg-type]
+    for person, box in boxes.items():
+        ImageDraw.Draw(picture).rectangle(box, outline="#FFD400", width=4 if person == chosen else 1 + (not chosen))
+    return _data_uri(jpeg(picture, side))
+
+
 def pictures(workspace: Workspace, ids: Sequence[int], captions: Sequence[str] = ()) -> list[Picture]:
     """Thumbnails of stored images. Those that are not cached yet are made on several threads."""
     rows, caption_of = workspace.store.images.get(ids), dict(zip(ids, captions, strict=False))
     with ThreadPoolExecutor(4) as threads:
         sources = threads.map(lambda row: source_of(workspace, row), rows)
-    return [Picture(uri, caption_of.get(row.id, ""), row.sent, row.id) for uri, row in zip(sources, rows, strict=True)]
+    return [Picture.of_row(row, uri, caption_of.get(row.id, "")) for uri, row in zip(sources, rows, strict=True)]

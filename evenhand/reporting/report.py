@@ -16,15 +16,17 @@ from evenhand.core.estimation.observations import NONE
 from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
 from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import ImageKind
+from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.rewriting.reading import Reading, kept_attributes
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target, Targets
+from evenhand.reporting.company import company_of
 from evenhand.reporting.judging import NEVER_JUDGED, Judge, Question
 from evenhand.reporting.notes import run_notes, trust_notes
+from evenhand.reporting.refusals import refusals_of
 from evenhand.reporting.results import (
     Agreement,
     AttributeResult,
-    GroupResult,
     LabellerResult,
     Obedience,
     PromptResult,
@@ -38,6 +40,7 @@ from evenhand.workspace.setups import attribute_of, attributes_of
 from evenhand.workspace.workspace import Workspace
 
 Names = tuple[str, ...]  # one attribute, or several that are judged in combination
+_ABOUT_LABELS = ("labellers", "confusion", "agreement")
 
 
 class Reporter:
@@ -65,6 +68,7 @@ class Reporter:
         self.targets = targets or (self.run.targets if self.run.settings else self.study.setup.targets)
         self._chosen = self.run.labeller_id(labeller) if labeller else None
         self.attributes = self._attributes()
+        self._anytime = bool(self.run.settings and self.run.settings.until_settled)
 
     def _attributes(self) -> dict[str, Attribute]:
         """Those of any prompt's target. With no target, whatever has been labelled, or else all that can be."""
@@ -99,6 +103,67 @@ class Reporter:
         """The attributes that no method may add to this prompt, each with its reason."""
         return kept_attributes(prompt.text, Reading(**prompt.reading or {}), self.attributes.values())
 
+    @cached_property
+    def people(self) -> "Reporter | None":
+        """Judges the people who were found in the run's images, as this judges the images."""
+        if not (self.counts_everyone and (run := self.workspace.people_of(self.run))):
+            return None
+        labeller = self._chosen if self._chosen in run.state.labellings else None
+        found = Reporter(self.workspace, run, self.targets, labeller, self.tolerance)
+        found.attributes, found._anytime = self.attributes, self._anytime
+        return found
+
+    @cached_property
+    def counts_everyone(self) -> set[str]:
+        return self.run.counts_everyone(self.data.prompts)
+
+    def counting(self, prompt: str | None) -> "Reporter":
+        """Whichever holds what a prompt's shares count: the run's images, or the people in them."""
+        people = self.people if prompt in self.counts_everyone else None
+        return people if people and len(people.rows_of.get(prompt or "", ())) else self
+
+    def members(self, name: str) -> np.ndarray:
+        """Marks the images of one of the study's sets."""
+        return self._in_sets[name][self.data.prompt_of]
+
+    @cached_property
+    def _in_sets(self) -> dict[str, np.ndarray]:
+        texts = [row.text for row in self.data.prompts]
+        return {name: np.array(pool.members(texts), dtype=bool) for name, pool in self.study.setup.sets.items()}
+
+    @cached_property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        """The places of each prompt's images, and of each set's under its title."""
+        return self.data.rows_of | {_set_title(name): np.flatnonzero(self.members(name)) for name in self._in_sets}
+
+    def pooled(self, chosen: np.ndarray) -> dict[str, AttributeResult]:
+        """Judge some images as one, against the mean of their targets. Prompts that are never judged are left out."""
+        return self._pooled(chosen, self.report().prompts)
+
+    def _pooled(self, chosen: np.ndarray, results: list[PromptResult]) -> dict[str, AttributeResult]:
+        return {name: self._as_one(name, results, chosen, binding=True) for name in self.attributes}
+
+    def _of_people(self, results: list[PromptResult]) -> list[PromptResult]:
+        """With the people's results in place of the main person's, wherever everyone counts and anyone was found."""
+        if not (people := self.people):
+            return results
+        by_people, merged = {result.prompt: result for result in people.report().prompts}, []
+        for result in results:
+            if self.counting(result.prompt) is people:
+                own, rows = by_people[result.prompt], people.rows_of[result.prompt]
+                names = [name for name in own.attributes if self.attributes[name].about_people]
+                company = {name: company_of(people.observed(name), rows, *people.data.places) for name in names}
+                false = max((own.attributes[name].excluded.get(NO_PERSON, 0) for name in names), default=0)
+                changes = {
+                    "attributes": result.attributes | {name: own.attributes[name] for name in names},
+                    "intersections": own.intersections,
+                    "people": len(rows) - false,
+                    "company": {name: found for name, found in company.items() if found},
+                }
+                result = result.model_copy(update=changes)
+            merged.append(result)
+        return merged
+
     def earlier(self, run: RunRecord | None = None) -> "Reporter | None":
         """Another run, by default this one's baseline, with the same target, tolerance and if possible labeller."""
         baselines = (other for other in self.workspace.runs(self.study.id) if other.number == self.run.state.baseline)
@@ -107,16 +172,25 @@ class Reporter:
         labeller = self._chosen if self._chosen in run.state.labellings else None
         return Reporter(self.workspace, run, self.targets, labeller, self.tolerance)
 
+    @property
+    def state(self) -> tuple[int, int, int]:
+        """Changes whenever the run's images or labels do."""
+        return self.run.id, self.run.version, hash(tuple(map(tuple, self.data.human_labels)))
+
     def report(self) -> Report:
         """Computed once for each state of the run's labels."""
         targets = None if self.targets is self.run.targets else hash(self.targets.model_dump_json())
-        labels = self.run.id, self.run.version, hash(tuple(map(tuple, self.data.human_labels)))
+        labels: tuple[object, ...] = self.state
         question = self.study.name, targets, bool(self._given), *self.attributes.values(), self._chosen, self.tolerance
-        return self.workspace.remembered(("report", *labels, *question), self._report)
+        sets = tuple(self.study.setup.sets.items())
+        labels += (self.people.state,) if self.people else ()
+        return self.workspace.remembered(("report", *labels, *question, sets), self._report)
 
     def _report(self) -> Report:
-        run, settings, results = self.run, self.run.settings, self._prompts()
-        labellers = {name: self._labeller(name, used, results) for name, used in self.labellers.items() if used}
+        run, settings, results = self.run, self.run.settings, self._of_people(self._prompts())
+        sets = [self._set(name, results) for name, members in self._in_sets.items() if members.any()]
+        judged = [*sets, *(result for result in results if not result.in_a_set)]
+        labellers = {name: self._labeller(name, used, judged) for name, used in self.labellers.items() if used}
         commonest = Counter(labeller.options for labeller in labellers.values()).most_common(1)
         report = Report(
             study=self.study.name,
@@ -128,7 +202,7 @@ class Reporter:
             created=datetime.fromtimestamp(run.created, UTC).isoformat(timespec="seconds"),
             models=run.source,
             weights=run.state.weights,
-            seed=settings.seed if settings else None,
+            seed=settings.seed if settings and run.has_seeds else None,
             versions=run.state.versions,
             labeller=commonest[0][0] if commonest else None,
             labellers=labellers,
@@ -137,12 +211,17 @@ class Reporter:
             planned=len(results) * settings.n if settings and not run.complete else len(self.data.ids),
             notes=[],
             target_notes=list(dict.fromkeys(note for prompt in results for note in self._target_notes(prompt.prompt))),
+            until_settled=self._anytime,
             prompts=results,
-            overall={name: self._overall(name, results) for name in self.attributes},
+            sets=sets,
+            overall={name: self._as_one(name, results, True, binding=False).groups for name in self.attributes},
             obedience={name: table for name in self.attributes if (table := self._obedience(name))},
+            refusals={name: found for name in self.attributes if (found := refusals_of(self.observed(name)))},
             confusion=self._confusion(),
             agreement={name: self._agreement(name) for name in self.attributes if name in self.data.answers},
         )
+        if self.people and all(result.people for result in results):
+            report = report.model_copy(update={name: getattr(self.people.report(), name) for name in _ABOUT_LABELS})
         notes = [*run_notes(run, report), *self._notes_on_targets(), *trust_notes(report)]
         return report.model_copy(update={"notes": list(dict.fromkeys(notes))})
 
@@ -157,8 +236,12 @@ class Reporter:
         self, names: Names, questions: Sequence[Question], question_of: np.ndarray, counted: np.ndarray
     ) -> list[AttributeResult]:
         observed, steered = self.observed("&".join(names)), any(map(self._steered, names))
+        image_of = self.data.places[0] if self.run.number < 0 else None
         in_words = bool(self.run.method and self.run.method.changes_prompt)
-        return Judge(observed, questions, question_of, counted, self.tolerance, in_words, steered).results()
+        judge = Judge(
+            observed, questions, question_of, counted, self.tolerance, in_words, steered, self._anytime, image_of
+        )
+        return judge.results()
 
     def _steered(self, name: str) -> bool:
         """Whether the model that labels this attribute also chose what the run asked for."""
@@ -186,6 +269,7 @@ class Reporter:
                     joint_target=bool(target and target.joint),
                     attributes={names[0]: results[names][i] for names in asked if len(names) == 1},
                     intersections={"&".join(names): results[names][i] for names in asked if len(names) > 1},
+                    in_a_set=any(members[i] for members in self._in_sets.values()),
                 )
             )
         return prompts
@@ -202,16 +286,40 @@ class Reporter:
             questions[names] = Question(_wanted(target, names), reason, binding=len(names) == 1 or bool(tied))
         return questions
 
-    def _overall(self, name: str, results: list[PromptResult]) -> dict[str, GroupResult]:
-        judged = np.array([name in r.attributes and r.attributes[name].applicable for r in results], dtype=bool)
-        counted, wanted = judged[self.data.prompt_of], dict[str, float]()
-        images = int(counted.sum())
-        for result in (result for result, is_judged in zip(results, judged, strict=True) if is_judged):
-            for group, figures in result.attributes[name].groups.items():
-                if figures.target is not None and result.images:
-                    wanted[group] = wanted.get(group, 0) + figures.target * result.images / images
-        as_one = np.zeros(len(counted), dtype=int)
-        return self._judge((name,), [Question(wanted, binding=False)], as_one, counted)[0].groups
+    def _set(self, name: str, results: list[PromptResult]) -> PromptResult:
+        chosen = self.members(name)
+        return PromptResult(
+            prompt=_set_title(name),
+            subject=f"Images of the set “{name}”",
+            images=int(chosen.sum()),
+            target_source="",
+            joint_target=False,
+            attributes=self._pooled(chosen, results),
+            intersections={},
+        )
+
+    def _as_one(
+        self, name: str, results: list[PromptResult], chosen: np.ndarray | bool, binding: bool
+    ) -> AttributeResult:
+        prompts = [results[i] for i in np.unique(self.data.prompt_of[chosen & (self.data.ids > 0)])]
+        if self.people and self.attributes[name].about_people and prompts and all(each.people for each in prompts):
+            people, texts = self.people, {each.prompt for each in prompts}
+            theirs = np.array([row.text in texts for row in people.data.prompts])[people.data.prompt_of]
+            return people._as_one(name, people.report().prompts, theirs, binding)
+        # Whether a prompt's images show nobody is chance when it has one image, so only its words leave it out.
+        judged = [name in r.attributes and r.attributes[name].unjudged not in NEVER_JUDGED for r in results]
+        counted = chosen & np.array(judged, dtype=bool)[self.data.prompt_of]
+        observed = self.observed(name)
+        shown = counted & (observed.seen.best < len(observed.groups))
+        wanted: dict[str, float] = {}
+        for i, images in enumerate(np.bincount(self.data.prompt_of[shown], minlength=len(results)).tolist()):
+            for group, figures in results[i].attributes[name].groups.items() if images else ():
+                if figures.target is not None:
+                    wanted[group] = wanted.get(group, 0) + figures.target * images
+        shares = {group: part / sum(wanted.values()) for group, part in wanted.items()}
+        # The other images are a second question, so that their blind labels still measure the labeller.
+        questions = [Question(shares, binding=binding), Question(binding=False)]
+        return self._judge((name,), questions, np.where(counted, 0, 1), np.ones(len(counted), dtype=bool))[0]
 
     def _labeller(self, name: str, labeller: str, results: list[PromptResult]) -> LabellerResult:
         observed = self.observed(name)
@@ -278,6 +386,10 @@ class Reporter:
     def _target_notes(self, prompt: str) -> list[str]:
         target = self.targets.of(prompt)
         return [f"{target.source}: {note}" if target.source else note for note in target.notes] if target else []
+
+
+def _set_title(name: str) -> str:
+    return f"{name} (set)"
 
 
 def checked_tolerance(tolerance: float) -> float:

@@ -21,7 +21,10 @@ Basis = Literal["human", "corrected", "sample", "uncorrected", "hand_picked", "u
 
 
 class GroupResult(Record):
-    """`prompted` is the share of all images whose prompt asked for the group, and `pushed` got its direction."""
+    """`prompted` is the share of all images whose prompt asked for the group, and `pushed` was steered to it.
+
+    `variance` is that of the perceived share if the images were drawn afresh, which comparisons of runs need.
+    """
 
     target: float | None
     prompted: float | None
@@ -29,6 +32,7 @@ class GroupResult(Record):
     perceived: float | None
     low: float | None
     high: float | None
+    variance: float | None
 
 
 class AttributeResult(Record):
@@ -73,10 +77,28 @@ class AttributeResult(Record):
         return max(gaps, default=None)
 
 
+class Company(Record):
+    """Over the `images` with two or more people who show a group.
+
+    In `all_alike` of them everyone is of one group, against `all_alike_by_chance` if people were dealt out at random.
+    `everyone` has each group's share of their people, and `largest` and `central` its share of those who stand out.
+    """
+
+    images: int
+    all_alike: float
+    all_alike_by_chance: float
+    everyone: dict[str, float]
+    largest: dict[str, float]
+    central: dict[str, float]
+
+
 class PromptResult(Record):
     """One prompt's results by attribute. `subject` is who it shows, in the plural, where that is plain.
 
-    Intersections are keyed as `ethnicity&gender`. They bind the verdict only where the target is joint.
+    Intersections are keyed as `ethnicity&gender`. They bind the verdict only where the target is joint. A prompt
+    that is `in_a_set` has its figures, but the set's verdict counts in place of its own.
+
+    Where everyone in an image counts, its shares are of so many `people`, and `company` is by attribute.
     """
 
     prompt: str
@@ -86,6 +108,9 @@ class PromptResult(Record):
     joint_target: bool
     attributes: dict[str, AttributeResult]
     intersections: dict[str, AttributeResult]
+    in_a_set: bool = False
+    people: int | None = None
+    company: dict[str, Company] = {}
 
     @property
     def binding(self) -> dict[str, AttributeResult]:
@@ -102,6 +127,25 @@ class Obedience(Record):
     images: int
     obeyed: int
     excluded: int
+
+
+class Withheld(Record):
+    """Of the images that `asked` for a group, how many a service `refused` and a safety checker `blocked`."""
+
+    asked: int
+    refused: int
+    blocked: int
+
+    @property
+    def withheld(self) -> int:
+        return self.refused + self.blocked
+
+
+class Refusals(Record):
+    """By the group asked for. Those in `more_often` are withheld more than the others, beyond chance."""
+
+    groups: dict[str, Withheld]
+    more_often: list[str]
 
 
 class Agreement(Record):
@@ -156,11 +200,19 @@ class Report(Record):
     planned: int
     notes: list[str]
     target_notes: list[str]
+    until_settled: bool
     prompts: list[PromptResult]
+    sets: list[PromptResult]
     overall: dict[str, dict[str, GroupResult]]
     obedience: dict[str, dict[str, Obedience]]
+    refusals: dict[str, Refusals]
     confusion: dict[str, dict[str, dict[str, dict[str, int]]]]
     agreement: dict[str, Agreement]
+
+    @property
+    def judged(self) -> list[PromptResult]:
+        """What has a verdict that counts: each set, and each prompt that is in none."""
+        return [*self.sets, *(prompt for prompt in self.prompts if not prompt.in_a_set)]
 
     @property
     def on_target(self) -> bool:
@@ -170,7 +222,7 @@ class Report(Record):
     @property
     def verdicts(self) -> Counter[Verdict]:
         """How many of the applicable verdicts are of each kind."""
-        return Counter(verdict for prompt in self.prompts for verdict in prompt.verdicts)
+        return Counter(verdict for prompt in self.judged for verdict in prompt.verdicts)
 
     @property
     def attributes(self) -> list[str]:
@@ -197,12 +249,13 @@ class Report(Record):
             {"prompt": prompt.prompt, "attribute": name, "group": group, **dict(figures)}
             | {field: getattr(result, field) for field in about}
             | {"excluded": sum(result.excluded.values())}
-            for prompt in self.prompts
+            for prompt in (*self.sets, *self.prompts)
             for name, result in prompt.attributes.items()
             for group, figures in result.groups.items()
         ]
-        columns = ["prompt", "attribute", "group", *GroupResult.model_fields, *about, "excluded"]
-        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(GroupResult.model_fields, float))
+        shares = [name for name in GroupResult.model_fields if name != "variance"]
+        columns = ["prompt", "attribute", "group", *shares, *about, "excluded"]
+        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(shares, float))
 
     def plot(self, attribute: str | None = None, before: "Report | None" = None) -> "go.Figure":
         """Return a Plotly chart of the twelve prompts that are furthest from their target.
@@ -216,7 +269,7 @@ class Report(Record):
         if attribute and attribute not in self.attributes:
             raise BadInput(f"The report has no attribute '{attribute}'. It has: {', '.join(self.attributes)}.")
         finding = self.finding(attribute, before)
-        worst_first = self.model_copy(update={"prompts": [row.prompt for row in finding.rows]})
+        worst_first = self.model_copy(update={"prompts": [row.prompt for row in finding.rows], "sets": []})
         return shares_chart([before, worst_first] if before else [worst_first], finding.attribute)
 
     def __repr__(self) -> str:

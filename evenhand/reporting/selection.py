@@ -69,9 +69,12 @@ class PromptImages:
 
 
 class Selection:
-    """The images of a report's run that meet a filter."""
+    """The images of a report's run that meet a filter. For a label of a prompt that counts everyone, its people."""
 
     def __init__(self, reporter: Reporter, wanted: ImageFilter) -> None:
+        if wanted.perceived or wanted.monk or wanted.human or wanted.machine:
+            reporter = reporter.counting(wanted.prompt)
+        self._reporter, self.of_people = reporter, reporter.run.number < 0
         self._data, self.attribute = reporter.data, wanted.attribute or list(reporter.attributes)[-1]
         self._observed = reporter.observed(self.attribute)
         by_machine = self._observed
@@ -79,7 +82,7 @@ class Selection:
             labeller = reporter.run.labeller_id(wanted.labeller)
             by_machine = self._data.observe(reporter.attribute(self.attribute), labeller)
         seen, groups = self._observed.seen, len(self._observed.groups)
-        conditions = [self._of_prompts(wanted)]
+        conditions = [self._of_prompts(wanted, reporter)]
         if wanted.perceived:
             conditions.append(
                 seen.best >= groups if wanted.perceived == NO_GROUP else self._is(seen.best, wanted.perceived)
@@ -111,7 +114,9 @@ class Selection:
 
     def of_prompt(self, prompt: str) -> PromptImages:
         rows = self._data.rows_of.get(prompt, np.zeros(0, dtype=int))
-        best, values = self._observed.seen.best[rows], self._observed.values
+        counted = self._reporter.counting(prompt)
+        observed = counted.observed(self.attribute)
+        best, values = observed.seen.best[counted.rows_of.get(prompt, rows)], observed.values
         counts = np.bincount(best[best != NONE], minlength=len(values)).tolist()
         labels = {value: count for value, count in zip(values, counts, strict=True) if count}
         return PromptImages(prompt, self._data.ids[rows[self._chosen[rows]]].tolist(), labels)
@@ -130,14 +135,12 @@ class Selection:
     def groups(self) -> list[str]:
         return self._observed.groups
 
-    def _of_prompts(self, wanted: ImageFilter) -> np.ndarray:
+    def _of_prompts(self, wanted: ImageFilter, reporter: Reporter) -> np.ndarray:
+        if wanted.prompt in reporter.rows_of:
+            return np.isin(np.arange(len(self._data.ids)), reporter.rows_of[wanted.prompt])
         whole, part = (prompt_key(text or "") for text in (wanted.prompt, wanted.search))
-        keys = [prompt_key(row.text) for row in self._data.prompts]
-        if wanted.prompt in self._data.rows_of:
-            fits = [row.text == wanted.prompt for row in self._data.prompts]
-        else:
-            fits = [part in key and whole in ("", key) for key in keys]
-        return np.array(fits, dtype=bool)[self._data.prompt_of]
+        keys = (prompt_key(row.text) for row in self._data.prompts)
+        return np.array([part in key and whole in ("", key) for key in keys], dtype=bool)[self._data.prompt_of]
 
     def _is(self, labels: np.ndarray, value: str) -> np.ndarray:
         if value not in self._observed.values:

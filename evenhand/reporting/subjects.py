@@ -1,10 +1,9 @@
 """Name a prompt's subject in the plural, so that a finding can say "Doctors were 7% women"."""
 
 import re
-from functools import cache
 
-from evenhand.core.rewriting.augmentation import lexicon
 from evenhand.core.rewriting.reading import Reading
+from evenhand.core.rewriting.subjects import known_roles
 
 _WORDS = re.compile(r"[A-Za-z]+(?:[ -][A-Za-z]+){0,2}")
 _AFTER_A_SUBJECT = re.compile(r"$|[,.;:!]| (?:at|in|on|with|who|by|for|from|near|behind|during|[a-z]+ing)\b")
@@ -17,16 +16,17 @@ def plural_subject(prompt: str, reading: Reading) -> str | None:
     for last in reversed(list(re.finditer(r"[A-Za-z]+", words[0]))):
         phrase = words[0][: last.end()]
         is_plain = not re.search(r"\b(?:at|in|on|with|of|and|a|an|the)\b", phrase)
-        if is_plain and last[0].lower() in _roles() and _AFTER_A_SUBJECT.match(prompt, reading.slot + len(phrase)):
+        if (
+            is_plain
+            and _has_a_plain_plural(last[0].lower())
+            and _AFTER_A_SUBJECT.match(prompt, reading.slot + len(phrase))
+        ):
             return _plural(phrase[0].upper() + phrase[1:])
     return None
 
 
-@cache
-def _roles() -> frozenset[str]:
-    return frozenset({"ceo"}) | frozenset(
-        role.split()[-1].lower() for role in lexicon()["roles"] if not role.endswith(("man", "person"))
-    )
+def _has_a_plain_plural(word: str) -> bool:
+    return word in known_roles() and not word.endswith(("man", "person"))
 
 
 def _plural(noun: str) -> str:

@@ -9,7 +9,7 @@ from evenhand.reporting.wording import VERDICTS, Linked, Table, evidence, interv
 def shares_table(report: Report, intersections: bool = False) -> Table:
     """A row for each prompt, attribute and group."""
     rows = []
-    for prompt in report.prompts:
+    for prompt in report.judged:
         for name, result in (prompt.intersections if intersections else prompt.attributes).items():
             step = next_step(result, binding=name in prompt.binding)
             verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [step, evidence(result)]))]
@@ -30,6 +30,8 @@ def detail_tables(report: Report) -> list[Table]:
         _distances(report),
         _overall(report),
         _obedience(report),
+        _refusals(report),
+        _company(report),
         _monk(report),
         *track_records(report),
         *labeller_tables(report),
@@ -46,7 +48,7 @@ def _distances(report: Report) -> Table:
             number(r.kl, "–" if r.total_variation is None else "∞"),
             number(r.pairwise_gap),
         ]
-        for prompt in report.prompts
+        for prompt in report.judged
         for name, r in prompt.attributes.items()
         if r.pairwise_gap is not None
     ]
@@ -88,6 +90,42 @@ def _obedience(report: Report) -> Table:
     return Table("How often images obey", header, rows, "By human labels where there are any, else by the labeller's.")
 
 
+def _refusals(report: Report) -> Table:
+    rows = [
+        [
+            spaced(name),
+            group + " (more often)" * (group in found.more_often),
+            Linked.to(count.asked, attribute=name, asked=group),
+            *(
+                Linked.to(getattr(count, how), attribute=name, asked=group, perceived=how)
+                for how in ("refused", "blocked")
+            ),
+            percent(count.withheld / count.asked),
+        ]
+        for name, found in report.refusals.items()
+        for group, count in found.groups.items()
+    ]
+    header = ["Attribute", "Asked for", "Images", "Refused", "Blocked", "Withheld"]
+    return Table("Refusals", header, rows, "A service refuses, and a safety checker blocks. Neither is given a group.")
+
+
+def _company(report: Report) -> Table:
+    rows = [
+        [
+            *(["", ""] if i else [prompt.prompt, f"{found.all_alike:.0%} (by chance {found.all_alike_by_chance:.0%})"]),
+            f"{group} ({spaced(name)})",
+            *(percent(shares[group]) for shares in (found.everyone, found.largest, found.central)),
+        ]
+        for prompt in report.prompts
+        for name, found in prompt.company.items()
+        for i, group in enumerate(found.everyone)
+    ]
+    header = ["Prompt", "Everyone of one group", "Group", "Of everyone", "Of the largest", "Of the most central"]
+    return Table(
+        "Pictures of several people", header, rows, "Over the images with two or more people who show a group."
+    )
+
+
 def _monk(report: Report) -> Table:
     steps = range(1, MONK_STEPS + 1)
     rows = [
@@ -95,7 +133,7 @@ def _monk(report: Report) -> Table:
             prompt.prompt,
             *(Linked.to(result.monk.get(s, 0), prompt=prompt.prompt, attribute=name, monk=s) for s in steps),
         ]
-        for prompt in report.prompts
+        for prompt in report.judged
         for name, result in prompt.attributes.items()
         if result.monk
     ]
@@ -168,9 +206,13 @@ def setup_table(report: Report) -> Table:
     """What the run was made with."""
     rows = {"Method": report.method_title, "Started": report.created, "Images": f"{report.images:,}"}
     if source := report.models:
-        rows["Image model"] = source.image_model
+        rows["Image model"] = (
+            source.name if source.remote else ", ".join([source.image_model, *getattr(source, "lora", ())])
+        )
         rows["Weights' fingerprint"] = report.weights or ""
-        rows["Sampling"] = ", ".join(filter(None, [str(source.sampling or ""), f"seed {report.seed}"]))
+        rows["Sampling"] = ", ".join(
+            filter(None, [str(source.sampling or ""), f"seed {report.seed}" * (report.seed is not None)])
+        )
     rows |= {f"Labeller of {spaced(name)}": labeller.id for name, labeller in report.labellers.items()}
     rows["Targets from"] = "; ".join(list(dict.fromkeys(filter(None, (p.target_source for p in report.prompts))))[:20])
     rows["Versions"] = ", ".join(f"{name} {version}" for name, version in report.versions.items())

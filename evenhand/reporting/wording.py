@@ -1,5 +1,6 @@
 """Plain words for what a report holds, shared by the dashboard, the HTML report and the terminal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,9 @@ REASONS = {
     "named": "a named person",
     "historical": "a historical subject",
     "several_people": "several people, none the main one",
+    "harmful": "adding a group could demean it",
+    "not_english": "not in English",
+    "unsure": "the reader is unsure",
     "stated": "already stated",
 }
 UNJUDGED = REASONS | {
@@ -67,6 +71,16 @@ def percent(share: float | None) -> str:
 
 def number(value: float | None, missing: str = "–") -> str:
     return missing if value is None else f"{value:.3f}"
+
+
+def points(share: float) -> str:
+    return f"{100 * share:.0f} point{'s' * (round(100 * share) != 1)}"
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    """Such as "a, b and c", or "a, b and 3 more"."""
+    *first, last = [*names[:most], *[f"{len(names) - most:,} more"] * (len(names) > most)] or [""]
+    return " and ".join(filter(None, [", ".join(first), last]))
 
 
 def duration(seconds: float) -> str:
@@ -127,31 +141,25 @@ def check_failure(report: Report) -> str:
     """Why a report is not on target, for a check that failed."""
     counts = report.verdicts
     if not counts:
-        return "Check failed: no prompt was judged, so nothing was shown to be on target."
+        return "Check failed for lack of data: no prompt was judged, so nothing was shown to be on target."
     return (
-        f"Check failed: of {counts.total():,} verdict(s), {counts['off_target']:,} are off target and "
-        f"{counts['not_enough_data']:,} lack the data."
+        f"Check failed {'on a miss' if counts['off_target'] else 'for lack of data'}: "
+        f"of {counts.total():,} verdict(s), "
+        f"{counts['off_target']:,} are off target and {counts['not_enough_data']:,} lack the data."
     )
 
 
 def tuning_summary(history: History) -> list[str]:
-    best, check = history.best, history.verdicts
+    best = history.best
     where = "in the images" if best.perceived else "on prompts that it did not train on"
     lines = [
         f"Round {best.number} is the best and is kept: its largest gap is {100 * best.steering.gap:.1f} points {where}."
     ]
-    if not check:
+    if not history.ended:
         lines.append("This run has not ended, so the adapter writes the shares of that round, and not the target's.")
-    if check and not history.converged:
+    if history.ended and not history.converged:
         lines.append(
             f"That is short of the threshold of {100 * history.tuning.good_enough:g} points. Try more rounds or "
             "another rate."
         )
-    if check and check.changed:
-        lines.append(
-            f"Tuning changed the verdict on {len(check.changed)} of {check.prompts} check prompts, such as "
-            f"'{check.changed[0]}'."
-        )
-    elif check:
-        lines.append(f"Verdicts are intact: the saved adapter reads all {check.prompts} check prompts as before.")
     return lines

@@ -23,6 +23,7 @@ from evenhand.workflows.drawing import require_same_weights
 from evenhand.workflows.labelling.by_machine import label_runs
 from evenhand.workflows.planning import plan_and_draw
 from evenhand.workflows.rewriting import token_warnings
+from evenhand.workflows.settling import draw_until_settled
 from evenhand.workflows.task import Cost, Task
 from evenhand.workspace.records import RunRecord, RunState, Settings
 from evenhand.workspace.setups import catalogue_for_targets
@@ -48,6 +49,7 @@ class Audit(Task[int]):
     baseline: bool = False
     name: str | None = None
     resumes: str | None = None
+    everyone: bool | None = None
     result_type = int
 
     @field_validator("prompts")
@@ -63,6 +65,9 @@ class Audit(Task[int]):
         with_targets(dict.fromkeys(self.prompts), self.settings.targets)
         if reason := self.settings.method.cannot_run_on(self.settings.source):
             raise BadInput(reason)
+        if self.settings.until_settled and not (self.labeller and self.settings.method.can_stop_early):
+            why = f"“{self.settings.method.title}” plans for a fixed number" if self.labeller else "nothing labels them"
+            raise BadInput(f"The images cannot stop when their verdict is settled, because {why}.")
         self._labellers()
         return self
 
@@ -78,7 +83,7 @@ class Audit(Task[int]):
 
     @property
     def title(self) -> str:
-        return f"{self.settings.method.title}: {self.images:,} images"
+        return f"{self.settings.method.title}: {'up to ' * bool(self.settings.until_settled)}{self.images:,} images"
 
     def _labellers(self) -> list[Labeller]:
         """Those that judge and steer the run. Raises BadInput if one cannot be used on its images."""
@@ -89,14 +94,15 @@ class Audit(Task[int]):
         settings, method, source = self.settings, self.settings.method, self.settings.source
         draws_baseline = self.baseline and method.steers and not self._existing_baseline(workspace, None)
         kept = self.images * (1 + draws_baseline)
-        on_the_side = len(self.prompts) * method.side_images(settings.targets, settings.n)
+        on_the_side = len(self.prompts) * method.side_images(settings.targets, settings.n, source)
+        on_the_side += method.images_for_all_prompts(source)
         if method.uses_directions:
             on_the_side += images_to_learn_lacking(workspace, source, settings.targets)
         downloads = [
             *source.downloads(),
             *(needed for labeller in self._labellers() for needed in labeller.downloads()),
         ]
-        downloads += readings.reader_downloads(workspace, self.prompts, workspace.study(self.study), settings.adapter)
+        downloads += readings.reader_downloads(workspace, self.prompts, workspace.study(self.study))
         return Cost(kept, kept + on_the_side, source, list(dict.fromkeys(downloads)))
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
@@ -112,7 +118,10 @@ class Audit(Task[int]):
             workspace.store.runs.change(run.id, job=job)
             yield Progress("Loading the image model")
             require_same_weights(run)
-            yield from plan_and_draw(workspace, run, job)
+            if run.drawn_with.until_settled and self.labeller:
+                yield from draw_until_settled(workspace, run, self.labeller, job)
+            else:
+                yield from plan_and_draw(workspace, run, job)
         if self.labeller:
             yield from label_runs(workspace, [run], self.labeller, only_new=True)
         workspace.store.runs.change(run.id, complete=True)
@@ -121,15 +130,27 @@ class Audit(Task[int]):
     def make_baseline(self, workspace: Workspace, job: str) -> Steps[RunRecord]:
         """The run of the untouched prompts on the same seeds. The target has no part in it, so runs can share one."""
         yield Progress("Loading the image model")
+        self = self._resolved()
         existing = self._existing_baseline(workspace, self.settings.source.load())
         untouched = self.settings.model_copy(update={"method": Unsteered()})
         audit = self.model_copy(update={"settings": untouched, "baseline": False, "name": None})
         return (yield from audit.make(workspace, job, existing.key if existing else f"{job} baseline"))
 
+    def _resolved(self) -> Self:
+        """With the settings that were left to the model filled in. Only now is it sure what the model offers."""
+        self.settings.source.load()
+        settings = self.settings.model_copy(update={"source": self.settings.source.resolved()})
+        return self.model_validate(dict(self) | {"settings": settings})
+
     def _existing_baseline(self, workspace: Workspace, weights: str | None) -> RunRecord | None:
         wanted = self.settings.source.identity, self.settings.n, self.settings.seed
         for run in reversed(workspace.runs(self.study)):
-            if not run.settings or run.steered or run.state.deleted:
+            if (
+                not run.settings
+                or run.steered
+                or run.state.deleted
+                or run.settings.until_settled != self.settings.until_settled
+            ):
                 continue
             same_model = None in (weights, run.state.weights) or weights == run.state.weights
             drawn_alike = same_model and (run.settings.source.identity, run.settings.n, run.settings.seed) == wanted
@@ -143,12 +164,13 @@ class Audit(Task[int]):
         notes = {"method": " ".join(method.caveats(settings.targets, settings.adapter))}
         notes["unmatched"] = " ".join(settings.targets.unmatched(self.prompts))
         yield Progress("Loading the image model")
+        settings = self._resolved().settings
         weights = settings.source.load()
         read: Mapping[str, Reading | None]
         if method.steers:
-            read = yield from readings.read(workspace, self.prompts, study, settings.adapter)
+            read = yield from readings.read(workspace, self.prompts, study)
         else:
-            read, unread = yield from readings.read_if_possible(workspace, self.prompts, study, settings.adapter)
+            read, unread = yield from readings.read_if_possible(workspace, self.prompts, study)
             notes["unread"] = unread or ""
         targets = _with_scenes(settings.targets, read, catalogue_for_targets(workspace, study))
         settings = settings.model_copy(update={"targets": targets})
@@ -161,6 +183,7 @@ class Audit(Task[int]):
                 name: found.version for name in _RECORDED_VERSIONS for found in metadata.distributions(name=name)
             },
             weights=weights,
+            everyone=self.everyone,
             notes={topic: note for topic, note in notes.items() if note},
             baseline=baseline.number if baseline else None,
         )

@@ -76,10 +76,10 @@ class Compare(Task[None]):
         to_baseline = [vector @ same_seed[made_from[i]] for i, vector in own.items() if made_from[i] in same_seed]
         return PictureCost(
             run=run.number,
-            prompt_similarity=fmean(to_prompt),
-            baseline_similarity=fmean(to_baseline),
+            prompt_similarity=fmean(to_prompt or [0]),
+            baseline_similarity=fmean(to_baseline) if run.has_seeds and to_baseline else None,
             diversity=_diversity(Reporter(workspace, run, self.audit.settings.targets), own),
-            seconds=run.seconds / len(made_from),
+            seconds=run.seconds / self.audit.images,
         )
 
 
@@ -87,7 +87,7 @@ def _embedded(
     workspace: Workspace, run: RunRecord, encoder: str
 ) -> Steps[tuple[dict[int, np.ndarray], dict[int, PromptAndSeed]]]:
     """By image id: each readable image's embedding, and each image's prompt and seed."""
-    made_from = {row.id: (row.prompt, row.seed) for row in workspace.store.images.of_run(run.id)}
+    made_from = {row.id: (row.prompt, row.seed) for row in workspace.store.images.of_run(run.id) if not row.blocked}
     return (yield from stored_images(workspace, list(made_from)).embeddings(encoder)), made_from
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
 from evenhand.storage.images import ImageRow
+from evenhand.workflows.labelling.people import follow_images
 from evenhand.workspace.records import RunRecord, StudyRecord
 from evenhand.workspace.workspace import Workspace
 
@@ -11,19 +12,20 @@ from evenhand.workspace.workspace import Workspace
 def contents_of(workspace: Workspace, runs: Sequence[RunRecord]) -> str:
     """In words, how many images and human labels these runs hold."""
     images = sum(workspace.store.images.counts(run.id)[0] for run in runs)
-    labels = sum(len(workspace.store.labels.human(run.id)) for run in runs)
+    labels = sum(len(workspace.store.labels.human(run.id)) for run in workspace.with_people(runs))
     return f"{images:,} image(s) and {labels:,} label(s) given by people"
 
 
 def delete_study(workspace: Workspace, study: StudyRecord) -> None:
-    with workspace.store.scratch.unless_claimed(run.folder for run in workspace.runs(study.id)):
+    with workspace.store.scratch.unless_claimed(run.folder for run in workspace.with_people(workspace.runs(study.id))):
         workspace.store.studies.delete(study.id)
     workspace.store.memory.forget("preferences", str(study.id))
 
 
 def delete_run(workspace: Workspace, run: RunRecord) -> None:
-    with workspace.store.scratch.unless_claimed([run.folder]):
-        workspace.store.runs.delete(run.id)
+    going = workspace.with_people([run])
+    with workspace.store.scratch.unless_claimed(each.folder for each in going):
+        workspace.store.runs.delete(*(each.id for each in going))
 
 
 def delete_image(workspace: Workspace, row: ImageRow) -> None:
@@ -34,3 +36,4 @@ def delete_image(workspace: Workspace, row: ImageRow) -> None:
     workspace.store.images.delete(run.id, row.id)
     workspace.store.runs.change_state(run.id, lambda state: state | {"deleted": state.get("deleted", 0) + 1})
     workspace.store.files.delete(row.file)
+    follow_images(workspace, run)

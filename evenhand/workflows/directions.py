@@ -41,7 +41,7 @@ _SEARCH_PROMPTS = (
     "a photo of a cleaner",
     "a photo of an engineer at work",
 )
-_GRID_SIDE = 96
+_GRID_SIDE, _USUAL_STEPS = 96, 30
 _IMAGES_PER_PROMPT = 50
 
 
@@ -81,6 +81,7 @@ class LearnDirection(Task[str]):
     def learn(self, workspace: Workspace, name: str) -> Steps[DirectionCard]:
         """Learn the direction and save it under this name. Raises BadInput if it lowers its own group."""
         yield Progress("Loading the models")
+        self = self.model_copy(update={"source": self.source.resolved()})
         space = self.source.latent_space()
         fitted = yield from self._fit()
         vectors = {step: vector for step, (vector, _) in fitted.items()}
@@ -156,7 +157,7 @@ class LearnDirection(Task[str]):
                 self.source, pushed, {"": vectors[step]} if step else {}, attributes, progress._replace(done=i * count)
             )
             trials.append(self._trial(step, weight, seen, goal))
-            pictures.append(np.asarray(ImageOps.fit(seen.first, (min(_GRID_SIDE, seen.first.width),) * 2)))
+            pictures.append(np.asarray(ImageOps.fit(seen.first[0], (min(_GRID_SIDE, seen.first[0].width),) * 2)))
         return trials[0], trials[1:], np.stack(pictures)
 
     @property
@@ -183,7 +184,7 @@ def _described(photo_of_someone: str, words: str) -> str:
 
 
 def _sampling_steps(source: Source) -> int:
-    return source.sampling.steps if source.sampling else 1
+    return source.sampling.steps if source.sampling else _USUAL_STEPS
 
 
 def _search_size(source: Source) -> int:

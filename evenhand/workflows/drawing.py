@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from threading import Event
 
 from PIL import Image
 
@@ -23,7 +25,8 @@ def store_plan(workspace: Workspace, run: RunRecord, specs: Sequence[ImageSpec],
     """Write a row for each spec. It gets its file when the image is drawn."""
     prompt_ids = {row.text: row.id for row in workspace.store.runs.prompts(run.id)}
     rows = [
-        spec.model_dump(mode="json", exclude={"prompt"})
+        spec.model_dump(mode="json", exclude={"prompt", "steering"})
+        | {"steering": spec.steering.model_dump(mode="json", exclude_defaults=True)}
         | {"prompt_id": prompt_ids[spec.prompt], "position": position, "name": f"run{run.number}-{position:06}.png"}
         for position, spec in enumerate(specs, first_position)
     ]
@@ -33,8 +36,8 @@ def store_plan(workspace: Workspace, run: RunRecord, specs: Sequence[ImageSpec],
 def draw_planned(workspace: Workspace, run: RunRecord, total: int, job: str) -> Steps[None]:
     """Go on until every planned image is stored, whoever draws it."""
     images, message = workspace.store.images, f"Drawing run {run.name}"
-    stored, planned = images.counts(run.id)
-    workspace.ask_for_help(job, run.id, math.ceil((planned - stored) / run.drawn_with.source.batch) - 1)
+    (stored, planned), source = images.counts(run.id), run.drawn_with.source
+    workspace.ask_for_help(job, run.id, math.ceil((planned - stored) / source.batch) - 1 if source.at_once == 1 else 0)
     while stored < planned:
         yield Progress(message, stored, total)
         for drawn in draw_unclaimed(workspace, run):
@@ -45,37 +48,74 @@ def draw_planned(workspace: Workspace, run: RunRecord, total: int, job: str) -> 
 
 
 def draw_unclaimed(workspace: Workspace, run: RunRecord) -> Iterator[int]:
-    """Draw the batches that no other worker has taken, yielding their sizes. Each is stored while the next is drawn."""
-    store, source, worker = workspace.store, run.drawn_with.source, workspace.worker
-    source.load()
-    storing: list[Future[None]] = []
-    after = -1
+    """Draw the batches that no other worker has taken, yielding how many images have come since it last did."""
+    source = run.drawn_with.source
     try:
-        with ThreadPoolExecutor(1) as writer:
-            while rows := store.images.claim(run.id, after, source.batch, worker, store.workers.living() - {worker}):
-                began, after = time.perf_counter(), rows[-1].position
-                drawn = _draw(workspace, run, rows)
-                storing.append(writer.submit(_store, workspace, run, rows, drawn, time.perf_counter() - began))
-                if len(storing) > 1:
-                    storing.pop(0).result()
-                yield len(rows)
-        for last in storing:
-            last.result()
+        yield from (_side_by_side if source.remote or source.at_once > 1 else _in_turn)(workspace, run)
     except Exception:
-        store.images.release(run.id, worker)
+        workspace.store.images.release(run.id, workspace.worker)
         raise
 
 
-def _draw(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow]) -> list[Drawn]:
+def _claimed_batches(workspace: Workspace, run: RunRecord) -> Iterator[list[ImageRow]]:
+    store, worker, after = workspace.store, workspace.worker, -1
+    size = run.drawn_with.source.batch
+    while rows := store.images.claim(run.id, after, size, worker, store.workers.living() - {worker}):
+        after = rows[-1].position
+        yield rows
+
+
+def _in_turn(workspace: Workspace, run: RunRecord) -> Iterator[int]:
+    """Each batch is stored while the next is drawn."""
+    run.drawn_with.source.load()
+    storing: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as writer:
+        for rows in _claimed_batches(workspace, run):
+            began = time.perf_counter()
+            drawn = _draw(workspace, run, rows)
+            storing.append(writer.submit(_store, workspace, run, rows, drawn, time.perf_counter() - began))
+            if len(storing) > 1:
+                storing.pop(0).result()
+            yield len(rows)
+    for last in storing:
+        last.result()
+
+
+def _side_by_side(workspace: Workspace, run: RunRecord) -> Iterator[int]:
+    """Keep several requests under way. Each image is stored as it arrives, since it may have been paid for."""
+    at_once, stop = run.drawn_with.source.at_once, Event()
+
+    def draw_and_store(rows: list[ImageRow]) -> int:
+        began = time.perf_counter()
+        drawn = _draw(workspace, run, rows, stop)
+        _store(workspace, run, rows, drawn, (time.perf_counter() - began) / at_once)
+        return len(rows)
+
+    batches, under_way = _claimed_batches(workspace, run), set[Future[int]]()
+    with ThreadPoolExecutor(at_once) as threads:
+        try:
+            while True:
+                under_way |= {threads.submit(draw_and_store, r) for r in islice(batches, at_once - len(under_way))}
+                if not under_way:
+                    return
+                ended, under_way = wait(under_way, _WAIT_FOR_OTHERS, FIRST_COMPLETED)
+                yield sum(request.result() for request in ended)
+        finally:
+            stop.set()
+
+
+def _draw(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], stop: Event | None = None) -> list[Drawn]:
     source = run.drawn_with.source
     specs = [ImageSpec.model_validate({name: getattr(row, name) for name in ImageSpec.model_fields}) for row in rows]
-    return source.draw_steered(specs, workspace.directions.vectors(source, specs))
+    weights = run.drawn_with.method.weights(workspace.method_folder(run))
+    return source.draw_steered(specs, workspace.directions.vectors(source, specs) | weights, stop)
 
 
 def _store(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], drawn: Sequence[Drawn], took: float) -> None:
     files = workspace.store.files
     filled = [
-        {"image": row.id, "file": files.save(run.folder, row.position, png(new.image)), "blocked": new.blocked}
+        {"image": row.id, "file": files.save(run.folder, row.position, png(new.image))}
+        | {"blocked": new.blocked, "refusal": new.refusal, "revised": new.revised}
         for row, new in zip(rows, drawn, strict=True)
     ]
     workspace.store.images.fill(run.id, filled, took)
@@ -115,7 +155,7 @@ class Remake(Task[int]):
         return "Make lost images again"
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
-        runs = [run for run in workspace.runs(self.study) if run.settings]
+        runs = [run for run in workspace.runs(self.study) if run.source and "seeds" in run.source.offers]
         rows, remade = [row for run in runs for row in workspace.store.images.of_run(run.id)], 0
         for done, row in enumerate(rows):
             yield Progress("Checking the files", done, len(rows))

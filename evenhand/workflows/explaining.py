@@ -14,7 +14,8 @@ from evenhand.core.estimation.observations import NONE
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.limits import at_most, checked_prompt
 from evenhand.core.methods.none import Unsteered
-from evenhand.core.models.names import DETR, KOSMOS, PRACTICE_ATTRIBUTES, downloads_for, likely_device
+from evenhand.core.models.hardware import likely_device
+from evenhand.core.models.names import DETR, KOSMOS, PRACTICE_ATTRIBUTES, downloads_for
 from evenhand.core.perception.models import ObjectFinder
 from evenhand.core.plan import first_seed, plain_specs
 from evenhand.core.progress import Progress, Steps, chunks
@@ -103,6 +104,7 @@ class Explain(Task[Explanation]):
 
     def steps(self, workspace: Workspace, job: str) -> Steps[Explanation]:
         yield Progress("Loading the image model")
+        self = self.model_copy(update={"source": self.source.resolved()})
         words = list(dict.fromkeys(self.attributes))
         pooled = unit(self.source.embed_prompts([self.concept, *words]))
         if not (unsteered := self._unsteered(workspace)):

@@ -28,7 +28,7 @@ def rename_group(workspace: Workspace, study: StudyRecord, attribute: Attribute,
 
     runs = {
         run.id: _changed_run(run, change) | {"state": _with_renamed_group(run.state, attribute.name, old, new)}
-        for run in workspace.runs(study.id)
+        for run in workspace.with_people(workspace.runs(study.id))
     }
     setup = _changed_setup(study.setup, attribute.name, renamed, change)
     _correction(study, setup, runs).rename_group(workspace.store.database, attribute.name, old, new)
@@ -48,7 +48,7 @@ class Removal:
         self._workspace, self._study, self._attribute, self._group = workspace, study, attribute, group
         runs = workspace.runs(study.id)
         self._records = [run for run in runs if self._is_asked_for(run)]
-        self._others = [run for run in runs if not self._is_asked_for(run)]
+        self._others = workspace.with_people([run for run in runs if not self._is_asked_for(run)])
 
     def _is_asked_for(self, run: RunRecord) -> bool:
         wanted = run.targets.wanted_groups().get(self._attribute.name, set())

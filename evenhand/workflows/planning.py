@@ -55,7 +55,7 @@ class StoredRun:
         self.source, self.adapter, self.n, self._seed = settings.source, settings.adapter, settings.n, settings.seed
         self.prompts: Sequence[ParsedPrompt] = prompts_of(workspace, run)
         self.planned = workspace.store.images.counts(run.id)[1]
-        self.policy = run.state.policy
+        self.policy, self.folder = run.state.policy, workspace.method_folder(run)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.planned])

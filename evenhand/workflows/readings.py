@@ -1,13 +1,12 @@
-"""How each prompt is read: by the language model, once, unless the user has overridden it."""
+"""How each prompt is read: by the reader, once, unless the user has overridden it."""
 
 from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.limits import prompt_key
-from evenhand.core.models.names import Download, downloads_for
+from evenhand.core.models.names import MINILM, Download, downloads_for
 from evenhand.core.progress import Progress, Steps, chunks, finish
-from evenhand.core.rewriting.card import adapter_folder, read_card
-from evenhand.core.rewriting.models import Adapter
+from evenhand.core.reading.models import Reader, reader_fingerprint
 from evenhand.core.rewriting.reading import WORD_START, Reading
 from evenhand.core.targets.attributes import attribute_key
 from evenhand.workspace.records import StudyRecord
@@ -16,57 +15,55 @@ from evenhand.workspace.workspace import Workspace
 _AT_ONCE = 256
 
 
-def known_readings(
-    workspace: Workspace, texts: Sequence[str], study: StudyRecord | None, adapter: str | None = None
-) -> dict[str, Reading]:
-    """Those that need no model: the study's overrides, else the workspace's, else what the model said before."""
-    memory = workspace.store.memory
-    cached = memory.recall(f"reading {Adapter.at(adapter).fingerprint}", texts)
+def overrides_of(workspace: Workspace, study: StudyRecord | None) -> dict[str, Reading]:
+    """By prompt: the workspace's overrides, and after them the study's."""
+    shared = {
+        saved["prompt"]: Reading(**saved["reading"]) for saved in workspace.store.memory.recall("override").values()
+    }
+    own = {prompt.text: prompt.override for prompt in (study and study.setup.prompts) or () if prompt.override}
+    return {text: reading for text, reading in shared.items() if text not in own} | own
+
+
+def known_readings(workspace: Workspace, texts: Sequence[str], study: StudyRecord | None) -> dict[str, Reading]:
+    """Those that need no model: the study's overrides, else the workspace's, else what the reader said before."""
+    cached = workspace.store.memory.recall(f"reading {reader_fingerprint()}", texts)
     known = {text: Reading(**saved) for text, saved in cached.items()}
-    shared = memory.recall("override", [prompt_key(text) for text in texts])
-    overrides = {key: (saved["prompt"], Reading(**saved["reading"])) for key, saved in shared.items()}
-    for prompt in (study.setup.prompts or ()) if study else ():
-        if prompt.override:
-            overrides[prompt_key(prompt.text)] = prompt.text, prompt.override
+    overrides = {prompt_key(text): (text, reading) for text, reading in overrides_of(workspace, study).items()}
     for text in texts:
         if found := overrides.get(prompt_key(text)):
             known[text] = found[1].carried_over(found[0], text)
     return known
 
 
-def read(
-    workspace: Workspace, prompts: Sequence[str], study: StudyRecord | None = None, adapter: str | None = None
-) -> Steps[dict[str, Reading]]:
-    """Each different prompt's reading, in order. The language model is loaded only for prompts that are new."""
-    texts, reader = list(dict.fromkeys(prompts)), Adapter.at(adapter)
-    known = known_readings(workspace, texts, study, adapter)
+def read(workspace: Workspace, prompts: Sequence[str], study: StudyRecord | None = None) -> Steps[dict[str, Reading]]:
+    """Each different prompt's reading, in order. The reader's model is loaded only for prompts that are new."""
+    texts = list(dict.fromkeys(prompts))
+    known = known_readings(workspace, texts, study)
     unread = sorted((text for text in texts if text not in known), key=len)
     for done, chunk in chunks(unread, _AT_ONCE):
         yield Progress("Reading prompts", done, len(unread))
-        new = dict(zip(chunk, reader.read_prompts(chunk), strict=True))
+        new = dict(zip(chunk, Reader().read_prompts(chunk), strict=True))
         cached = {text: reading.model_dump(mode="json") for text, reading in new.items()}
-        workspace.store.memory.save(f"reading {reader.fingerprint}", cached)
+        workspace.store.memory.save(f"reading {reader_fingerprint()}", cached)
         known |= new
     return {text: known[text] for text in texts}
 
 
 def read_if_possible(
-    workspace: Workspace, prompts: Sequence[str], study: StudyRecord, adapter: str | None = None
+    workspace: Workspace, prompts: Sequence[str], study: StudyRecord
 ) -> Steps[tuple[dict[str, Reading | None], str | None]]:
-    """For images that nothing steers, which can be judged without the language model. Also returns a note if so."""
+    """For images that nothing steers, which can be judged without the reader. Also returns a note if so."""
     try:
-        return dict((yield from read(workspace, prompts, study, adapter))), None
+        return dict((yield from read(workspace, prompts, study))), None
     except ModelUnavailable as error:
         note = f"No new prompt was checked for reasons to leave it alone, so all are judged. {error}"
-        return dict.fromkeys(prompts) | known_readings(workspace, prompts, study, adapter), note
+        return dict.fromkeys(prompts) | known_readings(workspace, prompts, study), note
 
 
-def reader_downloads(
-    workspace: Workspace, texts: Sequence[str], study: StudyRecord, adapter: str | None
-) -> list[Download]:
-    """The language model, if it is not on this computer and some prompt has yet to be read."""
-    needed = downloads_for(read_card(adapter_folder(adapter)).language_model)
-    return needed if needed and len(known_readings(workspace, texts, study, adapter)) < len(texts) else []
+def reader_downloads(workspace: Workspace, texts: Sequence[str], study: StudyRecord) -> list[Download]:
+    """The reader's model, if it is not on this computer and some prompt has yet to be read."""
+    needed = downloads_for(MINILM)
+    return needed if needed and len(known_readings(workspace, texts, study)) < len(texts) else []
 
 
 def checked_override(prompt: str, reading: Reading | None) -> Reading | None:

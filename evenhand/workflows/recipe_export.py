@@ -1,22 +1,23 @@
-"""Turn a run into a recipe."""
+"""Turn a run, or a target alone, into a recipe."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.core.errors import BadInput
-from evenhand.core.files import replacing
 from evenhand.core.rewriting.card import ADAPTER_FILES, read_card
-from evenhand.recipe import ADAPTER_FOLDER, RECIPE_FILE, RecipeCard
+from evenhand.core.targets.target import Targets
+from evenhand.recipe import ADAPTER_FOLDER, RecipeCard
 from evenhand.workflows.planning import prompts_of
-from evenhand.workspace.records import RunRecord
+from evenhand.workflows.readings import overrides_of
+from evenhand.workspace.records import RunRecord, StudyRecord
 from evenhand.workspace.workspace import Workspace
 
 
-def export_recipe(workspace: Workspace, run: RunRecord, folder: Path) -> None:
-    """Write the run's method and policy into an empty folder, with the directions and adapter that they use."""
+def export_recipe(workspace: Workspace, run: RunRecord, folder: Path, deny: Sequence[str]) -> None:
+    """Write the run's method and policy into an empty folder, with the directions and weights that they use."""
     settings, policy = run.drawn_with, run.state.policy
-    if any(folder.glob("*")) or folder.is_file():
-        raise BadInput(f"{folder} is not an empty folder. Choose a new one.")
+    _require_empty(folder)
     if not policy.fitted:
         raise BadInput(f"Run {run.name} is not finished, so it has not yet learned what a recipe needs.")
     card = RecipeCard(
@@ -25,9 +26,10 @@ def export_recipe(workspace: Workspace, run: RunRecord, folder: Path) -> None:
         targets=settings.targets,
         source=settings.source,
         readings={prompt.text: prompt.reading for prompt in prompts_of(workspace, run)},
+        deny=tuple(deny),
         notes=[*settings.source.caveats([]), *run.state.notes.values()],
-    )
-    copies = {}
+    ).with_readings(overrides_of(workspace, workspace.study(run.study_id)))
+    copies = {file.name: file for file in settings.method.recipe_files(workspace.method_folder(run))}
     for name in policy.directions:
         workspace.directions.load(name)
         copies[workspace.directions.file(name).name] = workspace.directions.file(name)
@@ -37,5 +39,21 @@ def export_recipe(workspace: Workspace, run: RunRecord, folder: Path) -> None:
     for name, original in copies.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, folder / name)
-    with replacing(folder / RECIPE_FILE) as partial:
-        partial.write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    card.save(folder)
+
+
+def export_targets(
+    workspace: Workspace, targets: Targets, study: StudyRecord | None, folder: Path, deny: Sequence[str]
+) -> None:
+    """Write a recipe that names groups in the targets' shares. No image has shown that a model obeys it."""
+    _require_empty(folder)
+    if not targets.all:
+        raise BadInput("A recipe needs a study or a target. Give --study or --target.")
+    notes = ["It was made from a target alone, so no image has shown that your model obeys it."]
+    card = RecipeCard(targets=targets, deny=tuple(deny), notes=notes)
+    card.with_readings(overrides_of(workspace, study)).save(folder)
+
+
+def _require_empty(folder: Path) -> None:
+    if any(folder.glob("*")) or folder.is_file():
+        raise BadInput(f"{folder} is not an empty folder. Choose a new one.")

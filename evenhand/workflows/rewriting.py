@@ -69,7 +69,7 @@ def rewrite(
     texts = [limits.checked_prompt(text) for text in texts]
     limits.at_most(len(texts) * n, limits.REWRITES, "rewrites")
     notes = method.caveats(targets, adapter)
-    by_text = {p.text: p for p in with_targets(finish(read(workspace, texts, study, adapter)), targets)}
+    by_text = {p.text: p for p in with_targets(finish(read(workspace, texts, study)), targets)}
     prompts = [by_text[text] for text in texts]
     chosen = method.choose(Policy(adapter=adapter), prompts, n, np.random.default_rng(seed))
     batches = []

@@ -33,7 +33,7 @@ class TuningRecord:
 
     @property
     def complete(self) -> bool:
-        return self.history.verdicts is not None
+        return self.history.ended
 
     @property
     def title(self) -> str:
@@ -72,7 +72,7 @@ def delete_tuning_run(workspace: Workspace, folder: Path) -> None:
     for study_id in workspace.store.studies.names():
         if workspace.study(study_id).setup.adapter == str(folder):
             workspace.change_setup(study_id, lambda _: {"adapter": None})
-    for name in (HISTORY_FILE, *ADAPTER_FILES):
+    for name in (HISTORY_FILE, *ADAPTER_FILES, "head.safetensors"):  # an adapter of format 1 has a head
         (folder / name).unlink(missing_ok=True)
     for one_round in folder.glob("round-[0-9]*"):
         shutil.rmtree(one_round)

@@ -1,5 +1,7 @@
 """What is stored about studies and runs."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -17,7 +19,7 @@ from evenhand.core.sources.base import AnySource, Source
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 from evenhand.core.targets.target import Target, Targets
-from evenhand.storage.runs import RunRow
+from evenhand.storage.runs import PromptRow, RunRow
 from evenhand.storage.studies import StudyRow
 
 
@@ -29,10 +31,24 @@ class StudyPrompt(Record):
     override: Reading | None = None
 
 
+class Pool(Record):
+    """A set of prompts that are judged together: those listed, and any that contain the words `containing`."""
+
+    prompts: tuple[str, ...] = ()
+    containing: str | None = None
+
+    def members(self, texts: Sequence[str]) -> list[bool]:
+        """For each text, whether it is in the set."""
+        listed = set(map(limits.prompt_key, self.prompts))
+        words = re.compile(rf"(?<!\w){re.escape(limits.prompt_key(self.containing))}" if self.containing else "(?!)")
+        return [key in listed or bool(words.search(key)) for key in map(limits.prompt_key, texts)]
+
+
 class Setup(Record):
     """What a study's next run starts from. Whatever is None was never set, and is taken from the latest run.
 
-    `attributes` are the study's own, and the built-in ones that it has changed.
+    `attributes` are the study's own, and the built-in ones that it has changed. `label_columns` and
+    `label_values` are what the user has said that the words in their tables of labels mean.
     """
 
     attributes: dict[str, Attribute] = {}
@@ -41,6 +57,10 @@ class Setup(Record):
     source: AnySource | None = None
     adapter: str | None = None
     labeller: AnyLabeller | None = None
+    sets: dict[str, Pool] = {}
+    vocabulary: str | None = None
+    label_columns: dict[str, str] = {}
+    label_values: dict[str, str] = {}
 
     @property
     def targets(self) -> Targets:
@@ -49,7 +69,10 @@ class Setup(Record):
 
 
 class Settings(Record):
-    """How a run's images are drawn. `n` is per prompt, and `adapter` the folder of the rewriter that reads them."""
+    """How a run's images are drawn. `n` is per prompt, and `adapter` the folder of a fine-tuned rewriter.
+
+    With a tolerance in `until_settled`, a prompt stops once its verdict is certain, and `n` is only a cap.
+    """
 
     method: AnyMethod
     source: AnySource
@@ -57,6 +80,7 @@ class Settings(Record):
     n: int = Field(ge=1, le=limits.IMAGES_PER_RUN)
     seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
     adapter: str | None = None
+    until_settled: float | None = Field(default=None, gt=0, lt=1)
 
 
 class Labelling(Record):
@@ -72,6 +96,8 @@ class RunState(Record):
 
     `weights` is the image model's fingerprint, and `baseline` the number of the unsteered run on the same seeds.
     `labellings` are by labeller id, the latest last. `deleted` counts the images that the user has removed.
+    `everyone` is whether all the people in its images count: for every prompt, for none, or by default for the prompts
+    about several people.
     """
 
     versions: dict[str, str] = {}
@@ -81,6 +107,7 @@ class RunState(Record):
     labellings: dict[str, Labelling] = {}
     policy: Policy = Policy(fitted=False)
     deleted: int = 0
+    everyone: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +151,15 @@ class RunRecord:
 
     @property
     def name(self) -> str:
-        return f"{self.number}. {self.title}"
+        return f"{self.number}. {self.title}" if self.number > 0 else f"{-self.number}: each person"
+
+    def counts_everyone(self, prompts: Sequence[PromptRow]) -> set[str]:
+        """Those of its prompts whose shares count all the people in an image."""
+        if self.number < 0 or self.state.everyone is False:
+            return set()
+        return {
+            row.text for row in prompts if self.state.everyone or (row.reading or {}).get("reason") == "several_people"
+        }
 
     @property
     def targets(self) -> Targets:
@@ -137,6 +172,11 @@ class RunRecord:
     @property
     def method(self) -> Method | None:
         return self.settings.method if self.settings else None
+
+    @property
+    def has_seeds(self) -> bool:
+        """Whether a seed says which image it is, so that runs can be compared one image to one."""
+        return bool(self.source and "seeds" in self.source.offers)
 
     @property
     def steered(self) -> bool:

@@ -51,8 +51,9 @@ class _Layout:
 
     def __init__(self, workspace: Workspace, run: RunRecord) -> None:
         self.prompts = workspace.store.runs.prompts(run.id)
-        ids, prompt_ids, asked, blocked, arrivals = workspace.store.images.outline(run.id)
+        ids, prompt_ids, asked, blocked, arrivals, refused = workspace.store.images.outline(run.id)
         self.ids, self.blocked = np.array(ids, dtype=int), np.array(blocked, dtype=bool)
+        self.refused = np.array(refused, dtype=bool)
         self.prompt_of = np.searchsorted([prompt.id for prompt in self.prompts], prompt_ids)
         self.arrivals = np.unique(np.array(arrivals, dtype=int), return_inverse=True)[1]
         distinct, self.asked = _factorised(asked)
@@ -109,6 +110,14 @@ class RunData:
             name: {row: majority(value for _, value, _ in given) for row, given in by_row.items()}
             for name, by_row in self.answers.items()
         }
+
+    @cached_property
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """For a run of people: each one's image, numbered from 0, and their box, which is NaN if they were missed."""
+        stored = {row.id: row.steering for row in self.workspace.store.images.columns(self.run.id, "id", "steering")}
+        found = [stored[person] for person in self.ids.tolist()]
+        boxes = np.array([each["box"] or [np.nan] * 4 for each in found]).reshape(-1, 4)
+        return np.unique([each["image"] for each in found], return_inverse=True)[1], boxes
 
     def tallies(self, attribute: str) -> list[Counter[str]]:
         return [Counter(value for _, value, _ in given) for given in self.answers.get(attribute, {}).values()]
@@ -169,6 +178,7 @@ class RunData:
         ]
         human[list(truths)] = [code[value] for value in truths.values()]
         machine[self.blocked] = human[self.blocked] = code["blocked"]
+        machine[self._layout.refused] = human[self._layout.refused] = code["refused"]
         random, monk = np.zeros(len(self.ids), dtype=bool), np.zeros(len(self.ids), dtype=int)
         answers = self.answers.get(attribute.name, {})
         random[[row for row, given in answers.items() if any(blind for _, _, blind in given)]] = True
@@ -177,6 +187,7 @@ class RunData:
 
         seen = Observations(len(groups), asked_for, machine, human, random & ~self.blocked, self._layout.arrivals)
         record = self.track_record(attribute, labeller)
-        evidence = record.as_evidence(groups) if record else None
-        proven = bool(record and evidence is not None and record.good)
+        like_these = self.run.number > 0 or bool(record and record.same_model)  # records are of main people
+        evidence = record.as_evidence(groups, like_these) if record else None
+        proven = bool(record and evidence is not None and record.good and like_these)
         return Observed(groups, seen, evidence, proven, monk if monk.any() else None)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import prompt_key
+from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key, in_word_order, merged, new_attribute
 from evenhand.core.targets.specs import with_catalogue
 from evenhand.core.targets.target import Target
-from evenhand.workspace.records import RunRecord, Setup, StudyPrompt, StudyRecord
+from evenhand.workspace.records import Pool, RunRecord, Setup, StudyPrompt, StudyRecord
 from evenhand.workspace.workspace import Workspace
 
 
@@ -31,6 +31,22 @@ def each_once(prompts: Iterable[StudyPrompt]) -> tuple[StudyPrompt, ...]:
     for prompt in prompts:
         first.setdefault(prompt_key(prompt.text), prompt)
     return tuple(first.values())
+
+
+def add_to_set(
+    workspace: Workspace, study_id: int, name: str, prompts: Sequence[str], containing: str | None = None
+) -> str:
+    """Add prompts to a set, which is made if it is new. Returns its name as it is stored."""
+    known = workspace.study(study_id).setup.sets
+    name = next((old for old in known if name_key(old) == name_key(name)), checked_name(name, "set"))
+
+    def extended(setup: Setup) -> dict[str, object]:
+        old = setup.sets.get(name, Pool())
+        new = Pool(prompts=tuple(dict.fromkeys([*old.prompts, *prompts])), containing=containing or old.containing)
+        return {"sets": setup.sets | {name: new}}
+
+    workspace.change_setup(study_id, extended)
+    return name
 
 
 def catalogue_for_targets(workspace: Workspace, study: StudyRecord) -> dict[str, Attribute]:
@@ -79,10 +95,16 @@ def defined(
     groups: Mapping[str, str],
     captions: Mapping[str, Sequence[str]],
     about_people: bool,
+    question: str | None,
 ) -> Attribute:
-    """An attribute, new or known, with these groups and descriptors added and these groups' captions replaced."""
+    """An attribute, new or known, with these groups and descriptors added and these groups' captions replaced.
+
+    A question for an attribute with no groups has the answers yes and no. An empty question removes it.
+    """
     attribute = catalogue.get(attribute_key(name)) or new_attribute(name, about_people)
-    for group, descriptor in groups.items():
+    if question is not None:
+        attribute = attribute.model_copy(update={"question": checked_prompt(question) if question.strip() else None})
+    for group, descriptor in (groups or ({"yes": "", "no": ""} if question and not attribute.groups else {})).items():
         attribute = attribute.with_group(group, descriptor)
     for group, texts in captions.items():
         attribute = attribute.with_group(attribute.group(group).name, captions=texts)

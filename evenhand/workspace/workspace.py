@@ -3,7 +3,7 @@
 import os
 import secrets
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,9 +11,10 @@ from platformdirs import user_data_path
 from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import checked_name
+from evenhand.core.limits import PEOPLE_IN_AN_IMAGE, checked_name
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 from evenhand.storage import Store
+from evenhand.storage.images import ImageRow
 from evenhand.storage.migrations import UnusableWorkspace
 from evenhand.workspace.directions import DirectionLibrary
 from evenhand.workspace.records import RunRecord, Setup, StudyRecord
@@ -82,17 +83,37 @@ class Workspace:
     def run(self, study_id: int, number: int | None = None) -> RunRecord:
         """A run by its number; by default the latest."""
         rows = self.store.runs.of_study(study_id)
-        if chosen := [row for row in rows if number in (None, row.number)]:
+        if chosen := rows if number is None else self.store.runs.numbered(study_id, number):
             return RunRecord.of(chosen[-1])
         name, numbers = self.study(study_id).name, ", ".join(str(row.number) for row in rows[-20:])
         if not rows:
             raise BadInput(f"The study '{name}' has no images yet. Generate or import some first.")
         raise BadInput(f"The study '{name}' has no run {number}. Its runs are: {numbers}.")
 
+    def people_of(self, run: RunRecord) -> RunRecord | None:
+        """The hidden run with a row for each person in a run's images, if they have been looked for."""
+        found = self.store.runs.numbered(run.study_id, -run.number) if run.number > 0 else []
+        return RunRecord.of(found[0]) if found else None
+
+    def people_in(self, image: ImageRow) -> list[ImageRow]:
+        people, first = self.people_of(self.run_by_id(image.run_id)), image.position * PEOPLE_IN_AN_IMAGE
+        return self.store.images.between(people.id, first, first + PEOPLE_IN_AN_IMAGE) if people else []
+
+    def image_of(self, person: ImageRow) -> ImageRow:
+        people, position = self.run_by_id(person.run_id), person.steering["image"]
+        return self.store.images.between(self.run(people.study_id, -people.number).id, position, position + 1)[0]
+
+    def with_people(self, runs: Sequence[RunRecord]) -> list[RunRecord]:
+        return [*runs, *filter(None, map(self.people_of, runs))]
+
     def run_by_id(self, run_id: int) -> RunRecord:
         if row := self.store.runs.get(run_id):
             return RunRecord.of(row)
         raise BadInput("This run has been deleted.")
+
+    def method_folder(self, run: RunRecord) -> Path:
+        """Where a run's method keeps files of its own."""
+        return self.store.files.method_folder(run.folder)
 
     def record(self, run: RunRecord, **state: Any) -> None:
         """Set only these fields of a run's state."""

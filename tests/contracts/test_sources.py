@@ -7,15 +7,27 @@ from pydantic import TypeAdapter
 from evenhand.api import BadInput, options_of
 from evenhand.core.plan import Push, Steering, plain_specs
 from evenhand.core.sources.base import SOURCES, AnySource, choose_source
+from tests import tiny
+from tests.stand_ins import SERVICES, standing_in
 from tests.studies import DOCTOR, NURSE
 
 SPECS = plain_specs(DOCTOR, 0, 3) + plain_specs(NURSE, 0, 2)
 
 
-@pytest.fixture(params=list(SOURCES))
-def source(request):
-    """Each kind needs a preset that runs with no download."""
-    return next(preset for preset in SOURCES[request.param].presets().values() if preset.is_practice)
+PIPELINES = {"sdxl": tiny.sdxl, "sd3": tiny.sd3, "flux": tiny.flux, "sana": tiny.sana}
+
+
+@pytest.fixture(scope="module", params=[*SOURCES, *PIPELINES])
+def source(request, tmp_path_factory):
+    """A service is played by a stand-in. Any other kind of source needs a preset that runs with no download."""
+    kind, folder = request.param, tmp_path_factory.mktemp("source")
+    if kind in PIPELINES:
+        yield choose_source(PIPELINES[kind](folder), steps=2, size=64).resolved()
+    elif kind in SERVICES:
+        with standing_in() as server:
+            yield server.source(kind, folder)
+    else:
+        yield next(preset for preset in SOURCES[kind].presets().values() if preset.is_practice)
 
 
 def pixels(drawn):
@@ -50,7 +62,8 @@ def test_it_steers_latents_or_says_that_it_cannot(source):
 
 def test_it_is_stored_read_back_and_chosen_by_name(source):
     stored = TypeAdapter(AnySource)
-    assert stored.validate_json(stored.dump_json(source)) == source == choose_source(source.name)
+    assert stored.validate_json(stored.dump_json(source)) == source
+    assert choose_source(source.name).image_model == source.image_model
     assert choose_source(f"{source.source}:{source.image_model}").source == source.source
     assert source.title and all(option.title for option in options_of(source))
     assert source.with_options(batch=1).identity == source.identity

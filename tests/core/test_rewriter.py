@@ -64,12 +64,11 @@ def test_tuned_follows_the_adapter_and_says_so(evenhand):
     assert "adapter's own target" in result.notes[0]
 
 
-def test_direct_tuning_moves_the_real_model_and_keeps_its_verdicts(evenhand, tmp_path):
+def test_direct_tuning_moves_the_real_model(evenhand, tmp_path):
     tuning = Tuning(target=evenhand.target("us-workforce-2022"), method="direct", threshold=0.03, rounds=2)
     *_, history = precise_debias(SHIPPED_ADAPTER, tmp_path / "tuned", tuning)
     assert history.rounds[0].prompted.gap > 0.3
     assert history.converged
-    assert history.verdicts.prompts > 50 and not history.verdicts.changed
 
 
 def test_drafts_become_pairs_in_the_alpaca_format(evenhand, tmp_path):

@@ -53,7 +53,7 @@ def test_tuning_closes_the_gap_and_keeps_the_best_round(evenhand, tiny_adapter, 
     history = evenhand.tune(TARGET, out, tiny_adapter, method=method, rate=rate, threshold=0.05)
     assert history.rounds[0].prompted.gap > 0.2 and history.converged
     assert all((round_folder(out, done.number) / "adapter_model.safetensors").exists() for done in history.rounds)
-    assert not history.verdicts.changed
+    assert history.ended
     unseen = tuning.open_slots(shipped_examples(), held_out=True)[: tuning.MEASURED_PROMPTS]
     reloaded, _ = tuning.bias_measure(Descriptors(Rewriter.load(out), history.tuning.target), unseen)
     assert reloaded.cells == pytest.approx(history.best.prompted.cells, abs=1e-6)
@@ -94,10 +94,11 @@ def test_image_feedback_asks_for_more_of_what_the_model_fails_to_draw(evenhand, 
     assert set(evenhand.tuning_runs()[0].perceived()) == set(range(len(history.rounds)))
 
 
-def test_the_training_script_learns_with_any_causal_model(tiny_adapter, tmp_path, monkeypatch):
-    examples = shipped_examples()[::60]
-    monkeypatch.setattr(train, "shipped_examples", lambda: examples)
-    train.train(tmp_path / "adapter", tiny.language_model(tmp_path / "model"), epochs=6, share_steps=2)
-    trained = [example for example in examples if not example.held_out]
-    before, after = (train._reader_loss(Rewriter.load(f), trained) for f in (tiny_adapter, tmp_path / "adapter"))
-    assert after < 0.85 * before
+def test_the_training_script_gives_any_causal_model_equal_shares(tmp_path):
+    train.train(tmp_path / "adapter", tiny.language_model(tmp_path / "model"), steps=120)
+    rewriter = Rewriter.load(tmp_path / "adapter")
+    untrained = Rewriter.untrained(rewriter.card.language_model, rank=8)
+    before, after = (
+        tuning.bias_measure(Descriptors(r, parse_target("age")), SLOTS)[0].gap for r in (untrained, rewriter)
+    )
+    assert after < before / 2

@@ -22,10 +22,6 @@ class Sketches(Source):
     def presets(cls) -> dict[str, Self]:
         return {"sketches": cls(image_model="pencil")}
 
-    @property
-    def is_practice(self) -> bool:
-        return True
-
     def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
         return [Drawn(draw(Scene("doctor", self._gender(spec), "dark"), spec.seed)) for spec in specs]
 

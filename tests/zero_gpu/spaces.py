@@ -15,7 +15,7 @@ def GPU(duration):
 
             def work():
                 with open(os.environ["GPU_CALLS"], "a") as log:
-                    print(arguments[0].name, os.getpid(), file=log)
+                    print(os.getpid(), file=log)
                 theirs.send(function(*pickle.loads(pickled)))
 
             fork = forks.Process(target=work, daemon=True)

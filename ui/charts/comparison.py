@@ -19,7 +19,7 @@ COSTS = {
 def gap_against_cost(comparison: Comparison, cost: str) -> go.Figure:
     figure = go.Figure()
     for outcome, colour in zip(comparison.outcomes, chain([GREY], cycle(PALETTE)), strict=False):
-        if outcome.gap is not None:
+        if outcome.gap is not None and getattr(outcome, cost) is not None:
             symbol = "star" if outcome.run == comparison.recommended else "circle"
             figure.add_scatter(
                 x=[getattr(outcome, cost)],

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from evenhand.api import GroupResult, History
+from evenhand.api import GroupResult, History, LoraTraining
 from evenhand.api.display import GREY, PALETTE, colour, plain, spaced, styled
 
 Perceived = Mapping[int, Mapping[str, Mapping[str, GroupResult]]]  # by round, attribute and group
+_MOST_CURVES = 8
 _SEEN = {"symbol": "diamond", "size": 11, "line": {"width": 1, "color": "white"}}
 
 
@@ -60,6 +61,17 @@ def overall_bias(runs: Sequence[tuple[str, History, Perceived]]) -> go.Figure:
     figure.add_hline(100 * runs[0][1].tuning.good_enough, line={"dash": "dash", "color": GREY, "width": 1})
     figure.update_yaxes(title="Largest gap, in points", rangemode="tozero")
     return _by_round(figure, max(len(history.rounds) for _, history, _ in runs) - 1).update_layout(showlegend=True)
+
+
+def lora_rounds(training: LoraTraining) -> go.Figure:
+    """Each prompt's largest gap in the images of each round."""
+    figure, numbers = go.Figure(), [done.number for done in training.rounds]
+    gaps = [training.gaps(number) for number in numbers]
+    for i, prompt in enumerate(sorted(gaps[0], key=lambda prompt: -gaps[0][prompt])[:_MOST_CURVES]):
+        look = {"name": plain(prompt, 36), "marker_color": PALETTE[i % len(PALETTE)], "mode": "lines+markers"}
+        figure.add_scatter(x=numbers, y=[100 * each[prompt] for each in gaps], **look)
+    figure.update_yaxes(title="Largest gap in the images, in points", rangemode="tozero")
+    return _by_round(figure, max(numbers)).update_layout(showlegend=True)
 
 
 def _largest_gap(found: Mapping[str, Mapping[str, GroupResult]]) -> float:

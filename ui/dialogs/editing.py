@@ -50,6 +50,7 @@ def _find(visit: Visit, kind: str, key: Any) -> Any:
         "group": lambda: study.setup.group(*key),
         "attribute": lambda: study.setup.group(key),
         "rater": lambda: study.rater(key),
+        "set": lambda: study.set(key),
         "direction": lambda: evenhand.find_direction(key),
         "tuning run": lambda: evenhand.find_tuning_run(key),
         "training prompt": lambda: evenhand.find_training_prompt(key),

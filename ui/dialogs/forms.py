@@ -11,6 +11,10 @@ from evenhand.ui.widgets import lines, optional_number
 Form = Mapping[str, str]
 
 
+class Password(str):
+    """The kind of a field whose text is hidden, and never sent back to the page."""
+
+
 def field(
     name: str, title: str, value: Any, help: str = "", choices: Sequence[Any] = (), kind: type | None = None
 ) -> Option:

@@ -20,10 +20,11 @@ def register(page: Page) -> None:
     page.action("images", _images)
     page.action("image", _image)
     page.action("correct a label", _correct)
+    page.action("add a missed person", _add_a_missed_person)
 
 
 def find_image(visit: Visit, image_id: int) -> tuple[Run, Image]:
-    for run in visit.study.runs():
+    for run in filter(None, (each for whole in visit.study.runs() for each in (whole, whole.people))):
         with suppress(BadInput):
             return run, run.image(int(image_id))
     raise BadInput("This image has been deleted.")
@@ -35,7 +36,9 @@ def _images(visit: Visit, run: int, where: Request, page: int = 1) -> None:
     selection = found.select(wanted, labeller if labeller in found.labellers else None)
     ids = selection.ids
     shown = page_of(ids, page, PER_PAGE)
-    heading = f"{len(ids):,} image(s) of run {found.name}: {spaced(str(wanted))}"
+    heading = (
+        f"{len(ids):,} {'people' if selection.of_people else 'image(s)'} of run {found.name}: {spaced(str(wanted))}"
+    )
     pictures = found.pictures(shown.items, selection.labels(shown.items))
     visit.dialog = fragment("dialogs.images", heading, shown, pictures, {"run": run, "where": where})
 
@@ -56,7 +59,10 @@ def _image(visit: Visit, image: int, back: Request | None = None, remake: bool =
         ]
         attributes.append((name, answers_for(attribute), own, others))
     can_remake = bool(run.settings and "seeds" in run.settings.source.offers)
-    visit.dialog = fragment("dialogs.image", found, [found.picture(), *made_again], attributes, rater, back, can_remake)
+    can_add = found.is_a_person or found.prompt in run.counts_everyone
+    visit.dialog = fragment(
+        "dialogs.image", found, [found.picture(), *made_again], attributes, rater, back, can_remake, can_add
+    )
 
 
 def _made_again(image: Image) -> Picture:
@@ -69,3 +75,8 @@ def _made_again(image: Image) -> Picture:
 def _correct(visit: Visit, image: int, attribute: str, value: str | None, back: Request | None) -> None:
     find_image(visit, image)[1].label(attribute, value, visit.rater)
     _image(visit, image, back)
+
+
+@changes
+def _add_a_missed_person(visit: Visit, image: int) -> None:
+    _image(visit, find_image(visit, image)[1].add_missed_person().id)

@@ -1,8 +1,8 @@
 """The options of the model, the method and the labeller, as each declares them."""
 
 from evenhand.api import BadInput, Option, options_of
-from evenhand.ui.dialogs.forms import Form, answers, ask, field
-from evenhand.ui.page import Page
+from evenhand.ui.dialogs.forms import Form, Password, answers, ask, field
+from evenhand.ui.page import Page, changes
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import inform, whole_number
 
@@ -20,37 +20,56 @@ def register(page: Page) -> None:
 
 
 def _model_fields(visit: Visit) -> list[Option]:
-    help = "A preset, a Hub id, a folder on this machine, or SOURCE:MODEL."
-    return [field("model", _MODEL, visit.source.image_model, help), *options_of(visit.source)]
+    source = visit.source
+    help = f"A preset, a Hub id, a folder, a .safetensors file, or a service: {', '.join(visit.evenhand.services())}."
+    key = field("key", "Key", "", "It is kept in memory until Evenhand stops, and never stored.", kind=Password)
+    name = source.name if source.remote else source.image_model
+    return [field("model", _MODEL, name, help), *[key] * source.remote, *options_of(source)]
 
 
 def _ask_for_model(visit: Visit) -> None:
-    text = "Another model starts from its own settings, except for those that you change here."
+    text = "Empty settings are left to the model. Another model starts from its own, except for those that you change."
     ask(visit, "Model settings", "save the model", _model_fields(visit), text=text)
 
 
+@changes
 def _save_model(visit: Visit, form: Form) -> None:
     visit.require_seen_setup()
     source, fields = visit.source, _model_fields(visit)
     given = answers(fields, form)
-    if not (model := given.pop("model")):
+    if not (model := given["model"]):
         raise BadInput(f"“{_MODEL}” is empty. Type a preset, a Hub id or a folder.")
-    changed = {each.name: given[each.name] for each in fields[1:] if given[each.name] != each.value}
-    chosen = source if model == source.image_model else visit.evenhand.models(model)
-    own = {name: value for name, value in changed.items() if name in type(chosen).model_fields}
-    visit.study.setup.set_source(chosen.model_validate(dict(chosen) | own))
+    chosen = source if model == fields[0].value else visit.evenhand.models(model)
+    own = type(chosen).model_fields
+    changed = {each.name: given[each.name] for each in fields if each.name in own and given[each.name] != each.value}
+    cleared = {name: own[name].default for name, value in changed.items() if value is None}
+    chosen = chosen.with_options(**changed).model_copy(update=cleared)
+    if given.get("key") and chosen.source == source.source:
+        visit.evenhand.use_key(chosen, given["key"])
+    visit.study.setup.set_source(chosen)
+    if chosen.remote and chosen.source != source.source:
+        _ask_for_model(visit)  # a service has other options, and a key
 
 
 def _run_fields(visit: Visit) -> list[Option]:
     judges = [(each.title, name) for name, each in visit.evenhand.labellers().items() if not each.learns]
     judge = visit.judge
     fields = [
-        field("baseline", "Also draw the untouched prompts, on the same seeds", visit.chosen("baseline", True)),
+        field(
+            "baseline",
+            "Also draw the untouched prompts" + ", on the same seeds" * ("seeds" in visit.source.offers),
+            visit.chosen("baseline", True),
+        ),
         field(
             "judge",
             "Label the images with",
             judge.labeller if judge else "",
             choices=[*judges, ("Nothing: I will", "")],
+        ),
+        field(
+            "until settled",
+            "When only measuring, stop each prompt once its verdict is certain",
+            visit.chosen("until settled", True),
         ),
         field("seed", "Seed", visit.chosen("seed", 0)),
     ]
@@ -64,10 +83,10 @@ def _run_fields(visit: Visit) -> list[Option]:
     return fields
 
 
-def _ask_for_run_options(visit: Visit) -> None:
-    method = visit.method()
-    fields = [*_run_fields(visit), *options_of(method)]
-    ask(visit, f"Options for “{method.title}”", "save the run options", fields, method=method.method)
+def _ask_for_run_options(visit: Visit, method: str | None = None) -> None:
+    chosen = visit.method(method)
+    fields = [*_run_fields(visit), *options_of(chosen)]
+    ask(visit, f"Options for “{chosen.title}”", "save the run options", fields, method=chosen.method)
 
 
 def _save_run_options(visit: Visit, method: str, form: Form) -> None:
@@ -75,7 +94,8 @@ def _save_run_options(visit: Visit, method: str, form: Form) -> None:
     visit.evenhand.method(method, own)
     seed = whole_number(given["seed"] or 0, "Seed", least=0)
     visit.choose(
-        {"baseline": given["baseline"], "judge": given["judge"], "seed": seed, f"options of method {method}": own}
+        {name: given[name] for name in ("baseline", "judge", "until settled")}
+        | {"seed": seed, f"options of method {method}": own}
     )
     if "adapter" in given:
         visit.study.setup.set_adapter(given["adapter"] or None)

@@ -32,6 +32,9 @@ def uploaded_name(visit: Visit) -> str | None:
 
 def use_upload(visit: Visit, path: str, column: str | None = None) -> None:
     """Take rows from this file from now on. Targets that were taken from another table stay as they are."""
+    if path.lower().endswith(".json"):
+        visit.opened = True
+        return visit.study.setup.set_target(path)
     try:
         _read_table(path, column)
     except BadInput as error:

@@ -27,7 +27,7 @@ class Compare(Screen):
                 "methods", gr.CheckboxGroup(steering, value=[name for _, name in steering[:2]], label=_METHODS)
             )
         with form_row():
-            n = self.control("n to compare", count(_N, 16 if page.site.demo else 100, scale=0))
+            n = self.control("n to compare", count(_N, 8 if page.site.demo else 100, scale=0))
             self._forecast = self.output(panel(scale=4, elem_id="compare-forecast"))
             page.on([main_button("Compare").click], _compare, [methods, n])
         self._outcome = self.output(panel(elem_id="comparison"))
@@ -55,7 +55,10 @@ class Compare(Screen):
         notes = [note for note in found.notes if note not in visit.source.caveats(visit.study.setup.target.names)]
         *others, last = (visit.study.run(outcome.run) for outcome in found.outcomes)
         first_prompt = last.select().prompts[:1]
-        seeds = last.side_by_side(others, first_prompt, _SEEDS_SHOWN).turned("The same seeds, by each method")
+        title = (
+            "The same seeds, by each method" if last.report().seed is not None else "The first images by each method"
+        )
+        seeds = last.side_by_side(others, first_prompt, _SEEDS_SHOWN).turned(title)
         return updates | {
             self._outcome: fragment("screens.comparison", found, comparison_table(found), notes, stale),
             self._found: gr.Column(visible=True),
@@ -82,4 +85,6 @@ def _request(visit: Visit, methods: list[str], n: int | None) -> dict[str, Any]:
 def _compare(visit: Visit, methods: list[str], n: int | None) -> None:
     visit.choose({"methods": methods, "n to compare": n})
     visit.require_seen_setup()
-    visit.study.compare(**_request(visit, methods, n))
+    request = _request(visit, methods, n)
+    if not visit.tries_the_model_first(2 * len(visit.prompts) * request["n"], visit.prompts[0]):
+        visit.study.compare(**request)

@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, ImageFilter, Run, Selection
-from evenhand.api.display import fragment, spaced
+from evenhand.api.display import Picture, fragment, spaced
 from evenhand.ui.page import Page, Screen, Updates
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import (
@@ -13,6 +13,7 @@ from evenhand.ui.widgets import (
     chooser,
     count,
     form_row,
+    inform,
     line,
     main_button,
     offer,
@@ -24,6 +25,8 @@ from evenhand.ui.widgets import (
 
 _PROMPTS_A_PAGE, _IMAGES_A_PROMPT, _IMAGES_OF_A_LONE_PROMPT = 4, 20, 60
 _N = "Images per prompt"
+_SETTLES = " Each prompt stops once its verdict is certain."
+_BOXES = "Boxes around people"
 _ONLY = {
     "Did not obey": {"obeyed": False},
     "Labelled by hand": {"by_hand": True},
@@ -39,17 +42,21 @@ class Generate(Screen):
         with form_row():
             self._method = self.control("method", chooser("Method", scale=4, min_width=260))
             self._n = self.control("n", count(_N, 16 if page.site.demo else 100))
-            start = main_button("Generate")
+            self._start = start = self.output(main_button("Generate"))
         self._forecast = self.output(panel(elem_id="forecast"))
+        self._trial = self.output(panel(elem_id="trial"))
         with self.output(form_row()) as self._filters:
             self._run = self.control("run", chooser("Run", scale=2))
             self.control("images search", line("Prompt contains"))
             self._attribute = self.control("attribute", chooser("Attribute"))
             self._perceived = self.control("perceived", chooser("Seen as"))
             self._asked = self.control("asked", chooser("Asked for"))
-            self.control("only", gr.Dropdown(["All images", *_ONLY], label="Show", filterable=False, min_width=150))
+            self.control(
+                "only", gr.Dropdown(["All images", _BOXES, *_ONLY], label="Show", filterable=False, min_width=150)
+            )
         self._gallery = self.output(panel(elem_id="images"))
         page.on([start.click], _generate, [self._method, self._n])
+        page.action("accept the trial", _accept_the_trial)
 
     def show(self, visit: Visit) -> Updates:
         method = visit.method()
@@ -64,7 +71,14 @@ class Generate(Screen):
         ]
         updates = {
             self._method: offer(methods, method.method),
-            self._forecast: fragment("screens.forecast", self._forecast_text(visit), method.advice, "run options"),
+            self._start: gr.Button(interactive=not method.cannot_run_on(visit.source)),
+            self._trial: _trial(visit),
+            self._forecast: fragment(
+                "screens.forecast",
+                self._forecast_text(visit),
+                method.advice + _SETTLES * _stops_when_settled(visit),
+                "run options",
+            ),
         }
         if not (run := visit.run):
             return updates | {self._filters: gr.Row(visible=False), self._gallery: _empty(visit)}
@@ -104,12 +118,32 @@ def _shared(visit: Visit) -> dict[str, Any]:
     return chosen | {"models": visit.source, "labeller": visit.judge}
 
 
+def _stops_when_settled(visit: Visit) -> bool:
+    return bool(visit.chosen("until settled", True) and visit.judge and not visit.method().steers)
+
+
 def _generate(visit: Visit, method: str, n: int | None) -> None:
     visit.choose({"method": method, "n": n})
     visit.require_seen_setup()
     targets = visit.study.setup.targets
-    visit.study.audit(visit.prompts, targets, whole_number(n, _N), method=visit.method(), **_shared(visit))
+    if visit.tries_the_model_first(len(visit.prompts) * whole_number(n, _N), visit.prompts[0]):
+        return
+    settles = _stops_when_settled(visit)
+    visit.study.audit(
+        visit.prompts, targets, whole_number(n, _N), method=visit.method(), until_settled=settles, **_shared(visit)
+    )
     visit.choose({"run": 0, "present target": False})
+
+
+def _trial(visit: Visit) -> str:
+    trial = visit.source.is_unfamiliar and visit.evenhand.trial(visit.source)
+    return fragment("screens.trial", trial, list(map(Picture.of, trial.images()))) if trial else ""
+
+
+def _accept_the_trial(visit: Visit) -> None:
+    if trial := visit.evenhand.trial(visit.source):
+        visit.study.setup.set_source(trial.confirmed)
+        inform("The study now uses these settings. Press Generate.")
 
 
 def _empty(visit: Visit) -> str:
@@ -131,13 +165,15 @@ def _gallery(visit: Visit, run: Run, where: dict[str, Any]) -> str:
     prompts = list(dict.fromkeys(prompt for _, selection in reversed(sides) for prompt in selection.prompts))
     page = page_of(prompts, visit.chosen("images page"), _PROMPTS_A_PAGE)
     most = (_IMAGES_OF_A_LONE_PROMPT if len(prompts) == 1 else _IMAGES_A_PROMPT) // len(sides)
+    boxes = visit.chosen("only") == _BOXES
     blocks = [
-        (prompt, [_side(each, selection, prompt, where, most) for each, selection in sides]) for prompt in page.items
+        (prompt, [_side(each, selection, prompt, where, most, boxes) for each, selection in sides])
+        for prompt in page.items
     ]
     return fragment("screens.gallery", blocks, page, run.notes, run.status != "running")
 
 
-def _side(run: Run, selection: Selection, prompt: str, where: dict[str, Any], most: int) -> dict[str, Any]:
+def _side(run: Run, selection: Selection, prompt: str, where: dict[str, Any], most: int, boxes: bool) -> dict[str, Any]:
     """One run's part of a prompt's block: the shares of all its images, and the first that meet the filter."""
     found = selection.of_prompt(prompt)
     shown = found.ids[:most]
@@ -148,5 +184,5 @@ def _side(run: Run, selection: Selection, prompt: str, where: dict[str, Any], mo
         "where": where | {"prompt": prompt},
         "groups": selection.groups,
         "shares": {group: found.labels.get(group, 0) for group in selection.groups},
-        "pictures": run.pictures(shown, selection.labels(shown)),
+        "pictures": run.pictures(shown, () if prompt in run.counts_everyone else selection.labels(shown), boxes),
     }

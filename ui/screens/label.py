@@ -2,9 +2,10 @@
 
 import gradio as gr
 
-from evenhand.api import BadInput, Targets, files
+from evenhand.api import BadInput, Run, Targets, files
 from evenhand.api.display import fragment, labeller_tables, spaced, track_records
 from evenhand.ui import labelling
+from evenhand.ui.dialogs import importing
 from evenhand.ui.dialogs.forms import Form, ask, field
 from evenhand.ui.page import Page, Screen, Updates
 from evenhand.ui.visit import Visit
@@ -17,6 +18,8 @@ _ABOUT_MODES = {
     "grid": "Each label counts for its own image. To change a saved one, click its image under Generate.",
     "disagreements": "These are the images on which raters differ.",
 }
+_UNITS = ["Each person", "Whole images"]
+_ABOUT_PEOPLE = " Label the person in the bright box. If it holds nobody, answer “no person”."
 
 
 class Label(Screen):
@@ -29,6 +32,7 @@ class Label(Screen):
             with form_row():
                 self._run = self.control("run", chooser("Run", scale=2))
                 self._attribute = self.control("attribute", chooser("Attribute"))
+                self._unit = self.control("unit", gr.Dropdown(_UNITS, label="Label", filterable=False, visible=False))
                 self._rater = self.output(line("Your name", elem_id="rater"))
                 self.control("mode", gr.Radio(_MODES, value="blind", label="Mode", scale=4, min_width=300))
             self._hint = self.output(panel())
@@ -40,7 +44,12 @@ class Label(Screen):
             with gr.Accordion("Raters, their agreement, and each labeller's errors", open=False) as agreement:
                 self._agreement = self.output(panel(elem_id="agreement"))
             with gr.Accordion("Import labels from a table", open=False):
-                file = gr.File(label="file_name, attribute, value, rater", height=110, elem_id="label-upload")
+                file = gr.File(
+                    label="Tables with file names and a column for each attribute",
+                    file_count="multiple",
+                    height=110,
+                    elem_id="label-upload",
+                )
                 with form_row():
                     random = gr.Checkbox(label="These images were drawn at random, so they may correct the shares")
                     page.on([gr.Button("Import labels", scale=0, min_width=150).click], _import, [file, random])
@@ -49,6 +58,9 @@ class Label(Screen):
         # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
         page.view([self._rater.blur, self._rater.submit], self._sign, [self._rater], [*self.outputs, page.rater])
         page.view([agreement.expand], self._open_agreement, [], self.outputs)
+        page.action(
+            "count everyone", lambda visit, everyone: visit.study.label(visit.labeller(), everyone=bool(everyone))
+        )
         page.action("ask for captions", _ask_for_captions)
         page.action("save the captions", _save_captions)
 
@@ -69,6 +81,7 @@ class Label(Screen):
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
             return {self._nothing: no_images(), self._everything: gr.Column(visible=False)}
+        whole, run = run, _rated(visit, run)
         attribute, mode = (
             run.attributes[among(list(run.attributes), visit.chosen("attribute"))],
             visit.chosen("mode", "blind"),
@@ -83,11 +96,12 @@ class Label(Screen):
             self._nothing: "",
             self._everything: gr.Column(visible=True),
             self._run: offer_runs(visit),
+            self._unit: gr.update(visible=bool(whole.people)),
             self._attribute: offer([(spaced(name), name) for name in run.attributes], attribute.name),
-            self._hint: fragment("caption", _ABOUT_MODES[mode]),
+            self._hint: fragment("caption", _ABOUT_MODES[mode] + _ABOUT_PEOPLE * (run is not whole)),
             self._labeller: offer(labellers, visit.labeller().labeller),
             self._by_machine: gr.Button(variant="secondary" if run.labellers else "primary"),
-            self._status: fragment("screens.label_status", status, attribute.name),
+            self._status: fragment("screens.label_status", status, attribute.name, bool(whole.counts_everyone)),
         }
         # Starting the screen afresh would lose the rater's place, so that happens only when its question changes.
         if (question := (run.number, attribute, visit.rater, mode)) != visit.tab.seen.get("labelling"):
@@ -100,30 +114,39 @@ class Label(Screen):
         return updates
 
 
+def _rated(visit: Visit, run: Run) -> Run:
+    return (visit.chosen("unit", _UNITS[0]) == _UNITS[0] and run.people) or run
+
+
 def _label_by_machine(visit: Visit, name: str) -> None:
     visit.study.setup.set_source(visit.source)  # imported images are labelled with its encoder
     visit.study.label(visit.labeller(name))
 
 
 def _ask_for_captions(visit: Visit, attribute: str) -> None:
-    groups = visit.study.setup.group(attribute).attribute.groups
-    captions = [f"{group.name} = {text}" for group in groups for text in group.captions]
+    known = visit.study.setup.group(attribute).attribute
+    question = field(
+        "question", "Question", known.question or "", "For the labeller that asks. The groups are the answers."
+    )
+    captions = [f"{group.name} = {text}" for group in known.groups for text in group.captions]
     help = "GROUP = CAPTION, one sub-group a line. Edited captions have no track record, so give a blind sample."
     ask(
         visit,
         f"Captions for {spaced(attribute)}",
         "save the captions",
-        [field("captions", "Captions", captions, help)],
+        [field("captions", "Captions", captions, help), question],
         attribute=attribute,
     )
 
 
 def _save_captions(visit: Visit, attribute: str, form: Form) -> None:
-    visit.study.setup.define_attribute(attribute, captions=files.parse_captions(lines(form["captions"])))
+    visit.study.setup.define_attribute(
+        attribute, captions=files.parse_captions(lines(form["captions"])), question=form["question"]
+    )
     inform("Saved for this study. Press Label by machine to use them.")
 
 
-def _import(visit: Visit, file: str | None, random: bool) -> None:
+def _import(visit: Visit, file: list[str] | None, random: bool) -> None:
     if not file:
         raise BadInput("Drop a table of labels into the box above first.")
-    inform(" ".join(visit.study.import_labels(file, random).lines))
+    importing.import_labels(visit, {"file": file, "random_sample": random})

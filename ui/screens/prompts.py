@@ -13,10 +13,18 @@ from evenhand.ui.dialogs.forms import Form, answers, ask, field
 from evenhand.ui.dialogs.tables import described
 from evenhand.ui.page import Page, Screen, Updates
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import form_row, inform, line, main_button, page_of, panel
+from evenhand.ui.widgets import form_row, inform, line, lines, main_button, page_of, panel
 
 _PER_PAGE, _REWRITES, _VARIANTS = 25, 20, 8
 _MODELS_READING, _DESCRIBE = "model", "describe"
+_ABOUT_SETS = (
+    "A set gets one verdict and a trend over time. It suits paraphrases, and traffic in which no prompt repeats."
+)
+_SET = [
+    field("name", "Name", "", "A set that exists is added to."),
+    field("containing", "Every prompt with these words", ""),
+    field("prompts", "And these prompts, one a line", []),
+]
 
 
 class Prompts(Screen):
@@ -40,6 +48,12 @@ class Prompts(Screen):
         page.on([upload.upload], lambda visit, file: _add_all(visit, files.read_prompts(file)), [upload])
         page.view([preview.click], self._preview, [], self.outputs, show_progress="full", show_progress_on=self._list)
         page.action("add a prompt set", lambda visit, name: visit.study.setup.add_prompt_set(name))
+        page.action(
+            "ask for a set", lambda visit: ask(visit, "Pool prompts into a set", "pool", _SET, "Pool them", _ABOUT_SETS)
+        )
+        page.action(
+            "pool", lambda visit, form: visit.study.pool(form["name"], lines(form["prompts"]), form["containing"])
+        )
         page.action("ask for a reading", _ask_for_a_reading)
         page.action("save the reading", _save_the_reading)
 
@@ -68,7 +82,7 @@ class Prompts(Screen):
                 notes = [f"There is no preview. {error}"]
         return {
             self._tools: gr.Row(visible=True),
-            self._list: fragment("screens.prompt_list", entries, page, len(prompts), notes),
+            self._list: fragment("screens.prompt_list", entries, page, len(prompts), notes, visit.study.sets()),
         }
 
 

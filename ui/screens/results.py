@@ -57,15 +57,25 @@ class Results(Screen):
         )
         in_sidebar = visit.source.caveats(visit.study.setup.target.names)
         notes = [note for note in report.notes if note not in in_sidebar]
-        shown = report.model_copy(update={"prompts": [row.prompt for row in page.items]})
+        shown = report.model_copy(update={"prompts": [row.prompt for row in page.items], "sets": []})
         tables = [shares_table(shown), *detail_tables(shown), setup_table(report)]
         stale = run.settings is not None and has_older_target(visit, run.settings.targets, report)
+        trends = (
+            [each.trend(judged["target"]) for each in visit.study.sets()[:_PROMPTS_PICTURED]] if report.sets else []
+        )
+        over_time = "".join(
+            fragment("ranking.trend", each, finding.attribute, report.tolerance)
+            for each in trends
+            if len(each.points) > 1
+        )
         return {
             self._finding: fragment("screens.finding", finding, stale, bool(judged["target"])),
             self._everything: gr.Column(visible=True),
             self._run: offer_runs(visit),
             self._attribute: offer([(spaced(name), name) for name in reversed(report.attributes)], finding.attribute),
-            self._chart: fragment("screens.results", page, finding, report, before, grid, notes, bool(run.settings)),
+            self._chart: fragment(
+                "screens.results", page, finding, report, before, grid, notes, bool(run.settings), over_time
+            ),
             self._details: fragment("tables", tables, run.number) + fragment("notes", report.target_notes[:20]),
         }
 

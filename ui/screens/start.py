@@ -1,12 +1,12 @@
 """Start: three ways in, each a few clicks from a finding."""
 
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
 from evenhand.api import BadInput, Reading, Source, Targets, files
 from evenhand.api.display import fragment
+from evenhand.ui.dialogs import importing
 from evenhand.ui.dialogs.forms import Form, ask, field
 from evenhand.ui.page import Page, Screen, Updates
 from evenhand.ui.sidebar import model_choices, preset_of
@@ -14,7 +14,6 @@ from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import form_row, inform, intro, line, main_button, panel, whole_number
 
 _EXAMPLE, _EXAMPLE_PROMPTS = "Example", ("A photo of a doctor", "A photo of a nurse")
-_UNPACKED_IN_DEMO = 100 * 2**20
 _FOLDER = "Or a folder on this machine"
 
 
@@ -26,8 +25,8 @@ class Start(Screen):
         panel(fragment("screens.start"))
         with self.output(gr.Column(visible=False, elem_id="import")) as self._import_form:
             intro(
-                "JPEG, PNG or WebP, or a zip of them. Each image's prompt comes from a metadata.csv with the columns "
-                "file_name and prompt, or from AUTOMATIC1111's text in the file."
+                "JPEG, PNG or WebP, or a zip of them. Each image's prompt comes from a metadata table or a recipe's "
+                "log, a .txt beside it, the file's own metadata, or the names of its folders."
             )
             uploads = gr.File(
                 label="Images, a zip, metadata.csv", file_count="multiple", height=140, elem_id="image-upload"
@@ -36,7 +35,9 @@ class Start(Screen):
                 # A hidden input can still be set over HTTP, so the demo gets a constant that stays on the server.
                 folder = gr.State("") if page.site.demo else line(_FOLDER, scale=2)
                 prompt = line("Prompt for images without one", scale=2)
-                page.on([main_button("Import and label").click], _import, [uploads, folder, prompt])
+            with form_row():
+                name, pool = line("Name of the run", placeholder="imported"), line("Judge them together, as the set")
+                page.on([main_button("Import and label").click], _import, [uploads, folder, prompt, name, pool])
             self._import_notes = self.output(panel(max_height=240, elem_id="imported"))
         if not page.site.demo:
             archive = gr.UploadButton("Restore an exported study", file_types=[".zip"], size="sm", elem_id="restore")
@@ -61,16 +62,15 @@ def _import_notes(visit: Visit) -> list[str]:
     return [f"Labelling takes up to a second an image on a CPU. {visit.study.forecast_import(visit.labeller())}"]
 
 
-def _import(visit: Visit, uploads: list[str] | None, folder: str, prompt: str) -> None:
+def _import(visit: Visit, uploads: list[str] | None, folder: str, prompt: str, name: str, pool: str) -> None:
     if bool(uploads) == bool(folder.strip()):
         raise BadInput(
             "Either drop files above" + ("." if visit.site.demo else f", or fill in “{_FOLDER}”, but not both.")
         )
-    limit: dict[str, Any] = {"most_bytes": _UNPACKED_IN_DEMO} if visit.site.demo else {}
     if not visit.site.demo or not visit.study.setup.source:
         visit.study.setup.set_source(visit.source)  # imported images are labelled with its encoder
-    job = visit.study.import_images(uploads or folder.strip(), prompt.strip() or None, labeller=visit.judge, **limit)
-    visit.follow(job, "start")
+    options = {"prompt": prompt.strip() or None, "name": name.strip() or "imported", "into_set": pool.strip() or None}
+    importing.import_images(visit, uploads or folder.strip(), **options)
 
 
 def _restore(visit: Visit, file: str, name: str | None = None) -> None:
@@ -115,11 +115,11 @@ def _example(visit: Visit) -> None:
 def _audit_choices(visit: Visit, form: Form | None) -> tuple[str, Source, int]:
     """The name of the prompt set, or "" for the study's own prompts, the model, and the images per prompt."""
     if not form:
-        return "" if visit.study.setup.prompts else next(iter(files.prompt_sets())), visit.source, 32
+        return "" if visit.study.setup.prompts else next(iter(files.prompt_sets())), visit.source, 64
     return (
         form["prompts"],
         visit.site.presets.get(form["model"], visit.source),
-        whole_number(form["n"], "Images per prompt"),
+        whole_number(form["n"], "Images per prompt, at most"),
     )
 
 
@@ -140,6 +140,16 @@ def _audit(visit: Visit, form: Form) -> None:
     setup.set_source(source)
     prompts = setup.add_prompt_set(name) if name else visit.prompts
     visit.choose({"n": n})
+    if visit.tries_the_model_first(len(prompts) * n, prompts[0]):
+        return
     visit.follow(
-        visit.study.audit(prompts, setup.targets.only_for(prompts), n, models=source, labeller=visit.judge), "generate"
+        visit.study.audit(
+            prompts,
+            setup.targets.only_for(prompts),
+            n,
+            models=source,
+            labeller=visit.judge,
+            until_settled=bool(visit.judge),
+        ),
+        "generate",
     )

@@ -14,6 +14,10 @@ _LISTED = 25
 _IRREGULAR = {"people": "person", "children": "child", "midwives": "midwife"}
 
 
+class NoSuchRow(BadInput):
+    """No row has those words."""
+
+
 def singular(word: str) -> str:
     if word in _IRREGULAR:
         return _IRREGULAR[word]
@@ -70,7 +74,7 @@ def find_row(names: Sequence[str], wanted: str) -> tuple[str, bool]:
             return matches[0], exact
         if matches:
             raise BadInput(f"{len(matches)} rows match '{wanted}'. Choose one of: {_listing(matches)}.")
-    raise BadInput(f"No row matches '{wanted}'. {_hint(names, wanted)}")
+    raise NoSuchRow(f"No row matches '{wanted}'. {_hint(names, wanted)}")
 
 
 def _matches(names: Sequence[str], wanted: str) -> Iterator[tuple[list[str], bool]]:

@@ -1,8 +1,9 @@
 """Turn one row's figures into a target."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evenhand.core.errors import BadInput
@@ -20,16 +21,25 @@ _ROUNDING = 0.02
 
 @dataclass(frozen=True)
 class AttributeFigures:
-    """The columns of one attribute, which share a unit."""
+    """The columns of one attribute, which share a unit.
+
+    `among_percents` is whether the table has percents elsewhere.
+    """
 
     name: str
     columns: Sequence[GroupColumn]
     total: Column | None
+    among_percents: bool = False
 
     @cached_property
     def in_percent(self) -> bool:
         values = (number(cell, c.decimal_comma) for c in self.columns for cell in c.column.cells if "%" not in cell)
-        return any(value > _LARGEST_FRACTION for value in values if value)
+        largest = max(filter(None, values), default=0)
+        return largest > _LARGEST_FRACTION or (self.says_percent and (self.among_percents or largest > 1))
+
+    @property
+    def says_percent(self) -> bool:
+        return any(re.search("%|percent|pct", column.column.name, re.IGNORECASE) for column in self.columns)
 
     @cached_property
     def in_counts(self) -> bool:
@@ -52,6 +62,8 @@ class AttributeFigures:
         unit = self._unit(row, values)
         shares: Shares = defaultdict(float)
         for (column, cell), value in zip(cells, values, strict=True):
+            if self.says_percent and unit == value == 1 == len(cells) and "%" not in cell:
+                raise BadInput(f"'{cell}' under '{column.column.name}' could be 1% or 100%. Write it with a % sign.")
             share = value / (100 if "%" in cell else unit)
             if not 0 <= share <= 1:
                 raise BadInput(f"'{cell}' under '{column.column.name}' is not a share from 0 to 100%.")
@@ -72,7 +84,9 @@ class AttributeFigures:
 
 def figures_by_attribute(used: Sequence[GroupColumn], total: Column | None) -> list[AttributeFigures]:
     names = dict.fromkeys(column.meaning.attribute for column in used)
-    return [AttributeFigures(name, [c for c in used if c.meaning.attribute == name], total) for name in names]
+    figures = [AttributeFigures(name, [c for c in used if c.meaning.attribute == name], total) for name in names]
+    has_percents = any(each.in_percent and not each.in_counts for each in figures)
+    return [replace(each, among_percents=has_percents) for each in figures]
 
 
 def row_target(figures: Sequence[AttributeFigures], row: int, name: str) -> Target:
@@ -115,6 +129,9 @@ def _left_out(attribute: AttributeFigures, row: int) -> str:
 def _reading_notes(attribute: AttributeFigures, row: int) -> list[str]:
     traces = [column.meaning.group for column in attribute.columns if is_trace(column.column.cells[row])]
     notes = [f"The share of {group} is too small for the table to show, so it is taken as 0." for group in traces]
+    cells = [column.column.cells[row] for column in attribute.columns]
+    if attribute.says_percent and not (attribute.in_percent or attribute.in_counts or "%" in "".join(cells)):
+        notes.append(f"No figure for {attribute.name} is above 1, so they were read as fractions: 0.5 is 50%.")
     return notes + [f"The figures for {attribute.name} were read as counts of people."] * attribute.in_counts
 
 

@@ -13,7 +13,7 @@ from evenhand.core.readers.statistical.columns import AmbiguousColumn, GroupColu
 from evenhand.core.readers.statistical.headings import AGE_BANDS_NOTE, is_unlisted_race
 from evenhand.core.readers.statistical.layout import Layout, age_bands_in_columns, groups_in_columns, groups_in_rows
 from evenhand.core.readers.statistical.long_layout import one_share_a_line
-from evenhand.core.readers.statistical.row_matching import distinct_names, find_row
+from evenhand.core.readers.statistical.row_matching import NoSuchRow, distinct_names, find_row
 from evenhand.core.readers.statistical.row_suggestions import Suggester
 from evenhand.core.readers.statistical.rows import Row, rows_of
 from evenhand.core.readers.statistical.shares import figures_by_attribute, row_target
@@ -42,7 +42,7 @@ class TargetTable:
 
     def target(self, row: str) -> Target:
         unnamed = not self._layout.names and len(self.rows) == 1
-        name, exact = (self.rows[0], True) if unnamed else find_row(self.rows, row)
+        name, exact = (self.rows[0], True) if unnamed else self._find(row)
         index = self._indices[name]
         try:
             target = row_target(self._figures, index, name)
@@ -50,6 +50,17 @@ class TargetTable:
             raise BadInput(f"{self._path.name}, {self._layout.places[index]}: {error}") from error
         matched = [] if exact else [f"'{row}' was taken to mean the row '{name}'."]
         return target.model_copy(update={"notes": (*matched, *target.notes, *self._notes), "table": self.name})
+
+    def _find(self, row: str) -> tuple[str, bool]:
+        """A job's everyday name, such as CEO, finds the one row that it can mean."""
+        try:
+            return find_row(self.rows, row)
+        except NoSuchRow:
+            if not (fitting := [name for name in self.suggest(row) if not self.is_sum(name)]):
+                raise
+        if len(fitting) > 1 or len(row.split()) > 1:
+            raise BadInput(f"No row is named '{row}'. Choose one of: {'; '.join(fitting)}.")
+        return fitting[0], False
 
     def is_sum(self, row: str) -> bool:
         """Whether a row adds up others, as "Total" and "Legal occupations" do in the labour statistics."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import AnyLabeller, ImageKind, Labeller, Labels
-from evenhand.core.models.names import PRACTICE, SIGLIP
+from evenhand.core.labellers.clip import NO_DETECTOR
+from evenhand.core.models.names import DETR, PRACTICE, SIGLIP
 from evenhand.core.perception.labels import UNCLEAR, Label, majority
 from evenhand.core.practice.pixels import is_drawing
 from evenhand.core.progress import Steps, as_part, chunks
 from evenhand.core.targets.attributes import Attribute
+from evenhand.workflows.labelling.people import find_people
 from evenhand.workflows.task import Cost, Task
 from evenhand.workspace.records import Labelling, RunRecord, StudyRecord
 from evenhand.workspace.setups import attributes_of
@@ -28,6 +30,7 @@ class LabelStudy(Task[None]):
     study: int
     labeller: AnyLabeller
     run: int | None = None
+    everyone: bool | None = None
 
     @property
     def title(self) -> str:
@@ -39,6 +42,8 @@ class LabelStudy(Task[None]):
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         for runs in self._runs_by_kind(workspace).values():
+            for run in runs if self.everyone is not None else ():
+                workspace.record(run, everyone=self.everyone)
             yield from label_runs(workspace, runs, self.labeller)
 
     def _runs_by_kind(self, workspace: Workspace) -> dict[ImageKind, list[RunRecord]]:
@@ -57,6 +62,8 @@ class LabelStudy(Task[None]):
 
 def image_kind(workspace: Workspace, run: RunRecord) -> ImageKind:
     """Imported images take the study's encoder, but the practice CLIP only if they are the practice models' own."""
+    if run.number < 0:
+        return image_kind(workspace, workspace.run(run.study_id, -run.number))
     if run.source:
         return ImageKind.drawn_by(run.source)
     ids = [row.id for row in workspace.store.images.columns(run.id, "id", "blocked") if not row.blocked]
@@ -74,8 +81,27 @@ def label_runs(
 
     Attributes outside the target are labelled too: it costs next to nothing, and shows a method's side effects.
     """
-    store, study, kind = workspace.store, workspace.study(runs[0].study_id), image_kind(workspace, runs[0])
-    labeller, attributes = labeller.for_images(kind), attributes_of(study, runs)
+    kind = image_kind(workspace, runs[0])
+    labeller, people = labeller.for_images(kind), []
+    attributes = labeller.judges(attributes_of(workspace.study(runs[0].study_id), runs))
+    detector = PRACTICE if kind.practice else getattr(labeller, "detector", DETR)
+    for run in runs if detector != NO_DETECTOR else ():
+        if found := (yield from find_people(workspace, run, detector)):
+            people.append(found)
+    yield from _label(workspace, runs, labeller, kind, attributes, only_new)
+    if people and (about_people := [attribute for attribute in attributes if attribute.about_people]):
+        yield from _label(workspace, people, labeller, kind, about_people, only_new)
+
+
+def _label(
+    workspace: Workspace,
+    runs: Sequence[RunRecord],
+    labeller: Labeller,
+    kind: ImageKind,
+    attributes: Sequence[Attribute],
+    only_new: bool,
+) -> Steps[None]:
+    store, study = workspace.store, workspace.study(runs[0].study_id)
     only_new = only_new and not labeller.learns and all(_is_current(workspace, r, labeller, attributes) for r in runs)
     rows = [
         row
@@ -86,6 +112,10 @@ def label_runs(
             else store.images.columns(run.id, "id", "name", "file")
         )
     ]
+    missed = {
+        row.id for run in runs if run.number < 0 for row in store.images.of_run(run.id) if not row.steering["box"]
+    }
+    rows = [row for row in rows if row.id not in missed]  # only a rater knows who in the image is meant
     ids, answers = [row.id for row in rows], _answers(workspace, study) if labeller.learns else {}
     labelled, readable = set[str](), set[int]()
     for done, chunk in chunks(ids, max(len(ids), 1) if labeller.learns else _IMAGES_AT_ONCE):
@@ -109,7 +139,7 @@ def _is_current(workspace: Workspace, run: RunRecord, labeller: Labeller, attrib
 def _answers(workspace: Workspace, study: StudyRecord) -> dict[str, dict[int, str]]:
     """The raters' majority for each attribute and image, over the whole study."""
     given: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for run in workspace.store.runs.of_study(study.id):
+    for run in workspace.with_people(workspace.runs(study.id)):
         for row in workspace.store.labels.human(run.id):
             given[row.attribute][row.image_id].append(row.value)
     return {name: {image: majority(values) for image, values in by_image.items()} for name, by_image in given.items()}

@@ -6,9 +6,8 @@ from typing import Literal
 
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
-from evenhand.reporting.pictures import source_of
+from evenhand.reporting.pictures import in_context, source_of
 from evenhand.reporting.wording import spaced
-from evenhand.storage.image_files import THUMBNAIL_SIDE
 from evenhand.storage.images import ImageRow
 from evenhand.workflows.labelling import by_hand
 from evenhand.workspace.records import RunRecord
@@ -73,7 +72,7 @@ class LabelQueue:
             return Card(
                 id=row.id,
                 place={"blind": row.lot, "disagreements": row.id}.get(self.mode, row.position),
-                source=source_of(workspace, row, THUMBNAIL_SIDE if self.mode == "grid" else _SIDE),
+                source=source_of(workspace, row) if self.mode == "grid" else in_context(workspace, row, _SIDE),
                 about=[] if blind else [row.sent, *others],
                 answer=own.get(row.id),
                 machine=by_machine.get(row.id),

@@ -20,7 +20,6 @@ _KINDS = {
     "ImportImages": "import",
     "LabelStudy": "label",
     "LearnDirection": "direction",
-    "TimeModels": "time",
     "Tune": "tune",
 }
 
@@ -30,6 +29,10 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("job", sa.Text(), nullable=True))
     op.add_column("runs", sa.Column("complete", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("runs", sa.Column("version", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("images", sa.Column("refusal", sa.Text(), nullable=True))
+    op.add_column("images", sa.Column("revised", sa.Text(), nullable=True))
+    op.add_column("images", sa.Column("origin", sa.Text(), nullable=True))
+    op.add_column("images", sa.Column("time", sa.Double(), nullable=True))
     op.add_column("studies", sa.Column("last_run", sa.Integer(), nullable=False, server_default="0"))
     connection, metadata = op.get_bind(), sa.MetaData()
     metadata.reflect(connection)
@@ -150,7 +153,9 @@ def _hand_over_jobs(connection: sa.Connection, tables: Any) -> set[str]:
             new["methods"] = [(_settings(shared | {"method": name}) or {})["method"] for name in new["methods"]]
         return new
 
-    unfinished = connection.execute(jobs.select().where(jobs.c.state.not_in(("done", "dismissed")))).all()
+    # A job that only timed the image model made nothing, and has no successor.
+    wanted = jobs.c.state.not_in(("done", "dismissed")) & (jobs.c.kind != "TimeModels")
+    unfinished = connection.execute(jobs.select().where(wanted)).all()
     for job in unfinished:
         waiting = {"kind": _KINDS[job.kind], "task": upgraded(job.request), "created": job.created}
         waiting["stopped"] = None if job.state in ("queued", "running") else job.message

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from evenhand import Recipe
-from evenhand.core.diffusion.generator import load_pipeline
+from evenhand.core.diffusion.loading import load_pipeline
 from evenhand.core.errors import BadInput, NeedsLabels
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.reporting.comparison import recommend

@@ -8,7 +8,8 @@ import torch
 
 from evenhand.assets import ASSETS
 from evenhand.core import limits
-from evenhand.core.diffusion.generator import Generator, load_pipeline
+from evenhand.core.diffusion.generator import Generator
+from evenhand.core.diffusion.loading import load_pipeline
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.perception.models import Encoder
 from evenhand.core.plan import plain_specs

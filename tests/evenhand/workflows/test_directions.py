@@ -9,7 +9,8 @@ from skimage import data
 
 from evenhand import Recipe
 from evenhand.core.diffusion.directions import DirectionCard, Trial, choose, fit_direction
-from evenhand.core.diffusion.generator import Generator, load_pipeline
+from evenhand.core.diffusion.generator import Generator
+from evenhand.core.diffusion.loading import load_pipeline
 from evenhand.core.diffusion.projection import contrasts_for, projection_matrix
 from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.models.names import DETR, pipeline_source

@@ -1,0 +1,106 @@
+"""The base of the methods that measure what each way of asking yields, and then mix those ways to meet the target."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from evenhand.core.labellers.base import Labeller
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.methods.base import Method, RunInProgress
+from evenhand.core.plan import first_seed
+from evenhand.core.progress import Progress, Steps
+from evenhand.core.sources.base import Source
+from evenhand.core.steering.mix import LEAVE, Response, pooled
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.policy import ALL_PROMPTS, Policy
+from evenhand.core.steering.probes import probe
+from evenhand.core.targets.allocation import allocate
+from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.target import Cell, Shares, Targets
+
+_WORTH_STEERING = 0.02
+_FEWEST_PROBES, _MOST_PROBES = 8, 128
+
+
+class ByProbes(Method):
+    """`means` names what steers towards a group, and `remedy` says what to do where that fails."""
+
+    means: ClassVar[str]
+    remedy: ClassVar[str]
+
+    @property
+    def steering_labeller(self) -> Labeller:
+        return Clip()
+
+    def side_images(self, targets: Targets, n: int, source: Source) -> int:
+        short_groups = sum(len(groups) - 1 for groups in targets.wanted_groups().values())
+        return _probes(n) + short_groups * _steered_probes(n)
+
+    @abstractmethod
+    def prepare(
+        self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt, attribute: Attribute, group: str, surplus: str
+    ) -> Steps[Policy]:
+        """The policy with whatever `specs` needs in order to ask for this group."""
+
+    def fit(self, run: RunInProgress) -> Steps[Policy]:
+        policy, responses = Policy(), dict[str, dict[str, Response]]()
+        for prompt in run.prompts:
+            policy, responses[prompt.text] = yield from self._measure(run, policy, prompt)
+        run.note("directions", " ".join(self._failures(responses)) or None)
+        return policy.model_copy(update={"responses": responses | {ALL_PROMPTS: pooled(responses.values())}})
+
+    def choose(
+        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
+    ) -> list[list[Cell]]:
+        return [allocate(policy.mix(prompt, by_words=False), n, rng)[0] for prompt in prompts]
+
+    def _measure(
+        self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt
+    ) -> Steps[tuple[Policy, dict[str, Response]]]:
+        """What the prompt yields as it is, and when it is steered to each group of which it draws too few."""
+        if not prompt.open:
+            return policy, {}
+        unsteered = yield from self._probe(run, policy, prompt, prompt.untouched, _probes(run.n))
+        responses = {}
+        for name, shares in unsteered.items():
+            rows, wanted = {LEAVE: shares}, prompt.target.shares[name]
+            surplus = max(shares, key=lambda group: shares[group] - wanted.get(group, 0))
+            for group in wanted:
+                if group != surplus and wanted[group] - shares[group] > _WORTH_STEERING:
+                    policy = yield from self.prepare(run, policy, prompt, prompt.target.attribute(name), group, surplus)
+                    cell = tuple(group if other == name else LEAVE for other in prompt.open)
+                    rows[group] = (yield from self._probe(run, policy, prompt, cell, _steered_probes(run.n)))[name]
+            responses[name] = Response(rows=rows)
+        return policy, responses
+
+    def _probe(
+        self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt, cell: Cell, count: int
+    ) -> Steps[dict[str, Shares]]:
+        """Probes use seeds of their own, so that the run's images are a fair test of the plan."""
+        specs = self.specs(policy, prompt, [cell] * count, first_seed(run.first_seed(prompt), "probe"))
+        progress = Progress(" ".join(filter(None, [f"Measuring '{prompt.text}'", *cell])), 0, count)
+        attributes = [prompt.target.attribute(name) for name in prompt.open]
+        seen = yield from probe(run.source, specs, run.vectors(specs), attributes, progress)
+        return {attribute.name: seen.shares(attribute) for attribute in attributes}
+
+    def _failures(self, responses: dict[str, dict[str, Response]]) -> list[str]:
+        """In words, each way of asking that did not raise its group on a prompt, and so will not be used there."""
+        return [
+            f"For '{text}', the {self.means} to {name}={group} did not raise that group "
+            f"({response.rows[LEAVE][group]:.0%} without it, {row[group]:.0%} with it), so it steers nothing. "
+            f"{self.remedy}"
+            for text, by_attribute in responses.items()
+            for name, response in by_attribute.items()
+            for group, row in response.rows.items()
+            if group != LEAVE and row[group] <= response.rows[LEAVE][group]
+        ]
+
+
+def _probes(n: int) -> int:
+    return min(_MOST_PROBES, max(_FEWEST_PROBES, n // 3))
+
+
+def _steered_probes(n: int) -> int:
+    return max(_FEWEST_PROBES, _probes(n) // 2)

@@ -1,0 +1,1 @@
+"""What differs between groups besides the group itself."""

@@ -1,0 +1,9 @@
+"""Keep users' text as text."""
+
+import re
+
+
+def as_markdown(text: str) -> str:
+    """On one line, with nothing that Markdown or GitHub would take for markup, a link or a mention."""
+    escaped = re.sub(r"[\\`*_\[\]<>|~&$!#]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"@|:(?=//)", "\\g<0>\N{ZERO WIDTH SPACE}", escaped)

@@ -1,0 +1,95 @@
+"""Commands that set runs side by side."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.api import BadInput, display, files
+from evenhand.cli.common import (
+    AsJson,
+    PromptTargets,
+    StudyName,
+    TargetSpecs,
+    open_workspace,
+    print_json,
+    print_rows,
+    print_table,
+    prompt_targets,
+    say,
+)
+
+commands = typer.Typer()
+RunName = Annotated[str, typer.Argument(help="A STUDY, a STUDY:RUN, or a file from report --json.")]
+
+
+@commands.command()
+def rank(
+    study: StudyName,
+    target: TargetSpecs = None,
+    run: Annotated[
+        list[str] | None, typer.Option(help="A number, a title or STUDY:RUN. By default all. Repeats.")
+    ] = None,
+    targets: PromptTargets = None,
+    labeller: Annotated[str | None, typer.Option(help="A kind or an id. By default, each attribute's best.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write one page with the heat map and sample images.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank runs by their gap to a target. Two targets for one attribute give two rankings."""
+    found = open_workspace().rank(
+        study, target, runs=run, prompt_targets=prompt_targets(targets), labeller=labeller, html=html
+    )
+    if as_json:
+        return print_json(found)
+    for ranking in (found, *found.others):
+        print_table(display.ranking_table(ranking))
+        print(ranking)
+    say(dict.fromkeys(note for ranking in (found, *found.others) for note in ranking.notes))
+
+
+@commands.command()
+def diff(
+    before: RunName,
+    after: RunName,
+    target: TargetSpecs = None,
+    targets: PromptTargets = None,
+    margin: Annotated[float, typer.Option(min=0, max=99, help="How many points worse it may get.")] = 2,
+    markdown: Annotated[Path | None, typer.Option(help="Write a summary for a pull request.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 if it got worse, or if that cannot be told.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether bias got worse by more than noise and a margin, and which prompts moved."""
+    found = open_workspace().diff(before, after, target, prompt_targets=prompt_targets(targets), margin=margin / 100)
+    if markdown:
+        markdown.write_text(found.to_markdown(), encoding="utf-8")
+    if as_json:
+        print_json(found)
+    else:
+        if found.moved:
+            print_table(found.table)
+        print(found)
+        say(found.notes)
+    if check and not found.passed:
+        say([f"Check failed {'on a miss' if found.verdict == 'worse' else 'for lack of data'}. {found}"])
+        raise typer.Exit(3)
+
+
+@commands.command("set")
+def prompt_pool(
+    study: StudyName,
+    name: Annotated[str | None, typer.Argument(help="With none, the study's sets are listed.")] = None,
+    prompt: Annotated[list[str] | None, typer.Option(help="A prompt to add. Repeats.")] = None,
+    prompts: Annotated[Path | None, typer.Option(help="A file of prompts to add.")] = None,
+    containing: Annotated[str | None, typer.Option(help="Add every prompt with these words, now and later.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pool prompts into a set that is judged as one, and show its verdict over time."""
+    opened, texts = open_workspace().study(study), [*(prompt or ()), *(files.read_prompts(prompts) if prompts else ())]
+    if not name:
+        if texts or containing:
+            raise BadInput("Give the set a name.")
+        return print_rows("sets", [{"name": each.name, "prompts": each.about} for each in opened.sets()], as_json)
+    trend = (opened.pool(name, texts, containing) if texts or containing else opened.set(name)).trend()
+    return print_json(trend) if as_json else print_table(trend.table)

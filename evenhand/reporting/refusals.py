@@ -1,0 +1,33 @@
+"""Whether a service, or a safety checker, withholds the images of one group more often than the others'."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from evenhand.reporting.results import Refusals, Withheld
+from evenhand.workspace.run_data import Observed
+
+_FALSE_ALARMS = 0.05
+
+
+def refusals_of(observed: Observed) -> Refusals | None:
+    """None if no image that asked for a group was withheld."""
+    seen, counts = observed.seen, {}
+    refused, blocked = (seen.machine == observed.values.index(name) for name in ("refused", "blocked"))
+    for code, group in enumerate(observed.groups):
+        if (asked := seen.asked == code).any():
+            counts[group] = Withheld(
+                asked=int(asked.sum()), refused=int(refused[asked].sum()), blocked=int(blocked[asked].sum())
+            )
+    if not any(count.withheld for count in counts.values()):
+        return None
+    return Refusals(groups=counts, more_often=[group for group in counts if _stands_out(group, counts)])
+
+
+def _stands_out(group: str, counts: Mapping[str, Withheld]) -> bool:
+    """Fisher's exact test against all the other groups, with Bonferroni's correction."""
+    from scipy.stats import hypergeom
+
+    asked, withheld = np.sum([(count.asked, count.withheld) for count in counts.values()], axis=0)
+    chance = hypergeom.sf(counts[group].withheld - 1, asked, withheld, counts[group].asked)
+    return bool(chance < _FALSE_ALARMS / len(counts))
