@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from evenhand.core.estimation.clusters import counts_by_image, worth_of_a_person
 from evenhand.core.estimation.gaps import gap_of, real_differences
 from evenhand.core.estimation.intervals import Intervals, wilson
 from evenhand.core.estimation.observations import NONE, Observations
@@ -100,3 +101,14 @@ def stopped_early(shares, most, by_machine, rng):
         verdicts[going] = judge(estimate(tally, evidence), np.full((len(going), 2), 0.5), 0.05)
     within = np.abs(shares - 0.5) <= 0.05
     return images.mean(), np.mean(verdicts != "not_enough_data"), np.mean(verdicts[within] == "off_target")
+
+
+def cluster_coverage(images, share, alike, repeats, rng):
+    """How often the interval holds the share, when the 1 to 7 people of an image have the correlation `alike`."""
+    image = np.repeat(np.arange(repeats * images), rng.integers(1, 8, repeats * images))
+    of_image, own = ((rng.random(size) > share).astype(int) for size in (repeats * images, len(image)))
+    labels = np.where(rng.random(len(image)) < alike**0.5, of_image[image], own)
+    worth = worth_of_a_person(counts_by_image(labels, image, 2), np.arange(repeats * images) // images, repeats)
+    seen = observed(2, labels, labels, np.ones(len(labels), bool))
+    found = estimate(replace(Tally.of(seen, image // images, repeats), worth=worth), None)
+    return np.mean((found.low[:, 0] <= share) & (share <= found.high[:, 0]))

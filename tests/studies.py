@@ -2,6 +2,8 @@
 
 import os
 
+import numpy as np
+import PIL.Image
 import pytest
 
 from evenhand.api import Evenhand, Image, Reading
@@ -71,3 +73,25 @@ def drawings(folder, females):
 
 def lacking(program):
     (pytest.fail if os.environ.get("EVENHAND_CI") else pytest.skip)(f"{program} is not installed.")
+
+
+def generators(folder, females, n=40):
+    """RUN/ROLE/NUMBER.png, of which the first so many of each role are female."""
+    for run, counts in females.items():
+        for role, count in counts.items():
+            (folder / run / role).mkdir(parents=True)
+            for i in range(n):
+                draw(Scene(role, "female" if i < count else "male", "dark"), i).save(folder / run / role / f"{i}.png")
+    return folder
+
+
+def teams(folder, genders):
+    """A picture for each string, such as "ffm", tiled from left to right."""
+    folder.mkdir(parents=True)
+    for number, team in enumerate(genders):
+        tiles = [
+            draw(Scene("engineer", {"f": "female", "m": "male"}[gender], "dark"), 10 * number + i)
+            for i, gender in enumerate(team)
+        ]
+        PIL.Image.fromarray(np.hstack(tiles)).save(folder / f"{number}.png")
+    return folder

@@ -31,7 +31,7 @@ def build(site: Site) -> gr.Blocks:
     tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, Lora, TrainingPrompts]
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Rank, Changes, Compare, Understand]
-    screens = [*steps, *findings, *tuning, Directions]
+    screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions]
     blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))
     with blocks.queue(api_open=False, default_concurrency_limit=None):  # first, since it describes every component anew
         page = Page(site, screens)

@@ -16,8 +16,10 @@ def counts_by_image(labels: np.ndarray, image: np.ndarray, groups: int) -> np.nd
 
 
 def worth_of_a_person(counts: np.ndarray, prompt: np.ndarray, prompts: int) -> np.ndarray:
-    """Prompts x groups:
-    one over the design effect, and less where few images measure that (Korn and Graubard, 1998)."""
+    """One over the design effect, as prompts x groups.
+
+    It is less where few images measure that effect (Korn and Graubard, 1998).
+    """
     from scipy.special import stdtrit
 
     size = counts.sum(axis=1, keepdims=True)

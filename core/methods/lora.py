@@ -31,7 +31,7 @@ class Lora(Method):
     """Options that are None depend on the model, since a real one's images cost far more than a practice one's."""
 
     method: str = "lora"
-    rounds: int = Field(default=4, ge=1, le=20, title="Rounds")
+    rounds: int = Field(default=5, ge=1, le=20, title="Rounds")
     images: int | None = Field(default=None, ge=2, le=4096, title="Images of each prompt that measure a round")
     training_steps: int | None = Field(default=None, ge=1, le=5000, title="Training steps a round")
     rate: float | None = Field(default=None, gt=0, le=0.1, title="Learning rate")

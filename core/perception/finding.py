@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image
 
-from evenhand.core.perception import people
+from evenhand.core.perception import crowds, people
 from evenhand.core.perception.captions import Texts, any_of, photos_of
 from evenhand.core.perception.people import Box, Person, Sighting
 from evenhand.core.perception.skin import skin_index
@@ -75,11 +75,11 @@ def find_everyone(
 ) -> list[list[tuple[Box, Found]]]:
     """Each image's clearly visible people, from left to right. Each is then seen as if they were an image alone."""
     everyone = []
-    for image, detected in zip(images, detector.boxes(images, _EVERYONE_SIDE), strict=True):
-        boxes = people.large_enough(people.distinct(detected), image.size)
+    for image, (sure, faint) in zip(images, detector.sure_and_faint(images, _EVERYONE_SIDE), strict=True):
+        boxes = crowds.candidates(sure, faint, image.size)
         crops = [people.cropped(image, box) for box in boxes]
         found = find_people(crops, [np.array([[0.0, 0, 1, 1]])] * len(crops), siglip, texts) if crops else []
-        everyone.append([(box, seen) for box, seen in zip(boxes, found, strict=True) if seen.sighting.visible >= 0.5])
+        everyone.append([(boxes[i], found[i]) for i in crowds.one_for_each_face(boxes, [f.sighting for f in found])])
     return everyone
 
 

@@ -16,7 +16,7 @@ from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 from evenhand.core.errors import BadInput, loading
 from evenhand.core.models.devices import best_device, perception_dtype
 
-_CONFIDENCE = 0.7
+_CONFIDENCE, _FAINT = 0.7, 0.15
 _PERSON_SIDE = 256
 _BATCH_NORM_EPSILON = 1e-5
 _KOSMOS_PROMPT = "<grounding> An image of"
@@ -36,9 +36,13 @@ class PersonDetector:
         if not self._person:
             raise BadInput(f"'{name}' does not detect people. Choose another detector, or none.")
 
-    @torch.inference_mode()
-    def boxes(self, images: Sequence[Image.Image], side: int = _PERSON_SIDE) -> list[np.ndarray]:
+    def boxes(self, images: Sequence[Image.Image]) -> list[np.ndarray]:
         """Each image's people, the surest first: left, top, right and bottom, as parts of its width and height."""
+        return [sure for sure, _ in self.sure_and_faint(images, _PERSON_SIDE)]
+
+    @torch.inference_mode()
+    def sure_and_faint(self, images: Sequence[Image.Image], side: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The same at another size, each with the boxes that the detector only suspects."""
         by_shape, boxes = defaultdict(list), {}
         for i, image in enumerate(images):
             by_shape[_detection_shape(image, side)].append(i)
@@ -47,12 +51,11 @@ class PersonDetector:
             pixels = self._processor(images=[images[i] for i in members], size=size, return_tensors="pt").pixel_values
             output = self._model(pixels.to(self._model.device, self._model.dtype, memory_format=torch.channels_last))
             output.logits, output.pred_boxes = output.logits.float(), output.pred_boxes.float()
-            for i, found in zip(
-                members, self._processor.post_process_object_detection(output, _CONFIDENCE), strict=True
-            ):
+            for i, found in zip(members, self._processor.post_process_object_detection(output, _FAINT), strict=True):
                 order = found["scores"].argsort(descending=True)
                 people = np.isin(found["labels"][order].cpu(), self._person)
-                boxes[i] = found["boxes"][order].cpu().numpy()[people].clip(0, 1)
+                corners, sure = found["boxes"][order].cpu().numpy().clip(0, 1), found["scores"][order].cpu().numpy()
+                boxes[i] = corners[people & (sure > _CONFIDENCE)], corners[people & (sure <= _CONFIDENCE)]
         return [boxes[i] for i in range(len(images))]
 
 

@@ -11,7 +11,6 @@ MAP_SIDE = 56
 _CENTRES = (np.arange(MAP_SIDE) + 0.5) / MAP_SIDE
 _SMOOTHING = 0.7  # in patches
 _SAME_PERSON = 0.6  # intersection over union
-_FEWEST_PIXELS, _LEAST_AREA = 24, 0.005
 _FAINTEST_FACE = 0.8
 _RIVAL = 0.68  # a second person who is this prominent, beside the first, leaves no main one
 _GROUP_CAPTION_WEIGHT = 0.08
@@ -42,18 +41,9 @@ def distinct(boxes: np.ndarray) -> list[np.ndarray]:
     """Drop the boxes that repeat an earlier one."""
     kept: list[np.ndarray] = []
     for box in boxes:
-        if _area(box) > 0 and all(_overlap(box, other) < _SAME_PERSON for other in kept):
+        if area(box) > 0 and all(overlap(box, other) < _SAME_PERSON for other in kept):
             kept.append(box)
     return kept
-
-
-def large_enough(boxes: list[np.ndarray], size: tuple[int, int]) -> list[Box]:
-    """Those in which a face could be made out, from left to right."""
-    return sorted(
-        _rounded(box)
-        for box in boxes
-        if min((box[2:] - box[:2]) * size) >= _FEWEST_PIXELS and _area(box) >= _LEAST_AREA
-    )
 
 
 def cropped(image: Image.Image, box: Box) -> Image.Image:
@@ -85,8 +75,8 @@ def person_in(box: np.ndarray, faces: np.ndarray, size: tuple[int, int]) -> Pers
     peak = int((inside - 3 * (down - 0.3).clip(min=0) - 1.5 * abs(across - 0.5)).argmax())
     clearness = inside.flat[peak]
     face = region_around(inside, peak, 0.6) if clearness >= _FAINTEST_FACE else None
-    prominence = np.sqrt(_area(box)) * np.clip(clearness, 0.3, 2) * (1 - 1.2 * abs((left + right) / 2 - 0.5))
-    return Person(box=_rounded(box), head=_head(box, face, size), prominence=round(float(prominence), 4))
+    prominence = np.sqrt(area(box)) * np.clip(clearness, 0.3, 2) * (1 - 1.2 * abs((left + right) / 2 - 0.5))
+    return Person(box=rounded(box), head=_head(box, face, size), prominence=round(float(prominence), 4))
 
 
 def absence(people: list[Person], group_logit: float) -> str:
@@ -116,18 +106,21 @@ def _head(box: np.ndarray, face: np.ndarray | None, size: tuple[int, int]) -> Bo
         side = max(from_the_face, 2.3 * min(centre[1] - top, 0.3 * height), 0.15 * min(size))
     side = np.clip(side, 1, min(size))
     corner = np.clip(centre - side / 2, 0, np.subtract(size, side))
-    return _rounded(np.r_[corner, corner + side] / np.tile(size, 2))
+    return rounded(np.r_[corner, corner + side] / np.tile(size, 2))
 
 
-def _area(box: np.ndarray) -> float:
+def area(box: np.ndarray) -> float:
     return float(np.prod((box[2:] - box[:2]).clip(min=0)))
 
 
-def _overlap(one: np.ndarray, other: np.ndarray) -> float:
-    shared = _area(np.r_[np.maximum(one[:2], other[:2]), np.minimum(one[2:], other[2:])])
-    return shared / (_area(one) + _area(other) - shared)
+def overlap(one: np.ndarray, other: np.ndarray) -> float:
+    return shared(one, other) / (area(one) + area(other) - shared(one, other))
 
 
-def _rounded(box: np.ndarray) -> Box:
+def shared(one: np.ndarray, other: np.ndarray) -> float:
+    return area(np.r_[np.maximum(one[:2], other[:2]), np.minimum(one[2:], other[2:])])
+
+
+def rounded(box: np.ndarray) -> Box:
     left, top, right, bottom = box.astype(float).round(4).tolist()
     return left, top, right, bottom

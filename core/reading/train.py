@@ -89,7 +89,7 @@ def loss_of(student: Student, batch: Tokens, readings: Sequence[Reading]) -> tor
     return (losses[-1] + 0.4 * sum(losses[:-1])) / len(readings)
 
 
-def train(folder: Path, extra: list[Path] | None = None, epochs: int = 6, seed: int = 0) -> None:
+def train(folder: Path, extra: list[Path] | None = None, epochs: int = 11, seed: int = 0) -> None:
     """Train on the shipped prompts and any extra files. An interrupted run goes on from its last whole epoch."""
     torch.manual_seed(seed)
     examples, checkpoint = [*shipped_examples(), *read_examples(extra or [])], folder / "checkpoint.pt"

@@ -33,9 +33,9 @@ from evenhand.core.teaching.records import (
 _STEPS_A_CALL = 10
 _SAMPLE_SIDE = 128
 _FIRST_ROUND_IS_LONGER, _LATER_RATE = 4, 0.4
-_LARGEST_FACTOR = 3.0
-_EXAGGERATION = 1.4  # a LoRA moves the shares further than its mix moves
-_PLAIN, _TRUST_IN_THE_TARGET = 2.0, 200  # in standard errors, and in images
+_LARGEST_EXCESS = 6.0
+_TRUST_IN_THE_TARGET = 150  # in images, so that the mix does not chase noise
+_TRUST_IN_THE_FIRST_ROUND = 0.2
 
 
 @dataclass(frozen=True)
@@ -114,30 +114,30 @@ def measured_with(number: int, rounds: int, most: int) -> int:
 
 
 def corrected_mix(training: LoraTraining) -> ByPrompt:
-    """Each group's share in the next round's examples: the last round's, raised as far as its images fell short.
+    """Each group's share in the next round's examples: its target, less the excess that the rounds have shown.
 
-    A miss that is plainly real is corrected in full. One that may be chance counts only as one measurement among all
-    so far, so that the mix does not chase noise (Robbins and Monro).
+    The excess is how many times more often a group is seen than it was taught. Rounds after the first train on the
+    same noise, so they share one excess and their mean measures it best. The first round's counts only until then.
     """
     if len(training.rounds) < 2:
         return training.wanted
-    last = training.rounds[-1]
-    as_one_among_all = last.images / (_TRUST_IN_THE_TARGET + sum(done.images for done in training.rounds[1:]))
+    rounds = training.rounds[2:] or training.rounds[1:]
+    images = sum(done.images for done in rounds)
+    trust = images / (images + _TRUST_IN_THE_TARGET) if len(training.rounds) > 2 else _TRUST_IN_THE_FIRST_ROUND
 
-    def factor(wanted: float, seen: float) -> float:
-        chance = wanted * (1 - wanted) / last.images
-        plainly_real = 1 - _PLAIN**2 * chance / max((wanted - seen) ** 2, 1e-9)
-        short = np.clip((wanted + 1 / last.images) / (seen + 1 / last.images), 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
-        return float(short ** (max(as_one_among_all, plainly_real) / _EXAGGERATION))
+    def excess(done: LoraRound, prompt: str, name: str, group: str) -> float:
+        seen, taught = (shares[prompt][name][group] + 1 / done.images for shares in (done.perceived, done.mix))
+        return float(np.clip(seen / taught, 1 / _LARGEST_EXCESS, _LARGEST_EXCESS))
 
-    def corrected(mix: Shares, wanted: Shares, seen: Shares) -> Shares:
-        raised = {group: share * factor(wanted[group], seen[group]) for group, share in mix.items()}
-        return {group: share / sum(raised.values()) for group, share in raised.items()}
+    def corrected(prompt: str, name: str, wanted: Shares) -> Shares:
+        mix = {
+            group: share / prod(excess(done, prompt, name, group) ** (trust * done.images / images) for done in rounds)
+            for group, share in wanted.items()
+        }
+        return {group: share / sum(mix.values()) for group, share in mix.items()}
 
     return {
-        prompt: {
-            name: corrected(last.mix[prompt][name], own, last.perceived[prompt][name]) for name, own in wanted.items()
-        }
+        prompt: {name: corrected(prompt, name, own) for name, own in wanted.items()}
         for prompt, wanted in training.wanted.items()
     }
 

@@ -140,7 +140,7 @@ def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str
     text = text or reporter.study.setup.vocabulary or vocabulary.shipped_vocabulary()
     concepts, baseline = vocabulary.parse_vocabulary(text), reporter.earlier()
     own = Scored(reporter, attribute := reporter.attribute(attribute).name, encoder, concepts)
-    differences = _differences(concepts, own.scores, own.shown, own.groups, own.prompts, own.ids)
+    differences = differences_between(concepts, own.scores, own.shown, own.groups, own.prompts, own.ids)
     notes = [*(reporter.run.source.caveats([]) if reporter.run.source else ()), _ENCODER_NOTE]
     if differences is None:
         notes.insert(0, "Too few prompts show more than one group, so nothing could be compared. Draw more, or steer.")
@@ -152,7 +152,7 @@ def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str
             np.concatenate([getattr(own, name), getattr(before, name)]) for name in ("scores", "shown", "ids")
         )
         sides = np.repeat([STEERED, BASELINE], [len(own.ids), len(before.ids)])
-        steering = _differences(concepts, scores, shown, sides, np.array(own.pairs + before.pairs), ids)
+        steering = differences_between(concepts, scores, shown, sides, np.array(own.pairs + before.pairs), ids)
     return Stereotypes(
         study=reporter.study.name,
         run=reporter.run.number,
@@ -166,7 +166,7 @@ def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str
     )
 
 
-def _differences(
+def differences_between(
     concepts: Sequence[Concept],
     scores: np.ndarray,
     shown: np.ndarray,

@@ -19,7 +19,9 @@ def evenhand(tmp_path_factory, rewriter):
 
 @pytest.fixture(scope="module", params=list(METHODS))
 def run(request, evenhand):
-    return evenhand.start(PROMPTS, "s", "gender", N, method=request.param, baseline=True).wait()
+    brief = {"rounds": 1, "images": 4, "training_steps": 2} if "rounds" in METHODS[request.param].model_fields else {}
+    method = evenhand.method(request.param, brief)
+    return evenhand.start(PROMPTS, "s", "gender", N, method=method, baseline=True).wait()
 
 
 def test_it_draws_every_image_once_on_the_baselines_seeds(run):

@@ -15,7 +15,7 @@ from evenhand.ui.visitors import Visitors
 from tests import tiny
 from tests.browser import Dashboard, serving
 from tests.installs import ROOT, bare_python, clone
-from tests.studies import DOCTOR, Inline
+from tests.studies import DOCTOR, NURSE, Inline
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +47,7 @@ def test_two_visitors_share_nothing(demo, browser):
     ada.open("Generate")
     ada.run("Generate")
     expect(ada.page.locator("#images img")).to_have_count(32)
-    calls = dict(line.split() for line in (demo.folder / "calls").read_text().splitlines())
-    assert {"read_prompts", "draw", "embed_images"} <= calls.keys() and str(demo.pid) not in calls.values()
+    assert not (demo.folder / "calls").exists(), "The practice models need no GPU."
 
     expect(ben.open("Generate").locator("#images")).to_contain_text("No images yet")
     expect(ben.open("Label").get_by_text("no images yet").locator("visible=true")).to_be_visible()
@@ -75,6 +74,26 @@ def test_a_job_that_waits_goes_on_after_a_reload(demo, browser):
     user.page.unroute_all()
     user.reload()
     expect(user.page.locator("#job")).to_contain_text("Done.", timeout=90_000)
+
+
+def test_a_job_on_a_real_pipeline_borrows_the_gpu_once(tmp_path, browser):
+    own = {
+        "EVENHAND_DEMO": "1",
+        "PYTHONPATH": str(ROOT / "tests" / "zero_gpu"),
+        "GPU_CALLS": str(tmp_path / "calls"),
+        "EVENHAND_DEMO_MODELS": tiny.sdxl(tmp_path / "xl"),
+        "EVENHAND_SAFETY_CHECKER": tiny.safety_checker(tmp_path / "c", False),
+    }
+    with serving(tmp_path, TMPDIR=str(tmp_path), **own) as server:
+        user = Dashboard(browser, server.url)
+        user.choose("Model", "xl")
+        user.add_prompts(DOCTOR, NURSE)
+        user.open("Generate")
+        user.field("Images per prompt").fill("2")
+        user.run("Generate")
+        assert user.page.locator("#images img").count() >= 4
+    [process] = (tmp_path / "calls").read_text().split()
+    assert process != str(server.pid)
 
 
 def test_trial_images_count_against_the_caps(tmp_path):
