@@ -1,39 +1,41 @@
-"""How rewriting scales, against having the language model write each prompt: python -m benchmarks.rewriting_speed"""
+"""A recipe's speed on one core, on prompts that it has not seen:
+python -m benchmarks.rewriting_speed [PROMPTS.jsonl]"""
 
-import random
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"
+
+import json
 import resource
+import time
+from pathlib import Path
+from statistics import median
 
-from benchmarks.common import scratch, seconds, show
-from evenhand.core.rewriting.augmentation import epoch
+import typer
+
+from evenhand import Recipe
 from evenhand.core.rewriting.corpus import shipped_examples
-from evenhand.core.rewriting.tuning import open_slots
 
 
-def main() -> None:
-    rng = random.Random(0)
-    varied = sorted({example.prompt for _ in range(3) for example in epoch(list(shipped_examples()), rng)})
-    rng.shuffle(varied)
-    ten = [slot.prompt for slot in open_slots(shipped_examples(), held_out=True)[:10]]
-    with scratch() as evenhand:
-        evenhand.rewrite("A photo of a pilot", "equal")
-        ours = seconds(lambda: evenhand.rewrite(ten, "equal", 100))
-        small = seconds(lambda: evenhand.rewrite(varied[:1000], "equal"))
-        large = seconds(lambda: evenhand.rewrite(varied[1000:11000], "equal"))
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
-    from benchmarks.sampled_loop import FreeTextRewriter
-
-    writer = FreeTextRewriter()
-    written = seconds(lambda: [writer.sample(prompt, 100) for prompt in ten])
-    show(
-        ["Measure", "Result"],
-        [
-            ["1,000 rewrites of 10 prompts", f"{ours:.2f} s, {written / ours:.0f} times faster than generating each"],
-            ["10,000 different prompts", f"{large:.0f} s, {large / small:.1f} times as long as 1,000"],
-            ["Peak memory", f"{memory:.2f} GB"],
-        ],
+def main(files: list[Path] = typer.Argument(None)) -> None:  # noqa: B008
+    prompts = [json.loads(line)["prompt"] for file in files or () for line in file.read_text().splitlines()]
+    prompts = prompts or [example.prompt for example in shipped_examples() if example.held_out]
+    began, waits = time.perf_counter(), []
+    (recipe := Recipe.from_target("equal")).plan("a pilot")
+    started = time.perf_counter() - began
+    for prompt in prompts:
+        began = time.perf_counter()
+        recipe.plan(prompt)
+        waits.append(time.perf_counter() - began)
+    began = time.perf_counter()
+    Recipe.from_target("equal").plan(prompts)
+    in_bulk = len(prompts) / (time.perf_counter() - began)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(
+        f"First answer {started:.1f} s; median {1000 * median(waits):.1f} ms; {in_bulk:.0f} a second in bulk; "
+        f"{memory:.0f} MB"
     )
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

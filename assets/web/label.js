@@ -126,13 +126,14 @@ class Screen {
     await this.saving;
     const { disputed } = await this.call("disputed", {}).catch((error) => (this.warn(error.message), {}));
     if (disputed === undefined) return;
-    const some = `You have seen them all. Raters still differ on ${disputed} image(s), where the majority counts.`;
+    const some = `You have seen them all. Raters still differ on ${disputed} of them, where the majority counts.`;
     place.textContent = disputed ? some : "No disagreements are left.";
   }
 
   count(change) {
     this.labelled = (this.labelled ?? 0) + change;
-    this.status.textContent = `${this.labelled} ${this.mode === "blind" ? "blind labels" : "labels"} of yours saved.`;
+    const noun = this.mode === "blind" ? "blind label" : "label";
+    this.status.textContent = `${this.labelled} ${noun}${this.labelled === 1 ? "" : "s"} of yours saved.`;
   }
 
   added(before) {

@@ -30,7 +30,9 @@ class Moves(NamedTuple):
 
         mean = ratio(self.mean, self.most).clip(1e-9, 1 - 1e-9)
         weight = (ratio(mean * (1 - mean) * self.most**2, self.variance) - 1).clip(0.1, 1e6)
-        low, high = (self.most * betaincinv(weight * mean, weight * (1 - mean), level) for level in (_TAIL, 1 - _TAIL))
+        # Quantiles are slow, and many prompts have the same counts, so each pair of parameters is solved once.
+        pairs, places = np.unique(weight * (mean + 1j * (1 - mean)), return_inverse=True)
+        low, high = (self.most * betaincinv(pairs.real, pairs.imag, level)[places] for level in (_TAIL, 1 - _TAIL))
         return (self.counted - low).clip(min=0), (high - self.counted).clip(min=0)
 
 

@@ -17,8 +17,8 @@ from evenhand.core.record import Record
 Verdict = Literal["on_target", "off_target", "not_applicable", "not_enough_data"]
 DEFAULT_TOLERANCE = 0.05
 _MOST_GROWTH = 2000.0
-_BISECTIONS = 9
-_LABEL_STEP = 1.15
+_BISECTIONS, _LABEL_STEP = 9, 1.15
+_MANY_PROMPTS, _ROUGH_BISECTIONS, _ROUGH_LABEL_STEP = 200, 5, 1.7
 
 
 class Needed(Record):
@@ -38,7 +38,10 @@ def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float) -> np.ndar
 
 @dataclass
 class Forecast:
-    """What would settle the open verdicts, found by judging the run again with more images and labels like its own."""
+    """What would settle the open verdicts, found by judging the run again with more images and labels like its own.
+
+    Every try judges all the prompts, so a run of many prompts is searched in rougher steps, which round upwards.
+    """
 
     tally: Tally
     record: np.ndarray | None
@@ -79,7 +82,8 @@ class Forecast:
         """How many times its images each chosen prompt needs. Infinite for the others, and where none would do."""
         if not chosen.any():
             return np.full(tally.prompts, np.inf)
-        return _least_factor(lambda factors: self._settled(tally.grown(factors)), chosen)
+        bisections = _ROUGH_BISECTIONS if tally.prompts > _MANY_PROMPTS else _BISECTIONS
+        return _least_factor(lambda factors: self._settled(tally.grown(factors)), chosen, bisections)
 
     def _part_to_label(self, tally: Tally, chosen: np.ndarray) -> np.ndarray:
         """The part of its unlabelled images that each chosen prompt needs, as the whole run is labelled blind."""
@@ -89,18 +93,18 @@ class Forecast:
         while waiting.any() and labels < most:
             settled = waiting & self._settled(tally.sampled(labels / most, self._answers))
             parts[settled], waiting = labels / most, waiting & ~settled
-            labels = math.ceil(labels * _LABEL_STEP)
+            labels = math.ceil(labels * (_ROUGH_LABEL_STEP if tally.prompts > _MANY_PROMPTS else _LABEL_STEP))
         return np.where(waiting, 1, parts)
 
 
-def _least_factor(is_enough: Callable[[np.ndarray], np.ndarray], chosen: np.ndarray) -> np.ndarray:
+def _least_factor(is_enough: Callable[[np.ndarray], np.ndarray], chosen: np.ndarray, bisections: int) -> np.ndarray:
     """By bisection on a log scale, for all the prompts at once."""
     low, high = np.ones(len(chosen)), np.where(chosen, _MOST_GROWTH, 1)
     at_once = is_enough(low)
     if at_once[chosen].all():
         return np.where(chosen, 1, np.inf)
     at_all = is_enough(high)
-    for _ in range(_BISECTIONS):
+    for _ in range(bisections):
         middle = np.sqrt(low * high)
         enough = is_enough(middle)
         low, high = np.where(enough, low, middle), np.where(enough, middle, high)

@@ -84,7 +84,7 @@ class LabelReader:
             text = f"What does the column '{heading}' hold?"
             self.questions[text] = Question("column", heading, text, (SKIP, *self.attributes))
         if wide and unknown:
-            self.mapped[f"Not read: the column(s) {', '.join(unknown)}."] = None
+            self.mapped[f"Columns that were not read: {', '.join(unknown)}."] = None
         return {} if doubled else wide
 
     def meaning(self, heading: str) -> str | None:

@@ -1,6 +1,7 @@
 """The words, tables, colours and page fragments in which results are shown, so that every interface says the same."""
 
 from evenhand.core.teaching.card import damage_lines
+from evenhand.core.text import counted
 from evenhand.reporting.chart_style import GREY, PALETTE, colour, plain, styled
 from evenhand.reporting.comparison import comparison_table
 from evenhand.reporting.directions import effect_table
@@ -32,6 +33,7 @@ __all__ = [
     "check_failure",
     "colour",
     "comparison_table",
+    "counted",
     "damage_lines",
     "detail_tables",
     "effect_table",

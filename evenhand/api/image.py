@@ -7,6 +7,7 @@ import PIL.Image
 from evenhand.api.backend import Backend, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name
+from evenhand.core.text import counted
 from evenhand.reporting.pictures import Picture, in_context, with_boxes
 from evenhand.storage.images import ImageRow
 from evenhand.workflows import deleting, drawing
@@ -134,7 +135,8 @@ class Image:
         """Say what `delete` would remove."""
         by_people = sum(label.human for label in self.labels())
         return (
-            f"This deletes the image {self.name}, its file, and {by_people} label(s) given by people. The run's report "
+            f"This deletes the image {self.name}, its file, "
+            f"and {counted(by_people, 'label')} given by people. The run's report "
             "will say that an image was deleted."
         )
 

@@ -14,6 +14,7 @@ from evenhand.core.limits import checked_name
 from evenhand.core.rewriting.insertion import Rewrite
 from evenhand.core.rewriting.rounds import History, read_history, round_folder
 from evenhand.core.sources.base import choose_source
+from evenhand.core.text import counted
 from evenhand.reporting.directions import direction_title
 from evenhand.workflows import directions, training_prompts, tuning_runs
 from evenhand.workflows.task import Cost
@@ -83,7 +84,7 @@ class Direction:
         text = f"This deletes the direction “{self.title}” and its file."
         if users:
             text += (
-                f" The {users} run(s) that used it keep their images, but cannot be resumed, remade or made a recipe."
+                f" {counted(users, 'run')} used it. The images stay, but cannot be resumed, remade or made a recipe."
             )
         return text
 

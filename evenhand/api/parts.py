@@ -9,6 +9,7 @@ from evenhand.core.progress import finish
 from evenhand.core.rewriting.reading import Reading
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target
+from evenhand.core.text import counted
 from evenhand.storage import corrections
 from evenhand.workflows import groups, readings
 from evenhand.workflows.labelling.by_hand import Raters
@@ -145,7 +146,7 @@ class Rater:
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        return f"This deletes all {self.labels:,} label(s) that {self.name} has given in this study."
+        return f"This deletes the {counted(self.labels, 'label')} that {self.name} has given in this study."
 
     def delete(self) -> None:
         """Delete every label of theirs in the study."""

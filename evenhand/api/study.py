@@ -29,6 +29,7 @@ from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.methods.base import Method
 from evenhand.core.models.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.sources.base import choose_source
+from evenhand.core.text import counted
 from evenhand.reporting.comparison import Comparison, latest_comparison
 from evenhand.reporting.ranking import Ranking
 from evenhand.reporting.report import checked_tolerance
@@ -444,7 +445,7 @@ class Study:
         """Say what `delete` would remove."""
         runs = self._workspace.runs(self.id)
         return (
-            f"This deletes the study '{self.name}', with its prompts, targets and {len(runs)} run(s): "
+            f"This deletes the study '{self.name}', with its prompts, targets and {counted(len(runs), 'run')}: "
             f"{deleting.contents_of(self._workspace, runs)}. Export it first to keep a copy."
         )
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from evenhand.api import BadInput, InternalError, JobStatus, hosting, options_of
-from evenhand.api.display import Table
+from evenhand.api.display import Table, counted
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
 
 commands = typer.Typer()
@@ -168,4 +168,4 @@ def remake(study: StudyName, as_json: AsJson = False) -> None:
     count = open_workspace().remake(study)
     if as_json:
         return print_json({"remade": count})
-    print(f"Made {count} image(s) again.")
+    print(f"Made {counted(count, 'image')} again.")

@@ -8,7 +8,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.estimation.gaps import FALSE_ALARMS, change, gap_of, holm, tail
 from evenhand.core.record import Record
 from evenhand.core.targets.target import Targets
-from evenhand.core.text import as_markdown
+from evenhand.core.text import as_markdown, counted
 from evenhand.reporting.measures import Aligned, Measured, aligned
 from evenhand.reporting.wording import Table, listing, points, spaced
 
@@ -126,7 +126,7 @@ def diff(before: Measured, after: Measured, targets: Targets | None, margin: flo
     moved = [_moved(found, row, scores.by_cell[row] > 0) for row in np.argsort(-scores.by_cell) if named[row]]
     prompts = len({prompt for prompt, _ in found.labels})
     went = (
-        f"Over {prompts:,} prompt(s), the gap to the target went from {100 * gaps[0].gap:.1f} to "
+        f"Over {counted(prompts, 'prompt')}, the gap to the target went from {100 * gaps[0].gap:.1f} to "
         f"{100 * gaps[1].gap:.1f} points."
     )
     beyond = f"noise and the margin of {points(margin)}"

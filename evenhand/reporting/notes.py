@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand.core.text import counted
 from evenhand.reporting.results import AttributeResult, LabellerResult, Report
 from evenhand.reporting.wording import spaced
 from evenhand.workspace.records import RunRecord
@@ -30,7 +31,7 @@ def run_notes(run: RunRecord, report: Report) -> Iterator[str]:
     if report.until_settled:
         yield "Each prompt stopped once its verdict was certain. The intervals are wider, to allow for that."
     if run.state.deleted:
-        yield f"{run.state.deleted:,} image(s) were deleted from this run. Choosing which can move a share."
+        yield f"This run is without {counted(run.state.deleted, 'deleted image')}. Choosing which can move a share."
     yield from run.state.notes.values()
 
 

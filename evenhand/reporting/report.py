@@ -252,7 +252,12 @@ class Reporter:
 
     def _prompts(self) -> list[PromptResult]:
         """Each attribute is judged for all the prompts at once, so that they can share what the blind sample shows."""
-        questions = [self._questions(row.text, self.kept(row)) for row in self.data.prompts]
+        questions, known = [], dict[tuple[object, ...], dict[Names, Question]]()
+        for row in self.data.prompts:
+            kept = self.kept(row)
+            if (alike := (id(self.targets.of(row.text)), *kept.items())) not in known:
+                known[alike] = self._questions(row.text, kept)
+            questions.append(known[alike])
         everything, results = np.ones(len(self.data.ids), dtype=bool), {}
         for names in dict.fromkeys(names for asked in questions for names in asked):
             of_each = [asked.get(names, Question()) for asked in questions]

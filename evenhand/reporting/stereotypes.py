@@ -79,10 +79,10 @@ class Stereotypes(Record):
     notes: list[str]
 
     def __str__(self) -> str:
-        found = f"{len(self.differences):,} differ" if self.differences else "none differs"
+        found = {0: "none differs", 1: "1 differs"}.get(len(self.differences), f"{len(self.differences):,} differ")
         return (
             f"Of {self.concepts:,} things looked for in {self.images:,} images, {found} by {spaced(self.attribute)} "
-            f"within the same prompts.{''.join(f' {each}' for each in self.differences[:1])}"
+            "within the same prompts."
         )
 
     @property

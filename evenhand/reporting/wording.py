@@ -6,6 +6,7 @@ from typing import Any
 
 from evenhand.core.rewriting.rounds import History
 from evenhand.core.targets.target import Target
+from evenhand.core.text import counted
 from evenhand.reporting.results import AttributeResult, GroupResult, Report
 
 VERDICTS = {
@@ -144,7 +145,7 @@ def check_failure(report: Report) -> str:
         return "Check failed for lack of data: no prompt was judged, so nothing was shown to be on target."
     return (
         f"Check failed {'on a miss' if counts['off_target'] else 'for lack of data'}: "
-        f"of {counts.total():,} verdict(s), "
+        f"of {counted(counts.total(), 'verdict')}, "
         f"{counts['off_target']:,} are off target and {counts['not_enough_data']:,} lack the data."
     )
 

@@ -11,6 +11,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.methods.base import AnyMethod
 from evenhand.core.perception.models import Encoder
 from evenhand.core.progress import Steps, chunks
+from evenhand.core.text import counted
 from evenhand.core.vectors import mean_pair_similarity, unit
 from evenhand.reporting.comparison import PictureCost
 from evenhand.reporting.report import Reporter
@@ -38,7 +39,7 @@ class Compare(Task[None]):
 
     @property
     def title(self) -> str:
-        return f"Compare {len(self._audits())} method(s) with the baseline"
+        return f"Compare {counted(len(self._audits()), 'method')} with the baseline"
 
     @property
     def study_id(self) -> int:

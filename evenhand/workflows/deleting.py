@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
+from evenhand.core.text import counted
 from evenhand.storage.images import ImageRow
 from evenhand.workflows.labelling.people import follow_images
 from evenhand.workspace.records import RunRecord, StudyRecord
@@ -13,7 +14,7 @@ def contents_of(workspace: Workspace, runs: Sequence[RunRecord]) -> str:
     """In words, how many images and human labels these runs hold."""
     images = sum(workspace.store.images.counts(run.id)[0] for run in runs)
     labels = sum(len(workspace.store.labels.human(run.id)) for run in workspace.with_people(runs))
-    return f"{images:,} image(s) and {labels:,} label(s) given by people"
+    return f"{counted(images, 'image')} and {counted(labels, 'label')} given by people"
 
 
 def delete_study(workspace: Workspace, study: StudyRecord) -> None:

@@ -11,6 +11,7 @@ from evenhand.core.targets import editing
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, checked_group_name
 from evenhand.core.targets.editing import renamed_key
 from evenhand.core.targets.target import Target
+from evenhand.core.text import counted
 from evenhand.storage.corrections import Correction, count_labels
 from evenhand.workspace.records import RunRecord, RunState, Setup, StudyRecord
 from evenhand.workspace.workspace import Workspace
@@ -63,7 +64,7 @@ class Removal:
         name, database = self._attribute.name, self._workspace.store.database
         human, machine = count_labels(database, [run.id for run in self._others], name, self._group)
         what = f"the group '{self._group}' of {name}" if self._group else f"the attribute {name}"
-        labels = f"{human:,} label(s) by people and {machine:,} by machine"
+        labels = f"{counted(human, 'label')} by people and {machine:,} by machine"
         text = f"This deletes {what} from the study and its targets, with {labels}."
         if self._records:
             text += f" Run {', '.join(str(run.number) for run in self._records)} asked for it, and keeps it."

@@ -23,6 +23,7 @@ from evenhand.core.readers.image_folders import ImageFolder, Listed
 from evenhand.core.readers.patterns import proposed_pattern
 from evenhand.core.readers.zips import open_zip
 from evenhand.core.record import Record
+from evenhand.core.text import counted
 from evenhand.storage.images import ImageRow
 from evenhand.workflows.labelling.by_machine import label_runs
 from evenhand.workflows.labelling.people import follow_images
@@ -54,7 +55,7 @@ class Imported(Record):
         if self.corrected:
             lines.append(f"{len(self.corrected):,} that were there under another prompt now have this one.")
         if self.restored:
-            lines.append(f"{len(self.restored):,} lost or damaged file(s) were put back. Label the study again.")
+            lines.append(f"Put back {counted(len(self.restored), 'lost or damaged file')}. Label the study again.")
         by_reason = defaultdict(list)
         for name, reason in self.skipped.items():
             by_reason[reason].append(name)

@@ -6,8 +6,9 @@ from playwright.sync_api import expect
 
 from tests.studies import DOCTOR, NURSE
 
-SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Runs", "Compare methods"]
-SCREENS += ["Understand a concept", "Fine-tune", "Training prompts", "Directions"]
+SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Stereotypes", "Runs", "Rank runs"]
+SCREENS += ["Did it get worse?", "Compare methods", "Understand a concept", "Fine-tune", "Image model (LoRA)"]
+SCREENS += ["Training prompts", "Directions"]
 
 
 @pytest.fixture(scope="module")

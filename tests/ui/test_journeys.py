@@ -76,7 +76,7 @@ def test_from_a_target_to_a_tuned_rewriter(visit, study, rewriter):
 
     user.open("Label").locator(".eh-stage[data-ready] img").wait_for()
     page.keyboard.press("0")
-    expect(page.locator(".eh-status")).to_contain_text("1 blind labels")
+    expect(page.locator(".eh-status")).to_contain_text("1 blind label of")
     page.keyboard.press("z")
     expect(page.locator(".eh-status")).to_contain_text("0 blind labels")
 
@@ -119,7 +119,7 @@ def test_images_from_elsewhere_are_judged_against_labour_statistics(visit, tmp_p
     expect(page.locator(".eh-stage figcaption").first).to_have_text("machine: male")
     page.locator(".eh-stage figure").first.click()
     page.keyboard.press("8")
-    expect(page.locator(".eh-status")).to_contain_text("1 labels")
+    expect(page.locator(".eh-status")).to_contain_text("1 label of")
     expect(user.open("Results").locator("#finding")).to_contain_text("against a target of 12%")
     user.button("1 excluded").click()
     expect(user.dialog.locator(".eh-badge")).to_have_text(["no person"])
@@ -158,7 +158,7 @@ def test_a_job_outlives_its_tab_and_can_be_cancelled_resumed_and_deleted(visit, 
         again.button(button).click()
         expect(again.page.locator("#runs .eh-tag")).to_have_text(state)
     again.button("Delete 1. Baseline").click()
-    expect(again.dialog).to_contain_text("image(s) and 0 label(s)")
+    expect(again.dialog).to_contain_text("images and 0 labels")
     again.submit("Delete")
     assert not study.runs() and not [job for job in Evenhand().jobs() if job.study_id == study.id]
 

@@ -220,7 +220,7 @@ def test_enter_leaves_the_name_box_and_radio_buttons_keep_their_arrow_keys(visit
     user.settle()
     user.page.locator(".eh-stage[data-ready] img").wait_for()
     user.page.keyboard.press("2")
-    expect(user.page.locator(".eh-status")).to_contain_text("1 blind labels")
+    expect(user.page.locator(".eh-status")).to_contain_text("1 blind label of")
     assert [rater.name for rater in study.raters()] == ["Ada"]
     user.field("Blind sample").focus()
     user.page.keyboard.press("ArrowRight")

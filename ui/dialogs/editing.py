@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.api import BadInput
-from evenhand.api.display import fragment
+from evenhand.api.display import counted, fragment
 from evenhand.ui.dialogs.forms import Form, ask, field
 from evenhand.ui.dialogs.images import find_image
 from evenhand.ui.page import Page
@@ -95,4 +95,4 @@ def _new_study(visit: Visit, form: Form) -> None:
 
 def _export(visit: Visit) -> None:
     if missing := visit.study.export(visit.scratch_file(f"{file_stem(visit.study.name)}.zip")):
-        inform(f"{len(missing)} image file(s) are missing, so only their rows and labels were exported.")
+        inform(f"Only rows and labels were exported for {counted(len(missing), 'missing image file')}.")

@@ -37,7 +37,8 @@ def _images(visit: Visit, run: int, where: Request, page: int = 1) -> None:
     ids = selection.ids
     shown = page_of(ids, page, PER_PAGE)
     heading = (
-        f"{len(ids):,} {'people' if selection.of_people else 'image(s)'} of run {found.name}: {spaced(str(wanted))}"
+        f"{len(ids):,} {'people' if selection.of_people else 'image' if len(ids) == 1 else 'images'} of run "
+        f"{found.name}: {spaced(str(wanted))}"
     )
     pictures = found.pictures(shown.items, selection.labels(shown.items))
     visit.dialog = fragment("dialogs.images", heading, shown, pictures, {"run": run, "where": where})

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api import BadInput, Target, files
-from evenhand.api.display import fragment, target_summary
+from evenhand.api.display import counted, fragment, target_summary
 from evenhand.ui.dialogs.forms import Form, ask, field
 from evenhand.ui.page import Page, changes
 from evenhand.ui.visit import Visit
@@ -124,4 +124,4 @@ def _confirm_rows(visit: Visit, rows: list[list[str]], page: int, form: Form | N
     setup.add_prompts([], ticked)
     if page < page_of(setup.prompts, page, _PROMPTS_A_PAGE).last:
         return _match_rows(visit, page + 1)
-    inform(f"{len(setup.targets.prompt_targets):,} prompt(s) now have a target of their own.")
+    inform(f"There is now a separate target for {counted(len(setup.targets.prompt_targets), 'prompt')}.")

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Prompt, Reading, Reason, Rewrites, files
-from evenhand.api.display import REASONS, fragment, spaced
+from evenhand.api.display import REASONS, counted, fragment, spaced
 from evenhand.ui.dialogs.forms import Form, answers, ask, field
 from evenhand.ui.dialogs.tables import described
 from evenhand.ui.page import Page, Screen, Updates
@@ -88,7 +88,7 @@ class Prompts(Screen):
 
 def _add_all(visit: Visit, texts: Sequence[str]) -> None:
     if (added := visit.study.setup.add_prompts(texts)) < len(texts):
-        inform(f"Added {added:,} prompt(s). The other {len(texts) - added:,} were there already.")
+        inform(f"Added {counted(added, 'prompt')}. The other {len(texts) - added:,} were there already.")
 
 
 def _entry(prompt: Prompt) -> dict[str, Any]:

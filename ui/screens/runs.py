@@ -3,7 +3,7 @@
 from typing import Any
 
 from evenhand.api import Run
-from evenhand.api.display import fragment, target_summary
+from evenhand.api.display import counted, fragment, target_summary
 from evenhand.ui.page import Page, Screen, Updates
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import no_images, page_of, panel
@@ -39,7 +39,7 @@ def _row(visit: Visit, run: Run) -> dict[str, Any]:
     about = [
         report.method_title * (report.method_title != run.title),
         run.settings.source.name if run.settings else "",
-        f"{len(report.prompts):,} prompt(s)",
+        f"{counted(len(report.prompts), 'prompt')}",
     ]
     target = target_summary(targets.target) if targets.target else []
     target += [f"{len(targets.prompt_targets):,} targets of their own"] * bool(targets.prompt_targets)

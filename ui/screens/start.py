@@ -36,7 +36,10 @@ class Start(Screen):
                 folder = gr.State("") if page.site.demo else line(_FOLDER, scale=2)
                 prompt = line("Prompt for images without one", scale=2)
             with form_row():
-                name, pool = line("Name of the run", placeholder="imported"), line("Judge them together, as the set")
+                name, pool = (
+                    line("Name of the run", placeholder="imported"),
+                    line("Name of a set, to judge all its prompts as one"),
+                )
                 page.on([main_button("Import and label").click], _import, [uploads, folder, prompt, name, pool])
             self._import_notes = self.output(panel(max_height=240, elem_id="imported"))
         if not page.site.demo:

@@ -5,7 +5,7 @@ import secrets
 import gradio as gr
 
 from evenhand.api import BadInput, files
-from evenhand.api.display import fragment, spaced
+from evenhand.api.display import counted, fragment, spaced
 from evenhand.ui.dialogs import tables
 from evenhand.ui.dialogs.forms import Form, answers, ask, field
 from evenhand.ui.page import Page, Screen, Updates
@@ -63,7 +63,7 @@ class Targets(Screen):
         target, known, own_targets = setup.target, setup.attributes, len(setup.targets.prompt_targets)
         notes = [f"From the row '{target.source}' of {target.table or 'a table'}."] * bool(target.source)
         notes += ["Joint shares are set. Moving a slider makes the attributes independent again."] * bool(target.joint)
-        notes += [f"{own_targets:,} prompt(s) have a target of their own, and do not use this one."] * bool(own_targets)
+        notes += [f"A separate target replaces this one for {counted(own_targets, 'prompt')}."] * bool(own_targets)
         table = {
             "name": tables.uploaded_name(visit) or "US Bureau of Labor Statistics, 2022",
             "uploaded": tables.uploaded_name(visit),

@@ -5,7 +5,7 @@ from datetime import datetime
 import gradio as gr
 
 from evenhand.api import Explanation, Seen, files, hosting
-from evenhand.api.display import Linked, Table, fragment, percent, spaced
+from evenhand.api.display import Linked, Table, counted, fragment, percent, spaced
 from evenhand.ui.charts.latents import TOP, associations
 from evenhand.ui.page import Page, Screen, Updates
 from evenhand.ui.visit import Visit
@@ -131,7 +131,7 @@ def _objects(seen: Seen, attribute: str, finding: int) -> str:
 
 def _images_of_an_object(visit: Visit, finding: int, run: int, shown: str, **of_group: str) -> None:
     ids = visit.study.concept_images(_numbered(visit)[finding], run).images(shown=shown, **of_group)
-    heading = f"{len(ids):,} image(s) of run {run} with: {shown}"
+    heading = f"{counted(len(ids), 'image')} of run {run} with: {shown}"
     if of_group:
         heading += f", seen as {spaced(of_group['group'])}"
     pictures = visit.study.run(run).pictures(ids[:_MOST_IMAGES])

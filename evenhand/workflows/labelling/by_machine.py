@@ -12,6 +12,7 @@ from evenhand.core.perception.labels import UNCLEAR, Label, majority
 from evenhand.core.practice.pixels import is_drawing
 from evenhand.core.progress import Steps, as_part, chunks
 from evenhand.core.targets.attributes import Attribute
+from evenhand.core.text import counted
 from evenhand.workflows.labelling.people import find_people
 from evenhand.workflows.task import Cost, Task
 from evenhand.workspace.records import Labelling, RunRecord, StudyRecord
@@ -173,7 +174,8 @@ def _missing(names: list[str]) -> str | None:
     if not names:
         return None
     return (
-        f"{len(names)} image file(s) are missing or damaged and count as unclear: {', '.join(names[:5])}. "
+        f"Missing or damaged, and counted as unclear: {counted(len(names), 'image file')}, "
+        f"such as {', '.join(names[:5])}. "
         "Make generated images again (`evenhand remake`, or under Runs) "
         "or import the others again, then label again."
     )

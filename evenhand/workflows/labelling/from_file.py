@@ -11,6 +11,7 @@ from evenhand.core.errors import BadInput, NeedsAnswers, Question
 from evenhand.core.limits import checked_name
 from evenhand.core.readers.file_names import FileNames
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, attribute_key, new_attribute
+from evenhand.core.text import counted
 from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.workspace.records import RunRecord, StudyRecord
 from evenhand.workspace.setups import attributes_of
@@ -33,7 +34,7 @@ class ImportedLabels:
     @property
     def lines(self) -> list[str]:
         some = ", ".join(self.unknown_files[:10])
-        unknown = f"Skipped {len(self.unknown_files):,} file(s) that are not in the study: {some}."
+        unknown = f"Skipped {counted(len(self.unknown_files), 'file')} not in the study: {some}."
         return [f"Stored {self.labels:,} labels.", *([unknown] if self.unknown_files else []), *self.notes]
 
 

@@ -47,7 +47,7 @@ def test_deleting_a_group_says_which_labels_go_and_spares_a_run_that_asked_for_i
     study.run(1).images()[0].label("gender", "non-binary")
     evenhand.audit(DOCTOR, "s", "gender=non-binary:100", 1)
     group = study.setup.group("gender", "non-binary")
-    assert "1 label(s) by people" in group.what_goes() and "Run 3 asked for it" in group.what_goes()
+    assert "1 label by people" in group.what_goes() and "Run 3 asked for it" in group.what_goes()
     group.delete()
     assert not study.raters() and study.run(3).report().overall["gender"]["non-binary"].target == 1
 
@@ -80,8 +80,8 @@ def test_files_go_with_their_rows(evenhand, study):
         run.pictures(run.select().ids)
     assert len(files(evenhand)) == 16
     study.run(2).images()[0].delete()
-    assert len(files(evenhand)) == 14 and any("1 image(s) were deleted" in n for n in study.run(2).report().notes)
-    assert "4 image(s)" in study.run(1).what_goes() and "baseline of run 2" in study.run(1).what_goes()
+    assert len(files(evenhand)) == 14 and any("without 1 deleted image" in n for n in study.run(2).report().notes)
+    assert "4 images" in study.run(1).what_goes() and "baseline of run 2" in study.run(1).what_goes()
     study.run(1).delete()
     assert len(files(evenhand)) == 6 and study.run(2).baseline is None
     study.delete()

@@ -136,7 +136,7 @@ def test_rename_and_delete_say_what_goes_and_ask(command):
     command(*AUDIT, "-n", 2)
     command("rename", "--study", "s", "--run", 1, "--to", "First")
     command("rename", "--study", "s", "--to", "t")
-    assert "run 1. First, with its 4 image(s)" in command("delete", "--study", "t", "--run", 1, status=2)
+    assert "run 1. First, with its 4 images" in command("delete", "--study", "t", "--run", 1, status=2)
     command("delete", "--study", "t", "--image", "", "--yes", status=2)
     command("delete", "--study", "t", "--image", "run1-000000.png", "--yes")
     [run] = command("studies", "--json")["runs"]
