@@ -27,7 +27,7 @@ def decode(path: Path, data: bytes) -> str:
     """The text of a file in any of the encodings that Excel and Notepad save."""
     from bs4 import UnicodeDammit  # here, so that a program which reads no file starts sooner
 
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise BadInput(f"{path.name} is not text. Save it as UTF-8 (in Excel: 'CSV UTF-8' or .xlsx).")
     return with_plain_newlines(rtf_to_text(text) if text.startswith("{\\rtf") else text)

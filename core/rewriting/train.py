@@ -8,7 +8,7 @@ import typer
 
 from evenhand.core.models.devices import best_device, has_fast_bfloat16, training_precision
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
-from evenhand.core.rewriting.corpus import shipped_examples
+from evenhand.core.rewriting.corpus import read_examples, shipped_examples
 from evenhand.core.rewriting.model import Rewriter
 from evenhand.core.rewriting.slots import Descriptors
 from evenhand.core.rewriting.tuning import distance, open_slots, share_optimiser
@@ -18,14 +18,21 @@ from evenhand.core.targets.target import equal_target
 _TUNED_TOGETHER = (("ethnicity", "gender"), ("skin_tone",), ("age",))
 
 
-def train(folder: Path, language_model: str = DEFAULT_LANGUAGE_MODEL, steps: int = 600, seed: int = 0) -> None:
-    """Train every built-in group's share to be equal, on the shipped prompts."""
+def train(
+    folder: Path,
+    language_model: str = DEFAULT_LANGUAGE_MODEL,
+    extra: list[Path] | None = None,
+    steps: int = 600,
+    seed: int = 0,
+) -> None:
+    """Train every built-in group's share to be equal, on the shipped prompts and any extra files."""
     torch.manual_seed(seed)
     dtype = torch.bfloat16 if has_fast_bfloat16(best_device()) else torch.float32
     rewriter, rng = Rewriter.untrained(language_model, rank=16, dtype=dtype), random.Random(seed)
     targets = tuple(equal_target(BUILT_IN[name] for name in names) for names in _TUNED_TOGETHER)
     tables = [Descriptors(rewriter, target) for target in targets]
-    slots, optimiser = open_slots(shipped_examples(), held_out=False), share_optimiser(rewriter)
+    examples = [*shipped_examples(), *read_examples(extra or [])]
+    slots, optimiser = open_slots(examples, held_out=False), share_optimiser(rewriter)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 5e-4 * min((step + 1) / 10, 1 - step / steps)
         with training_precision(rewriter.device):
