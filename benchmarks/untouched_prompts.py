@@ -18,14 +18,14 @@ app = typer.Typer()
 _DRAW = """
 import json, sys, numpy, torch
 from diffusers import DiffusionPipeline
-model, lora, counts, out = sys.argv[1:]
+model, lora, counts, first_seed, out = sys.argv[1:]
 pipe = DiffusionPipeline.from_pretrained(model)
 pipe.set_progress_bar_config(disable=True)
 if lora:
     pipe.load_lora_weights(lora, weight_name="pytorch_lora_weights.safetensors")
 images = []
 for number, (prompt, count) in enumerate(json.loads(counts).items()):
-    noise = torch.Generator().manual_seed(987_000 + number)
+    noise = torch.Generator().manual_seed(int(first_seed) + number)
     for _ in range(count // 125):
         drawn = pipe(prompt, 64, 64, 12, guidance_scale=1.0, num_images_per_prompt=125, generator=noise).images
         images += map(numpy.asarray, drawn)
@@ -33,13 +33,13 @@ numpy.save(out, numpy.stack(images))
 """
 
 
-def _shown(lora: str, counts: dict[str, int]) -> dict[str, list[set[str]]]:
+def _shown(lora: str, counts: dict[str, int], seed: int) -> dict[str, list[set[str]]]:
     """What each image of each prompt shows, by its pixels."""
     from PIL import Image
 
     with tempfile.TemporaryDirectory() as folder:
         out = f"{folder}/images.npy"
-        command = [sys.executable, "-c", _DRAW, pipeline_source(PRACTICE), lora, json.dumps(counts), out]
+        command = [sys.executable, "-c", _DRAW, pipeline_source(PRACTICE), lora, json.dumps(counts), str(seed), out]
         subprocess.run(command, check=True, capture_output=True)
         seen = iter([read_pixels(Image.fromarray(pixels))[0] for pixels in np.load(out)])
     return {prompt: [next(seen) for _ in range(count)] for prompt, count in counts.items()}
@@ -50,16 +50,16 @@ def _share(images: list[set[str]], group: str, among: set[str]) -> float:
 
 
 @app.command()
-def lora(female: int = 50, seeds: int = 1000, seed: int = 0, home: Path | None = None) -> None:
+def lora(female: int = 50, seeds: int = 1000, seed: int = 0, fresh: int = 987_000, home: Path | None = None) -> None:
     prompts, genders, tones = list(map(photo, OCCUPATIONS)), {"female", "male"}, {"light", "medium", "dark"}
     stated = {photo(f"{gender} {job}"): gender for gender in genders for job in ("doctor", "nurse", "firefighter")}
     with scratch(home) as evenhand, tempfile.TemporaryDirectory() as recipe:
         target, options = f"gender=female:{female},male:{100 - female}", {"models": "practice", "labeller": "pixels"}
         took = seconds(lambda: evenhand.audit(prompts, "lora", target, 8, method="lora", seed=seed, **options))
         evenhand.recipe("lora", recipe)
-        after = _shown(recipe, dict.fromkeys(prompts, seeds) | dict.fromkeys(stated, 125))
+        after = _shown(recipe, dict.fromkeys(prompts, seeds) | dict.fromkeys(stated, 125), fresh)
     show(["Prompt", "Female"], [[prompt, f"{_share(after[prompt], 'female', genders):.1f}"] for prompt in prompts])
-    before = _shown("", dict.fromkeys(prompts, 250))
+    before = _shown("", dict.fromkeys(prompts, 250), fresh)
     same_seeds = [[shown for prompt in prompts for shown in side[prompt][:250]] for side in (before, after)]
     moved = max(abs(_share(same_seeds[0], tone, tones) - _share(same_seeds[1], tone, tones)) for tone in tones)
     obeyed = min(_share(after[prompt], gender, genders) for prompt, gender in stated.items())
