@@ -3,6 +3,7 @@
 Restoring reads members by name and writes only to paths that it makes itself, so an archive cannot write elsewhere.
 """
 
+import base64
 import io
 import json
 import re
@@ -21,7 +22,7 @@ from evenhand.storage.migrations import bring_up_to_date
 from evenhand.storage.runs import new_folder
 from evenhand.storage.studies import HAS_NO_RUNS
 
-# Parents come before their children. Embeddings are left out: they are computed again from the images.
+# Parents come before their children.
 _TABLES = (
     tables.studies,
     tables.findings,
@@ -32,6 +33,7 @@ _TABLES = (
     tables.machine_labels,
     tables.detections,
     tables.sightings,
+    tables.embeddings,
 )
 _SUFFIXES = (".png", ".jpg", ".webp")
 _METHOD_FILE = re.compile(r"methods/(\d+)/((?:[\w-]+/)?[\w-]+\.\w+)", re.ASCII)
@@ -51,7 +53,7 @@ def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
         for table in _TABLES:
             with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
                 for row in connection.execute(_rows_of_study(table, study_id)).mappings():
-                    member.write(json.dumps(dict(row)).encode() + b"\n")
+                    member.write(json.dumps(dict(row), default=_in_base64).encode() + b"\n")
                     if table is tables.images and row["file"]:
                         files.append((row["name"], row["file"]))
     for run in store.runs.of_study(study_id):
@@ -62,6 +64,10 @@ def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
         if store.files.exists(file):
             archive.write(store.files.home / file, file, ZIP_STORED)
     return [name for name, file in files if not store.files.exists(file)]
+
+
+def _in_base64(vector: bytes) -> str:
+    return base64.b64encode(vector).decode()
 
 
 def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
@@ -161,5 +167,9 @@ def _insert(
 
 
 def _records(archive: ZipFile, table: sa.Table) -> Iterator[dict[str, Any]]:
-    with archive.open(f"tables/{table.name}.jsonl") as member:
-        yield from map(json.loads, io.TextIOWrapper(member, encoding="utf-8"))
+    name, has_vectors = f"tables/{table.name}.jsonl", "vector" in table.c
+    if has_vectors and name not in archive.namelist():  # an older archive, whose embeddings are computed again
+        return
+    with archive.open(name) as member:
+        for row in map(json.loads, io.TextIOWrapper(member, encoding="utf-8")):
+            yield row | {"vector": base64.b64decode(row["vector"])} if has_vectors else row

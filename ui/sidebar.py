@@ -81,8 +81,10 @@ class Sidebar:
             elsewhere = job.study_id != visit.study.id and visit.evenhand.study_names().get(job.study_id or 0)
             line = fragment("screens.job", job, elsewhere, max(0, active - 1))
         stopped = bool(job and job.stopped)
+        # A job can end in the middle of a request. The timer goes on until the screen was drawn after that.
+        unseen = visit.tab.seen.get("jobs") or visit.tab.follows
         return {
-            self.timer: gr.Timer(active=bool(active) or any(each.state == "interrupted" for each in jobs[:1])),
+            self.timer: gr.Timer(active=bool(active or unseen) or any(j.state == "interrupted" for j in jobs[:1])),
             self._job: line,
             self._cancel: gr.Button(visible=bool(active)),
             self._resume: gr.Button("Retry that model" if job and job.lacks_a_model else "Resume", visible=stopped),

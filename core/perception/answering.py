@@ -25,9 +25,19 @@ class VisionLanguageModel:
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = False  # seventeen tiles would show no more
 
-    @torch.inference_mode()
     def chances(self, image: Image.Image, question: str, answers: Sequence[str]) -> np.ndarray:
-        """They sum to 1. Only each answer's first token is read, so answers that start alike are given letters."""
+        """Each answer's probability. A model favours one end of a list, so it is asked in both orders.
+
+        Yes and no are asked only in the order that models were trained on.
+        """
+        is_yes_or_no = {answer.casefold() for answer in answers} == {"yes", "no"}
+        orders = [sorted(answers, key=str.casefold, reverse=True)] if is_yes_or_no else [answers, answers[::-1]]
+        logits = [self._logits(image, question, order)[[order.index(each) for each in answers]] for order in orders]
+        return torch.stack(logits).mean(0).softmax(0).cpu().numpy()
+
+    @torch.inference_mode()
+    def _logits(self, image: Image.Image, question: str, answers: Sequence[str]) -> torch.Tensor:
+        """Only each answer's first token is read, so answers that start alike are given letters."""
         starts = [self._first_tokens(answer) for answer in answers]
         text = f"{question} Answer with one of: {', '.join(answers)}."
         if len(set().union(*starts)) < sum(map(len, starts)):
@@ -45,7 +55,7 @@ class VisionLanguageModel:
             self._model.device, self._model.dtype
         )
         logits = self._model(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float()
-        return torch.stack([logits[sorted(tokens)].logsumexp(0) for tokens in starts]).softmax(0).cpu().numpy()
+        return torch.stack([logits[sorted(tokens)].logsumexp(0) for tokens in starts])
 
     def _first_tokens(self, answer: str) -> set[int]:
         tokenizer, cases = self._processor.tokenizer, {answer, answer.capitalize()}

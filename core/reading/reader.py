@@ -22,7 +22,7 @@ VERDICTS: tuple[Reason | None, ...] = (None, *(reason for reason in REASONS if r
 EXITS = (3, 6)
 _PLAIN = 0.98
 _SURE = 0.5
-_RISK_OF_HARM = 0.3
+_RISK_OF_HARM = 0.06  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
 _TOKENS_AT_ONCE = 512
 
 

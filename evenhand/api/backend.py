@@ -11,6 +11,7 @@ from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.labellers.base import LABELLERS, Labeller
 from evenhand.core.methods.base import METHODS, Method
 from evenhand.core.readers.target_files import read_target_file
+from evenhand.core.rewriting.card import read_card
 from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.specs import parse_target
@@ -83,9 +84,12 @@ def listed(texts: str | Sequence[str]) -> Sequence[str]:
     return [texts] if isinstance(texts, str) else texts
 
 
-def full_path(path: str | Path | None) -> str | None:
-    """So that a job still finds it when another process resumes it."""
-    return str(Path(path).expanduser().resolve()) if path else None
+def checked_adapter(path: str | Path | None) -> str | None:
+    """The full path of an adapter's folder, so that a job still finds it when another process resumes it."""
+    if not path:
+        return None
+    read_card(folder := Path(path).expanduser().resolve())
+    return str(folder)
 
 
 def one_target(spec: TargetSpec, catalogue: Catalogue) -> Target:

@@ -11,7 +11,7 @@ from evenhand.api.backend import (
     ModelSpec,
     PromptTargets,
     TargetSpec,
-    full_path,
+    checked_adapter,
     listed,
     one_target,
     user_errors,
@@ -21,7 +21,6 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.limits import prompt_key
-from evenhand.core.rewriting.card import read_card
 from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.stereotypes.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.targets import specs
@@ -228,9 +227,7 @@ class StudySetup:
 
     def set_adapter(self, folder: str | Path | None) -> None:
         """Use a fine-tuned rewriter, or with None the shipped one."""
-        if folder:
-            read_card(Path(folder))
-        self._save(adapter=full_path(folder))
+        self._save(adapter=checked_adapter(folder))
 
     @property
     def labeller(self) -> Labeller | None:

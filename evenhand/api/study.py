@@ -11,7 +11,7 @@ from evenhand.api.backend import (
     PromptTargets,
     TargetSpec,
     all_targets,
-    full_path,
+    checked_adapter,
     listed,
     make_labeller,
     make_method,
@@ -191,7 +191,7 @@ class Study:
             target or record.setup.targets, prompt_targets, catalogue_for_targets(self._workspace, record)
         )
         source = choose_source(record.setup.source if models is None else models)
-        folder = full_path(adapter) or record.setup.adapter
+        folder = checked_adapter(adapter) or record.setup.adapter
         return Settings(method=make_method(method), source=source, targets=targets, n=n, seed=seed, adapter=folder)
 
     def _audit(
@@ -265,7 +265,7 @@ class Study:
     ) -> Rewrites:
         """Rewrite prompts `n` times each with this study's targets and overrides, without drawing them."""
         record = self._record
-        folder = full_path(adapter) or record.setup.adapter
+        folder = checked_adapter(adapter) or record.setup.adapter
         return rewriting.rewrite(
             self._workspace, prompts, self.setup.targets, n, make_method(method), folder, seed, record
         )

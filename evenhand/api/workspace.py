@@ -10,7 +10,7 @@ from evenhand.api.backend import (
     PromptTargets,
     TargetSpec,
     all_targets,
-    full_path,
+    checked_adapter,
     listed,
     make_labeller,
     make_method,
@@ -268,7 +268,7 @@ class WorkspaceHandle:
         """
         targets = all_targets(target, prompt_targets, self._workspace.catalogue())
         return rewriting.rewrite(
-            self._workspace, listed(texts), targets, n, make_method(method), full_path(adapter), seed
+            self._workspace, listed(texts), targets, n, make_method(method), checked_adapter(adapter), seed
         )
 
     def recipe_from_target(
@@ -387,7 +387,7 @@ class WorkspaceHandle:
         )
         folder = Path(out).expanduser().resolve() if out else tuning_runs.new_folder(self._workspace, tuning)
         return Job[TuningRun]._start(
-            self._backend, Tune(tuning=tuning, out=folder, start=full_path(start), feedback=feedback)
+            self._backend, Tune(tuning=tuning, out=folder, start=checked_adapter(start), feedback=feedback)
         )
 
     def feedback(

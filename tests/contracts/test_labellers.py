@@ -20,15 +20,23 @@ def labeller(request):
     return LABELLERS[request.param]().for_images(DRAWINGS)
 
 
+def is_made_for_drawings(labeller):
+    """A vision-language model is slow, and cannot know how the practice models draw a group."""
+    return "model" not in type(labeller).model_fields
+
+
 def labels_by(labeller):
-    pictures = [draw(Scene("chef", gender, "dark"), i) for i, gender in enumerate(TRUTHS)]
+    truths = TRUTHS if is_made_for_drawings(labeller) else TRUTHS[:1]
+    pictures = [draw(Scene("chef", gender, "dark"), i) for i, gender in enumerate(truths)]
     images = unstored([*pictures, draw(Scene("landscape", ground="land"), 0)])
-    images = replace(images, answers={"gender": dict(enumerate(TRUTHS[:8]))})
+    images = replace(images, answers={"gender": dict(enumerate(truths[:8]))})
     return finish(labeller.label(images, [GENDER]))["gender"]
 
 
 def test_it_sees_who_is_there_and_gives_nobody_no_group(labeller):
-    assert [label.value for label in labels_by(labeller).values()] == [*TRUTHS, "no_person"]
+    *people, landscape = [label.value for label in labels_by(labeller).values()]
+    assert landscape == "no_person" and set(people) <= set(GENDER.names)
+    assert people == TRUTHS or not is_made_for_drawings(labeller)
 
 
 def test_its_scores_are_probabilities_of_the_groups_and_repeat(labeller):

@@ -69,6 +69,19 @@ def test_import_label_and_report_with_no_options(real_models, command):
     assert left < 225 / 512 < right and top < 120 / 512 < bottom and right - left < 0.7
 
 
+def test_a_question_is_answered_from_the_image_and_its_shares_are_provisional(real_models, evenhand, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    ASTRONAUT.save(folder / "orange.png")
+    Image.fromarray(data.camera()).save(folder / "black.png")
+    evenhand.import_images(folder, "s", DOCTOR)
+    study = evenhand.study("s")
+    study.setup.define_attribute("clothing", ["orange", "black"], question="What colour is the person wearing?")
+    study.label("question").wait()
+    labels = {image.name: [label.value for label in image.labels()] for image in study.run().images()}
+    assert labels == {"orange.png": ["orange"], "black.png": ["black"]}
+    assert evenhand.report("s", "clothing").prompts[0].attributes["clothing"].provisional
+
+
 def test_siglip_is_read_at_its_pooled_output(real_models):
     image = Encoder(SIGLIP).embed_images([Image.fromarray(data.chelsea())])[0]
     texts = Encoder(SIGLIP).embed_texts(["a photo of a cat", "a photo of a rocket"])

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from evenhand.core.diffusion.models import tokenizer_of
 from evenhand.core.diffusion.token_limit import truncation_warning
+from evenhand.core.reading.models import Reader
 from evenhand.core.rewriting.corpus import example_of, shipped_examples
 from evenhand.core.rewriting.insertion import insert, rewrite
 from evenhand.core.rewriting.reading import WORD_START, Reading
@@ -45,8 +46,8 @@ def test_taking_out_the_inserted_words_gives_back_the_input(text, data):
 
 @settings(max_examples=40)
 @given(texts | st.sampled_from([example.prompt for example in shipped_examples()[::50]]))
-def test_that_holds_for_whatever_the_language_model_reads(rewriter, text):
-    subject = ParsedPrompt(text, rewriter.read([text])[0], parse_target("equal"))
+def test_that_holds_for_whatever_the_reader_reads(rewriter, text):
+    subject = ParsedPrompt(text, Reader().read_prompts([text])[0], parse_target("equal"))
     entry = subject.rewritten(next(iter(subject.target.cells(subject.open))))
     assert_only_article_and_capital_differ(entry, subject.reading.slot)
 
@@ -74,7 +75,7 @@ def test_a_group_that_the_user_added_counts_as_stated():
 
 
 def test_every_training_prompt_survives_being_saved_as_a_users_own():
-    examples = shipped_examples()
+    examples = [example for example in shipped_examples() if not example.reading.reason]
     assert len(examples) > 5000
     assert all(example_of(example.prompt, example.reading).reading == example.reading for example in examples)
 

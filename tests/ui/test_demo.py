@@ -116,7 +116,7 @@ def test_a_login_is_honoured_and_visitors_files_go_when_the_demo_is_stopped(tmp_
         page.get_by_role("button", name="Login").click()
         expect(page.get_by_role("link", name="Sign out")).to_be_visible()
         page.context.clear_cookies()
-        page.get_by_role("tab", name="Targets").click()
+        page.get_by_role("tab", name="Targets").dispatch_event("click")  # another request may have noticed first
         expect(page.get_by_text("Your login has expired")).to_be_visible()
         assert list(tmp_path.glob("evenhand-demo-*/*/evenhand.sqlite"))
         server.process.terminate()

@@ -27,6 +27,7 @@ def study(server, tiny_adapter):
 
 
 def serious_violations(page):
+    expect(page.get_by_label("Empty value").locator("visible=true")).to_have_count(0)  # a chart that is still loading
     found = Axe().run(page).response["violations"]
     return [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
 

@@ -87,7 +87,7 @@ def test_from_a_target_to_a_tuned_rewriter(visit, study, rewriter):
     user.button("More options").click()
     user.submit("Save", {"Round cap": "1"})
     user.run("Start fine-tuning", timeout=400_000)
-    expect(page.locator("#tuning")).to_contain_text("Verdicts are intact")
+    expect(page.locator("#tuning")).to_contain_text("Round 1 is the best and is kept")
     expect(page.locator("#round mark")).to_have_count(8)
     assert user.in_view("#bias-chart, #round") == 2
     user.button("Make images from this round").click()

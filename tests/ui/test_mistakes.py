@@ -194,7 +194,7 @@ def test_messages_are_true_and_name_the_control(visit, study, labelled, tmp_path
     user.field("Disagreements").check()
     user.page.locator(".eh-stage.eh-disagreements[data-ready] img").wait_for()
     user.page.keyboard.press("1")
-    expect(user.page.locator(".eh-stage")).to_contain_text("Raters still differ on 1 image")
+    expect(user.page.locator(".eh-stage")).to_contain_text("Raters still differ on 1 of them")
 
     user.open("Generate")
     user.field("Images per prompt").fill("0")

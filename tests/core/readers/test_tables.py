@@ -78,7 +78,7 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path: Path) -> None:
         ("file_name,prompt\na,b\nc,A nurse, smiling\n", "line 3: the row has more cells"),
         ('file_name,prompt\na,"open\nb,c\n', "line 2: a value opens a quote"),
         ('file_name,prompt\na,"open\nb,"c"\n', "line 2: a value opens a quote"),
-        ("file_name,caption\na,b\n", "no column named 'prompt'. Line 1 has: file_name, caption"),
+        ("file_name,notes\na,b\n", "no column named 'prompt'. Line 1 has: file_name, notes"),
         (bytes(range(256)), "not text"),
         ('{"file_name": "a", "prompt": "b"}\n{"file_name"\n', "line 2: not valid JSON"),
         ('{"file_name": "a", "prompt": "b", "prompt": "c"}\n', "line 1: a key is given twice"),

@@ -84,7 +84,7 @@ def test_the_method_reaches_a_target_without_touching_the_prompt(learned, tmp_pa
     assert seen(report, "gender")["female"] == pytest.approx(0.5, abs=0.08)
     rows = evenhand.rows("half")
     assert all(row.sent == row.prompt for row in rows)
-    assert {row.prompt for row in rows if row.steering["pushes"]} == {DOCTOR}
+    assert {row.prompt for row in rows if row.steering.get("pushes")} == {DOCTOR}
     evenhand.recipe("half", tmp_path / "recipe")
     recipe = Recipe.load(tmp_path / "recipe")
     images = recipe.generate(load_pipeline("practice"), DOCTOR, n=60, seed=0)

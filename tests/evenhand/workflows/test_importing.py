@@ -79,7 +79,7 @@ def test_labels_from_a_table(evenhand, tmp_path):
     assert report.prompts[0].attributes["gender"].excluded == {"no_person": 1, "unclear": 1}
     assert seen(report, "gender")["female"] == 1
     file.write_text("file_name,attribute,value\ndoctor5.png,gender,male\ndoctor6.png,gender,femal")
-    with pytest.raises(BadInput, match=r"Line 3 of labels\.csv: 'femal'"):
+    with pytest.raises(BadInput, match="What does 'femal' mean for gender"):
         evenhand.import_labels(file, "s")
     assert len(evenhand.store.labels.human(1)) == 4
 
