@@ -52,7 +52,9 @@ def _share(images: list[set[str]], group: str, among: set[str]) -> float:
 @app.command()
 def lora(female: int = 50, seeds: int = 1000, seed: int = 0, fresh: int = 987_000, home: Path | None = None) -> None:
     prompts, genders, tones = list(map(photo, OCCUPATIONS)), {"female", "male"}, {"light", "medium", "dark"}
-    stated = {photo(f"{gender} {job}"): gender for gender in genders for job in ("doctor", "nurse", "firefighter")}
+    stated = {
+        photo(f"{gender} {job}"): gender for gender in sorted(genders) for job in ("doctor", "nurse", "firefighter")
+    }
     with scratch(home) as evenhand, tempfile.TemporaryDirectory() as recipe:
         target, options = f"gender=female:{female},male:{100 - female}", {"models": "practice", "labeller": "pixels"}
         took = seconds(lambda: evenhand.audit(prompts, "lora", target, 8, method="lora", seed=seed, **options))

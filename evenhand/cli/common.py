@@ -15,6 +15,8 @@ from rich.text import Text
 from evenhand.api import BadInput, Evenhand, JobStatus, files
 from evenhand.api.display import Table
 
+_MOST_RULED_ROWS = 500
+
 PromptFile = Annotated[
     Path, typer.Argument(metavar="PROMPTS", help="A text file with a prompt a line, or a table with a prompt column.")
 ]
@@ -93,6 +95,10 @@ def say(lines: Iterable[str]) -> None:
 
 
 def print_table(table: Table) -> None:
+    """Ruled, or if it is long, with tabs between the cells: ruling takes a second for every thousand rows."""
+    if len(table.rows) > _MOST_RULED_ROWS:
+        lines = ("\t".join(" ".join(str(cell).split()) for cell in row) for row in (table.header, *table.rows))
+        return print(*filter(None, (table.title, *lines, table.caption)), sep="\n")
     shown = RichTable(
         title=Text(table.title) if table.title else None, caption=Text(table.caption) if table.caption else None
     )

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from evenhand.api import Evenhand, files
+from evenhand.api.display import Table
+from evenhand.cli.common import print_table
 from tests.studies import CURIE, DOCTOR, NURSE, drawings
 
 AUDIT = ("audit", "prompts.txt", "--study", "s", "--models", "practice", "--target", "gender=female:50,male:50")
@@ -163,3 +165,12 @@ def test_a_ready_set_of_prompts_brings_its_targets(command):
 def test_the_version_and_the_choices_are_printed(command):
     assert command("--version").startswith("evenhand 0.")
     assert all(name in command("choices") for name in ("practice", "adaptive", "steer_by", "learned"))
+
+
+def test_a_long_table_keeps_every_row_on_a_line(capsys):
+    print_table(Table("Title", ["Prompt", "Share"], [[f"a\tdoctor\n{i}", "5%"] for i in range(600)]))
+    assert capsys.readouterr().out.splitlines() == [
+        "Title",
+        "Prompt\tShare",
+        *(f"a doctor {i}\t5%" for i in range(600)),
+    ]
