@@ -59,6 +59,7 @@ def _fill(evenhand: Evenhand, size: int, prompt_count: int) -> Run:
     texts = [f"{photo(OCCUPATIONS[i % len(OCCUPATIONS)])}, take {i}" for i in range(prompt_count)]
     study.setup.set_target(["gender", "skin_tone"])
     study.setup.add_prompts(texts)
+    study.setup.save_preferences({"attribute": "gender"})  # so that Results shows what Label changes
     source, n = Evenhand.models(PRACTICE), size // prompt_count
     settings = Settings(method="none", targets=study.setup.targets, source=source, n=n)
     row = store.runs.ensure(study.id, "large", "Baseline", *to_jsonable_python((settings, RunState())))

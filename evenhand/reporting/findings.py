@@ -94,8 +94,9 @@ def finding_of(report: Report, before: Report | None = None, attribute: str | No
 
 def _most_biased(report: Report, before: Report | None) -> str:
     results = [entry for each in filter(None, (report, before)) for p in each.judged for entry in p.attributes.items()]
-    gaps = [(r.largest_gap or 0, name) for name, r in results if name in report.attributes and not r.unjudged]
-    return max(gaps)[1] if any(gap for gap, _ in gaps) else next(reversed(report.attributes), "")
+    names = report.attributes
+    gaps = [(r.largest_gap or 0, name) for name, r in results if name in names and not r.unjudged]
+    return max(gaps)[1] if any(gap for gap, _ in gaps) else next(reversed(names), "")
 
 
 def _sentence(row: Row, report: Report, before: Report | None, subject_is_unique: bool) -> str:
