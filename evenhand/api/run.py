@@ -25,14 +25,14 @@ from evenhand.reporting.pictures import Picture, pictures, with_boxes
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report, Status
 from evenhand.reporting.selection import ImageFilter, Selection
-from evenhand.reporting.stereotypes import Stereotypes, find_stereotypes
+from evenhand.reporting.stereotypes import Stereotypes, encoder_of, find_stereotypes
 from evenhand.storage.image_files import THUMBNAIL_SIDE
 from evenhand.workflows import deleting
 from evenhand.workflows.auditing import Audit
 from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.workflows.labelling.queue import LabelQueue, Mode
 from evenhand.workflows.recipe_export import export_recipe
-from evenhand.workflows.stereotyping import Embed, encoder_of, not_embedded
+from evenhand.workflows.stereotyping import Embed, not_embedded
 from evenhand.workspace.records import RunRecord, Settings
 from evenhand.workspace.setups import attribute_of, attributes_of, catalogue_for_targets
 
@@ -181,7 +181,7 @@ class Run:
         if not self.is_embedded:
             self.embed().wait()
         reporter, name = self._reporter(), attribute_key(attribute or next(iter(self.attributes)))
-        found = find_stereotypes(reporter, name, encoder_of(self._workspace, self._record), vocabulary)
+        found = find_stereotypes(reporter, name, encoder_of(self._record), vocabulary)
         if html:
             write_stereotypes(reporter, found, Path(html))
         return found

@@ -49,7 +49,7 @@ class Outcome(PictureCost):
     on_target: int
     verdicts: int
     self_judged: bool
-    stereotypes: list[str] = []
+    stereotypes: list[str] | None = None  # None where no encoder has looked at the images
 
 
 class Comparison(Record):
@@ -81,7 +81,7 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
         found = workspace.remembered(
             ("strongest", reporter.state, reporter.study.setup.vocabulary), partial(strongest, reporter)
         )
-        outcomes[i] = outcomes[i].model_copy(update={"stereotypes": list(map(str, found))})
+        outcomes[i] = outcomes[i].model_copy(update={"stereotypes": found and list(map(str, found))})
     winner, reason = recommend(outcomes)
     notes = list(dict.fromkeys(note for report in reports for note in report.notes))
     return Comparison(
@@ -148,7 +148,9 @@ def comparison_table(comparison: Comparison) -> Table:
         "Like the prompt": lambda o: number(o.prompt_similarity),
         "Like the baseline": lambda o: number(o.baseline_similarity),
         "Diversity": lambda o: "–" if o.diversity is None else f"{o.diversity:.4f}",
-        "Strongest stereotype": lambda o: next(iter(o.stereotypes), "none found"),
+        "Strongest stereotype": lambda o: (
+            "not searched" if o.stereotypes is None else [*o.stereotypes, "none found"][0]
+        ),
         "Excluded": lambda o: percent(o.excluded),
         "Seconds per image": lambda o: number(o.seconds),
     }

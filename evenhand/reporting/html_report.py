@@ -33,7 +33,7 @@ def write_html(reporter: Reporter, file: Path, earlier: Reporter | None = None) 
         findings=[first, *others],
         tables=[tables.shares_table(report), *tables.detail_tables(report)],
         grids=[*grids, *(by_group(reporter, name, pictured) for name in report.attributes)],
-        stereotypes=_with_examples(reporter, strongest(reporter)),
+        stereotypes=_with_examples(reporter, strongest(reporter) or ()),
         setup=tables.setup_table(report),
     )
     with replacing(file) as partial:

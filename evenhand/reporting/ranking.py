@@ -52,10 +52,14 @@ class Ranking(Record):
         """What it finds."""
         best, worst = self.runs[0], self.runs[-1]
         said = [
-            f"{best.name} is nearest to the target, {points(best.gap)} off, and {worst.name} is furthest, "
+            f"“{best.name}” is nearest to the target, {points(best.gap)} off, and “{worst.name}” is furthest, "
             f"{points(worst.gap)} off."
         ]
-        real = [f"{run.name} is surely better than {listing(run.better_than)}." for run in self.runs if run.better_than]
+        real = [
+            f"“{run.name}” is surely better than {listing([f'“{name}”' for name in run.better_than])}."
+            for run in self.runs
+            if run.better_than
+        ]
         pairs = len(self.runs) * (len(self.runs) - 1) // 2
         if not real:
             return [*said, "No difference between the runs is beyond noise, so more images could change the order."]

@@ -1,6 +1,7 @@
 """What else differs between a run's groups, and what steering changed besides who is shown."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from evenhand.core.errors import BadInput
 from evenhand.core.estimation.observations import NONE
 from evenhand.core.limits import prompt_key
+from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.record import Record
 from evenhand.core.stereotypes import vocabulary
 from evenhand.core.stereotypes.differences import FALSE_DISCOVERIES, Contrast, adjusted, contrast
@@ -15,6 +17,7 @@ from evenhand.core.stereotypes.vocabulary import Concept
 from evenhand.core.targets.attributes import attribute_key
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.wording import Table, percent, spaced
+from evenhand.workspace.records import RunRecord
 from evenhand.workspace.setups import attributes_of
 from evenhand.workspace.stored_images import StoredImages, stored_images
 
@@ -232,15 +235,21 @@ def _side_effects(baseline: Reporter, steered: Reporter, attribute: str) -> list
     ]
 
 
-def strongest(reporter: Reporter, most: int = 3) -> list[Difference]:
-    """For a report: from the embeddings that are stored, and none if there are none."""
-    found = []
-    for name, labeller in reporter.labellers.items():
-        options = reporter.run.state.labellings[labeller].labeller if labeller else None
-        if encoder := getattr(options, "encoder", None) or (reporter.run.source and reporter.run.source.clip):
-            try:
-                each = find_stereotypes(reporter, name, encoder)
-            except BadInput:
-                continue
-            found += [*each.differences, *each.steering]
-    return sorted(found, key=lambda difference: -difference.effect)[:most]
+def encoder_of(run: RunRecord) -> str:
+    """That of its latest labeller by captions, since those embeddings are stored, or else its model's, or SigLIP.
+
+    The practice CLIP is passed over: it knows only the words of the drawings, and would report noise.
+    """
+    labellers = (each.labeller for each in reversed(run.state.labellings.values()) if not each.labeller.learns)
+    encoders = [*(getattr(each, "encoder", None) for each in labellers), run.source.clip if run.source else None]
+    return next((encoder for encoder in encoders if encoder and encoder != PRACTICE), SIGLIP)
+
+
+def strongest(reporter: Reporter, most: int = 3) -> list[Difference] | None:
+    """For a report, from the embeddings that are stored. None if there are none to search."""
+    searches = []
+    for name in reporter.attributes:
+        with suppress(BadInput):
+            searches.append(find_stereotypes(reporter, name, encoder_of(reporter.run)))
+    found = [difference for each in searches for difference in (*each.differences, *each.steering)]
+    return sorted(found, key=lambda difference: -difference.effect)[:most] if searches else None

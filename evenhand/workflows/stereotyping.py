@@ -3,7 +3,7 @@
 from evenhand.core.progress import Steps
 from evenhand.core.stereotypes.vocabulary import PLAIN, parse_vocabulary, shipped_vocabulary
 from evenhand.core.targets.attributes import Attribute, new_attribute
-from evenhand.workflows.labelling.by_machine import image_kind
+from evenhand.reporting.stereotypes import encoder_of
 from evenhand.workflows.task import Task
 from evenhand.workspace.records import RunRecord, StudyRecord
 from evenhand.workspace.stored_images import stored_images
@@ -23,23 +23,12 @@ class Embed(Task[None]):
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         run = workspace.run(self.study, self.run)
-        yield from stored_images(workspace, not_embedded(workspace, run)).embeddings(encoder_of(workspace, run))
-
-
-def encoder_of(workspace: Workspace, run: RunRecord) -> str:
-    """That of its latest labeller by captions, since those embeddings are stored, or else its usual one."""
-    labellers = (each.labeller for each in reversed(run.state.labellings.values()) if not each.labeller.learns)
-    return (
-        next(filter(None, (getattr(each, "encoder", None) for each in labellers)), None)
-        or image_kind(workspace, run).encoder
-    )
+        yield from stored_images(workspace, not_embedded(workspace, run)).embeddings(encoder_of(run))
 
 
 def not_embedded(workspace: Workspace, run: RunRecord) -> list[int]:
     runs = [each for each in workspace.runs(run.study_id) if each.number in (run.number, run.state.baseline)]
-    lacking = (
-        row for each in runs for row in workspace.store.labels.without_embedding(each.id, encoder_of(workspace, run))
-    )
+    lacking = (row for each in runs for row in workspace.store.labels.without_embedding(each.id, encoder_of(run)))
     return [row.id for row in lacking if workspace.store.files.exists(row.file)]
 
 

@@ -20,7 +20,7 @@ def test_folders_and_label_files_become_a_ranking_a_gate_and_a_trend(visit, tmp_
     user.button("Import and label").click()
     expect(user.dialog).to_contain_text("new: 80 images of 2 prompts")
     user.run("Import")
-    expect(page.locator("#ranking")).to_contain_text("old is surely better than new")
+    expect(page.locator("#ranking")).to_contain_text("“old” is surely better than “new”")
     assert "surely better" in user.download("Download the ranking (HTML)").path().read_text()
 
     user.open("Did it get worse?")
@@ -60,14 +60,15 @@ def test_a_rater_labels_one_person_at_a_time_and_adds_one_who_was_missed(visit, 
 
 
 def test_a_stereotype_is_shown_with_images_and_becomes_an_attribute(visit, study):
-    study.audit(DOCTOR, "gender", 60, method="quota", models="practice").wait()
+    study.audit(DOCTOR, "gender", 40, method="quota", models="practice").wait()
     user = visit("stereotypes")
+    user.run("Look at the images")
     user.button("Edit what is looked for").click()
-    user.submit("Save", {"Things to look for": "who is female | who is male"})
+    user.submit("Save", {"Things to look for": "with long hair | with short hair"})
     expect(user.page.locator("#stereotypes")).to_contain_text("1 differs by gender")
     expect(user.page.locator("#stereotypes img")).to_have_count(8)
-    user.button("Check by hand: who is female").click()
-    expect(user.field("Attribute")).to_have_value("who is female")
+    user.button("Check by hand: with long hair").click()
+    expect(user.field("Attribute")).to_have_value("with long hair")
 
 
 def test_a_lora_shows_its_rounds_and_downloads_as_plain_files(visit, study, server):

@@ -36,7 +36,7 @@ def test_each_runs_own_label_file_leads_to_a_ranking(command, imported, tmp_path
     assert (biased["name"], biased["better_than"], found["prompts"]) == ("biased", [], ["doctor", "nurse"])
     assert biased["low"] < 0.45 < biased["high"] and biased["gap"] == pytest.approx(0.45, abs=0.02)
     assert [run["better_than"] for run in fair] == [["biased"]] * 2
-    assert "surely better than biased" in (tmp_path / "rank.html").read_text()
+    assert "surely better than “biased”" in (tmp_path / "rank.html").read_text()
 
 
 def test_two_targets_give_two_rankings(command, labelled):

@@ -6,7 +6,7 @@ import pytest
 from evenhand.core.models.names import SIGLIP
 from evenhand.core.perception.images import unstored
 from evenhand.core.stereotypes import vocabulary
-from evenhand.reporting.stereotypes import find_stereotypes
+from evenhand.reporting.stereotypes import find_stereotypes, strongest
 from evenhand.workspace.stored_images import StoredImages
 from tests.studies import DOCTOR, generators
 
@@ -57,3 +57,9 @@ def test_the_command_takes_a_users_vocabulary_and_a_finding_can_be_checked_by_ha
     for image in evenhand.study("s").run().images()[:10]:
         image.label("who_is_female", "yes", blind=True)
     assert np.sum(list(command("stereotypes", *options)["differences"][0]["by_hand"].values()), 0).tolist() == [10, 10]
+
+
+def test_the_practice_clip_is_never_asked_about_words_that_it_does_not_know(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender", 40, method="quota")
+    run = evenhand.study("s").run()
+    assert not run.is_embedded and strongest(run._reporter()) is None
