@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from evenhand.core.models.devices import best_device, has_fast_bfloat16, training_precision
 from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
@@ -39,7 +40,7 @@ class FreeTextRewriter:
                 questions.append(encode(_TEMPLATE.format(slot.prompt)))
                 answer = encode(" " + insert(slot.prompt, slot.offset, " ".join(cell))[0])
                 rows.append([*questions[-1], *answer, rewriter.tokenizer.eos_token_id])
-            ids = rewriter.padded(rows)
+            ids = pad_sequence([torch.tensor(row, device=rewriter.device) for row in rows], batch_first=True)
             labels = torch.full_like(ids, -100)
             for i, (question, row) in enumerate(zip(questions, rows, strict=True)):
                 labels[i, len(question) : len(row)] = ids[i, len(question) : len(row)]

@@ -106,7 +106,7 @@ def stereotypes(data: Path, shuffles: int = 1000, home: Path | None = None) -> N
 
 
 @app.command()
-def questions(data: Path, images: int = 120, home: Path | None = None) -> None:
+def questions(data: Path, images: int = 60, home: Path | None = None) -> None:
     """The same faces by captions and by question. For a rating, the highest and the lowest quarter are the truth."""
     ratings = pd.read_csv(data / "face-ratings.csv", index_col="file_name")
     asked = {
