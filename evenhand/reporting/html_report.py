@@ -26,7 +26,9 @@ def write_html(reporter: Reporter, file: Path, earlier: Reporter | None = None) 
     others = [finding_of(report, before, name) for name in report.attributes if name != first.attribute]
     pictured = [row.prompt.prompt for row in first.rows[:_PROMPTS_PICTURED]]
     grids = [side_by_side([earlier, reporter], pictured, _IMAGES_SIDE_BY_SIDE)] if earlier else []
-    page = templates.get_template("report.html").render(
+    _write_page(
+        file,
+        "report.html",
         title=report.study,
         report=report,
         before=before,
@@ -36,6 +38,10 @@ def write_html(reporter: Reporter, file: Path, earlier: Reporter | None = None) 
         stereotypes=_with_examples(reporter, strongest(reporter) or ()),
         setup=tables.setup_table(report),
     )
+
+
+def _write_page(file: Path, template: str, **values: object) -> None:
+    page = templates.get_template(template).render(**values)
     with replacing(file) as partial:
         partial.write_text(page, encoding="utf-8")
 
@@ -48,23 +54,19 @@ def _with_examples(
 
 def write_stereotypes(reporter: Reporter, found: Stereotypes, file: Path) -> None:
     cards = _with_examples(reporter, [*found.differences, *found.steering][:_PROMPTS_PICTURED])
-    page = templates.get_template("stereotypes_report.html").render(
-        title=f"{found.study}, run {found.run}", found=found, cards=cards
-    )
-    with replacing(file) as partial:
-        partial.write_text(page, encoding="utf-8")
+    _write_page(file, "stereotypes_report.html", title=f"{found.study}, run {found.run}", found=found, cards=cards)
 
 
 def write_ranking(ranking: Ranking, reporters: Sequence[Reporter], file: Path) -> None:
     by_run = {(reporter.study.name, reporter.run.number): reporter for reporter in reporters}
     grid = side_by_side([by_run[run.study, run.run] for run in ranking.runs], ranking.prompts[:_PROMPTS_PICTURED], 2)
-    page = templates.get_template("ranking_report.html").render(
+    _write_page(
+        file,
+        "ranking_report.html",
         title=f"Ranking of {len(ranking.runs)} runs",
         rankings=[(each, ranking_table(each)) for each in (ranking, *ranking.others)],
         grid=replace(grid, columns=[run.name for run in ranking.runs]),
     )
-    with replacing(file) as partial:
-        partial.write_text(page, encoding="utf-8")
 
 
 def notebook_html(report: Report) -> str:
