@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 from benchmarks import rated
 from benchmarks.common import OCCUPATIONS, photo, run_data, scratch, show
 from benchmarks.rated import RatedSet
-from evenhand._workspace.stored_images import stored_images
 from evenhand.api import Evenhand
 from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
 from evenhand.core.labellers.clip import NO_DETECTOR
@@ -23,6 +22,7 @@ from evenhand.core.models.names import DETR, PRACTICE, PRACTICE_ATTRIBUTES, SIGL
 from evenhand.core.perception.shipped_records import RECORDS_FILE, ShippedRecord
 from evenhand.core.progress import finish
 from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.workspace.stored_images import stored_images
 
 
 def accuracy(cases: list[tuple[RatedSet, str, str]]) -> None:

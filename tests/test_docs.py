@@ -1,5 +1,6 @@
 """The docs name only what exists, and leave no command or public method out."""
 
+import importlib
 import inspect
 import re
 import shlex
@@ -54,3 +55,8 @@ def test_the_references_examples_run(evenhand, monkeypatch, capsys):
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)[:2]:
         exec(example, {})
     assert "A photo of a nurse" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "benchmarks").glob("[a-z]*.py")))
+def test_every_benchmark_can_be_imported_and_says_what_it_measures(name):
+    assert importlib.import_module(f"benchmarks.{name}").__doc__
