@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects.postgresql import psycopg
 
 from evenhand.storage.migrations import bring_up_to_date
 
@@ -82,11 +83,22 @@ class Database:
 
     def upsert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], keys: Sequence[str] = ()) -> None:
         if rows:
-            keys = keys or [column.name for column in table.primary_key]
-            insert = self.insert(table)
-            changes = {name: insert.excluded[name] for name in rows[0] if name not in keys}
             with self.writing() as connection:
-                connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
+                connection.execute(self._upsert(table, list(rows[0]), keys), rows)
+
+    def upsert_tuples(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        """For very many rows, each with every column in order and JSON as text. They go straight to the driver."""
+        if rows:
+            dialect = psycopg.dialect(paramstyle="format") if self.shared else sqlite.dialect()
+            statement = self._upsert(table, table.c.keys()).compile(dialect=dialect)
+            with self.writing() as connection:
+                connection.exec_driver_sql(str(statement), rows)
+
+    def _upsert(self, table: sa.Table, columns: Sequence[str], keys: Sequence[str] = ()) -> sa.Insert:
+        keys = keys or [column.name for column in table.primary_key]
+        insert = self.insert(table)
+        changes = {name: insert.excluded[name] for name in columns if name not in keys}
+        return insert.on_conflict_do_update(index_elements=keys, set_=changes)
 
 
 def is_on_a_network(folder: Path) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from evenhand.storage.database import Database, Row
 from evenhand.storage.images import STORED, WITH_PROMPT, ImageRow
@@ -53,11 +54,19 @@ class Labels:
         query = self._of_run(human_labels, run_id).where(c.attribute == attribute, c.rater == rater)
         return self.db.rows((query.where(c.random) if blind else query).with_only_columns(sa.func.count()))[0][0]
 
-    def save_machine(self, rows: Rows) -> None:
-        self.db.upsert(machine_labels, rows)
-        for start in range(0, len(rows), _IDS_AT_ONCE):
-            ids = [row["image_id"] for row in rows[start : start + _IDS_AT_ONCE]]
-            of_these = runs.c.id.in_(sa.select(images.c.run_id).where(images.c.id.in_(ids)))
+    def save_machine(self, labeller: str, rows: Sequence[tuple[int, str, str, dict[str, float], int | None]]) -> None:
+        """Store rows of image_id, attribute, value, probabilities and monk, in place of that labeller's older ones."""
+        self.db.upsert_tuples(
+            machine_labels,
+            [
+                (image, labeller, attribute, value, to_json(probabilities).decode(), monk)
+                for image, attribute, value, probabilities, monk in rows
+            ],
+        )
+        ids = list({row[0] for row in rows})
+        for start in range(0, len(ids), _IDS_AT_ONCE):
+            labelled = images.c.id.in_(ids[start : start + _IDS_AT_ONCE])
+            of_these = runs.c.id.in_(sa.select(images.c.run_id).where(labelled))
             self.db.execute(sa.update(runs).where(of_these).values(version=runs.c.version + 1))
 
     def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Sequence[Any]]:
@@ -70,7 +79,9 @@ class Labels:
 
     def _by(self, run_id: int, labeller: str, attribute: str) -> sa.Select[Any]:
         c = machine_labels.c
-        return self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
+        query = self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
+        # Left to itself, SQLite walks the run in the blind sample's random order, which takes three times as long.
+        return query.order_by(images.c.position)
 
     def of_images(self, ids: Sequence[int]) -> tuple[Sequence[Row], Sequence[Row]]:
         """The human and the machine labels of a few images."""
@@ -98,7 +109,7 @@ class Labels:
     def without_embedding(self, run_id: int, encoder: str) -> Sequence[Row]:
         embedded = sa.exists().where(embeddings.c.image_id == images.c.id, embeddings.c.encoder == encoder)
         query = sa.select(images.c.id, images.c.file).where(images.c.run_id == run_id, STORED, ~images.c.blocked)
-        return self.db.rows(query.where(~embedded))
+        return self.db.rows(query.where(~embedded).order_by(images.c.position))
 
     def save_embeddings(self, encoder: str, vectors: Mapping[int, bytes]) -> None:
         self.db.upsert(

@@ -149,11 +149,8 @@ def _answers(workspace: Workspace, study: StudyRecord) -> dict[str, dict[int, st
 def _save(workspace: Workspace, labeller: Labeller, ids: Sequence[int], labels: Labels) -> None:
     """An image that could not be read is unclear."""
     unread = Label(UNCLEAR, {})
-    for attribute, by_image in labels.items():
-        shared = {"labeller": labeller.id, "attribute": attribute}
-        workspace.store.labels.save_machine(
-            [{"image_id": image, **by_image.get(image, unread)._asdict(), **shared} for image in ids]
-        )
+    rows = [(image, attribute, *by_image.get(image, unread)) for image in ids for attribute, by_image in labels.items()]
+    workspace.store.labels.save_machine(labeller.id, rows)
 
 
 def _record(
