@@ -41,7 +41,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     """`record` counts the labeller's answers on other images, by true label and machine label."""
     wrong = 1 - np.eye(tally.groups + 1)[tally.presumed]
     labels, errors = tally.blind.sum(axis=1, keepdims=True), tally.blind * wrong
-    sample = sum_by(tally.presumed, tally.blind * tally.by_machine[:, None], tally.groups + 1).T
+    sample = sum_by(tally.presumed, tally.blind * (tally.by_machine * tally.copies)[:, None], tally.groups + 1).T
     prior, prior_weight = _prior(tally, wrong, sample)
     record = np.zeros_like(sample) if record is None else _borne_out(record, sample)
     borrowed, weight, from_record = _borrowed(tally, record, sample)

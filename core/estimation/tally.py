@@ -16,6 +16,7 @@ class Tally:
     by label; `rest` counts the images that no person has labelled.
 
     With `anytime`, drawing stopped on the intervals. Each prompt's counts are worth `worth` independent images each.
+    Where prompts with equal counts have been merged, `copies` is how many cells each one stands for.
     """
 
     prompts: int
@@ -28,6 +29,7 @@ class Tally:
     rest: np.ndarray
     anytime: bool = False
     worth: np.ndarray | float = 1.0
+    copies: np.ndarray | float = 1.0
 
     @classmethod
     def of(cls, seen: Observations, prompt: np.ndarray, prompts: int) -> "Tally":
@@ -75,6 +77,32 @@ class Tally:
     def in_stratum(self, values: np.ndarray) -> np.ndarray:
         """For each cell, the sum over the cells of its stratum."""
         return sum_by(self.stratum, values, self.stratum.max(initial=0) + 1)[self.stratum]
+
+    def merged(self, traits: np.ndarray) -> tuple["Tally", np.ndarray, np.ndarray]:
+        """Keep one of each set of prompts whose counts are equal, and whose rows of `traits` are too.
+
+        Each gets the interval that it would have had among all of them. Also returns the prompts that were kept, and
+        each prompt's place among those.
+        """
+        worth = np.broadcast_to(self.worth, (self.prompts, self.groups))
+        starts_a_stratum = np.diff(self.stratum, prepend=-1)
+        cells = np.c_[starts_a_stratum, self.asked, self.machine, self.blind, self.picked, self.rest]
+        own_cells = np.split(cells, np.searchsorted(self.prompt, np.arange(1, self.prompts)))
+        places: dict[bytes, int] = {}
+        descriptions = (own.tobytes() + row.tobytes() for own, row in zip(own_cells, np.c_[traits, worth], strict=True))
+        place = np.array([places.setdefault(description, len(places)) for description in descriptions])
+        _, kept, copies = np.unique(place, return_index=True, return_counts=True)
+        rows = np.isin(self.prompt, kept)
+        tally = replace(
+            self,
+            **{name: getattr(self, name)[rows] for name in ("asked", "machine", "blind", "picked", "rest")},
+            prompts=len(kept),
+            prompt=place[self.prompt[rows]],
+            stratum=np.unique(self.stratum[rows], return_inverse=True)[1],
+            worth=worth[kept],
+            copies=copies[place[self.prompt[rows]]],
+        )
+        return tally, kept, place
 
     def grown(self, factors: np.ndarray) -> "Tally":
         """As if each prompt had so many times its images, and as large a part of them were labelled by people."""

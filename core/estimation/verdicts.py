@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -40,7 +40,8 @@ def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float) -> np.ndar
 class Forecast:
     """What would settle the open verdicts, found by judging the run again with more images and labels like its own.
 
-    Every try judges all the prompts, so a run of many prompts is searched in rougher steps, which round upwards.
+    Every try judges all the prompts. So those with equal counts are judged once, and where many are left, the search
+    takes rougher steps, which round upwards.
     """
 
     tally: Tally
@@ -53,9 +54,14 @@ class Forecast:
 
         Labels alone come first. Failing that, images alone, unless labels as well would save over half of them.
         """
-        tally = self.tally
         if not is_open.any():
-            return [None] * tally.prompts
+            return [None] * self.tally.prompts
+        merged, kept, place = self.tally.merged(np.c_[self.wanted, is_open])
+        found = replace(self, tally=merged, wanted=self.wanted[kept])._needed(is_open[kept])
+        return [found[i] for i in place]
+
+    def _needed(self, is_open: np.ndarray) -> list[Needed | None]:
+        tally = self.tally
         if_labelled = self._growth(tally.sampled(1, self._answers), is_open)
         as_it_is = self._growth(tally, is_open & (if_labelled > 1))
         growth = np.where(if_labelled == 1, 1, np.minimum(as_it_is, 2 * if_labelled))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -185,6 +186,23 @@ def test_the_labels_said_to_be_needed_are_about_those_that_settle_the_verdict():
     [needed] = Forecast(tally(10), None, HALVES, 0.05).needed(np.array([True]))
     enough = next(n for n in range(10, 200) if judge(estimate(tally(n)), HALVES, 0.05) == "on_target")
     assert needed.images == 0 and 10 + needed.labels == pytest.approx(enough, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_merging_prompts_with_equal_counts_changes_no_interval(seed):
+    rng, prompts, images = np.random.default_rng(seed), 120, 400
+    truth = rng.choice(3, images, p=[0.7, 0.25, 0.05])
+    machine = np.where(rng.random(images) < 0.1, rng.integers(NONE, 3, images), truth)
+    blind, asked = sample(rng, images, seed * 8), rng.choice([NONE, 0], images, p=[0.9, 0.1])
+    seen = observed(2, machine, truth, blind, asked, sample(rng, images, 9), rng.choice(2, images, p=[0.95, 0.05]))
+    tally = replace(
+        Tally.of(seen, rng.integers(prompts, size=images), prompts), worth=rng.choice([1, 0.5], (prompts, 2))
+    )
+    traits, record = rng.integers(2, size=prompts), GOOD if seed % 2 else None
+    merged, kept, place = tally.merged(traits)
+    assert merged.prompts < prompts and (traits[kept][place] == traits).all()
+    for few, every in zip(estimate(merged, record), estimate(tally, record), strict=True):
+        np.testing.assert_allclose(few[place], every, atol=1e-9)
 
 
 def test_a_record_is_good_only_if_every_group_is_well_measured_and_names_its_weak_groups():
