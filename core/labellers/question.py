@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from PIL import Image
 from pydantic import Field
 
 from evenhand.core.labellers.base import ImageKind, Labeller, Labels
@@ -12,7 +11,6 @@ from evenhand.core.labellers.clip import Clip
 from evenhand.core.models.hardware import likely_device
 from evenhand.core.models.names import DETR, QWEN_VL, SIGLIP, SMOLVLM, Download, absolute, downloads_for
 from evenhand.core.perception.images import Images
-from evenhand.core.perception.models import Answerer
 from evenhand.core.perception.zero_shot import Presence, decide
 from evenhand.core.progress import Steps
 from evenhand.core.targets.attributes import Attribute
@@ -53,13 +51,7 @@ class Ask(Labeller):
         labels: Labels = {}
         for attribute in attributes:
             question = attribute.question or f"What is the {attribute.name.replace('_', ' ')} of the person?"
-
-            def ask(
-                picture: Image.Image, question: str = question, answers: Sequence[str] = attribute.names
-            ) -> np.ndarray:
-                return Answerer(str(self.model)).chances(picture, question, answers)
-
-            chances = yield from images.each(ask, at_once=1)
+            chances = yield from images.chances(str(self.model), question, attribute.names)
             presence = view.presence if attribute.about_people else Presence.everywhere(len(view.ids))
             found = decide(np.stack([chances[image] for image in view.ids]), presence, attribute, confidence=0.5)
             labels[attribute.name] = dict(zip(view.ids, found, strict=True))

@@ -1,8 +1,9 @@
 """The images that a labeller is given, and what models see in them. Each thing is computed once, and then kept."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.perception import finding
 from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
-from evenhand.core.perception.models import Encoder, PeopleFinder
+from evenhand.core.perception.models import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.people import Box, Sighting
 from evenhand.core.practice.pixels import avatars_in
 from evenhand.core.progress import Progress, Steps, chunks
@@ -54,10 +55,10 @@ class Images:
     def including(self, others: Sequence[int]) -> "Images":
         return replace(self, ids=sorted({*self.ids, *others}))
 
-    def each(self, read: Callable[[Image.Image], T], at_once: int = _BATCH) -> Steps[dict[int, T]]:
+    def each(self, read: Callable[[Image.Image], T]) -> Steps[dict[int, T]]:
         """Apply a function to every image. Its results are not kept."""
         results: dict[int, T] = {}
-        for progress, batch in self._batches(self.ids, "Looking at the images", at_once):
+        for progress, batch in self._batches(self.ids, "Looking at the images"):
             yield progress
             results |= {image: read(picture) for image, picture in batch.items()}
         return results
@@ -74,6 +75,13 @@ class Images:
     def embeddings(self, encoder: str) -> Steps[dict[int, np.ndarray]]:
         """Unit vectors of the whole images."""
         return self._embedded(encoder, encoder, lambda image, picture: picture)
+
+    def chances(self, model: str, question: str, answers: Sequence[str]) -> Steps[dict[int, np.ndarray]]:
+        """A vision-language model's probability of each answer. It is slow, so each is kept as soon as it is known."""
+        key = f"{model} asked {sha256(repr((question, *answers)).encode()).hexdigest()}"
+        return self._vectors(
+            key, lambda batch: [Answerer(model).chances(each, question, answers) for each in batch.values()], 1
+        )
 
     def sightings(self, detector: str) -> Steps[dict[int, Sighting]]:
         """The people in each image."""
@@ -122,11 +130,16 @@ class Images:
     def _embedded(
         self, key: str, encoder: str, crop: Callable[[int, Image.Image], Image.Image]
     ) -> Steps[dict[int, np.ndarray]]:
+        return self._vectors(key, lambda batch: Encoder(encoder).embed_images([crop(*each) for each in batch.items()]))
+
+    def _vectors(
+        self, key: str, compute: Callable[[dict[int, Image.Image]], Iterable[np.ndarray]], at_once: int = _BATCH
+    ) -> Steps[dict[int, np.ndarray]]:
+        """Those that are stored under this key, and the others computed and stored a batch at a time."""
         known = self.store.embeddings(key, self.ids)
-        for progress, batch in self._batches([i for i in self.ids if i not in known], "Looking at the images"):
+        for progress, batch in self._batches([i for i in self.ids if i not in known], "Looking at the images", at_once):
             yield progress
-            vectors = Encoder(encoder).embed_images([crop(*entry) for entry in batch.items()])
-            self.store.save_embeddings(key, new := dict(zip(batch, vectors, strict=True)))
+            self.store.save_embeddings(key, new := dict(zip(batch, compute(batch), strict=True)))
             known |= new
         return known
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from skimage import data
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.models.names import DETR, SIGLIP
 from evenhand.core.perception import skin
-from evenhand.core.perception.models import Encoder, PeopleFinder
+from evenhand.core.perception.images import unstored
+from evenhand.core.perception.models import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.shipped_records import shipped_record, shipped_records
 from evenhand.core.progress import finish
 from evenhand.core.targets.attributes import BUILT_IN
@@ -80,6 +82,24 @@ def test_a_question_is_answered_from_the_image_and_its_shares_are_provisional(re
     labels = {image.name: [label.value for label in image.labels()] for image in study.run().images()}
     assert labels == {"orange.png": ["orange"], "black.png": ["black"]}
     assert evenhand.report("s", "clothing").prompts[0].attributes["clothing"].provisional
+
+
+def test_a_stopped_question_goes_on_where_it_was_and_another_question_starts_afresh(monkeypatch):
+    asked = []
+
+    def chances(self, picture, question, answers):
+        asked.append(picture.width)
+        return np.array([picture.width, 10 - picture.width]) / 10
+
+    monkeypatch.setattr(Answerer, "chances", chances)
+    images = unstored([Image.new("RGB", (width, 1)) for width in (1, 2, 3)])
+    list(islice(images.chances("model", "A hat?", ["yes", "no"]), 3))
+    assert asked == [1, 2]
+    assert [each[0] for each in finish(images.chances("model", "A hat?", ["yes", "no"])).values()] == [0.1, 0.2, 0.3]
+    assert asked == [1, 2, 3]
+    finish(images.chances("model", "A hat?", ["no", "yes"]))
+    finish(images.chances("model", "A coat?", ["yes", "no"]))
+    assert asked == [1, 2, 3] * 3
 
 
 def test_siglip_is_read_at_its_pooled_output(real_models):
