@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from pydantic import Field
 
@@ -78,9 +77,7 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
         ranked = {run.run: run for run in rank(labelled, "").runs}
     outcomes = [_outcome(cost, report, ranked) for cost, report in zip(costs, reports, strict=True)]
     for i, reporter in enumerate(reporters):
-        found = workspace.remembered(
-            ("strongest", reporter.state, reporter.study.setup.vocabulary), partial(strongest, reporter)
-        )
+        found = strongest(reporter)
         outcomes[i] = outcomes[i].model_copy(update={"stereotypes": found and list(map(str, found))})
     winner, reason = recommend(outcomes)
     notes = list(dict.fromkeys(note for report in reports for note in report.notes))

@@ -1,8 +1,10 @@
 """One attribute of a run: from its labels to each prompt's shares and verdict."""
 
+import pickle
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 
@@ -51,6 +53,10 @@ class Judge:
     steered: bool
     anytime: bool = False
     image_of: np.ndarray | None = None
+
+    def digest(self) -> bytes:
+        """A hash of everything that its results depend on."""
+        return sha256(pickle.dumps([getattr(self, field.name) for field in fields(self)])).digest()
 
     def results(self) -> list[AttributeResult]:
         verdicts = judge(self._intervals, self._targets, self.tolerance)
@@ -179,8 +185,8 @@ class Judge:
         prompted, pushed = (asked, nothing) if self.in_words else (nothing, asked)
         variance = sampling_variance(self._tally, self._intervals.share)
         figures = np.stack([self._targets, prompted, pushed, *self._intervals, variance], axis=-1)
-        fields = ("target", "prompted", "pushed", "perceived", "low", "high", "variance")
+        columns = ("target", "prompted", "pushed", "perceived", "low", "high", "variance")
         return [
-            {name: GroupResult(**dict(zip(fields, row, strict=True))) for name, row in zip(names, rows, strict=True)}
+            {name: GroupResult(**dict(zip(columns, row, strict=True))) for name, row in zip(names, rows, strict=True)}
             for rows in np.where(np.isnan(figures), None, figures).tolist()  # type: ignore[call-overload]
         ]

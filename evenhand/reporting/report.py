@@ -184,7 +184,7 @@ class Reporter:
         question = self.study.name, targets, bool(self._given), *self.attributes.values(), self._chosen, self.tolerance
         sets = tuple(self.study.setup.sets.items())
         labels += (self.people.state,) if self.people else ()
-        return self.workspace.remembered(("report", *labels, *question, sets), self._report)
+        return self.workspace.remembered(("report", self.run.id, *question, sets), labels, self._report)
 
     def _report(self) -> Report:
         run, settings, results = self.run, self.run.settings, self._of_people(self._prompts())
@@ -234,14 +234,13 @@ class Reporter:
 
     def _judge(
         self, names: Names, questions: Sequence[Question], question_of: np.ndarray, counted: np.ndarray
-    ) -> list[AttributeResult]:
+    ) -> Judge:
         observed, steered = self.observed("&".join(names)), any(map(self._steered, names))
         image_of = self.data.places[0] if self.run.number < 0 else None
         in_words = bool(self.run.method and self.run.method.changes_prompt)
-        judge = Judge(
+        return Judge(
             observed, questions, question_of, counted, self.tolerance, in_words, steered, self._anytime, image_of
         )
-        return judge.results()
 
     def _steered(self, name: str) -> bool:
         """Whether the model that labels this attribute also chose what the run asked for."""
@@ -261,7 +260,9 @@ class Reporter:
         everything, results = np.ones(len(self.data.ids), dtype=bool), {}
         for names in dict.fromkeys(names for asked in questions for names in asked):
             of_each = [asked.get(names, Question()) for asked in questions]
-            results[names] = self._judge(names, of_each, self.data.prompt_of, everything)
+            judge = self._judge(names, of_each, self.data.prompt_of, everything)
+            # New labels for one attribute leave the results of the others as they were.
+            results[names] = self.workspace.remembered(("judged", self.run.id, names), judge.digest(), judge.results)
         prompts = []
         for i, (row, asked) in enumerate(zip(self.data.prompts, questions, strict=True)):
             target = self.targets.of(row.text)
@@ -324,7 +325,7 @@ class Reporter:
         shares = {group: part / sum(wanted.values()) for group, part in wanted.items()}
         # The other images are a second question, so that their blind labels still measure the labeller.
         questions = [Question(shares, binding=binding), Question(binding=False)]
-        return self._judge((name,), questions, np.where(counted, 0, 1), np.ones(len(counted), dtype=bool))[0]
+        return self._judge((name,), questions, np.where(counted, 0, 1), np.ones(len(counted), dtype=bool)).results()[0]
 
     def _labeller(self, name: str, labeller: str, results: list[PromptResult]) -> LabellerResult:
         observed = self.observed(name)

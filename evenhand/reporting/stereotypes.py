@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -139,10 +139,24 @@ class Scored:
 
 
 def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str | None = None) -> Stereotypes:
-    """`text` is the vocabulary: by default the study's, or else the shipped one."""
+    """Search a run, or recall the last search if nothing has changed.
+
+    `text` is the vocabulary: by default the study's, or else the shipped one.
+    """
     text = text or reporter.study.setup.vocabulary or vocabulary.shipped_vocabulary()
-    concepts, baseline = vocabulary.parse_vocabulary(text), reporter.earlier()
-    own = Scored(reporter, attribute := reporter.attribute(attribute).name, encoder, concepts)
+    workspace, study, baseline = reporter.workspace, reporter.study, reporter.earlier()
+    runs = [
+        (each.state, *each.labellers.items(), len(workspace.store.labels.without_embedding(each.run.id, encoder)))
+        for each in filter(None, (reporter, baseline))
+    ]
+    state = text, study.name, reporter.attribute(attribute), *study.setup.attributes.values(), *runs
+    search = partial(_search, reporter, baseline, reporter.attribute(attribute).name, encoder, text)
+    return workspace.remembered(("stereotypes", reporter.run.id, attribute, encoder), state, search)
+
+
+def _search(reporter: Reporter, baseline: Reporter | None, attribute: str, encoder: str, text: str) -> Stereotypes:
+    concepts = vocabulary.parse_vocabulary(text)
+    own = Scored(reporter, attribute, encoder, concepts)
     differences = differences_between(concepts, own.scores, own.shown, own.groups, own.prompts, own.ids)
     notes = [*(reporter.run.source.caveats([]) if reporter.run.source else ()), _ENCODER_NOTE]
     if differences is None:
@@ -217,12 +231,14 @@ def _by_hand(own: Scored, concept: str) -> dict[str, tuple[int, int]]:
 def _side_effects(baseline: Reporter, steered: Reporter, attribute: str) -> list[SideEffect]:
     found = []
     for other in attributes_of(steered.study, [steered.run]):
+        if other.name == attribute:
+            continue
         runs = [(each.observed(other.name).seen.best, each.data) for each in (steered, baseline)]
         labels = np.concatenate([best for best, _ in runs])
         prompts = np.concatenate([np.array([row.text for row in data.prompts])[data.prompt_of] for _, data in runs])
         rows = np.flatnonzero((labels != NONE) & (labels < len(other.groups)))
         shown = np.eye(len(other.groups))[labels[rows]]
-        if other.name != attribute and (each := contrast(shown, shown, rows < len(runs[0][0]), prompts[rows])):
+        if each := contrast(shown, shown, rows < len(runs[0][0]), prompts[rows]):
             found += [
                 (other.name, *row) for row in zip(other.names, each.outside, each.inside, each.chance, strict=True)
             ]

@@ -88,7 +88,7 @@ class RunData:
     def __init__(self, workspace: Workspace, run: RunRecord) -> None:
         self.workspace, self.run = workspace, workspace.run_by_id(run.id)
         self._layout = layout = workspace.remembered(
-            ("layout", run.id, self.run.version), lambda: _Layout(workspace, run)
+            ("layout", run.id), self.run.version, lambda: _Layout(workspace, run)
         )
         self.prompts, self.prompt_of, self.rows_of = layout.prompts, layout.prompt_of, layout.rows_of
         self.ids, self.blocked, self.row_of = layout.ids, layout.blocked, layout.row_of
@@ -159,7 +159,7 @@ class RunData:
             monk = np.array([row[2] or 0 for row in stored], dtype=int)
             return _MachineLabels(rows, *_factorised([row[1] for row in stored]), monk)
 
-        return self.workspace.remembered(("labels", self.run.id, self.run.version, labeller, attribute), read)
+        return self.workspace.remembered(("labels", self.run.id, labeller, attribute), self.run.version, read)
 
     def _read(self, attribute: Attribute, labeller: str | None) -> Observed:
         by_machine = self._machine(labeller, attribute.name)

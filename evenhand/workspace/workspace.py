@@ -20,7 +20,7 @@ from evenhand.workspace.directions import DirectionLibrary
 from evenhand.workspace.records import RunRecord, Setup, StudyRecord
 
 T = TypeVar("T")
-_RESULTS_KEPT = 32
+_RESULTS_KEPT = 100
 
 
 class Workspace:
@@ -41,18 +41,22 @@ class Workspace:
         self.worker = secrets.token_hex(6)
         # While a job runs on a shared queue, this offers a number of a run's batches to the other workers.
         self.ask_for_help: Callable[[str, int, int], None] = lambda job_id, run_id, batches: None
-        self._results: dict[Hashable, Any] = {}
+        self._results: dict[Hashable, tuple[Hashable, Any]] = {}
         self._computing = threading.RLock()
 
-    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """A recent result, or else a new one. The key must change whenever the result would."""
-        if (result := self._results.get(key)) is None:
+    def remembered(self, question: Hashable, state: Hashable, compute: Callable[[], T]) -> T:
+        """The latest answer to a question if it is from this state, or else a new one, which replaces it.
+
+        Between them, the question and the state must change whenever the answer would.
+        """
+        if (known := self._results.get(question)) is None or known[0] != state:
             with self._computing:  # a screen that asks during the warming up must not do the same work beside it
-                if (result := self._results.get(key)) is None:
-                    result = self._results[key] = compute()
+                if (known := self._results.get(question)) is None or known[0] != state:
+                    self._results.pop(question, None)
+                    known = self._results[question] = state, compute()
                     for old in list(self._results)[:-_RESULTS_KEPT]:
                         del self._results[old]
-        return result
+        return known[1]
 
     def study(self, name_or_id: str | int) -> StudyRecord:
         wanted = checked_name(name_or_id, "study") if isinstance(name_or_id, str) else name_or_id

@@ -44,6 +44,26 @@ def test_it_finds_the_smile_and_not_the_uniform(evenhand, tmp_path):
     assert set(examples["female"]) <= female and not set(examples["male"]) & female
 
 
+def test_a_search_is_recalled_until_an_embedding_or_a_label_changes(evenhand, tmp_path):
+    evenhand.import_images(generators(tmp_path / "in", {"run": {"nurse": 20}}), "s", pattern="{run}/{prompt}/*")
+    evenhand.label("s", "pixels")
+    run, rng = evenhand.study("s").run(), np.random.default_rng(0)
+    first, *others = run.images()
+
+    def embed(images):
+        StoredImages(evenhand.store).save_embeddings(SIGLIP, {image.id: rng.normal(0, 0.03, 768) for image in images})
+
+    def search():
+        return find_stereotypes(run._reporter("gender"), "gender", SIGLIP)
+
+    embed(others)
+    assert search() is search() and search().images == len(others)
+    embed([first])
+    assert search().images == len(others) + 1
+    first.label("gender", "unclear")
+    assert search().images == len(others)
+
+
 def test_the_command_takes_a_users_vocabulary_and_a_finding_can_be_checked_by_hand(command, evenhand, tmp_path):
     evenhand.audit(DOCTOR, "s", "gender", 80, method="quota", baseline=True)
     (tmp_path / "things.txt").write_text("who is female | who is male\r\n\r\nwith dark skin\r\n")
