@@ -7,6 +7,7 @@ from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import among, chooser, count, file_stem, form_row, offer, panel, whole_number
 
 _MARGIN = "Margin, in points"
+Runs = dict[str, tuple[str, Run]]  # by key, each with its title
 
 
 class Changes(Screen):
@@ -21,15 +22,16 @@ class Changes(Screen):
         page.action("download the changes", _download)
 
     def show(self, visit: Visit) -> Updates:
-        titles = [(title, key) for key, (title, _) in _runs(visit).items()]
-        updates = {side: offer(titles, key) for side, key in zip(self._sides, _chosen(visit), strict=True)}
+        runs = _runs(visit)
+        titles = [(title, key) for key, (title, _) in runs.items()]
+        updates = {side: offer(titles, key) for side, key in zip(self._sides, _chosen(visit, runs), strict=True)}
         try:
-            return updates | {self._found: fragment("screens.changes", _diff(visit))}
+            return updates | {self._found: fragment("screens.changes", _diff(visit, runs))}
         except BadInput as error:
             return updates | {self._found: fragment("screens.empty", str(error))}
 
 
-def _runs(visit: Visit) -> dict[str, tuple[str, Run]]:
+def _runs(visit: Visit) -> Runs:
     """This study's runs, the latest first, and then those of the other studies."""
     studies = sorted(visit.evenhand.studies(), key=lambda study: study.id != visit.study.id)
     return {
@@ -39,14 +41,14 @@ def _runs(visit: Visit) -> dict[str, tuple[str, Run]]:
     }
 
 
-def _chosen(visit: Visit) -> tuple[str, str]:
-    keys = list(_runs(visit))
+def _chosen(visit: Visit, runs: Runs) -> tuple[str, str]:
+    keys = list(runs)
     after = among(keys, visit.chosen("after"))
     return among([key for key in keys if key != after], visit.chosen("before")), after
 
 
-def _diff(visit: Visit) -> Diff:
-    runs, (before, after) = _runs(visit), _chosen(visit)
+def _diff(visit: Visit, runs: Runs) -> Diff:
+    before, after = _chosen(visit, runs)
     if not before or not visit.study.runs():
         raise BadInput("This compares two runs, such as last week's and this week's. Draw or import another.")
     margin = whole_number(visit.chosen("margin", 2), _MARGIN, least=0) / 100
@@ -54,5 +56,5 @@ def _diff(visit: Visit) -> Diff:
 
 
 def _download(visit: Visit) -> None:
-    summary = _diff(visit).to_markdown()
+    summary = _diff(visit, _runs(visit)).to_markdown()
     visit.scratch_file(f"{file_stem(visit.study.name)}-changes.md").write_text(summary, encoding="utf-8")

@@ -1,5 +1,6 @@
 """Generate: start a run, and look through its images by prompt, beside the baseline's."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gradio as gr
@@ -166,23 +167,25 @@ def _gallery(visit: Visit, run: Run, where: dict[str, Any]) -> str:
     page = page_of(prompts, visit.chosen("images page"), _PROMPTS_A_PAGE)
     most = (_IMAGES_OF_A_LONE_PROMPT if len(prompts) == 1 else _IMAGES_A_PROMPT) // len(sides)
     boxes = visit.chosen("only") == _BOXES
-    blocks = [
-        (prompt, [_side(each, selection, prompt, where, most, boxes) for each, selection in sides])
-        for prompt in page.items
-    ]
+    columns = [_column(each, selection, page.items, where, most, boxes) for each, selection in sides]
+    blocks = list(zip(page.items, zip(*columns, strict=True), strict=True))
     return fragment("screens.gallery", blocks, page, run.notes, run.status != "running")
 
 
-def _side(run: Run, selection: Selection, prompt: str, where: dict[str, Any], most: int, boxes: bool) -> dict[str, Any]:
-    """One run's part of a prompt's block: the shares of all its images, and the first that meet the filter."""
-    found = selection.of_prompt(prompt)
-    shown = found.ids[:most]
-    return {
-        "run": run.number,
-        "title": run.title,
-        "count": len(found.ids),
-        "where": where | {"prompt": prompt},
-        "groups": selection.groups,
-        "shares": {group: found.labels.get(group, 0) for group in selection.groups},
-        "pictures": run.pictures(shown, () if prompt in run.counts_everyone else selection.labels(shown), boxes),
-    }
+def _column(
+    run: Run, selection: Selection, prompts: Sequence[str], where: dict[str, Any], most: int, boxes: bool
+) -> Iterator[dict[str, Any]]:
+    """One run's part of each prompt's block: the shares of all its images, and the first that meet the filter."""
+    counts_everyone = run.counts_everyone
+    for prompt in prompts:
+        found = selection.of_prompt(prompt)
+        shown = found.ids[:most]
+        yield {
+            "run": run.number,
+            "title": run.title,
+            "count": len(found.ids),
+            "where": where | {"prompt": prompt},
+            "groups": selection.groups,
+            "shares": {group: found.labels.get(group, 0) for group in selection.groups},
+            "pictures": run.pictures(shown, () if prompt in counts_everyone else selection.labels(shown), boxes),
+        }

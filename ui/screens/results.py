@@ -85,7 +85,8 @@ def has_older_target(visit: Visit, made_with: Targets, report: Report | None = N
     present = visit.study.setup.targets
     prompts = [each.prompt for each in report.prompts] if report else [each.text for each in visit.study.setup.prompts]
     pairs = ((made_with.of(prompt), present.of(prompt)) for prompt in prompts)
-    return any(old and new and not old.wants_the_same_as(new) for old, new in pairs)
+    distinct = {(id(old), id(new)): (old, new) for old, new in pairs}  # most prompts share one target
+    return any(old and new and not old.wants_the_same_as(new) for old, new in distinct.values())
 
 
 def _judged(visit: Visit, run: Run) -> dict[str, Any]:

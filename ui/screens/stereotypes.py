@@ -21,8 +21,7 @@ from evenhand.ui.widgets import (
 _PER_PAGE = 6
 _ABOUT_THE_VOCABULARY = (
     "Each line follows “a photo of a person”, and may add | and its opposite. Keep to plain, visible things: "
-    "for traits "
-    "and bodies, an encoder reports its own stereotypes. Empty it to go back to the shipped list."
+    "for traits and bodies, an encoder reports its own stereotypes. Empty it to go back to the shipped list."
 )
 
 
@@ -31,7 +30,7 @@ class Stereotypes(Screen):
 
     def __init__(self, page: Page) -> None:
         super().__init__(page)
-        with self.output(form_row()) as self._choices:
+        with form_row():
             self._run = self.control("run", chooser("Run", scale=2))
             self._attribute = self.control("attribute to split by", chooser("Between the groups of"))
         self._found = self.output(panel(elem_id="stereotypes"))
