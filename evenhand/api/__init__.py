@@ -18,6 +18,7 @@ from evenhand.api.study import Study
 from evenhand.core.diffusion.directions import Criterion, DirectionCard
 from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels, plain_cause
 from evenhand.core.labellers.base import Labeller
+from evenhand.core.methods.adaptive import SteerBy
 from evenhand.core.methods.base import Method
 from evenhand.core.rewriting.insertion import Rewrite
 from evenhand.core.rewriting.reading import Reading, Reason
@@ -95,6 +96,7 @@ __all__ = [
     "Selection",
     "Shares",
     "Source",
+    "SteerBy",
     "Stereotypes",
     "Study",
     "StudySetup",

@@ -3,11 +3,24 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from evenhand.api import LONG_RUN, BadInput, Comparison, Evenhand, Forecast, Job, Run, Source, Study, display, files
+from evenhand.api import (
+    LONG_RUN,
+    BadInput,
+    Comparison,
+    Evenhand,
+    Forecast,
+    Job,
+    Run,
+    Source,
+    SteerBy,
+    Study,
+    display,
+    files,
+)
 from evenhand.cli.common import (
     Adapter,
     AsJson,
@@ -67,9 +80,7 @@ def audit(
     ] = False,
     everyone: Everyone = None,
     adapter: Adapter = None,
-    steer_by: Annotated[
-        Literal["rewriting", "directions", "guidance"], typer.Option(help="For adaptive.")
-    ] = "rewriting",
+    steer_by: Annotated[SteerBy, typer.Option(help="For adaptive.")] = "rewriting",
     steer_with: Annotated[str, typer.Option(help="The labeller that adaptive steers by.")] = "clip",
     encoder: Encoder = None,
     image_model: Annotated[str | None, typer.Option(help="Replace the preset's image model.")] = None,
