@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
 from evenhand.api import Evenhand, Run
-from evenhand.core.models.names import PRACTICE
+from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.vectors import unit
 from evenhand.storage.image_files import png
@@ -31,6 +31,7 @@ _TABS = {
     "Runs": ".eh-runs",
     "Compare methods": "#compare-forecast p",
 }
+_TABS_OF_TWO_RUNS = {"Rank runs": "#ranking table", "Did it get worse?": "#changes p", "Stereotypes": "#stereotypes p"}
 _WATCH = """(selector) => {
   const content = () => document.querySelector(selector)?.closest(".html-container, dialog").innerHTML;
   const before = content();
@@ -54,15 +55,17 @@ _PRESSES = """async (count) => {
 }"""
 
 
-def _fill(evenhand: Evenhand, size: int, prompt_count: int) -> Run:
-    store, rng, study = evenhand._workspace.store, np.random.default_rng(0), evenhand.create_study("large")
+def _fill(evenhand: Evenhand, size: int, prompt_count: int, encoders: dict[str, int]) -> Run:
+    """Add a run to the study `large`, with embeddings of these widths."""
+    store, study = evenhand._workspace.store, evenhand.create_study("large")
+    rng = np.random.default_rng(number := len(study.runs()))
     texts = [f"{photo(OCCUPATIONS[i % len(OCCUPATIONS)])}, take {i}" for i in range(prompt_count)]
     study.setup.set_target(["gender", "skin_tone"])
     study.setup.add_prompts(texts)
     study.setup.save_preferences({"attribute": "gender"})  # so that Results shows what Label changes
     source, n = Evenhand.models(PRACTICE), size // prompt_count
     settings = Settings(method="none", targets=study.setup.targets, source=source, n=n)
-    row = store.runs.ensure(study.id, "large", "Baseline", *to_jsonable_python((settings, RunState())))
+    row = store.runs.ensure(study.id, f"large {number}", "Baseline", *to_jsonable_python((settings, RunState())))
     store.runs.add_prompts(row.id, dict.fromkeys(texts))
     prompts = store.runs.prompts(row.id)
     contents = [png(draw(Scene(job, "female", "dark"), 0).resize((512, 512))) for job in OCCUPATIONS]
@@ -75,7 +78,7 @@ def _fill(evenhand: Evenhand, size: int, prompt_count: int) -> Run:
     store.images.add(row.id, rows)
     store.runs.change(row.id, complete=True)
     ids = [image.id for image in store.images.columns(row.id, "id")]
-    for encoder, width in ((PRACTICE, 32), (_DINO, 384)):
+    for encoder, width in encoders.items():
         vectors = unit(rng.standard_normal((size, width), np.float32))
         store.labels.save_embeddings(encoder, dict(zip(ids, map(np.ndarray.tobytes, vectors), strict=True)))
     for group, images in zip(("female", "male"), rng.choice(ids, (2, 100), replace=False).tolist(), strict=True):
@@ -122,9 +125,19 @@ def _screens(user: Dashboard) -> dict[str, str]:
     return found
 
 
+def _screens_of_two_runs(user: Dashboard) -> dict[str, str]:
+    """Each is opened for the first time since the launch."""
+    user.page.wait_for_timeout(5000)
+    user.open("Results").locator(".eh-chart").wait_for()
+    return {
+        f"Open {tab}": _answer_time(user, user.page.get_by_role("tab", name=tab, exact=True), shown)
+        for tab, shown in _TABS_OF_TWO_RUNS.items()
+    }
+
+
 def _measure(size: int, prompts: int) -> dict[str, str]:
     with scratch() as evenhand:
-        run, found = _fill(evenhand, size, prompts), {}
+        run, found = _fill(evenhand, size, prompts, {PRACTICE: 32, _DINO: 384}), {}
         for name, labeller in (("learned", evenhand.labeller("learned", {"encoder": _DINO})), ("clip", "clip")):
             evenhand.label("large", labeller)
             found[f"Relabel with {name}"] = f"{seconds(partial(evenhand.label, 'large', labeller)):.2f} s"
@@ -139,7 +152,12 @@ def _measure(size: int, prompts: int) -> dict[str, str]:
         tracemalloc.stop()
         found["Labels kept from ten raters at once"] = _ten_raters(evenhand, run)
         with serving(evenhand.home) as server, chromium() as browser:
-            return found | _screens(Dashboard(browser, server.url))
+            found |= _screens(Dashboard(browser, server.url))
+        second = _fill(evenhand, size, prompts, {PRACTICE: 32, SIGLIP: 768})
+        evenhand.label("large", "clip")
+        second.stereotypes("skin_tone")  # so that the vocabulary has been embedded
+        with serving(evenhand.home) as server, chromium() as browser:
+            return found | _screens_of_two_runs(Dashboard(browser, server.url))
 
 
 def main(images: list[int] | None = None, prompts: list[int] | None = None) -> None:
