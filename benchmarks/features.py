@@ -79,7 +79,7 @@ def _measure(size: int) -> dict[str, str]:
 
 
 def main(images: list[int] | None = None) -> None:
-    results = {size: _measure(size) for size in images or (450, 4500, 45_000)}
+    results = {size: _measure(size) for size in images or (450, 4500, 10_000, 45_000)}
     rows = [[name, *(found[name] for found in results.values())] for name in next(iter(results.values()))]
     show(["Python / command", *(f"{size:,} images" for size in results)], rows)
 
