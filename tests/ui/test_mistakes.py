@@ -104,6 +104,7 @@ def test_two_tabs_never_overwrite_each_other_silently(visit, study, tmp_path):
 def test_a_double_click_starts_one_job(visit, server, study, screen, button):
     study.setup.add_prompts(DOCTOR)
     study.setup.set_target("gender=female:90,male:10")
+    study.setup.save_preferences({"n": 50_000})  # so that no machine finishes before the job is cancelled
     user, queue = visit(screen), Evenhand(server.evenhand.home, jobs="queued")
     before = {job.id for job in queue.jobs()}
     user.button(button).dblclick(delay=120)
