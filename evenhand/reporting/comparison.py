@@ -156,4 +156,6 @@ def comparison_table(comparison: Comparison) -> Table:
         "cosine to the prompt as written and, where there are seeds, to the baseline's image of the same seed. "
         "Diversity is the cosine distance within a group."
     )
+    if any(outcome.stereotypes is None for outcome in comparison.outcomes):
+        caption += " To search a run for stereotypes, open it under Stereotypes or run `evenhand stereotypes`."
     return Table("", list(columns), [[cell(o) for cell in columns.values()] for o in comparison.outcomes], caption)

@@ -17,6 +17,7 @@ _PEOPLE = {
     "dark": "dark-skinned",
 }
 _SPELT_OUT = 2
+_WHAT_NONE_IS = {"not_enough_data": "settled yet", "not_applicable": "judged"}
 
 
 class NextStep(NamedTuple):
@@ -122,6 +123,8 @@ def _tally(rows: list[Row]) -> str:
         "not_applicable": "not judged",
     }
     if len(counts) == 1:
+        if len(rows) > 1 and (lacking := _WHAT_NONE_IS.get(rows[0].result.verdict)):
+            return f"Neither is {lacking}." if len(rows) == 2 else f"None of the {len(rows):,} prompts is {lacking}."
         who = {1: "That is", 2: "Both are"}.get(len(rows), f"All {len(rows):,} prompts are")
         return f"{who} {words[rows[0].result.verdict]}."
     parts = [f"{counts[v]:,} {'is' if counts[v] == 1 else 'are'} {text}" for v, text in words.items() if counts[v]]

@@ -13,7 +13,7 @@ from evenhand.core.estimation.shares import estimate
 from evenhand.core.estimation.tally import Tally
 from evenhand.core.rewriting.reading import Reading
 from evenhand.storage.tables import REVISION
-from tests.studies import DOCTOR, Inline
+from tests.studies import DOCTOR, NURSE, Inline
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"></script> ${1} {{7*7}} a nurse'
 RATER = "@<b>Ada</b>"
@@ -101,6 +101,8 @@ def test_the_finding_is_in_plain_sentences_with_the_next_step(evenhand):
         f"Doctors were {share} women, against a target of 50%. After rewriting they are 50%. That is on target."
     )
     assert [report.finding().next_step.action for report in (before, after)] == ["steer", "recipe"]
+    few = evenhand.audit([DOCTOR, NURSE], "few", "gender", 4, method="quota")
+    assert str(few.finding()).endswith("Neither is settled yet.")
 
 
 def test_a_filter_gives_the_images_behind_a_figure(study):
