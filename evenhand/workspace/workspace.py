@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from platformdirs import user_data_path
 from pydantic_core import to_jsonable_python
@@ -42,7 +43,7 @@ class Workspace:
         # While a job runs on a shared queue, this offers a number of a run's batches to the other workers.
         self.ask_for_help: Callable[[str, int, int], None] = lambda job_id, run_id, batches: None
         self._results: dict[Hashable, tuple[Hashable, Any]] = {}
-        self._computing = threading.RLock()
+        self._computing: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
 
     def remembered(self, question: Hashable, state: Hashable, compute: Callable[[], T]) -> T:
         """The latest answer to a question if it is from this state, or else a new one, which replaces it.
@@ -50,12 +51,13 @@ class Workspace:
         Between them, the question and the state must change whenever the answer would.
         """
         if (known := self._results.get(question)) is None or known[0] != state:
-            with self._computing:  # a screen that asks during the warming up must not do the same work beside it
+            # Whoever asks the same question meanwhile waits for this answer. Other questions do not wait.
+            with self._computing.setdefault(question, threading.Lock()):
                 if (known := self._results.get(question)) is None or known[0] != state:
                     self._results.pop(question, None)
                     known = self._results[question] = state, compute()
                     for old in list(self._results)[:-_RESULTS_KEPT]:
-                        del self._results[old]
+                        self._results.pop(old, None)
         return known[1]
 
     def study(self, name_or_id: str | int) -> StudyRecord:
