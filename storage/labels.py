@@ -51,7 +51,7 @@ class Labels:
 
     def count_human(self, run_id: int, attribute: str, rater: str, blind: bool) -> int:
         c = human_labels.c
-        query = self._of_run(human_labels, run_id).where(c.attribute == attribute, c.rater == rater)
+        query = self._of_run(human_labels, run_id).where(c.attribute == attribute, c.rater == rater).order_by(None)
         return self.db.rows((query.where(c.random) if blind else query).with_only_columns(sa.func.count()))[0][0]
 
     def save_machine(self, labeller: str, rows: Sequence[tuple[int, str, str, dict[str, float], int | None]]) -> None:
@@ -79,9 +79,7 @@ class Labels:
 
     def _by(self, run_id: int, labeller: str, attribute: str) -> sa.Select[Any]:
         c = machine_labels.c
-        query = self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
-        # Left to itself, SQLite walks the run in the blind sample's random order, which takes three times as long.
-        return query.order_by(images.c.position)
+        return self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
 
     def of_images(self, ids: Sequence[int]) -> tuple[Sequence[Row], Sequence[Row]]:
         """The human and the machine labels of a few images."""
@@ -147,7 +145,9 @@ class Labels:
 
     @staticmethod
     def _of_run(table: sa.Table, run_id: int) -> sa.Select[Any]:
-        return sa.select(table).join(images, images.c.id == table.c.image_id).where(images.c.run_id == run_id)
+        """In the run's order. Left to itself, SQLite would take the blind sample's, which is over twice as slow."""
+        query = sa.select(table).join(images, images.c.id == table.c.image_id)
+        return query.where(images.c.run_id == run_id).order_by(images.c.position)
 
 
 def in_study(table: sa.Table, study_id: int) -> sa.ColumnElement[bool]:
