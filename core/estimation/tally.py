@@ -88,10 +88,10 @@ class Tally:
         starts_a_stratum = np.diff(self.stratum, prepend=-1)
         cells = np.c_[starts_a_stratum, self.asked, self.machine, self.blind, self.picked, self.rest]
         own_cells = np.split(cells, np.searchsorted(self.prompt, np.arange(1, self.prompts)))
-        places: dict[bytes, int] = {}
-        descriptions = (own.tobytes() + row.tobytes() for own, row in zip(own_cells, np.c_[traits, worth], strict=True))
-        place = np.array([places.setdefault(description, len(places)) for description in descriptions])
-        _, kept, copies = np.unique(place, return_index=True, return_counts=True)
+        descriptions = [own.tobytes() + row.tobytes() for own, row in zip(own_cells, np.c_[traits, worth], strict=True)]
+        _, kept, place, copies = np.unique(
+            np.array(descriptions, dtype=object), return_index=True, return_inverse=True, return_counts=True
+        )
         rows = np.isin(self.prompt, kept)
         tally = replace(
             self,
