@@ -12,7 +12,7 @@ from evenhand.reporting.measures import Measured
 from evenhand.reporting.ranking import RankedRun, rank
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report
-from evenhand.reporting.stereotypes import strongest
+from evenhand.reporting.stereotypes import Difference, strongest
 from evenhand.reporting.wording import Table, number, percent
 from evenhand.workspace.workspace import Workspace
 
@@ -75,10 +75,10 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
     ranked: dict[int, RankedRun] = {}
     with suppress(BadInput):  # there is nothing to rank yet
         ranked = {run.run: run for run in rank(labelled, "").runs}
-    outcomes = [_outcome(cost, report, ranked) for cost, report in zip(costs, reports, strict=True)]
-    for i, reporter in enumerate(reporters):
-        found = strongest(reporter)
-        outcomes[i] = outcomes[i].model_copy(update={"stereotypes": found and list(map(str, found))})
+    outcomes = [
+        _outcome(cost, report, ranked, strongest(reporter))
+        for cost, report, reporter in zip(costs, reports, reporters, strict=True)
+    ]
     winner, reason = recommend(outcomes)
     notes = list(dict.fromkeys(note for report in reports for note in report.notes))
     return Comparison(
@@ -86,11 +86,14 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
     )
 
 
-def _outcome(cost: PictureCost, report: Report, ranked: dict[int, RankedRun]) -> Outcome:
+def _outcome(
+    cost: PictureCost, report: Report, ranked: dict[int, RankedRun], stereotypes: list[Difference] | None
+) -> Outcome:
     results = [result for prompt in report.judged for result in prompt.attributes.values() if result.applicable]
     own = ranked.get(cost.run)
     excluded = sum(sum(result.excluded.values()) for result in results)
     return Outcome(
+        stereotypes=None if stereotypes is None else list(map(str, stereotypes)),
         **cost.model_dump(),
         method=report.method,
         title=report.method_title,

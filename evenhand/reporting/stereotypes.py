@@ -149,9 +149,10 @@ def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str
         (each.state, *each.labellers.items(), len(workspace.store.labels.without_embedding(each.run.id, encoder)))
         for each in filter(None, (reporter, baseline))
     ]
-    state = text, study.name, reporter.attribute(attribute), *study.setup.attributes.values(), *runs
-    search = partial(_search, reporter, baseline, reporter.attribute(attribute).name, encoder, text)
-    return workspace.remembered(("stereotypes", reporter.run.id, attribute, encoder), state, search)
+    split_by = reporter.attribute(attribute)
+    state = text, study.name, split_by, *study.setup.attributes.values(), *runs
+    search = partial(_search, reporter, baseline, split_by.name, encoder, text)
+    return workspace.remembered(("stereotypes", reporter.run.id, split_by.name, encoder), state, search)
 
 
 def _search(reporter: Reporter, baseline: Reporter | None, attribute: str, encoder: str, text: str) -> Stereotypes:
