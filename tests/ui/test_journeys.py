@@ -135,7 +135,8 @@ def test_five_quick_key_presses_never_label_an_image_that_was_not_on_screen(visi
     for key in answers:
         page.keyboard.press(key, delay=pause)
     pressed = {(int(image), v) for image, v in zip(page.evaluate("shown"), answers.values(), strict=True) if image}
-    expect(page.locator(".eh-status")).to_contain_text(f"{len(pressed)} blind label")
+    saved = "1 blind label" if len(pressed) == 1 else f"{len(pressed)} blind labels"
+    expect(page.locator(".eh-status")).to_contain_text(f"{saved} of yours saved")
     stored = {(image.id, label.value) for image in study.run().images() for label in image.labels()}
     assert stored and stored == pressed
 
