@@ -153,9 +153,8 @@ def _measure(size: int, prompts: int) -> dict[str, str]:
         found["Labels kept from ten raters at once"] = _ten_raters(evenhand, run)
         with serving(evenhand.home) as server, chromium() as browser:
             found |= _screens(Dashboard(browser, server.url))
-        second = _fill(evenhand, size, prompts, {PRACTICE: 32, SIGLIP: 768})
+        _fill(evenhand, size, prompts, {PRACTICE: 32, SIGLIP: 768})
         evenhand.label("large", "clip")
-        second.stereotypes("skin_tone")  # so that the vocabulary has been embedded
         with serving(evenhand.home) as server, chromium() as browser:
             return found | _screens_of_two_runs(Dashboard(browser, server.url))
 
