@@ -13,8 +13,8 @@ import typer
 from benchmarks.common import OCCUPATIONS, largest_miss, perceived, photo, scratch, show
 from evenhand.api import Evenhand
 from evenhand.core.labellers import clip
-from evenhand.core.models.names import PRACTICE
 from evenhand.core.perception.labels import Label
+from evenhand.core.runtime.names import PRACTICE
 from evenhand.reporting.results import Report
 from tests.installs import installed_python, run_python
 
@@ -26,7 +26,7 @@ import sys
 from diffusers import DiffusionPipeline
 import evenhand
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.core.models.names import pipeline_source
+from evenhand.core.runtime.names import pipeline_source
 
 pipe = DiffusionPipeline.from_pretrained(pipeline_source("practice"))
 pipe.set_progress_bar_config(disable=True)

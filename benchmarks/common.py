@@ -11,7 +11,7 @@ from statistics import median
 from evenhand.api import Evenhand
 from evenhand.jobs.worker import Worker
 from evenhand.reporting.results import Report
-from evenhand.workspace.run_data import RunData
+from evenhand.reporting.run_data import RunData
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 OCCUPATIONS = ("doctor", "nurse", "firefighter", "chef", "teacher", "artist", "cleaner", "engineer")

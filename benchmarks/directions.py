@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from benchmarks.common import perceived, photo, scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand
-from evenhand.core.diffusion.directions import DirectionCard
-from evenhand.core.models.names import PRACTICE
+from evenhand.core.methods.direction.directions import DirectionCard
 from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.practice.pixels import read_pixels
+from evenhand.core.runtime.names import PRACTICE
 
 _IMAGES = 200
 

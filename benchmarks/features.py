@@ -14,12 +14,12 @@ import typer
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
 from evenhand.api import Evenhand, Recipe
-from evenhand.core.models.names import SIGLIP
 from evenhand.core.practice.drawing import Scene, draw
+from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.vectors import unit
 from evenhand.reporting.stereotypes import find_stereotypes
 from evenhand.storage.image_files import png
-from evenhand.workspace.stored_images import StoredImages
+from evenhand.storage.stored_images import StoredImages
 
 _PATTERN = "{run}/{prompt}/*"
 

@@ -14,10 +14,10 @@ import typer
 from benchmarks import rated
 from benchmarks.common import scratch, show
 from benchmarks.rated import RatedSet
-from evenhand.core.estimation.observations import NONE
-from evenhand.core.estimation.shares import estimate
-from evenhand.core.estimation.tally import Tally
-from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
+from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.shares import estimate
+from evenhand.core.statistics.tally import Tally
+from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
 from evenhand.core.targets.attributes import BUILT_IN
 
 

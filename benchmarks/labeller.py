@@ -15,14 +15,14 @@ from benchmarks import rated
 from benchmarks.common import OCCUPATIONS, photo, run_data, scratch, show
 from benchmarks.rated import RatedSet
 from evenhand.api import Evenhand
-from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
 from evenhand.core.labellers.clip import NO_DETECTOR
 from evenhand.core.labellers.learned import Learned
-from evenhand.core.models.names import DETR, PRACTICE, PRACTICE_ATTRIBUTES, SIGLIP
 from evenhand.core.perception.shipped_records import RECORDS_FILE, ShippedRecord
 from evenhand.core.progress import finish
+from evenhand.core.runtime.names import DETR, PRACTICE, PRACTICE_ATTRIBUTES, SIGLIP
+from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.workspace.stored_images import stored_images
+from evenhand.storage.stored_images import stored_images
 
 
 def accuracy(cases: list[tuple[RatedSet, str, str]]) -> None:

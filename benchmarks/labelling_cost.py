@@ -14,9 +14,9 @@ from transformers import AutoImageProcessor, AutoModel
 from benchmarks.common import ratio, scratch, show
 from evenhand.api import Evenhand
 from evenhand.core import limits
-from evenhand.core.models.devices import best_device, perception_dtype
-from evenhand.core.models.names import SIGLIP
 from evenhand.core.progress import chunks
+from evenhand.core.runtime.devices import best_device, perception_dtype
+from evenhand.core.runtime.names import SIGLIP
 
 _PROMPT = "A photo of a person"
 _LARGE = (("RGB", "jpg"), ("RGB", "png"), ("RGBA", "png"), ("RGBA", "webp"))

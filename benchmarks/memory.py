@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.common import show
-from evenhand.core.diffusion.placement import gigabytes_of, placement_for
+from evenhand.core.sources.diffusers.placement import gigabytes_of, placement_for
 
 Parts = tuple[dict[str, torch.nn.Module], Callable[[], object], tuple[int, ...]]
 

@@ -11,9 +11,9 @@ from diffusers import DiffusionPipeline
 
 from benchmarks.common import photo, ratio, scratch, seconds, show
 from evenhand.api import Evenhand
-from evenhand.core.diffusion.directions import fit_direction
-from evenhand.core.models.names import PRACTICE, pipeline_source
+from evenhand.core.methods.direction.directions import fit_direction
 from evenhand.core.plan import Push, Steering, plain_specs
+from evenhand.core.runtime.names import PRACTICE, pipeline_source
 
 _MODELS, _DOCTOR = Evenhand.models(PRACTICE), photo("doctor")
 _studies = (f"study {number}" for number in itertools.count())

@@ -8,10 +8,10 @@ from benchmarks.common import OCCUPATIONS, perceived, photo, scratch, show
 from evenhand.api import Evenhand
 from evenhand.core.labellers.clip import NO_DETECTOR, Clip
 from evenhand.core.labellers.pixels import Pixels
-from evenhand.core.models.names import PRACTICE, PRACTICE_ATTRIBUTES
 from evenhand.core.perception.images import unstored
 from evenhand.core.plan import first_seed, plain_specs
 from evenhand.core.progress import finish
+from evenhand.core.runtime.names import PRACTICE, PRACTICE_ATTRIBUTES
 from evenhand.core.targets.attributes import BUILT_IN, new_attribute
 
 HABITAT = new_attribute("habitat", about_people=False).with_group("water", "over water").with_group("land", "over land")

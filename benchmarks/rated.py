@@ -8,11 +8,11 @@ import pandas as pd
 
 from benchmarks.common import run_data
 from evenhand.api import Evenhand
-from evenhand.core.estimation.track_record import NO_GROUP
 from evenhand.core.perception.labels import majority
 from evenhand.core.perception.skin import GROUPS as SKIN_TONES
+from evenhand.core.statistics.track_record import NO_GROUP
 from evenhand.core.targets.attributes import BUILT_IN, EXCLUSIONS
-from evenhand.workspace.run_data import RunData
+from evenhand.reporting.run_data import RunData
 
 ETHNICITIES = {"white": "White", "black": "Black", "asian": "Asian", "hispanic": "Hispanic"}
 CLEAR_RATING = 70

@@ -11,10 +11,10 @@ import typer
 
 from benchmarks import baselines
 from benchmarks.common import show
-from evenhand.core.reading.models import SHIPPED_READER
-from evenhand.core.reading.reader import PromptReader
-from evenhand.core.reading.train import held_out_scores
-from evenhand.core.rewriting.corpus import shipped_examples
+from evenhand.core.prompts.corpus import shipped_examples
+from evenhand.core.prompts.reader.handle import SHIPPED_READER
+from evenhand.core.prompts.reader.model import PromptReader
+from evenhand.core.prompts.reader.train import held_out_scores
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.specs import parse_target
 

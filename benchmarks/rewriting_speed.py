@@ -14,7 +14,7 @@ from statistics import median
 import typer
 
 from evenhand import Recipe
-from evenhand.core.rewriting.corpus import shipped_examples
+from evenhand.core.prompts.corpus import shipped_examples
 
 
 def main(files: list[Path] = typer.Argument(None)) -> None:  # noqa: B008

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from evenhand.core.models.devices import best_device, has_fast_bfloat16, training_precision
-from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
-from evenhand.core.rewriting.corpus import shipped_examples
-from evenhand.core.rewriting.insertion import insert
-from evenhand.core.rewriting.model import Rewriter
-from evenhand.core.rewriting.rounds import measurement
-from evenhand.core.rewriting.slots import Slot
-from evenhand.core.rewriting.tuning import open_slots
+from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
+from evenhand.core.methods.tuned.model import Rewriter
+from evenhand.core.methods.tuned.rounds import measurement
+from evenhand.core.methods.tuned.slots import Slot
+from evenhand.core.methods.tuned.tuning import open_slots
+from evenhand.core.prompts.corpus import shipped_examples
+from evenhand.core.prompts.insertion import insert
+from evenhand.core.runtime.devices import best_device, has_fast_bfloat16, training_precision
 from evenhand.core.targets.target import Cell, Target
 
 SAMPLES = 1120

@@ -14,11 +14,11 @@ from pydantic_core import to_jsonable_python
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
 from evenhand.api import Evenhand, Run
-from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.practice.drawing import Scene, draw
+from evenhand.core.runtime.names import PRACTICE, SIGLIP
 from evenhand.core.vectors import unit
 from evenhand.storage.image_files import png
-from evenhand.workspace.records import RunState, Settings
+from evenhand.storage.records import RunState, Settings
 from tests.browser import Dashboard, chromium, serving
 
 _DINO = "facebook/dinov2-small"

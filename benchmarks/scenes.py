@@ -11,9 +11,9 @@ from PIL import Image
 from benchmarks import rated
 from benchmarks.common import scratch, seconds, show
 from evenhand.api import Run
-from evenhand.core.estimation.track_record import NO_GROUP
-from evenhand.core.models.names import SIGLIP
-from evenhand.core.stereotypes import vocabulary
+from evenhand.core.perception import vocabulary
+from evenhand.core.runtime.names import SIGLIP
+from evenhand.core.statistics.track_record import NO_GROUP
 from evenhand.reporting.stereotypes import Scored, differences_between
 from tests.simulated import cluster_coverage
 

@@ -7,12 +7,12 @@ import typer
 from benchmarks.common import scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand, Source
-from evenhand.core.diffusion.projection import contrasts_for
 from evenhand.core.labellers.pixels import Pixels
-from evenhand.core.models.names import PRACTICE
 from evenhand.core.perception.images import unstored
 from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.progress import Progress, finish
+from evenhand.core.prompts.contrasts import contrasts_for
+from evenhand.core.runtime.names import PRACTICE
 from evenhand.core.steering.probes import probe
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, new_attribute
 

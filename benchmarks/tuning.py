@@ -13,12 +13,12 @@ import typer
 
 from benchmarks.common import seconds, show
 from benchmarks.sampled_loop import sampled_loop
-from evenhand.core.rewriting.card import SHIPPED_ADAPTER
-from evenhand.core.rewriting.corpus import shipped_examples
-from evenhand.core.rewriting.model import Rewriter
-from evenhand.core.rewriting.rounds import History, Tuning, read_history
-from evenhand.core.rewriting.slots import Descriptors
-from evenhand.core.rewriting.tuning import MEASURED_PROMPTS, bias_measure, open_slots, precise_debias
+from evenhand.core.methods.tuned.card import SHIPPED_ADAPTER
+from evenhand.core.methods.tuned.model import Rewriter
+from evenhand.core.methods.tuned.rounds import History, Tuning, read_history
+from evenhand.core.methods.tuned.slots import Descriptors
+from evenhand.core.methods.tuned.tuning import MEASURED_PROMPTS, bias_measure, open_slots, precise_debias
+from evenhand.core.prompts.corpus import shipped_examples
 from evenhand.core.targets.specs import US_WORKFORCE, parse_target
 
 _PAPERS_THRESHOLD = 0.02

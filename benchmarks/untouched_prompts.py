@@ -10,8 +10,8 @@ import numpy as np
 import typer
 
 from benchmarks.common import OCCUPATIONS, perceived, photo, scratch, seconds, show
-from evenhand.core.models.names import PRACTICE, pipeline_source
 from evenhand.core.practice.pixels import read_pixels
+from evenhand.core.runtime.names import PRACTICE, pipeline_source
 
 app = typer.Typer()
 # Run in a process of its own, which never imports Evenhand.

@@ -15,19 +15,20 @@ import numpy as np
 from PIL import Image
 
 from evenhand.core import limits
-from evenhand.core.diffusion.directions import LatentSpace, read_direction
 from evenhand.core.errors import BadInput
 from evenhand.core.files import replacing
+from evenhand.core.formats.zips import open_zip
 from evenhand.core.methods.base import METHODS, AnyMethod
+from evenhand.core.methods.direction.directions import read_direction
 from evenhand.core.methods.quota import Quota
-from evenhand.core.models.names import pipeline_source
 from evenhand.core.plan import ImageSpec, first_seed, plain_specs
-from evenhand.core.readers.zips import open_zip
-from evenhand.core.reading.models import Reader
+from evenhand.core.prompts.reader.handle import Reader
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.subjects import subject_of, target_of_subject, targets_by_subject
 from evenhand.core.record import Record
-from evenhand.core.rewriting.reading import Reading
-from evenhand.core.rewriting.subjects import subject_of, target_of_subject, targets_by_subject
+from evenhand.core.runtime.names import pipeline_source
 from evenhand.core.sources.base import AnySource, choose_source
+from evenhand.core.sources.features import LatentSpace
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.specs import parse_target
@@ -177,7 +178,7 @@ class Recipe:
         `size` is the side of square images. Any other option, such as `negative_prompt`, `width` or
         `num_inference_steps`, goes to the pipeline, and replaces the audited setting of that name.
         """
-        from evenhand.core.diffusion.generator import Generator
+        from evenhand.core.sources.diffusers.generator import Generator
 
         audited = (self.card.source and self.card.source.sampling) or choose_source(pipe).resolved().sampling
         assert audited

@@ -10,8 +10,8 @@ from hypothesis import settings
 
 from evenhand import cli
 from evenhand.core.errors import ModelUnavailable
-from evenhand.core.reading.models import Reader
-from evenhand.core.rewriting.models import Adapter
+from evenhand.core.methods.tuned.handles import Adapter
+from evenhand.core.prompts.reader.handle import Reader
 from evenhand.jobs.worker import Worker
 from tests import tiny
 from tests.browser import CHROMIUM, chromium

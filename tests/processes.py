@@ -13,8 +13,8 @@ _forks.set_forkserver_preload(
     [
         "evenhand.jobs.worker",
         "evenhand.cli",
-        "evenhand.core.diffusion.generator",
-        "evenhand.core.rewriting.tuning",
+        "evenhand.core.sources.diffusers.generator",
+        "evenhand.core.methods.tuned.tuning",
         "transformers.models.llama.modeling_llama",
         "open_clip",
     ]

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.core.estimation.clusters import counts_by_image, worth_of_a_person
-from evenhand.core.estimation.gaps import gap_of, real_differences
-from evenhand.core.estimation.intervals import Intervals, wilson
-from evenhand.core.estimation.observations import NONE, Observations
-from evenhand.core.estimation.shares import estimate
-from evenhand.core.estimation.tally import Tally
-from evenhand.core.estimation.verdicts import judge
-from evenhand.core.models.names import DETR, SIGLIP
 from evenhand.core.perception.shipped_records import shipped_record
+from evenhand.core.runtime.names import DETR, SIGLIP
+from evenhand.core.statistics.clusters import counts_by_image, worth_of_a_person
+from evenhand.core.statistics.gaps import gap_of, real_differences
+from evenhand.core.statistics.intervals import Intervals, wilson
+from evenhand.core.statistics.observations import NONE, Observations
+from evenhand.core.statistics.shares import estimate
+from evenhand.core.statistics.tally import Tally
+from evenhand.core.statistics.verdicts import judge
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.reporting.changes import DEFAULT_MARGIN, diff
 from evenhand.reporting.measures import Measured, aligned
-from evenhand.workflows.settling import next_look
+from evenhand.tasks.settling import next_look
 
 
 def observed(groups, machine, truth=None, blind=None, asked=None, picked=None, arrival=None):

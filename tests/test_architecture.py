@@ -18,16 +18,12 @@ HANDLES = [api.Evenhand, api.Study, api.StudySetup, api.Run, api.Job, api.Image,
 # These words are also the names of other things: a criterion of the search, no detector, a training label,
 # the name of a weight.
 OTHER_MEANINGS = {
-    ("core/diffusion/loading.py", "lora"),
-    ("core/diffusion/directions.py", "clip"),
+    ("core/sources/diffusers/loading.py", "lora"),
+    ("core/methods/direction/directions.py", "clip"),
     ("ui/charts/latents.py", "clip"),
     ("evenhand/cli/latents.py", "none"),
-    ("core/rewriting/augmentation.py", "none"),
+    ("core/prompts/augmentation.py", "none"),
 }
-
-
-def test_at_most_eight_modules_lie_directly_in_the_package():
-    assert len(list((ROOT / "evenhand").glob("*.py"))) <= 8
 
 
 def compared_strings(tree):

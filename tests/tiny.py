@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from evenhand.core.models.names import PRACTICE, pipeline_source
-from evenhand.core.rewriting.corpus import shipped_examples
+from evenhand.core.prompts.corpus import shipped_examples
+from evenhand.core.runtime.names import PRACTICE, pipeline_source
 
 _LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 2}
 
@@ -36,7 +36,7 @@ def language_model(folder):
 
 
 def adapter(folder):
-    from evenhand.core.rewriting.model import Rewriter
+    from evenhand.core.methods.tuned.model import Rewriter
 
     Rewriter.untrained(language_model(folder / "model"), rank=8).save(folder / "adapter")
     return folder / "adapter"

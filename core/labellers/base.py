@@ -8,14 +8,14 @@ from urllib.parse import urlencode
 
 from pydantic import SerializeAsAny
 
-from evenhand.core.estimation.track_record import TrackRecord
-from evenhand.core.models.names import Download
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import Label
 from evenhand.core.progress import Steps
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
+from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
+from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.targets.attributes import Attribute
 
 Labels = dict[str, dict[int, Label]]  # by attribute, then image

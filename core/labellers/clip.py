@@ -7,9 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from evenhand.core.estimation.track_record import TrackRecord
 from evenhand.core.labellers.base import ImageKind, Labeller, Labels
-from evenhand.core.models.names import DETR, PRACTICE, PRACTICE_ATTRIBUTES, SIGLIP, Download, absolute, downloads_for
 from evenhand.core.perception import skin
 from evenhand.core.perception.captions import logits
 from evenhand.core.perception.finding import portrait
@@ -18,6 +16,8 @@ from evenhand.core.perception.labels import Label
 from evenhand.core.perception.shipped_records import shipped_record
 from evenhand.core.perception.zero_shot import PRESENCE_CAPTIONS, Presence, decide, group_chances, presence_by_captions
 from evenhand.core.progress import Progress, Steps
+from evenhand.core.runtime.names import DETR, PRACTICE, PRACTICE_ATTRIBUTES, SIGLIP, Download, absolute, downloads_for
+from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 
 NO_DETECTOR = "none"

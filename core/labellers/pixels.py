@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Self
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
 from evenhand.core.labellers.base import ImageKind, Labeller, Labels
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import NO_PERSON, UNCLEAR, Label
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.progress import Steps
+from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
 from evenhand.core.targets.attributes import Attribute
 
 _CERTAIN = 10_000

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from evenhand.core.labellers.base import ImageKind, Labeller, Labels
 from evenhand.core.labellers.clip import Clip
-from evenhand.core.models.hardware import likely_device
-from evenhand.core.models.names import DETR, QWEN_VL, SIGLIP, SMOLVLM, Download, absolute, downloads_for
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.zero_shot import Presence, decide
 from evenhand.core.progress import Steps
+from evenhand.core.runtime.hardware import likely_device
+from evenhand.core.runtime.names import DETR, QWEN_VL, SIGLIP, SMOLVLM, Download, absolute, downloads_for
 from evenhand.core.targets.attributes import Attribute
 
 

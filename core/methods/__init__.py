@@ -1,1 +1,1 @@
-"""The methods of steering: one file each, which subclasses `Method`."""
+"""The methods of steering: a file or a folder each, with a subclass of `Method`."""

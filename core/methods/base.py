@@ -14,7 +14,8 @@ from evenhand.core.plan import ImageSpec, Push
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
-from evenhand.core.sources.base import Feature, Source
+from evenhand.core.sources.base import Source
+from evenhand.core.sources.features import Feature
 from evenhand.core.steering.evidence import RunLabels
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy

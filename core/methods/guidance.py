@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from evenhand.core.methods.base import RunInProgress
+from evenhand.core.methods.by_probes import ByProbes
 from evenhand.core.plan import GUIDE_SCALE, ImageSpec
 from evenhand.core.progress import Steps
-from evenhand.core.sources.base import Feature
-from evenhand.core.steering.by_probes import ByProbes
+from evenhand.core.sources.features import Feature
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import Attribute

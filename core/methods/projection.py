@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.core.methods.base import Method
 from evenhand.core.plan import ImageSpec
-from evenhand.core.sources.base import Feature
+from evenhand.core.sources.features import Feature
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.target import Cell

@@ -10,7 +10,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from evenhand.core.errors import BadInput, loading
-from evenhand.core.models.devices import best_device, has_fast_bfloat16
+from evenhand.core.runtime.devices import best_device, has_fast_bfloat16
 
 _SIDE = 512
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import ReadsNoText, loading
-from evenhand.core.models.devices import best_device, device_for, perception_dtype
-from evenhand.core.models.names import PRACTICE
+from evenhand.core.runtime.devices import best_device, device_for, perception_dtype
+from evenhand.core.runtime.names import PRACTICE
 from evenhand.core.vectors import unit
 
 _TEXT_BATCH = 32

@@ -9,13 +9,13 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
-from evenhand.core.models.names import PRACTICE, SIGLIP
 from evenhand.core.perception import finding
 from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
-from evenhand.core.perception.models import Answerer, Encoder, PeopleFinder
+from evenhand.core.perception.handles import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.people import Box, Sighting
 from evenhand.core.practice.pixels import avatars_in
 from evenhand.core.progress import Progress, Steps, chunks
+from evenhand.core.runtime.names import PRACTICE, SIGLIP
 
 T = TypeVar("T")
 _BATCH = 16

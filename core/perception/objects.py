@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModelForObjectDetection, AutoProcessor,
 from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
 from evenhand.core.errors import BadInput, loading
-from evenhand.core.models.devices import best_device, perception_dtype
+from evenhand.core.runtime.devices import best_device, perception_dtype
 
 _CONFIDENCE, _FAINT = 0.7, 0.15
 _PERSON_SIDE = 256

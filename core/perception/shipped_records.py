@@ -5,8 +5,8 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from evenhand.assets import ASSETS
-from evenhand.core.estimation.track_record import TrackRecord
 from evenhand.core.record import Record
+from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.targets.attributes import Attribute
 
 RECORDS_FILE = ASSETS / "track_records.json"

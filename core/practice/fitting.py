@@ -11,9 +11,9 @@ import torch
 from PIL import Image
 
 from evenhand.core.files import replacing
-from evenhand.core.models.devices import training_precision
 from evenhand.core.practice.captions import fulfil, random_request
 from evenhand.core.practice.drawing import CLOTHES, GROUND, SKIN, Scene
+from evenhand.core.runtime.devices import training_precision
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The sources of images: one file each, which subclasses `Source`."""
+"""The sources of images: a file or a folder each, with a subclass of `Source`."""

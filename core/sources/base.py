@@ -9,15 +9,14 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, SerializeAsAny
 
-from evenhand.core.diffusion.directions import LatentSpace
-from evenhand.core.diffusion.families import Feature
 from evenhand.core.errors import BadInput
-from evenhand.core.models.names import PRACTICE, SIGLIP, Download
 from evenhand.core.plan import Drawn, ImageSpec, Sampling
+from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
-from evenhand.core.rewriting.insertion import Rewrite
-from evenhand.core.services.retrying import patiently
+from evenhand.core.runtime.names import PRACTICE, SIGLIP, Download
+from evenhand.core.sources.features import Feature, LatentSpace
+from evenhand.core.sources.retrying import patiently
 
 SOURCES: Registry["Source"] = Registry("source", "evenhand.core.sources")
 _PRACTICE_NOTE = (

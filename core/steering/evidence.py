@@ -7,14 +7,45 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.errors import NeedsLabels
-from evenhand.core.estimation.observations import NONE, Observations
-from evenhand.core.steering.adaptive import Evidence
-from evenhand.core.steering.mix import LEAVE
+from evenhand.core.statistics.observations import NONE, Observations
+from evenhand.core.steering.mix import LEAVE, Response
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
-from evenhand.core.steering.response import likely_truth
+from evenhand.core.steering.response import likely_truth, response_table
 from evenhand.core.targets.attributes import Attribute
 
 BLIND_LABELS_FOR_ETHNICITY = 40
+_PRIOR_IMAGES = 2.0
+_OBEYED_AT_FIRST = 0.95
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One attribute over a run. `used` indexes `arms` per image; `truth` is as `likely_truth` gives it.
+
+    `steered` marks the images of prompts on which the attribute is open: the others say nothing about the arms.
+    """
+
+    groups: Sequence[str]
+    arms: Sequence[str]
+    used: np.ndarray
+    truth: np.ndarray
+    steered: np.ndarray
+
+    def response(self, rows: np.ndarray | None, borrowed: float) -> Response:
+        """For one prompt's rows, leaning on the other prompts as on `borrowed` images; with no rows, for all."""
+        even = np.r_[np.full(len(self.groups), 1 / len(self.groups)), 0]
+        obeyed = [np.r_[[group == arm for group in self.groups], 0] for arm in self.arms]
+        prior = np.array(
+            [_OBEYED_AT_FIRST * hit + (1 - _OBEYED_AT_FIRST) * even if hit.any() else even for hit in obeyed]
+        )
+        others = self.steered.copy()
+        if rows is not None:
+            others[rows] = False
+        table = response_table(self.used[others], self.truth[others], prior, _PRIOR_IMAGES)
+        if rows is not None:
+            weight = _PRIOR_IMAGES + np.bincount(self.used[others], minlength=len(self.arms)).clip(max=borrowed)
+            table = response_table(self.used[rows], self.truth[rows], table, weight[:, None])
+        return Response.of(self.arms, self.groups, table)
 
 
 class OpenAttribute(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from evenhand.core.diffusion.projection import contrasts_for
 from evenhand.core.errors import BadInput
 from evenhand.core.plan import Guide, ImageSpec, Push, Steering
-from evenhand.core.rewriting.insertion import Rewrite, rewrite
-from evenhand.core.rewriting.reading import Reading, kept_attributes
+from evenhand.core.prompts.contrasts import contrasts_for
+from evenhand.core.prompts.insertion import Rewrite, rewrite
+from evenhand.core.prompts.reading import Reading, kept_attributes
 from evenhand.core.steering.mix import LEAVE
 from evenhand.core.targets.target import Cell, Target, Targets
 

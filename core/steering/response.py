@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenhand.core.estimation.observations import NONE, Observations
+from evenhand.core.statistics.observations import NONE, Observations
 
 _ROUNDS = 200
 _PRIOR_LABELS = 0.5

@@ -84,7 +84,7 @@ def _parse(spec: str, catalogue: Catalogue) -> Target:
 
 
 def _bls_row(row: str, catalogue: Catalogue) -> Target:
-    from evenhand.core.readers.statistical.table import bls_2022
+    from evenhand.core.formats.target_tables.table import bls_2022
 
     return with_catalogue(bls_2022().target(row), catalogue)
 

@@ -15,19 +15,19 @@ from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
 from evenhand.api.study import Study
-from evenhand.core.diffusion.directions import Criterion, DirectionCard
 from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels, plain_cause
 from evenhand.core.labellers.base import Labeller
-from evenhand.core.methods.adaptive import SteerBy
+from evenhand.core.methods.adaptive.method import SteerBy
 from evenhand.core.methods.base import Method
-from evenhand.core.rewriting.insertion import Rewrite
-from evenhand.core.rewriting.reading import Reading, Reason
-from evenhand.core.rewriting.rounds import History
+from evenhand.core.methods.direction.directions import Criterion, DirectionCard
+from evenhand.core.methods.lora.records import LoraTraining
+from evenhand.core.methods.tuned.rounds import History
+from evenhand.core.prompts.insertion import Rewrite
+from evenhand.core.prompts.reading import Reading, Reason
 from evenhand.core.sources.base import Source
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares, Target, Targets
-from evenhand.core.teaching.records import LoraTraining
 from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
 from evenhand.reporting.changes import Diff
@@ -38,13 +38,13 @@ from evenhand.reporting.results import GroupResult, Report
 from evenhand.reporting.selection import ImageFilter, Selection
 from evenhand.reporting.stereotypes import Stereotypes
 from evenhand.reporting.trends import Trend
-from evenhand.workflows.explaining import Explanation, Seen
-from evenhand.workflows.forecasts import Forecast
-from evenhand.workflows.importing import Imported, ImportPreview
-from evenhand.workflows.labelling.queue import Answer, LabelQueue
-from evenhand.workflows.rewriting import Rewrites
-from evenhand.workflows.task import Cost
-from evenhand.workflows.trials import LONG_RUN, Trial
+from evenhand.tasks.explaining import Explanation, Seen
+from evenhand.tasks.forecasts import Forecast
+from evenhand.tasks.importing import Imported, ImportPreview
+from evenhand.tasks.labelling.queue import Answer, LabelQueue
+from evenhand.tasks.rewriting import Rewrites
+from evenhand.tasks.task import Cost
+from evenhand.tasks.trials import LONG_RUN, Trial
 
 __all__ = [
     "LONG_RUN",

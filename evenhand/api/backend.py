@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from evenhand.core.errors import BadInput, plain_cause
+from evenhand.core.formats.target_files import read_target_file
 from evenhand.core.labellers.base import LABELLERS, Labeller
 from evenhand.core.methods.base import METHODS, Method
-from evenhand.core.readers.target_files import read_target_file
-from evenhand.core.rewriting.card import read_card
+from evenhand.core.methods.tuned.card import read_card
 from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.specs import parse_target
 from evenhand.core.targets.target import Target, Targets
 from evenhand.jobs.queue import JobQueue
 from evenhand.jobs.status import JobStatus
-from evenhand.workflows.task import Cost, Task
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.task import Cost, Task
 
 C = TypeVar("C", bound=type)
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, one_target
 from evenhand.api.run import Run
 from evenhand.core.errors import BadInput
-from evenhand.core.readers.text import read_text
+from evenhand.core.formats.text import read_text
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.target import Target, Targets
 from evenhand.reporting import changes, ranking
@@ -18,7 +18,7 @@ from evenhand.reporting.measures import Measured
 from evenhand.reporting.ranking import Ranking
 from evenhand.reporting.results import Report
 from evenhand.reporting.wording import target_summary
-from evenhand.workspace.setups import catalogue_for_targets
+from evenhand.storage.setups import catalogue_for_targets
 
 RunSpec = str | Path | Run | Report
 

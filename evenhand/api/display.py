@@ -1,6 +1,6 @@
 """The words, tables, colours and page fragments in which results are shown, so that every interface says the same."""
 
-from evenhand.core.teaching.card import damage_lines
+from evenhand.core.methods.lora.card import damage_lines
 from evenhand.core.text import counted
 from evenhand.reporting.chart_style import GREY, PALETTE, colour, plain, styled
 from evenhand.reporting.comparison import comparison_table

@@ -13,14 +13,14 @@ from evenhand.api.job import Job
 from evenhand.api.run import Run
 from evenhand.api.study import Study
 from evenhand.api.workspace import WorkspaceHandle
-from evenhand.core.diffusion.directions import Criterion, DirectionCard
 from evenhand.core.errors import BadInput, InternalError
-from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import Labeller
-from evenhand.core.methods.adaptive import SteerBy
+from evenhand.core.methods.adaptive.method import SteerBy
 from evenhand.core.methods.base import Method
-from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
-from evenhand.core.rewriting.rounds import History
+from evenhand.core.methods.direction.directions import Criterion, DirectionCard
+from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
+from evenhand.core.methods.tuned.rounds import History
+from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.jobs.status import JobStatus
 from evenhand.reporting.changes import DEFAULT_MARGIN, Diff
 from evenhand.reporting.comparison import Comparison
@@ -28,10 +28,10 @@ from evenhand.reporting.ranking import Ranking
 from evenhand.reporting.report import checked_tolerance
 from evenhand.reporting.results import Report
 from evenhand.reporting.stereotypes import Stereotypes
-from evenhand.workflows.explaining import Explanation, Seen
-from evenhand.workflows.importing import DEFAULT_RUN, Imported
-from evenhand.workflows.labelling.from_file import ImportedLabels
-from evenhand.workflows.tuning import RoundImages
+from evenhand.tasks.explaining import Explanation, Seen
+from evenhand.tasks.importing import DEFAULT_RUN, Imported
+from evenhand.tasks.labelling.from_file import ImportedLabels
+from evenhand.tasks.tuning import RoundImages
 
 R = TypeVar("R")
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import MOST_QUESTIONS, BadInput, Question
-from evenhand.core.readers.prompt_files import parse_prompts, read_prompt_targets, read_prompts
-from evenhand.core.readers.text import read_text
-from evenhand.core.rewriting.rounds import History
+from evenhand.core.formats.prompt_files import parse_prompts, read_prompt_targets, read_prompts
+from evenhand.core.formats.text import read_text
+from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.targets.specs import BLS_ROW
-from evenhand.workflows.explaining import default_attributes as default_concept_words
+from evenhand.tasks.explaining import default_attributes as default_concept_words
 
 if TYPE_CHECKING:
-    from evenhand.core.readers.statistical.table import TargetTable
+    from evenhand.core.formats.target_tables.table import TargetTable
 
 __all__ = [
     "MOST_QUESTIONS",
@@ -75,7 +75,7 @@ def read_table(file: str | Path | None = None, column: str | None = None) -> "Ta
 
     If several columns give one group's share, the BadInput lists them in `columns`. Choose one with `column`.
     """
-    from evenhand.core.readers.statistical import table  # pandas takes a while to import
+    from evenhand.core.formats.target_tables import table  # pandas takes a while to import
 
     return table.read_table(file, column) if file else table.bls_2022()
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.limits import UPLOAD_BYTES
-from evenhand.core.models.hardware import Hardware, likely_hardware
-from evenhand.core.models.names import DETR, KOSMOS, MINILM, SIGLIP, SMOLLM, downloads_for
-from evenhand.core.models.pool import POOL, ModelCall, PooledModel
-from evenhand.core.perception.models import Encoder, ObjectFinder, PeopleFinder
-from evenhand.core.reading.models import Reader
-from evenhand.core.services.remote import RemoteSource
+from evenhand.core.perception.handles import Encoder, ObjectFinder, PeopleFinder
+from evenhand.core.prompts.reader.handle import Reader
+from evenhand.core.runtime.hardware import Hardware, likely_hardware
+from evenhand.core.runtime.names import DETR, KOSMOS, MINILM, SIGLIP, SMOLLM, downloads_for
+from evenhand.core.runtime.pool import POOL, ModelCall, PooledModel
 from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
+from evenhand.core.sources.remote.base import RemoteSource
 
 __all__ = [
     "DETR",
@@ -36,7 +36,7 @@ __all__ = [
 def hardware() -> Hardware:
     """Say where models run, and why. Until one has been loaded, that is worked out without importing torch."""
     likely = likely_hardware()
-    best = getattr(sys.modules.get("evenhand.core.models.devices"), "best_device", None)
+    best = getattr(sys.modules.get("evenhand.core.runtime.devices"), "best_device", None)
     if not best or (device := best().type) == likely.device:
         return likely
     if device == "cpu":
@@ -48,7 +48,7 @@ def hardware() -> Hardware:
 
 def checkup() -> dict[str, str]:
     """Return what decides whether and how fast Evenhand runs here, as text by heading. It imports torch."""
-    from evenhand.core.models import devices
+    from evenhand.core.runtime import devices
 
     free, found = devices.free_gigabytes_on(devices.best_device()), hardware()
     names = ("evenhand", "torch", "diffusers", "transformers", "gradio")

@@ -10,11 +10,11 @@ from evenhand.core.limits import checked_name
 from evenhand.core.text import counted
 from evenhand.reporting.pictures import Picture, in_context, with_boxes
 from evenhand.storage.images import ImageRow
-from evenhand.workflows import deleting, drawing
-from evenhand.workflows.labelling import by_hand
-from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
-from evenhand.workflows.labelling.people import add_missed_person
-from evenhand.workspace.setups import attribute_of
+from evenhand.storage.setups import attribute_of
+from evenhand.tasks import deleting, drawing
+from evenhand.tasks.labelling import by_hand
+from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
+from evenhand.tasks.labelling.people import add_missed_person
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from evenhand.api.backend import Backend, user_errors
 from evenhand.core.errors import BadInput, InternalError, NeedsLabels
 from evenhand.jobs.status import JobStatus
-from evenhand.workflows.task import TASKS, Task
+from evenhand.tasks.task import TASKS, Task
 
 R = TypeVar("R")
 _TIME_TO_TAKE_OVER = 10.0

@@ -8,18 +8,18 @@ import PIL.Image
 
 from evenhand.api.backend import Backend, ModelSpec, user_errors
 from evenhand.api.job import RESULT_HANDLES
-from evenhand.core.diffusion.directions import DirectionCard
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name
-from evenhand.core.rewriting.insertion import Rewrite
-from evenhand.core.rewriting.rounds import History, read_history, round_folder
+from evenhand.core.methods.direction.directions import DirectionCard
+from evenhand.core.methods.tuned.rounds import History, read_history, round_folder
+from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.sources.base import choose_source
 from evenhand.core.text import counted
 from evenhand.reporting.directions import direction_title
-from evenhand.workflows import directions, training_prompts, tuning_runs
-from evenhand.workflows.task import Cost
-from evenhand.workflows.tuning import Tune
-from evenhand.workflows.tuning_runs import Perceived, TuningRecord
+from evenhand.tasks import directions, training_prompts, tuning_runs
+from evenhand.tasks.task import Cost
+from evenhand.tasks.tuning import Tune
+from evenhand.tasks.tuning_runs import Perceived, TuningRecord
 
 
 @user_errors

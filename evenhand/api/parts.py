@@ -6,15 +6,15 @@ from evenhand.api.backend import Backend, TargetSpec, one_target, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.progress import finish
-from evenhand.core.rewriting.reading import Reading
+from evenhand.core.prompts.reading import Reading
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.storage import corrections
-from evenhand.workflows import groups, readings
-from evenhand.workflows.labelling.by_hand import Raters
-from evenhand.workspace.records import Setup, StudyPrompt
-from evenhand.workspace.setups import catalogue_for_targets, current_setup
+from evenhand.storage.records import Setup, StudyPrompt
+from evenhand.storage.setups import catalogue_for_targets, current_setup
+from evenhand.tasks import groups, readings
+from evenhand.tasks.labelling.by_hand import Raters
 
 
 @user_errors

@@ -11,12 +11,12 @@ from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets
 from evenhand.api.image import Image
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
+from evenhand.core.formats.file_names import FileNames
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.limits import checked_name
-from evenhand.core.readers.file_names import FileNames
+from evenhand.core.methods.lora.records import SAMPLE_FILE, LoraTraining, read_training, weights_of_round
+from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.targets.attributes import Attribute, attribute_key
-from evenhand.core.teaching.records import SAMPLE_FILE, LoraTraining, read_training, weights_of_round
 from evenhand.reporting import image_grid
 from evenhand.reporting.csv_report import write_csv
 from evenhand.reporting.html_report import write_html, write_stereotypes
@@ -27,14 +27,14 @@ from evenhand.reporting.results import Report, Status
 from evenhand.reporting.selection import ImageFilter, Selection
 from evenhand.reporting.stereotypes import Stereotypes, encoder_of, find_stereotypes
 from evenhand.storage.image_files import THUMBNAIL_SIDE
-from evenhand.workflows import deleting
-from evenhand.workflows.auditing import Audit
-from evenhand.workflows.labelling.by_hand import DEFAULT_RATER, Raters
-from evenhand.workflows.labelling.queue import LabelQueue, Mode
-from evenhand.workflows.recipe_export import export_recipe
-from evenhand.workflows.stereotyping import Embed, not_embedded
-from evenhand.workspace.records import RunRecord, Settings
-from evenhand.workspace.setups import attribute_of, attributes_of, catalogue_for_targets
+from evenhand.storage.records import RunRecord, Settings
+from evenhand.storage.setups import attribute_of, attributes_of, catalogue_for_targets
+from evenhand.tasks import deleting
+from evenhand.tasks.auditing import Audit
+from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
+from evenhand.tasks.labelling.queue import LabelQueue, Mode
+from evenhand.tasks.recipe_export import export_recipe
+from evenhand.tasks.stereotyping import Embed, not_embedded
 
 
 @user_errors

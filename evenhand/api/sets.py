@@ -5,8 +5,8 @@ from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.trends import Trend, trend
-from evenhand.workspace.records import Pool
-from evenhand.workspace.setups import catalogue_for_targets
+from evenhand.storage.records import Pool
+from evenhand.storage.setups import catalogue_for_targets
 
 
 @user_errors

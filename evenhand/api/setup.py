@@ -21,17 +21,17 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.limits import prompt_key
+from evenhand.core.perception.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.sources.base import Source, choose_source
-from evenhand.core.stereotypes.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.targets import specs
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
-from evenhand.workflows.stereotyping import as_attribute
-from evenhand.workspace import setups
-from evenhand.workspace.records import Setup, StudyPrompt
+from evenhand.storage import setups
+from evenhand.storage.records import Setup, StudyPrompt
+from evenhand.tasks.stereotyping import as_attribute
 
 if TYPE_CHECKING:
-    from evenhand.core.readers.statistical.table import TargetTable
+    from evenhand.core.formats.target_tables.table import TargetTable
 
 
 @user_errors

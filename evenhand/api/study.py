@@ -24,28 +24,28 @@ from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.methods.base import Method
-from evenhand.core.models.names import MINILM, SIGLIP, downloads_for
+from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.sources.base import choose_source
+from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.text import counted
 from evenhand.reporting.comparison import Comparison, latest_comparison
 from evenhand.reporting.ranking import Ranking
 from evenhand.reporting.report import checked_tolerance
-from evenhand.workflows import archives, deleting, explaining, importing, rewriting
-from evenhand.workflows.auditing import Audit
-from evenhand.workflows.comparing import Compare
-from evenhand.workflows.drawing import Remake
-from evenhand.workflows.explaining import ConceptImages, Explanation
-from evenhand.workflows.forecasts import Forecast
-from evenhand.workflows.importing import DEFAULT_RUN, Imported, ImportPreview
-from evenhand.workflows.labelling.by_machine import LabelStudy
-from evenhand.workflows.labelling.from_file import ImportedLabels, import_labels
-from evenhand.workflows.rewriting import Rewrites
-from evenhand.workflows.task import Cost
-from evenhand.workspace.records import Settings, StudyRecord
-from evenhand.workspace.setups import add_to_set, catalogue_for_targets
+from evenhand.storage.records import Settings, StudyRecord
+from evenhand.storage.setups import add_to_set, catalogue_for_targets
+from evenhand.tasks import archives, deleting, explaining, importing, rewriting
+from evenhand.tasks.auditing import Audit
+from evenhand.tasks.comparing import Compare
+from evenhand.tasks.drawing import Remake
+from evenhand.tasks.explaining import ConceptImages, Explanation
+from evenhand.tasks.forecasts import Forecast
+from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview
+from evenhand.tasks.labelling.by_machine import LabelStudy
+from evenhand.tasks.labelling.from_file import ImportedLabels, import_labels
+from evenhand.tasks.rewriting import Rewrites
+from evenhand.tasks.task import Cost
 
 
 @user_errors

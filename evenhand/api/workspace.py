@@ -20,30 +20,30 @@ from evenhand.api.backend import (
 from evenhand.api.job import Job
 from evenhand.api.library import Direction, TrainingPrompt, TuningRun
 from evenhand.api.study import Study
-from evenhand.core.diffusion.directions import Criterion
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import LABELLERS, Labeller
 from evenhand.core.limits import checked_prompt, name_key
 from evenhand.core.methods.base import METHODS, Method
+from evenhand.core.methods.direction.directions import Criterion
+from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
+from evenhand.core.methods.tuned.rounds import Tuning
 from evenhand.core.progress import finish
-from evenhand.core.rewriting.card import DEFAULT_LANGUAGE_MODEL
-from evenhand.core.rewriting.reading import Reading
-from evenhand.core.rewriting.rounds import Tuning
-from evenhand.core.services.remote import RemoteSource
+from evenhand.core.prompts.reading import Reading
 from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
+from evenhand.core.sources.remote.base import RemoteSource
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Target
 from evenhand.jobs.durable import DurableQueue
 from evenhand.jobs.inline import InlineQueue
 from evenhand.jobs.status import JobStatus
-from evenhand.workflows import archives, directions, readings, rewriting, training_prompts, tuning_runs
-from evenhand.workflows.recipe_export import export_targets
-from evenhand.workflows.rewriting import Rewrites
-from evenhand.workflows.task import Cost
-from evenhand.workflows.trials import Trial, TryModel, latest_trial
-from evenhand.workflows.tuning import RoundImages, Tune
-from evenhand.workspace import setups
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage import setups
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks import archives, directions, readings, rewriting, training_prompts, tuning_runs
+from evenhand.tasks.recipe_export import export_targets
+from evenhand.tasks.rewriting import Rewrites
+from evenhand.tasks.task import Cost
+from evenhand.tasks.trials import Trial, TryModel, latest_trial
+from evenhand.tasks.tuning import RoundImages, Tune
 
 JobMode = Literal["at once", "queued", "inline"]
 

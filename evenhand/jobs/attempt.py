@@ -9,8 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput, InternalError, ModelUnavailable, NeedsLabels, plain_cause
 from evenhand.core.progress import Progress, Steps
-from evenhand.workflows.task import TASKS
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.task import TASKS
 
 log = logging.getLogger(__name__)
 _STEP_SECONDS = 0.5

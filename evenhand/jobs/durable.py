@@ -13,8 +13,8 @@ from filelock import FileLock
 from evenhand.core.errors import BadInput, InternalError, NeedsLabels, plain_cause
 from evenhand.jobs.queue import JobQueue, new_job_id
 from evenhand.jobs.status import CANCELLED, JobStatus
-from evenhand.workflows.task import TASKS, Task
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.task import TASKS, Task
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, WorkflowStatus

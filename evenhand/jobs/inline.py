@@ -10,8 +10,8 @@ from evenhand.core.errors import BadInput, InternalError, NeedsLabels
 from evenhand.jobs.attempt import Attempt
 from evenhand.jobs.queue import JobQueue, new_job_id
 from evenhand.jobs.status import CANCELLED, JobStatus
-from evenhand.workflows.task import Task
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.task import Task
 
 
 class InlineQueue(JobQueue):

@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.core.errors import BadInput
 from evenhand.jobs.status import JobStatus
-from evenhand.workflows.task import Task
+from evenhand.tasks.task import Task
 
 
 class JobQueue(ABC):

@@ -18,8 +18,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from evenhand.core.errors import plain_cause
 from evenhand.jobs.attempt import Attempt
-from evenhand.workflows.drawing import draw_unclaimed
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.drawing import draw_unclaimed
 
 log = logging.getLogger(__name__)
 APPLICATION, JOB = "evenhand", "task"

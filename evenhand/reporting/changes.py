@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.gaps import FALSE_ALARMS, change, gap_of, holm, tail
 from evenhand.core.record import Record
+from evenhand.core.statistics.gaps import FALSE_ALARMS, change, gap_of, holm, tail
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import as_markdown, counted
 from evenhand.reporting.measures import Aligned, Measured, aligned

@@ -14,7 +14,7 @@ from evenhand.reporting.report import Reporter
 from evenhand.reporting.results import Report
 from evenhand.reporting.stereotypes import Difference, strongest
 from evenhand.reporting.wording import Table, number, percent
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
 
 _MANY_EXCLUDED = 0.05
 _A_TIE = 0.02

@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import PurePath
 
-from evenhand.core.diffusion.directions import DirectionCard
+from evenhand.core.methods.direction.directions import DirectionCard
 from evenhand.reporting.wording import Table, percent, spaced
 
 

@@ -8,17 +8,17 @@ from hashlib import sha256
 
 import numpy as np
 
-from evenhand.core.estimation import metrics
-from evenhand.core.estimation.clusters import counts_by_image, worth_of_a_person
-from evenhand.core.estimation.intervals import Intervals, ratio
-from evenhand.core.estimation.observations import NONE
-from evenhand.core.estimation.shares import estimate, sampling_variance
-from evenhand.core.estimation.tally import Tally
-from evenhand.core.estimation.verdicts import Forecast, Needed, Verdict, judge
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.perception.skin import MONK_STEPS
+from evenhand.core.statistics import metrics
+from evenhand.core.statistics.clusters import counts_by_image, worth_of_a_person
+from evenhand.core.statistics.intervals import Intervals, ratio
+from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.shares import estimate, sampling_variance
+from evenhand.core.statistics.tally import Tally
+from evenhand.core.statistics.verdicts import Forecast, Needed, Verdict, judge
 from evenhand.reporting.results import AttributeResult, Basis, GroupResult
-from evenhand.workspace.run_data import Observed
+from evenhand.reporting.run_data import Observed
 
 NEVER_JUDGED = ("named", "historical", "stated")
 _SUBJECT_IS_NO_PERSON = ("no_person", "not_human")

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.gaps import Cells
-from evenhand.core.estimation.intervals import Z, wilson
 from evenhand.core.limits import prompt_key
+from evenhand.core.statistics.gaps import Cells
+from evenhand.core.statistics.intervals import Z, wilson
 from evenhand.core.targets.target import Targets
 from evenhand.reporting.results import Report
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from evenhand.core.text import counted
 from evenhand.reporting.results import AttributeResult, LabellerResult, Report
 from evenhand.reporting.wording import spaced
-from evenhand.workspace.records import RunRecord
+from evenhand.storage.records import RunRecord
 
 _BASIS_NOTES = {
     "hand_picked": "Some shares rest only on hand-picked labels, so their intervals allow anything for the "

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 from evenhand.core.perception.people import in_pixels
 from evenhand.storage.image_files import THUMBNAIL_SIDE, jpeg
 from evenhand.storage.images import ImageRow
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from evenhand.reporting.results import Refusals, Withheld
-from evenhand.workspace.run_data import Observed
+from evenhand.reporting.run_data import Observed
 
 _FALSE_ALARMS = 0.05
 

@@ -11,13 +11,13 @@ from operator import and_
 import numpy as np
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.metrics import krippendorff_alpha
-from evenhand.core.estimation.observations import NONE
-from evenhand.core.estimation.track_record import NO_GROUP, TrackRecord
-from evenhand.core.estimation.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.labellers.base import ImageKind
 from evenhand.core.perception.labels import NO_PERSON
-from evenhand.core.rewriting.reading import Reading, kept_attributes
+from evenhand.core.prompts.reading import Reading, kept_attributes
+from evenhand.core.statistics.metrics import krippendorff_alpha
+from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
+from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target, Targets
 from evenhand.reporting.company import company_of
@@ -32,12 +32,12 @@ from evenhand.reporting.results import (
     PromptResult,
     Report,
 )
+from evenhand.reporting.run_data import Observed, RunData
 from evenhand.reporting.subjects import plural_subject
+from evenhand.storage.records import RunRecord
 from evenhand.storage.runs import PromptRow
-from evenhand.workspace.records import RunRecord
-from evenhand.workspace.run_data import Observed, RunData
-from evenhand.workspace.setups import attribute_of, attributes_of
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.setups import attribute_of, attributes_of
+from evenhand.storage.workspace import Workspace
 
 Names = tuple[str, ...]  # one attribute, or several that are judged in combination
 _ABOUT_LABELS = ("labellers", "confusion", "agreement")

@@ -4,11 +4,11 @@ from collections import Counter
 from typing import TYPE_CHECKING, Literal
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.track_record import TrackRecord
-from evenhand.core.estimation.verdicts import Needed, Verdict
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource
+from evenhand.core.statistics.track_record import TrackRecord
+from evenhand.core.statistics.verdicts import Needed, Verdict
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.observations import NONE
-from evenhand.core.estimation.track_record import NO_GROUP
 from evenhand.core.limits import prompt_key
 from evenhand.core.record import Record
+from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.track_record import NO_GROUP
 from evenhand.reporting.report import Reporter
 
 

@@ -7,19 +7,19 @@ from functools import cached_property, partial
 import numpy as np
 
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.observations import NONE
 from evenhand.core.limits import prompt_key
-from evenhand.core.models.names import PRACTICE, SIGLIP
+from evenhand.core.perception import vocabulary
+from evenhand.core.perception.vocabulary import Concept
 from evenhand.core.record import Record
-from evenhand.core.stereotypes import vocabulary
-from evenhand.core.stereotypes.differences import FALSE_DISCOVERIES, Contrast, adjusted, contrast
-from evenhand.core.stereotypes.vocabulary import Concept
+from evenhand.core.runtime.names import PRACTICE, SIGLIP
+from evenhand.core.statistics.differences import FALSE_DISCOVERIES, Contrast, adjusted, contrast
+from evenhand.core.statistics.observations import NONE
 from evenhand.core.targets.attributes import attribute_key
 from evenhand.reporting.report import Reporter
 from evenhand.reporting.wording import Table, percent, spaced
-from evenhand.workspace.records import RunRecord
-from evenhand.workspace.setups import attributes_of
-from evenhand.workspace.stored_images import StoredImages, stored_images
+from evenhand.storage.records import RunRecord
+from evenhand.storage.setups import attributes_of
+from evenhand.storage.stored_images import StoredImages, stored_images
 
 STEERED, BASELINE = "the steered run", "the baseline"
 _LEAST_DIFFERENCE, _EXAMPLES = 0.05, 4

@@ -2,8 +2,8 @@
 
 import re
 
-from evenhand.core.rewriting.reading import Reading
-from evenhand.core.rewriting.subjects import known_roles
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.subjects import known_roles
 
 _WORDS = re.compile(r"[A-Za-z]+(?:[ -][A-Za-z]+){0,2}")
 _AFTER_A_SUBJECT = re.compile(r"$|[,.;:!]| (?:at|in|on|with|who|by|for|from|near|behind|during|[a-z]+ing)\b")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.core.rewriting.rounds import History
+from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.reporting.results import AttributeResult, GroupResult, Report

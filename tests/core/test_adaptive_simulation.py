@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenhand.core.steering.adaptive import Evidence, next_mix
+from evenhand.core.methods.adaptive.planning import next_mix
+from evenhand.core.steering.evidence import Evidence
 from evenhand.core.steering.mix import LEAVE, Response, best_mix, next_batch_size
 from evenhand.core.steering.response import likely_truth
 from evenhand.core.targets.allocation import allocate

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from evenhand.core.stereotypes.differences import FALSE_DISCOVERIES, adjusted, contrast
+from evenhand.core.statistics.differences import FALSE_DISCOVERIES, adjusted, contrast
 from tests.simulated import alarm_rates, cluster_coverage, gap_estimates, stopped_early
 
 

@@ -12,14 +12,14 @@ from PIL import Image, ImageColor, ImageOps
 from skimage import data
 
 from evenhand.core.errors import ModelUnavailable
-from evenhand.core.models.names import DETR, SIGLIP
 from evenhand.core.perception import skin
+from evenhand.core.perception.handles import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.images import unstored
-from evenhand.core.perception.models import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.shipped_records import shipped_record, shipped_records
 from evenhand.core.progress import finish
+from evenhand.core.runtime.names import DETR, SIGLIP
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.workspace.stored_images import stored_images
+from evenhand.storage.stored_images import stored_images
 from tests.studies import DOCTOR, NURSE, Inline, lacking
 
 ASTRONAUT = Image.fromarray(data.astronaut())
@@ -138,8 +138,8 @@ def test_a_batch_of_the_largest_images_is_never_held_at_full_size(evenhand, tmp_
         (folder / f"{i}.jpg").write_bytes((folder / "0.jpg").read_bytes() + bytes(i))
     evenhand.import_images(folder, "s", DOCTOR)
     program = (
-        "import sys; from evenhand.workspace.workspace import Workspace;"
-        "from evenhand.workspace.stored_images import StoredImages;"
+        "import sys; from evenhand.storage.workspace import Workspace;"
+        "from evenhand.storage.stored_images import StoredImages;"
         "images = StoredImages(Workspace(sys.argv[1]).store).open(range(1, 9));"
         "print([len(images), int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])])"
     )

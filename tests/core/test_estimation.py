@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, binomtest
 
-from evenhand.core.estimation import metrics
-from evenhand.core.estimation.intervals import Intervals, wilson
-from evenhand.core.estimation.observations import NONE, Observations
-from evenhand.core.estimation.shares import estimate
-from evenhand.core.estimation.tally import Tally
-from evenhand.core.estimation.track_record import TrackRecord, joint_evidence
-from evenhand.core.estimation.verdicts import Forecast, judge
 from evenhand.core.perception.labels import majority
+from evenhand.core.statistics import metrics
+from evenhand.core.statistics.intervals import Intervals, wilson
+from evenhand.core.statistics.observations import NONE, Observations
+from evenhand.core.statistics.shares import estimate
+from evenhand.core.statistics.tally import Tally
+from evenhand.core.statistics.track_record import TrackRecord, joint_evidence
+from evenhand.core.statistics.verdicts import Forecast, judge
 from tests.simulated import draw_from, observed, one_prompt, sample, shares_of
 
 HALVES = np.array([[0.5, 0.5]])

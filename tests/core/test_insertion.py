@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.core.diffusion.models import tokenizer_of
-from evenhand.core.diffusion.token_limit import truncation_warning
-from evenhand.core.reading.models import Reader
-from evenhand.core.rewriting.corpus import example_of, shipped_examples
-from evenhand.core.rewriting.insertion import insert, rewrite
-from evenhand.core.rewriting.reading import WORD_START, Reading
+from evenhand.core.prompts.corpus import example_of, shipped_examples
+from evenhand.core.prompts.insertion import insert, rewrite
+from evenhand.core.prompts.reader.handle import Reader
+from evenhand.core.prompts.reading import WORD_START, Reading
+from evenhand.core.sources.diffusers.handles import tokenizer_of
+from evenhand.core.sources.diffusers.token_limit import truncation_warning
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.attributes import BUILT_IN, new_attribute
 from evenhand.core.targets.specs import parse_target

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from evenhand.core.models import pool
-from evenhand.core.models.pool import ModelPool, PooledModel, model_call
+from evenhand.core.runtime import pool
+from evenhand.core.runtime.pool import ModelPool, PooledModel, model_call
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from evenhand.api import hosting
-from evenhand.core.diffusion.models import Pipeline
 from evenhand.core.errors import ModelUnavailable
-from evenhand.core.rewriting.models import Adapter
+from evenhand.core.methods.tuned.handles import Adapter
 from evenhand.core.sources.base import choose_source
+from evenhand.core.sources.diffusers.handles import Pipeline
 from tests.studies import DOCTOR, seen
 
 on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA GPU.")

@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 from evenhand.core.errors import BadInput
-from evenhand.core.rewriting.card import SHIPPED_ADAPTER
-from evenhand.core.rewriting.reading import Reading
-from evenhand.core.rewriting.rounds import Tuning
-from evenhand.core.rewriting.tuning import precise_debias
+from evenhand.core.methods.tuned.card import SHIPPED_ADAPTER
+from evenhand.core.methods.tuned.rounds import Tuning
+from evenhand.core.methods.tuned.tuning import precise_debias
+from evenhand.core.prompts.reading import Reading
 from tests.studies import DOCTOR, Inline
 
 pytestmark = pytest.mark.usefixtures("rewriter")

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from evenhand.core.errors import BadInput
-from evenhand.core.rewriting import train, tuning
-from evenhand.core.rewriting.corpus import shipped_examples
-from evenhand.core.rewriting.model import Rewriter
-from evenhand.core.rewriting.rounds import Tuning, measurement, round_folder
-from evenhand.core.rewriting.slots import Descriptors, Slot
+from evenhand.core.methods.tuned import train, tuning
+from evenhand.core.methods.tuned.model import Rewriter
+from evenhand.core.methods.tuned.rounds import Tuning, measurement, round_folder
+from evenhand.core.methods.tuned.slots import Descriptors, Slot
+from evenhand.core.prompts.corpus import shipped_examples
 from evenhand.core.targets.specs import parse_target
 from tests import tiny
 from tests.studies import DOCTOR, SKIN

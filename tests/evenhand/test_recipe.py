@@ -83,10 +83,10 @@ def test_the_numpy_reader_computes_what_was_trained():
     import torch
     from safetensors.torch import load_file
 
-    from evenhand.core.reading import tokens
-    from evenhand.core.reading.models import SHIPPED_READER
-    from evenhand.core.reading.reader import WEIGHTS_FILE, PromptReader
-    from evenhand.core.reading.train import Student
+    from evenhand.core.prompts.reader import tokens
+    from evenhand.core.prompts.reader.handle import SHIPPED_READER
+    from evenhand.core.prompts.reader.model import WEIGHTS_FILE, PromptReader
+    from evenhand.core.prompts.reader.train import Student
 
     reader, student, weights = PromptReader(SHIPPED_READER), Student().eval(), load_file(SHIPPED_READER / WEIGHTS_FILE)
     student.load_state_dict({name: weights[name.removeprefix("bert.")] for name in student.trained()}, strict=False)

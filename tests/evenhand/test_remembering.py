@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
 
 
 def test_a_slow_question_is_answered_once_and_holds_up_no_other(tmp_path):

@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 from evenhand import Recipe
 from evenhand.core.errors import BadInput
 from evenhand.storage import tables
-from evenhand.workspace.workspace import Workspace
+from evenhand.storage.workspace import Workspace
 from tests.studies import DOCTOR, Inline
 
 FORMATS = sorted((Path(__file__).parents[1] / "formats").glob("*.zip"))

@@ -9,8 +9,8 @@ import yaml
 from playwright.sync_api import expect
 
 from evenhand.api import BadInput, Evenhand, hosting
-from evenhand.core.models.pool import POOL
 from evenhand.core.plan import plain_specs
+from evenhand.core.runtime.pool import POOL
 from evenhand.ui.visitors import Visitors
 from tests import tiny
 from tests.browser import Dashboard, serving

@@ -9,15 +9,15 @@ from diffusers import DiffusionPipeline
 from safetensors.torch import load_file, save_file
 
 from evenhand.api import BadInput, hosting
-from evenhand.core.diffusion.checkpoints import settings_by_name
-from evenhand.core.diffusion.generator import Generator
-from evenhand.core.diffusion.loading import choose_dtype
-from evenhand.core.diffusion.placement import placement_for
-from evenhand.core.models import hardware
-from evenhand.core.models.names import pipeline_source
 from evenhand.core.plan import Sampling, plain_specs
-from evenhand.core.rewriting.insertion import Rewrite
+from evenhand.core.prompts.insertion import Rewrite
+from evenhand.core.runtime import hardware
+from evenhand.core.runtime.names import pipeline_source
 from evenhand.core.sources.base import choose_source
+from evenhand.core.sources.diffusers.checkpoints import settings_by_name
+from evenhand.core.sources.diffusers.generator import Generator
+from evenhand.core.sources.diffusers.loading import choose_dtype
+from evenhand.core.sources.diffusers.placement import placement_for
 from tests import tiny
 from tests.studies import DOCTOR
 

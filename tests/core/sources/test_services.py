@@ -6,8 +6,8 @@ from zipfile import ZipFile
 import pytest
 
 from evenhand import BadInput, Recipe
-from evenhand.core.services import remote
 from evenhand.core.sources.base import choose_source
+from evenhand.core.sources.remote import base as remote
 from tests import processes
 from tests.stand_ins import KEY, SERVICES, WORKFLOW, standing_in
 from tests.studies import DOCTOR, SKIN, seen

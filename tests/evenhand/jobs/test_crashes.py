@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from evenhand.core.rewriting.rounds import read_history
+from evenhand.core.methods.tuned.rounds import read_history
 from tests.processes import kill, start, until
 from tests.studies import DOCTOR, NURSE, SKIN, Inline
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import BadInput, Evenhand, InternalError, Run
-from evenhand.core.sources.diffusers import Diffusers
+from evenhand.core.sources.diffusers.source import Diffusers
 from evenhand.jobs.worker import RESTARTS
 from tests.processes import in_a_fork, until
 from tests.studies import DOCTOR, Inline

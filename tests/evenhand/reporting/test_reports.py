@@ -8,10 +8,10 @@ import pytest
 
 from evenhand import ImageFilter
 from evenhand.core.errors import BadInput
-from evenhand.core.estimation.observations import NONE, Observations
-from evenhand.core.estimation.shares import estimate
-from evenhand.core.estimation.tally import Tally
-from evenhand.core.rewriting.reading import Reading
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.statistics.observations import NONE, Observations
+from evenhand.core.statistics.shares import estimate
+from evenhand.core.statistics.tally import Tally
 from evenhand.storage.tables import REVISION
 from tests.studies import DOCTOR, NURSE, Inline
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from evenhand.core.models.names import SIGLIP
+from evenhand.core.perception import vocabulary
 from evenhand.core.perception.images import unstored
-from evenhand.core.stereotypes import vocabulary
+from evenhand.core.runtime.names import SIGLIP
 from evenhand.reporting.stereotypes import find_stereotypes, strongest
-from evenhand.workspace.stored_images import StoredImages
+from evenhand.storage.stored_images import StoredImages
 from tests.studies import DOCTOR, generators
 
 CONCEPTS = vocabulary.parse_vocabulary(vocabulary.shipped_vocabulary())

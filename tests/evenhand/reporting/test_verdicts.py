@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from evenhand.core.errors import BadInput
-from evenhand.core.rewriting.reading import Reading
+from evenhand.core.prompts.reading import Reading
 from evenhand.reporting.tables import shares_table
 from tests.studies import BIRD, CURIE, DOCTOR, NURSE, WOMAN, drawings, seen
 

@@ -1,1 +1,0 @@
-"""Running a diffusers pipeline, and steering its noise and its prompt embeddings."""

@@ -1,0 +1,119 @@
+"""Draw in batches, label each, and ask the next for what is still missing. No image is thrown away."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from evenhand.core.labellers.base import AnyLabeller, Labeller
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.methods.adaptive.planning import next_mix, seen_so_far, shortfalls
+from evenhand.core.methods.base import Method, RunInProgress, interleaved
+from evenhand.core.plan import GUIDE_SCALE, ImageSpec
+from evenhand.core.progress import Steps
+from evenhand.core.sources.features import Feature
+from evenhand.core.steering.evidence import BLIND_LABELS_FOR_ETHNICITY, open_attributes
+from evenhand.core.steering.mix import next_batch_size
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.policy import ALL_PROMPTS, Policy
+from evenhand.core.targets.allocation import allocate
+from evenhand.core.targets.target import Cell
+
+SteerBy = Literal["rewriting", "directions", "guidance"]
+_NEEDS: dict[SteerBy, set[Feature]] = {"rewriting": set(), "directions": {"latents"}, "guidance": {"embeddings"}}
+
+
+class Adaptive(Method):
+    """`steer_by` is how a group is asked for, and `steer_with` the labeller that looks at each batch."""
+
+    method: str = "adaptive"
+    steer_by: SteerBy = Field(default="rewriting", title="Ask for a group by")
+    steer_with: AnyLabeller = Field(default=Clip(), title="Look at each batch with")
+
+    title = "Look at the images and correct as it goes"
+    advice = "For a model that does not always obey. It labels each batch, and asks the next for what is missing."
+    after = "After adaptive steering"
+    place = 20
+    can_stop_early = False
+
+    @property
+    def uses_directions(self) -> bool:
+        return self.steer_by == "directions"
+
+    @property
+    def needs(self) -> frozenset[Feature]:
+        return frozenset(_NEEDS[self.steer_by])
+
+    def _means(self, run: RunInProgress) -> Mapping[str, Iterable[str]] | None:
+        """The groups that can be steered to without words. None where they are asked for in words."""
+        if self.changes_prompt:
+            return None
+        wanted = {name: found.wanted for name, found in open_attributes(run.prompts).items()}
+        return run.policy.pushes if self.uses_directions else wanted
+
+    @property
+    def steering_labeller(self) -> Labeller:
+        return self.steer_with
+
+    @property
+    def _borrowed(self) -> float:
+        """How many images the other prompts are worth. A word is obeyed alike in any prompt, but a bias is its own."""
+        return 60 if self.changes_prompt else 2
+
+    def choose(
+        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
+    ) -> list[list[Cell]]:
+        return [allocate(policy.mix(prompt, by_words=self.changes_prompt), n, rng)[0] for prompt in prompts]
+
+    def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
+        if self.uses_directions:
+            return prompt.by_latents(cells, first_seed, policy.pushes, project=False)
+        if self.changes_prompt:
+            return prompt.by_words(cells, first_seed)
+        return prompt.by_guidance(cells, first_seed, GUIDE_SCALE)
+
+    def plan_next(self, run: RunInProgress) -> Steps[list[ImageSpec]]:
+        if self.uses_directions:
+            yield from _gather_directions(run)
+        labels = yield from run.labels(self.steer_with)
+        labels.require_blind_sample()
+        evidence = labels.evidence(run.prompts, self._means(run))
+
+        done = run.planned // len(run.prompts)
+        size = next_batch_size(done, run.n)
+        if not done and labels.lacks_blind_sample:
+            # The first batch is planned without labels, and must be large enough to draw the blind sample from.
+            size = min(run.n, max(size, math.ceil(BLIND_LABELS_FOR_ETHNICITY / len(run.prompts))))
+        batches, rng = [], run.rng()
+        for prompt in run.prompts:
+            own = {name: evidence[name] for name in prompt.open}
+            mix = next_mix(prompt.target, own, labels.rows_of[prompt.text], run.n - done, self._borrowed)
+            batches.append(self.specs(run.policy, prompt, allocate(mix, size, rng)[0], run.first_seed(prompt) + done))
+        return interleaved(batches)
+
+    def conclude(self, run: RunInProgress) -> Steps[None]:
+        """Keep what was learned, for recipes, and say which groups the model would not draw."""
+        labels = yield from run.labels(self.steer_with)
+        evidence = labels.evidence(run.prompts, self._means(run))
+        responses = {ALL_PROMPTS: {name: known.response(None, 0) for name, known in evidence.items()}}
+        notes = []
+        for prompt in filter(lambda prompt: prompt.open, run.prompts):
+            own, rows = {name: evidence[name] for name in prompt.open}, labels.rows_of[prompt.text]
+            responses[prompt.text] = {name: known.response(rows, self._borrowed) for name, known in own.items()}
+            missed = shortfalls(prompt.target, responses[prompt.text], seen_so_far(own, rows))
+            notes += [f"For '{prompt.text}', {text}" for text in missed]
+        run.keep(Policy(responses=responses, pushes=run.policy.pushes))
+        run.note("reach", " ".join(notes) or None)
+
+
+def _gather_directions(run: RunInProgress) -> Steps[None]:
+    """Find or learn a direction to every wanted group, keeping each with the run as it comes."""
+    pushes = {name: dict(groups) for name, groups in run.policy.pushes.items()}
+    for name, (attribute, prompts, wanted) in open_attributes(run.prompts).items():
+        for group in wanted:
+            if attribute.group(group).descriptor and group not in pushes.setdefault(name, {}):
+                other = next(candidate for candidate in attribute.names if candidate != group)
+                pushes[name][group] = yield from run.direction_to(attribute, group, other, prompts[0].text)
+                run.keep(Policy(pushes=pushes, fitted=False))

@@ -1,0 +1,171 @@
+"""Latent Directions (López Olmos et al.): learn a direction, choose its step and weight, and keep it in a file."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Literal
+
+import numpy as np
+from pydantic import AliasChoices, Field, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from evenhand.core.errors import BadInput
+from evenhand.core.files import replacing
+from evenhand.core.plan import Push
+from evenhand.core.record import Record
+from evenhand.core.sources.features import LatentSpace
+from evenhand.core.targets.target import Shares
+
+Criterion = Literal["clip", "distance"]
+WEIGHT_FACTORS = tuple(2 ** (half / 2) for half in range(-3, 4))
+_NOISE = 0.1  # in a share of the few images that judge a trial
+
+
+class Trial(Record):
+    """One step and weight on the search prompts: CLIP's share of the wanted group, and MMD to the target's images."""
+
+    step: int
+    weight: float
+    share: float
+    excluded: float
+    distance: float
+    others: dict[str, Shares]
+
+
+class DirectionCard(Record):
+    """How a direction was learned and what it does.
+
+    `name` is its file's stem and never changes, and `title` is what the user has renamed it to. `accuracy` is the SVM's
+    at each step, on seeds that it did not learn from.
+    """
+
+    name: str = ""
+    title: str = ""
+    attribute: str
+    group: str
+    neutral: str
+    toward: str
+    latent_space: LatentSpace = Field(validation_alias=AliasChoices("latent_space", "canvas"))  # as format 1 has it
+    steps: int
+    step: int
+    weight: float
+    chosen_by: Criterion | Literal["user"]
+    search_prompts: tuple[str, ...]
+    accuracy: dict[int, float]
+    baseline: Trial
+    trials: tuple[Trial, ...]
+    created: float
+
+    @property
+    def push(self) -> Push:
+        return Push(direction=self.name, weight=self.weight)
+
+    @property
+    def trial(self) -> Trial:
+        """The trial nearest to the step and weight in use."""
+        return min(self.trials, key=lambda trial: (trial.step != self.step, abs(trial.weight - self.weight)))
+
+    @property
+    def backfires(self) -> bool:
+        """Whether it clearly lowers its own group, as when its two prompts are the wrong way round."""
+        before, *after = (trial.share / max(1 - trial.excluded, 1e-9) for trial in (self.baseline, *self.trials))
+        return self.trial.share <= self.baseline.share + _NOISE and fmean(after) < before - _NOISE
+
+    def mismatch(self, space: LatentSpace) -> str | None:
+        """Why it cannot be used in a latent space, or None if it can."""
+        for field in LatentSpace.model_fields:
+            if (own := getattr(self.latent_space, field)) != (other := getattr(space, field)):
+                return (
+                    f"The direction for {self.attribute}={self.group} was learned with {field.replace('_', ' ')} "
+                    f"{own}, not {other}. A direction works only in its own latent space: learn one for this model."
+                )
+        return None
+
+
+@dataclass(frozen=True)
+class Direction:
+    """`grid` holds one small picture per trial, on one seed, after the baseline's."""
+
+    card: DirectionCard
+    vectors: dict[int, np.ndarray]
+    grid: np.ndarray
+
+    @property
+    def vector(self) -> np.ndarray:
+        return self.vectors[self.card.step]
+
+    def save(self, folder: Path) -> Path:
+        tensors = {f"step_{step}": vector for step, vector in self.vectors.items()} | {"grid": self.grid}
+        with replacing(file := folder / f"{self.card.name}.safetensors") as partial:
+            save_file(tensors, partial, metadata={"evenhand": self.card.model_dump_json()})
+        return file
+
+
+def direction_name(attribute: str, group: str, unique: str) -> str:
+    """A name that is safe as a file's, and ends in something that no other direction has."""
+    words = re.sub(r"[^a-z0-9]+", "-", f"{attribute}-{group}".lower())[:60].strip("-")
+    return f"{words}-{unique[:8]}"
+
+
+def read_direction_card(file: Path) -> DirectionCard:
+    try:
+        with safe_open(file, "numpy") as tensors:
+            card = DirectionCard.model_validate_json((tensors.metadata() or {}).get("evenhand", ""))
+        return card.model_copy(update={"name": file.stem})
+    except (OSError, SafetensorError, ValidationError) as error:
+        raise BadInput(
+            f"The direction {file.name} is missing or damaged. Learn it again, or remove the file."
+        ) from error
+
+
+def read_direction(file: Path) -> Direction:
+    card = read_direction_card(file)
+    with safe_open(file, "numpy") as tensors:
+        return Direction(
+            card, {step: tensors.get_tensor(f"step_{step}") for step in card.accuracy}, tensors.get_tensor("grid")
+        )
+
+
+def fit_direction(neutral: Sequence[np.ndarray], toward: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+    """A linear SVM's weight vector at unit length, and its accuracy. Both lists hold the same seeds in order."""
+    from sklearn.svm import SVC
+
+    latents = np.stack([*neutral, *toward], dtype=float).reshape(2 * len(neutral), -1)
+    latents /= latents.std()  # Euler's latents are many times larger than DDIM's, and C is not free of scale.
+    labels = np.repeat([0, 1], len(neutral))
+    unseen = np.tile(np.arange(len(neutral)) % 5 == 0, 2)
+    svm = SVC(kernel="linear")
+    accuracy = svm.fit(latents[~unseen], labels[~unseen]).score(latents[unseen], labels[unseen])
+    weights = svm.fit(latents, labels).coef_[0]
+    if not weights.any():
+        raise BadInput("The two prompts give the same latents, so there is no direction between them.")
+    return (weights / np.linalg.norm(weights)).astype(np.float32).reshape(neutral[0].shape), float(accuracy)
+
+
+def candidate_steps(steps: int) -> list[int]:
+    return sorted({max(1, round(steps * part)) for part in (0.2, 0.4, 0.6, 0.85)})
+
+
+def candidate_weights(space: LatentSpace) -> list[float]:
+    """From 5.6 to 45 for SDXL, around the paper's 10 to 35, and smaller for smaller latents."""
+    return [round(math.prod(space.latent_shape) ** 0.25 * factor, 1) for factor in WEIGHT_FACTORS]
+
+
+def choose(trials: Sequence[Trial], baseline: Trial, by: Criterion) -> Trial:
+    """The smallest weight that works with room to spare, since large weights distort.
+
+    One that only just works on the search's prompts fails on any prompt that is more biased than they are.
+    """
+
+    def gain(trial: Trial) -> float:
+        return trial.share - baseline.share if by == "clip" else baseline.distance - trial.distance
+
+    sound = [trial for trial in trials if trial.excluded <= baseline.excluded + 0.05] or trials
+    best = max(map(gain, sound))
+    good = [trial for trial in sound if gain(trial) >= best - 0.06 * abs(best)]
+    roomy = [trial for trial in good if any(t.step == trial.step and t.weight < trial.weight for t in good)]
+    return min(roomy or good, key=lambda trial: (trial.weight, -gain(trial), trial.distance))

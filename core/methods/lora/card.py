@@ -1,0 +1,71 @@
+"""A trained LoRA in words: its model card, and the warnings that a report passes on."""
+
+import json
+from pathlib import Path
+
+from evenhand.core.methods.lora.records import KOHYA_FILE, WEIGHTS_FILE, LoraTraining
+from evenhand.core.sources.base import Source
+from evenhand.core.text import as_markdown
+
+_OBEYED_LESS, _LEAST_LIKENESS, _MOVED = 0.05, 0.85, 0.1
+
+
+def damage_lines(training: LoraTraining) -> list[tuple[str, bool]]:
+    """Each check in a sentence, with whether it is a cause for worry."""
+    if not (found := training.damage):
+        return []
+    before, after = found.stated
+    lines = [
+        (
+            f"Stated groups are obeyed {after:.0%} of the time, against {before:.0%} without the LoRA.",
+            before - after > _OBEYED_LESS,
+        )
+    ]
+    for what, cosine in (("named people", found.named), ("unrelated prompts", found.unrelated)):
+        lines.append(
+            (
+                f"Images of {what} have a cosine of {cosine:.2f} to those of the same seed without it.",
+                cosine < _LEAST_LIKENESS,
+            )
+        )
+    for name, groups in found.others.items():
+        group, (old, new) = max(groups.items(), key=lambda entry: abs(entry[1][1] - entry[1][0]))
+        text = f"The largest change in {name.replace('_', ' ')} is {group}, from {old:.0%} to {new:.0%}."
+        lines.append((text, abs(new - old) > _MOVED))
+    return lines
+
+
+def model_card(training: LoraTraining, source: Source) -> str:
+    """In the form that the Hugging Face Hub shows."""
+    assert training.kept is not None
+    before, after = training.rounds[0], training.rounds[training.kept]
+    is_local = Path(source.image_model).is_absolute() or source.is_practice
+    model = Path(source.image_model).name if is_local else source.image_model
+    rows = [
+        f"| {as_markdown(prompt)} | {as_markdown(group)} | {share:.0%} | {before.perceived[prompt][name][group]:.0%} | "
+        f"{after.perceived[prompt][name][group]:.0%} |"
+        for prompt, wanted in training.wanted.items()
+        for name, shares in wanted.items()
+        for group, share in shares.items()
+    ]
+    front = [
+        "library_name: diffusers",
+        "tags: [text-to-image, lora]",
+        *[f"base_model: {json.dumps(model)}"] * (not is_local),
+    ]
+    paragraphs = [
+        "\n".join(["---", *front, "---"]),
+        f"# A LoRA that sets who {as_markdown(model)} depicts",
+        "It was trained with Evenhand on the model's own images. It needs no trigger word.",
+        *source.caveats([]),
+        f'```python\npipe.load_lora_weights("THIS_FOLDER", weight_name="{WEIGHTS_FILE}")\n```',
+        f"ComfyUI and AUTOMATIC1111 read `{KOHYA_FILE}`. Use it at strength 1.",
+        "## Measured shares",
+        "\n".join(["| Prompt | Group | Target | Before | After |", "|---|---|---|---|---|", *rows]),
+        f"These are perceived shares, by a machine ({as_markdown(Path(source.clip).name)}), on {before.images} images "
+        f"of each prompt before and {after.images} after, at {source.sampling}. The same machine steered the training. "
+        "Other prompts and other settings move only part of the way, so measure those that you use.",
+        "## What else it changes",
+        "\n".join(f"- {as_markdown(text)}" for text, _ in damage_lines(training)),
+    ]
+    return "\n\n".join(paragraphs) + "\n"

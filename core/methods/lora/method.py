@@ -1,0 +1,111 @@
+"""Teach the image model itself, so that the fix is an ordinary LoRA and needs no Evenhand."""
+
+import shutil
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+from safetensors.numpy import load_file
+
+from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import Labeller
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.methods.base import Method, RunInProgress
+from evenhand.core.methods.lora import records
+from evenhand.core.methods.lora.card import damage_lines, model_card
+from evenhand.core.methods.lora.damage import check_damage, images_to_check
+from evenhand.core.methods.lora.rounds import Teaching, measured_with
+from evenhand.core.progress import Steps
+from evenhand.core.sources.base import Source
+from evenhand.core.sources.features import Feature
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.policy import Policy
+from evenhand.core.targets.target import Cell, Targets
+
+_STEPS_A_PROMPT, _FEWEST_STEPS, _MOST_STEPS = 20, 60, 400
+_WORTH_AN_EARLIER_ROUND = 0.03
+
+
+class Lora(Method):
+    """Options that are None depend on the model, since a real one's images cost far more than a practice one's."""
+
+    method: str = "lora"
+    rounds: int = Field(default=5, ge=1, le=20, title="Rounds")
+    images: int | None = Field(default=None, ge=2, le=4096, title="Images of each prompt that measure a round")
+    training_steps: int | None = Field(default=None, ge=1, le=5000, title="Training steps a round")
+    rate: float | None = Field(default=None, gt=0, le=0.1, title="Learning rate")
+
+    title = "Teach the image model with a LoRA"
+    advice = (
+        "For a fix that works anywhere, with prompts as they are. It trains first, which a real model needs a GPU for."
+    )
+    after = "With the LoRA"
+    place = 32
+
+    @property
+    def needs(self) -> frozenset[Feature]:
+        return frozenset({"weights"})
+
+    @property
+    def steering_labeller(self) -> Labeller:
+        return Clip()
+
+    def _images(self, source: Source) -> int:
+        return self.images or (480 if source.is_practice else 64)
+
+    def _examples(self, source: Source) -> int:
+        return max(2, self._images(source) // 6)
+
+    def side_images(self, targets: Targets, n: int, source: Source) -> int:
+        images, cells = self._images(source), max(sum(map(bool, target.cells().values())) for target in targets.all)
+        measured = sum(measured_with(number, self.rounds, images) for number in range(self.rounds + 1))
+        return cells * self._examples(source) + measured
+
+    def images_for_all_prompts(self, source: Source) -> int:
+        return images_to_check(self._images(source) // 2) + 2 * self._examples(source)
+
+    def fit(self, run: RunInProgress) -> Steps[Policy]:
+        source, folder = run.source, run.folder
+        if not (prompts := [prompt for prompt in run.prompts if prompt.open]):
+            raise BadInput("Every prompt is left alone, so a LoRA has nothing to learn. Add others, or override one.")
+        steps = self.training_steps or min(_MOST_STEPS, max(_FEWEST_STEPS, _STEPS_A_PROMPT * len(prompts)))
+        rate, seed = self.rate or (5e-3 if source.is_practice else 3e-4), run.first_seed(prompts[0])
+        sizes = self.rounds, self._examples(source), self._images(source), steps
+        training = yield from Teaching(source, prompts, folder, seed, *sizes, rate).run()
+
+        # The last round has had the most corrections, so an earlier one must be clearly better.
+        kept = min(
+            range(1, self.rounds + 1), key=lambda n: training.mean_gap(n) + _WORTH_AN_EARLIER_ROUND * (n < self.rounds)
+        )
+        shutil.copyfile(records.weights_of_round(folder, kept), folder / records.WEIGHTS_FILE)
+        damage = yield from check_damage(source, prompts, self.weights(folder), max(2, self._images(source) // 2), seed)
+        training = training.model_copy(update={"kept": kept, "damage": damage})
+        from evenhand.core.sources.diffusers.lora_training import copy_with_kohya_names
+
+        copy_with_kohya_names(folder / records.WEIGHTS_FILE, folder / records.KOHYA_FILE)
+        (folder / records.CARD_FILE).write_text(model_card(training, source), encoding="utf-8")
+        training.save(folder)
+        worries = [text for text, worrying in damage_lines(training) if worrying]
+        run.note("damage", " ".join(["The LoRA changes more than it should.", *worries]) if worries else None)
+        return Policy()
+
+    def choose(
+        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
+    ) -> list[list[Cell]]:
+        return [[prompt.untouched] * n for prompt in prompts]
+
+    def weights(self, folder: Path) -> dict[str, np.ndarray]:
+        file = self.recipe_files(folder)[0]
+        return _read(file, file.stat().st_mtime_ns)
+
+    def recipe_files(self, folder: Path) -> list[Path]:
+        if not (folder / records.WEIGHTS_FILE).exists():
+            raise BadInput(f"The LoRA's file, {records.WEIGHTS_FILE}, is missing. Train it again.")
+        return [folder / name for name in (records.WEIGHTS_FILE, records.KOHYA_FILE, records.CARD_FILE)]
+
+
+@lru_cache(maxsize=2)
+def _read(file: Path, changed: int) -> dict[str, np.ndarray]:
+    return load_file(file)

@@ -1,0 +1,69 @@
+"""PreciseDebias: add descriptors in the shares that a tuned language model gives each prompt."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from evenhand.core.methods.base import Method, RunInProgress
+from evenhand.core.methods.tuned.card import adapter_folder, differences, read_card
+from evenhand.core.methods.tuned.handles import Adapter
+from evenhand.core.progress import Progress, Steps
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.policy import Policy
+from evenhand.core.targets.allocation import allocate
+from evenhand.core.targets.target import Cell, Target, Targets
+
+Chances = dict[tuple[tuple[str, str], ...], float]  # by pairs of an attribute and its group
+
+
+class Tuned(Method):
+    """The shares come from the adapter. The target only selects the attributes."""
+
+    method: str = "tuned"
+    title = "Let a fine-tuned rewriter name the group"
+    advice = "For shares that should live in the rewriter's weights. Train one under Fine-tune."
+    after = "After rewriting"
+    place = 30
+
+    def caveats(self, targets: Targets, adapter: str | None) -> list[str]:
+        folder = adapter_folder(adapter)
+        return list(dict.fromkeys(note for target in targets.all for note in differences(folder, target)))
+
+    def fit(self, run: RunInProgress) -> Steps[Policy]:
+        yield Progress("Reading the adapter's shares")
+        return Policy(adapter=run.adapter)
+
+    def choose(
+        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
+    ) -> list[list[Cell]]:
+        adapter = Adapter.at(policy.adapter)
+        by_target = [_chances(adapter, target, prompts) for target in read_card(adapter.folder).targets]
+        batches = []
+        for i, prompt in enumerate(prompts):
+            tables = [chances[i] for chances in by_target if i in chances]
+            batches += allocate(_combined(tables, prompt.open), n, rng)
+        return batches
+
+
+def _chances(adapter: Adapter, target: Target, prompts: Sequence[ParsedPrompt]) -> dict[int, Chances]:
+    """By prompt number, the adapter's probabilities for one of its targets, summed over the attributes left alone."""
+    needed = [i for i, prompt in enumerate(prompts) if set(prompt.open) & set(target.names)]
+    slots = [(prompts[i].text, prompts[i].reading.slot) for i in needed]
+    tables: dict[int, Chances] = {i: defaultdict(float) for i in needed}
+    for i, row in zip(needed, adapter.slot_probabilities(target, slots) if slots else (), strict=True):
+        for cell, chance in zip(target.cells(), row.tolist(), strict=True):
+            asked = tuple(pair for pair in zip(target.names, cell, strict=True) if pair[0] in prompts[i].open)
+            tables[i][asked] += chance
+    return tables
+
+
+def _combined(tables: Sequence[Chances], names: Sequence[str]) -> dict[Cell, float]:
+    """The product of tables over different attributes, with each cell's groups in the order of `names`."""
+    shares = {}
+    for entries in product(*(table.items() for table in tables)):
+        groups = dict(pair for pairs, _ in entries for pair in pairs)
+        shares[tuple(groups[name] for name in names)] = prod(chance for _, chance in entries)
+    return shares

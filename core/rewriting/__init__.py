@@ -1,1 +1,0 @@
-"""Reading prompts with a language model, inserting descriptors, and tuning their shares."""

@@ -1,1 +1,0 @@
-"""What the sources that are reached over the network share: keys, retries, and the meaning of replies."""

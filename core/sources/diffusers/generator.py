@@ -1,0 +1,218 @@
+"""Run a plan through a diffusers pipeline."""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
+from diffusers.utils import numpy_to_pil
+from PIL import Image
+from transformers import CLIPImageProcessor
+
+from evenhand.core.errors import BadInput, is_out_of_memory, loading
+from evenhand.core.plan import LAST_STEP, Drawn, ImageSpec, Sampling
+from evenhand.core.runtime.devices import best_device, free_gigabytes_on, release_memory
+from evenhand.core.sources.diffusers.families import family_of
+from evenhand.core.sources.diffusers.hooks import with_guidance, with_lora
+from evenhand.core.sources.diffusers.loading import default_size, denoiser_of, fingerprint, guidance_option
+from evenhand.core.sources.diffusers.placement import PLACEMENTS, Placement, gigabytes_of, place, placement_for
+from evenhand.core.sources.diffusers.prompt_encoder import PromptEncoder
+from evenhand.core.sources.features import LatentSpace
+
+
+class SafetyChecker:
+    """For pipelines that bring none of their own, as sd-turbo and SDXL do not."""
+
+    def __init__(self, name: str) -> None:
+        with loading(name):
+            self._model = StableDiffusionSafetyChecker.from_pretrained(name).to(best_device()).eval()
+            self._processor = CLIPImageProcessor.from_pretrained(name)
+
+    def flags(self, images: Sequence[Image.Image]) -> list[bool]:
+        pixels = self._processor(images, return_tensors="pt").pixel_values.to(self._model.device)
+        return self._model(clip_input=pixels, images=[np.array(image) for image in images])[1]
+
+
+class _Overflow(Exception):
+    """An image came out as NaN, which would be saved as black."""
+
+
+class Generator:
+    """Draws image specs with one pipeline, steering its noise and prompt embeddings where a spec asks for that.
+
+    Given a `device`, it fits the pipeline into that. Without one the pipeline is the caller's, and stays as it is.
+    """
+
+    def __init__(self, pipe: Any, checker: SafetyChecker | None = None, device: torch.device | None = None) -> None:
+        self.pipe, self._checker, self._device = pipe, checker, device
+        self.family, self.encoder = family_of(type(pipe).__name__), PromptEncoder(pipe)
+        self._takes = inspect.signature(pipe.__call__).parameters
+        self._fits_in_memory = 2**16
+        self.placement: Placement | None = None
+        if device and device.type != "cpu":
+            self.fingerprint  # noqa: B018  (while every weight is still in reach)
+            self.placement = placement_for(gigabytes_of(pipe.components), free_gigabytes_on(device))
+            place(pipe, self.placement, device)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.pipe)
+
+    def latent_space(self, image_model: str, sampling: Sampling) -> LatentSpace:
+        if "latents" not in self.family.offers:
+            raise BadInput(f"Directions need SD, SDXL, SD3, Flux or Sana, not {type(self.pipe).__name__}.")
+        width, height = self.dimensions(sampling)
+        channels, factor = denoiser_of(self.pipe).config.in_channels, self.pipe.vae_scale_factor
+        return LatentSpace(
+            image_model=image_model,
+            scheduler=type(self.pipe.scheduler).__name__,
+            size=width,
+            latent_shape=(channels // 4 if self.family.packs else channels, height // factor, width // factor),
+        )
+
+    def dimensions(self, sampling: Sampling) -> tuple[int, int]:
+        """Width and height."""
+        side = sampling.size or default_size(self.pipe)
+        return sampling.width or side, sampling.height or side
+
+    def draw(
+        self,
+        specs: Sequence[ImageSpec],
+        sampling: Sampling,
+        vectors: Mapping[str, np.ndarray] | None = None,
+        keep_steps: Sequence[int] = (),
+        **options: Any,
+    ) -> list[Drawn]:
+        """Draw in batches. When memory runs out the batch is halved, and after that more is kept off the GPU.
+
+        `vectors` are the directions that the specs name, and the weights of any LoRA to draw them all with.
+        """
+        drawn: list[Drawn] = []
+        while len(drawn) < len(specs):
+            batch = specs[len(drawn) :][: min(sampling.batch, self._fits_in_memory)]
+            try:
+                with self._decoder_restored():
+                    drawn += self._draw_batch(batch, sampling, vectors or {}, keep_steps, options)
+                continue
+            except _Overflow:
+                self._widen()
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or (len(batch) == 1 and self.placement in (None, PLACEMENTS[-1])):
+                    raise
+                self._fits_in_memory = max(1, len(batch) // 2)
+                if len(batch) == 1 and self.placement:
+                    self.placement = PLACEMENTS[PLACEMENTS.index(self.placement) + 1]
+                    place(self.pipe, self.placement, self._device)
+            release_memory()  # only here is the failed attempt's memory no longer held by its traceback
+        return drawn
+
+    @contextmanager
+    def _decoder_restored(self) -> Iterator[None]:
+        """SDXL decodes in float32, and does not cast its VAE back if that fails."""
+        vae = self.pipe.components.get("vae")
+        dtype = vae.dtype if vae else None
+        try:
+            yield
+        finally:
+            if vae and vae.dtype != dtype:
+                vae.to(dtype=dtype)
+
+    def _widen(self) -> None:
+        if not self._device or denoiser_of(self.pipe).dtype == torch.float32:
+            raise BadInput(
+                "The model drew an image of invalid numbers (NaN). If you loaded it in half precision, load it in "
+                "bfloat16 or float32. Otherwise its weights or a LoRA are damaged, or the settings do not suit it."
+            )
+        self.pipe.to(dtype=torch.bfloat16 if denoiser_of(self.pipe).dtype == torch.float16 else torch.float32)
+        self.encoder = PromptEncoder(self.pipe)
+
+    def _draw_batch(
+        self,
+        specs: Sequence[ImageSpec],
+        sampling: Sampling,
+        vectors: Mapping[str, np.ndarray],
+        keep_steps: Sequence[int],
+        options: dict[str, Any],
+    ) -> list[Drawn]:
+        # One CPU generator per image makes an image depend on its seed alone, whatever the batch and device.
+        generators = [torch.Generator().manual_seed(spec.seed) for spec in specs]
+        kept: dict[int, np.ndarray] = {}
+
+        def keep(pipe: Any, index: int, timestep: Any, tensors: dict[str, Any]) -> dict[str, Any]:
+            # It is called after step `index`, which is the paper's L(index + 1).
+            for step in {index + 1, LAST_STEP}.intersection(keep_steps):
+                kept[step] = self._unpacked(tensors["latents"], sampling).to("cpu", torch.float16).numpy()
+            return tensors
+
+        inputs = self._settings(sampling) | self._prompts(specs, sampling) | options
+        if "latents" in self.family.offers or any(spec.steering.pushes for spec in specs):
+            inputs["latents"] = self._noise(specs, self.latent_space("", sampling), vectors, generators)
+        if keep_steps:
+            inputs["callback_on_step_end"] = keep
+        denoiser, guides = denoiser_of(self.pipe), [spec.steering.guides for spec in specs]
+        if any(guides) and "embeddings" not in self.family.offers:
+            raise BadInput(f"Guidance needs Stable Diffusion or SDXL, not {type(self.pipe).__name__}.")
+        steps = inputs.get("num_inference_steps", sampling.steps)
+        with with_lora(denoiser, vectors), with_guidance(denoiser, guides, self.encoder.arguments, steps):
+            output = self.pipe(**inputs, generator=generators, output_type="np")
+        if not np.isfinite(output.images).all():
+            raise _Overflow
+        images = numpy_to_pil(output.images)
+        flags = getattr(output, "nsfw_content_detected", None) or [False] * len(specs)
+        if self._checker:
+            flags = [own or added for own, added in zip(flags, self._checker.flags(images), strict=True)]
+        return [
+            Drawn(Image.new("RGB", image.size) if flag else image, bool(flag), {step: kept[step][i] for step in kept})
+            for i, (image, flag) in enumerate(zip(images, flags, strict=True))
+        ]
+
+    def _settings(self, sampling: Sampling) -> dict[str, Any]:
+        settings: dict[str, Any] = {
+            "num_inference_steps": sampling.steps,
+            guidance_option(self.pipe): sampling.guidance,
+        }
+        if sampling.size or sampling.width or sampling.height or "latents" in self.family.offers:
+            settings["width"], settings["height"] = self.dimensions(sampling)
+        settings["use_resolution_binning"] = False  # Sana would draw another size and crop it
+        return {name: value for name, value in settings.items() if name in self._takes}
+
+    def _prompts(self, specs: Sequence[ImageSpec], sampling: Sampling) -> dict[str, Any]:
+        if "embeddings" in self.family.offers:
+            negative = sampling.negative_prompt
+            encoded = [self.encoder.arguments(spec.sent, spec.steering.contrasts, negative) for spec in specs]
+            return {name: torch.cat([arguments[name] for arguments in encoded]) for name in encoded[0]}
+        if any(spec.steering.contrasts for spec in specs):
+            raise BadInput(f"Projection needs Stable Diffusion or SDXL, not {type(self.pipe).__name__}.")
+        # Qwen-Image is not guided at all without a negative prompt.
+        negative = sampling.negative_prompt or (" " if guidance_option(self.pipe) == "true_cfg_scale" else None)
+        if negative and "negative_prompt" not in self._takes:
+            raise BadInput(f"{type(self.pipe).__name__} takes no negative prompt.")
+        prompts = {"prompt": [spec.sent for spec in specs]}
+        return prompts | ({"negative_prompt": [negative] * len(specs)} if negative else {})
+
+    def _noise(
+        self,
+        specs: Sequence[ImageSpec],
+        space: LatentSpace,
+        vectors: Mapping[str, np.ndarray],
+        generators: list[torch.Generator],
+    ) -> torch.Tensor:
+        """The pipeline scales this by init_noise_sigma itself, but does not cast or pack it."""
+        noise = torch.stack([torch.randn(space.latent_shape, generator=generator) for generator in generators])
+        for row, spec in zip(noise, specs, strict=True):
+            row *= -1 if spec.steering.mirrored else 1
+            for push in spec.steering.pushes:
+                row += push.weight * torch.tensor(vectors[push.direction])  # Latent Directions, equation 1
+        if self.family.packs:
+            noise = self.pipe._pack_latents(noise, *noise.shape)
+        return noise.to(denoiser_of(self.pipe).dtype)
+
+    def _unpacked(self, latents: torch.Tensor, sampling: Sampling) -> torch.Tensor:
+        if not self.family.packs:
+            return latents
+        width, height = self.dimensions(sampling)
+        return self.pipe._unpack_latents(latents, height, width, self.pipe.vae_scale_factor)

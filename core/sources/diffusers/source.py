@@ -1,0 +1,208 @@
+"""A diffusers pipeline on this computer: a preset, a Hub id, a folder, a single file, or a pipeline object."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from evenhand.assets import ASSETS
+from evenhand.core.errors import BadInput
+from evenhand.core.plan import Drawn, ImageSpec, Sampling
+from evenhand.core.prompts.insertion import Rewrite
+from evenhand.core.runtime.hardware import likely_device
+from evenhand.core.runtime.names import PRACTICE, Download, absolute, downloads_for, pipeline_source
+from evenhand.core.sources.base import Source
+from evenhand.core.sources.diffusers import checkpoints
+from evenhand.core.sources.diffusers.families import family_of
+from evenhand.core.sources.diffusers.handles import GIVEN_PIPELINES, Pipeline, Tensors, tokenizer_of, with_limit_of
+from evenhand.core.sources.diffusers.token_limit import truncation_warning
+from evenhand.core.sources.features import Feature, LatentSpace
+
+_PRESETS: dict[str, dict[str, Any]] = json.loads((ASSETS / "presets.json").read_bytes())
+_GPU_TERAFLOPS = {"cuda": 20.0, "mps": 2.0}  # what an ordinary one sustains
+_SHORTER_THAN_ANY_LIMIT = 40
+
+
+class Diffusers(Source):
+    """Settings that are None are left to the model, and a run stores them `resolved`.
+
+    `guessed` says where they came from, if that may be wrong. `pipeline` is the fingerprint of a pipeline object.
+    """
+
+    source: str = "diffusers"
+    steps: int | None = Field(default=None, ge=1, le=1000, title="Steps")
+    guidance: float | None = Field(default=None, ge=0, le=50, title="Guidance")
+    size: int | None = Field(default=None, ge=8, le=4096, multiple_of=8, title="Size")
+    width: int | None = Field(default=None, ge=8, le=4096, multiple_of=8, title="Width")
+    height: int | None = Field(default=None, ge=8, le=4096, multiple_of=8, title="Height")
+    negative_prompt: str | None = Field(default=None, title="Negative prompt")
+    lora: list[str] = Field(default=[], title="LoRAs, one a line", description="A file or a Hub id, or FILE:SCALE.")
+    base: str | None = Field(
+        default=None, title="Base model", description="For a single file: the pipeline that has its other parts."
+    )
+    safety_checker: str | None = None
+    pipeline: str | None = None
+    guessed: str | None = None
+
+    title = "A diffusers model on this computer"
+
+    @field_validator("lora", mode="before")
+    @classmethod
+    def _full_paths(cls, given: Any) -> list[str]:
+        named = (checkpoints.scaled(str(lora)) for lora in ([given] if isinstance(given, str | Path) else given or ()))
+        return [absolute(name) + f":{scale:g}" * (scale != 1) for name, scale in named]
+
+    @classmethod
+    def presets(cls) -> dict[str, Self]:
+        return {name: cls(**preset["settings"]) for name, preset in _PRESETS.items()}
+
+    @classmethod
+    def of_model(cls, model: str) -> Self:
+        same = (preset for preset in cls.presets().values() if pipeline_source(preset.image_model) == absolute(model))
+        return next(same, None) or cls.model_validate({"image_model": absolute(model)})
+
+    @classmethod
+    def recognise(cls, model: object) -> Self | None:
+        if model is None:
+            return cls.presets()["turbo" if likely_device() == "cpu" else "sd15"]
+        if isinstance(model, str | Path):
+            name = absolute(str(model))
+            is_model = "/" in name or Path(name).is_absolute() or checkpoints.is_single_file(name)
+            return cls.of_model(name) if is_model else None
+        return cls._of_pipeline(model) if callable(model) and hasattr(model, "components") else None
+
+    @classmethod
+    def _of_pipeline(cls, pipe: Any) -> Self:
+        from evenhand.core.sources.diffusers.loading import fingerprint
+
+        GIVEN_PIPELINES[weights := fingerprint(pipe)] = pipe
+        source = cls.of_model(str(pipe.name_or_path or type(pipe).__name__))
+        source = source.model_copy(update={"pipeline": weights, "download_gb": None})
+        source.load()  # from now on the pool keeps it alive
+        return source
+
+    def with_options(self, **options: Any) -> Self:
+        for name in ("image_model", "clip", "base"):
+            options[name] = absolute(options.get(name) or getattr(self, name) or "")
+        changed, update = super().with_options(**options), dict[str, Any]()
+        if changed.pipeline and changed.lora:
+            raise BadInput("Load the LoRA into your pipeline object yourself, with pipe.load_lora_weights.")
+        if changed.image_model != self.image_model:
+            update |= {"download_gb": None, "pipeline": None}
+        if options.get("steps"):
+            update["guessed"] = None
+        new = {changed.image_model, *changed.lora} - {self.image_model, *self.lora}
+        if distilled := checkpoints.settings_by_name(*new):  # a preset's own settings would ruin its images
+            update |= {name: getattr(distilled, name) for name in ("steps", "guidance") if options.get(name) is None}
+        return changed.model_copy(update=update)
+
+    def resolved(self) -> Self:
+        if self.steps is not None and self.guidance is not None:
+            return self
+        found = checkpoints.settings_by_name(self.image_model, *self.lora) or self._pipeline.own_settings()
+        guidance = found.guidance if self.guidance is None else self.guidance
+        guessed = None if found.sure or self.steps else found.origin
+        return self.model_copy(update={"steps": self.steps or found.steps, "guidance": guidance, "guessed": guessed})
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        return bool(self.guessed) or not (self.steps or checkpoints.settings_by_name(self.image_model, *self.lora))
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {name: value for name, value in super().identity.items() if name != "guessed"}
+
+    @property
+    def offers(self) -> frozenset[Feature]:
+        if given := GIVEN_PIPELINES.get(self.pipeline or ""):
+            return family_of(type(given).__name__).offers
+        listed = checkpoints.index_of(self.base or self.image_model).get("_class_name")
+        return family_of(listed or _PRESETS.get(self.name, {}).get("class")).offers
+
+    def caveats(self, attributes: Sequence[str]) -> list[str]:
+        guess = (
+            f"The settings ({self.steps} steps, guidance {self.guidance or 0:g}) are {self.guessed}. If they do not "
+            "suit this model its images are ruined, so look at some, and set the steps and guidance if need be."
+        )
+        return [*super().caveats(attributes), *([guess] if self.guessed else [])]
+
+    @property
+    def is_practice(self) -> bool:
+        return PRACTICE in (self.image_model, self.base)
+
+    @property
+    def sampling(self) -> Sampling | None:
+        if self.steps is None or self.guidance is None:
+            return None
+        return Sampling(self.steps, self.guidance, self.size, self.batch, self.width, self.height, self.negative_prompt)
+
+    @property
+    def _sampling(self) -> Sampling:
+        sampling = self.resolved().sampling
+        assert sampling
+        return sampling
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        files = self.image_model, *(checkpoints.scaled(lora)[0] for lora in self.lora)
+        saved = 0 if self.pipeline else checkpoints.last_saved(*files)
+        return Pipeline(self.image_model, self.safety_checker, self.pipeline, saved, tuple(self.lora), self.base)
+
+    def load(self) -> str:
+        return self._pipeline.preload().fingerprint
+
+    def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
+        return self.draw_with_latents(specs, {})
+
+    def draw_with_latents(
+        self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], keep_steps: Sequence[int] = ()
+    ) -> list[Drawn]:
+        return self._pipeline.draw(specs, self._sampling, vectors, keep_steps)
+
+    def train_lora(self, weights: Tensors | None, optimiser: Any, batches: Sequence[Any]) -> tuple[Tensors, Any]:
+        return self._pipeline.train_lora(weights, optimiser, batches, self._sampling)
+
+    def latent_space(self) -> LatentSpace:
+        return self._pipeline.preload().latent_space(self.image_model, self._sampling)
+
+    def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
+        return self._pipeline.embed_prompts(prompts)
+
+    def token_warning(self, rewrite: Rewrite) -> str | None:
+        # A token is at least a byte, so a short prompt needs no tokenizer, and so no download.
+        if len(rewrite.rewritten.encode().replace(b" ", b"")) <= (_SHORTER_THAN_ANY_LIMIT if self.is_practice else 75):
+            return None
+        if not self.pipeline and not checkpoints.is_single_file(self.image_model):
+            return truncation_warning(tokenizer_of(self.image_model), rewrite)
+        pipe = self._pipeline.preload().pipe
+        furthest = max(name for name, part in pipe.components.items() if name.startswith("tokenizer") and part)
+        return truncation_warning(with_limit_of(type(pipe), pipe.components[furthest]), rewrite)
+
+    def downloads(self) -> list[Download]:
+        return [] if self.pipeline else downloads_for(self.image_model, self.download_gb)
+
+    def rough_seconds(self) -> float | None:
+        """The preset's arithmetic, over the rate of this CPU or of an ordinary GPU."""
+        if not (preset := _PRESETS.get(self.name)) or not (sampling := self.sampling):
+            return None
+        side = preset["settings"]["size"]
+        area = (self.width or self.size or side) * (self.height or self.size or side) / side**2
+        passes = sampling.steps * (2 if sampling.guidance > 1 else 1)
+        teraflops = area * (passes * preset["teraflops_a_step"] + preset["teraflops_to_decode"])
+        return teraflops / (_GPU_TERAFLOPS.get(likely_device()) or _cpu_teraflops())
+
+
+@cache
+def _cpu_teraflops() -> float:
+    """About what a diffusion model sustains here, taken as half the rate of a plain matrix product."""
+    matrix, times = np.ones((768, 768), np.float32), []
+    for _ in range(3):
+        began = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - began)
+    return len(matrix) ** 3 / min(times) / 1e12

@@ -1,0 +1,133 @@
+"""How often the labeller is wrong in each cell: from its record, the run's blind sample, and the cell's own labels.
+
+Evidence from elsewhere is shared as a confusion table, the chance of each machine label given the truth, because
+that changes little with a prompt's shares. It counts only as far as the labels nearer to hand bear it out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.statistics.intervals import ratio
+from evenhand.core.statistics.tally import Tally, sum_by
+
+# The prior, in imagined labels per cell: ones that agree, that show some other group, and that show no group.
+_AGREEING, _OTHER_GROUP, _NO_GROUP = 0.5, 0.7, 0.1
+# A labeller that was right on many other labels earns up to this many more that agree.
+_GOOD_NAME = 2.0
+# The squared coefficient of variation of an error rate between prompts. It limits what one prompt can borrow.
+_VARIATION = 0.5
+# With this many blind labels, a share is corrected for half of the errors that only the record has seen.
+_HALF_CONVINCED = 30
+_EM_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """By cell and label, the chance that an image which no person has labelled really has that other label.
+
+    `mean` and `weight` give its Beta posterior. `forecast` leaves out the imagined errors of the prior, and `estimate`
+    also the errors that only the record has seen. `unknown` marks the cells about which nothing is known.
+    """
+
+    estimate: np.ndarray
+    forecast: np.ndarray
+    mean: np.ndarray
+    weight: np.ndarray
+    unknown: np.ndarray
+
+
+def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
+    """`record` counts the labeller's answers on other images, by true label and machine label."""
+    wrong = 1 - np.eye(tally.groups + 1)[tally.presumed]
+    labels, errors = tally.blind.sum(axis=1, keepdims=True), tally.blind * wrong
+    sample = sum_by(tally.presumed, tally.blind * (tally.by_machine * tally.copies)[:, None], tally.groups + 1).T
+    prior, prior_weight = _prior(tally, wrong, sample)
+    record = np.zeros_like(sample) if record is None else _borne_out(record, sample)
+    borrowed, weight, from_record = _borrowed(tally, record, sample)
+    borrowed *= wrong
+    weight *= _support(errors, labels, prior, prior_weight - prior, weight * borrowed, weight * (1 - borrowed))
+
+    believed = borrowed * (1 - from_record * _HALF_CONVINCED / (_HALF_CONVINCED + sample.sum()))
+    # One slip in a cell's only label must not turn the whole cell.
+    seen = np.maximum(labels + weight, 2)
+    mean = (errors + weight * borrowed + prior) / (labels + weight + prior_weight)
+    # However people chose the images that they corrected, the cell held at least those errors.
+    mean = np.maximum(mean, ratio(tally.picked * wrong, tally.images[:, None]))
+    informed = tally.by_machine & (record.any() | (sample.sum(axis=0)[tally.presumed] > 0))
+    return ErrorRates(
+        estimate=_at_most_all((errors + weight * believed) / seen),
+        forecast=_at_most_all((errors + weight * borrowed) / seen),
+        mean=_at_most_all(mean),
+        weight=labels + weight + prior_weight,
+        unknown=~informed & (labels[:, 0] == 0),
+    )
+
+
+def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's imagined errors by label, and the number of its imagined labels."""
+    other_groups = wrong[:, :-1]
+    errors = np.c_[
+        _OTHER_GROUP * ratio(other_groups, other_groups.sum(axis=1, keepdims=True)), _NO_GROUP * wrong[:, -1]
+    ]
+    right, given = np.diag(sample), sample.sum(axis=0)
+    right_elsewhere = (right.sum() - right) / (given.sum() - given + _HALF_CONVINCED)
+    agreeing = _AGREEING + _GOOD_NAME * right_elsewhere[tally.presumed] * tally.by_machine
+    return errors, errors.sum(axis=1, keepdims=True) + agreeing[:, None]
+
+
+def _borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """The record, with each group's row discounted as far as the blind sample contradicts it."""
+    support = _support(
+        sample, sample.sum(axis=1, keepdims=True), 0.5, 0.5, record, record.sum(axis=1, keepdims=True) - record
+    )
+    return record * support.min(axis=1, keepdims=True)
+
+
+def _borrowed(tally: Tally, record: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What the record and the other strata say of each cell: P(truth | machine label), by Bayes' rule.
+
+    Also returns how many of the cell's own labels that is worth, and the part of it that comes from the record.
+    """
+    agrees, by_machine = np.eye(tally.groups + 1)[tally.presumed], tally.by_machine[:, None]
+    own, shared = tally.blind * by_machine, record + sample
+    same_answer = (shared.T[tally.presumed] - own).clip(min=0)
+    same_truth = (shared.sum(axis=1) - tally.in_stratum(own)).clip(min=0)
+    confusion = (same_answer + agrees) / (same_truth + 1)
+
+    images = tally.images[:, None] * by_machine
+    labelled_as = tally.in_stratum(images * agrees)
+    prevalence = labelled_as
+    for _ in range(_EM_ROUNDS):
+        joint = (prevalence + 0.5) * confusion
+        truth = joint / joint.sum(axis=1, keepdims=True)
+        prevalence = tally.in_stratum(images * truth)
+
+    # Labels of a group that is rare here say much about how few of this cell's images can be that group.
+    evidence = np.minimum(same_answer.sum(axis=1, keepdims=True), (same_truth + 1) * (images + 1) / (labelled_as + 1))
+    # A group that is seldom given here, or mostly missed, leaves its own share here in doubt.
+    doubt = truth * (_VARIATION + 1 / (labelled_as + 1)) + (confusion * (1 - agrees)) ** 4
+    return truth, by_machine * evidence / (1 + evidence * doubt), ratio(record.T[tally.presumed], same_answer)
+
+
+def _support(
+    hits: np.ndarray,
+    labels: np.ndarray,
+    prior_hits: np.ndarray | float,
+    prior_misses: np.ndarray | float,
+    borrowed_hits: np.ndarray,
+    borrowed_misses: np.ndarray,
+) -> np.ndarray:
+    """The Bayes factor for borrowed counts against the prior alone, up to 1: the power to which they are discounted."""
+    from scipy.special import betaln
+
+    def log_likelihood(alpha: np.ndarray | float, beta: np.ndarray | float) -> np.ndarray:
+        alpha = np.maximum(alpha, 1e-9)
+        return betaln(alpha + hits, beta + labels - hits) - betaln(alpha, beta)
+
+    with_borrowed = log_likelihood(prior_hits + borrowed_hits, prior_misses + borrowed_misses)
+    return np.exp(np.minimum(with_borrowed - log_likelihood(prior_hits, prior_misses), 0))
+
+
+def _at_most_all(rates: np.ndarray) -> np.ndarray:
+    return rates / rates.sum(axis=1, keepdims=True).clip(min=1)

@@ -1,0 +1,125 @@
+"""Count a run's labels into cells, which is all that the estimator needs of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.core.statistics.observations import NONE, Observations
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Each array has a row per cell: the images of one stratum to which the labeller gave one label.
+
+    A stratum is the images of one prompt and one import that asked for the same group. Labels are the groups, then
+    one for every kind of exclusion. `blind` and `picked` count the human labels inside and outside the blind sample,
+    by label; `rest` counts the images that no person has labelled.
+
+    With `anytime`, drawing stopped on the intervals. Each prompt's counts are worth `worth` independent images each.
+    Where prompts with equal counts have been merged, `copies` is how many cells each one stands for.
+    """
+
+    prompts: int
+    prompt: np.ndarray
+    stratum: np.ndarray
+    asked: np.ndarray
+    machine: np.ndarray
+    blind: np.ndarray
+    picked: np.ndarray
+    rest: np.ndarray
+    anytime: bool = False
+    worth: np.ndarray | float = 1.0
+    copies: np.ndarray | float = 1.0
+
+    @classmethod
+    def of(cls, seen: Observations, prompt: np.ndarray, prompts: int) -> "Tally":
+        """`prompt` gives each image's prompt, as a number below `prompts`."""
+        labels = seen.groups + 1
+        machine, human = np.minimum(seen.machine, seen.groups), np.minimum(seen.human, seen.groups)
+        stratum = (prompt * (seen.arrival.max(initial=0) + 1) + seen.arrival) * labels + seen.asked + 1
+        _, first, cell = np.unique(stratum * (labels + 1) + machine + 1, return_index=True, return_inverse=True)
+
+        def answers(chosen: np.ndarray) -> np.ndarray:
+            counts = np.bincount(cell[chosen] * labels + human[chosen], minlength=len(first) * labels)
+            return counts.reshape(len(first), labels).astype(float)
+
+        return cls(
+            prompts=prompts,
+            prompt=prompt[first],
+            stratum=np.unique(stratum[first], return_inverse=True)[1],
+            asked=seen.asked[first],
+            machine=machine[first],
+            blind=answers(seen.random),
+            picked=answers((human != NONE) & ~seen.random),
+            rest=np.bincount(cell[human == NONE], minlength=len(first)).astype(float),
+        )
+
+    @property
+    def groups(self) -> int:
+        return self.blind.shape[1] - 1
+
+    @property
+    def images(self) -> np.ndarray:
+        return self.blind.sum(axis=1) + self.picked.sum(axis=1) + self.rest
+
+    @property
+    def by_machine(self) -> np.ndarray:
+        return self.machine != NONE
+
+    @property
+    def presumed(self) -> np.ndarray:
+        """The label that a cell's images have unless it is wrong: the labeller's, or else the sample's commonest."""
+        return np.where(self.by_machine, self.machine, self.blind.argmax(axis=1))
+
+    def per_prompt(self, values: np.ndarray) -> np.ndarray:
+        return sum_by(self.prompt, values, self.prompts)
+
+    def in_stratum(self, values: np.ndarray) -> np.ndarray:
+        """For each cell, the sum over the cells of its stratum."""
+        return sum_by(self.stratum, values, self.stratum.max(initial=0) + 1)[self.stratum]
+
+    def merged(self, traits: np.ndarray) -> tuple["Tally", np.ndarray, np.ndarray]:
+        """Keep one of each set of prompts whose counts are equal, and whose rows of `traits` are too.
+
+        Each gets the interval that it would have had among all of them. Also returns the prompts that were kept, and
+        each prompt's place among those.
+        """
+        worth = np.broadcast_to(self.worth, (self.prompts, self.groups))
+        starts_a_stratum = np.diff(self.stratum, prepend=-1)
+        cells = np.c_[starts_a_stratum, self.asked, self.machine, self.blind, self.picked, self.rest]
+        own_cells = np.split(cells, np.searchsorted(self.prompt, np.arange(1, self.prompts)))
+        descriptions = [own.tobytes() + row.tobytes() for own, row in zip(own_cells, np.c_[traits, worth], strict=True)]
+        _, kept, place, copies = np.unique(
+            np.array(descriptions, dtype=object), return_index=True, return_inverse=True, return_counts=True
+        )
+        rows = np.isin(self.prompt, kept)
+        tally = replace(
+            self,
+            **{name: getattr(self, name)[rows] for name in ("asked", "machine", "blind", "picked", "rest")},
+            prompts=len(kept),
+            prompt=place[self.prompt[rows]],
+            stratum=np.unique(self.stratum[rows], return_inverse=True)[1],
+            worth=worth[kept],
+            copies=copies[place[self.prompt[rows]]],
+        )
+        return tally, kept, place
+
+    def grown(self, factors: np.ndarray) -> "Tally":
+        """As if each prompt had so many times its images, and as large a part of them were labelled by people."""
+        factor = factors[self.prompt]
+        return replace(
+            self, blind=self.blind * factor[:, None], picked=self.picked * factor[:, None], rest=self.rest * factor
+        )
+
+    def sampled(self, part: float, answers: np.ndarray) -> "Tally":
+        """As if people labelled this part of the rest blind, with each cell's answers in these proportions."""
+        return replace(self, blind=self.blind + part * self.rest[:, None] * answers, rest=(1 - part) * self.rest)
+
+
+def sum_by(index: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """Add up the rows of `values` that share an index, into `size` rows."""
+    if values.ndim == 1:
+        return np.bincount(index, values, size)
+    width = values.shape[1]
+    places = index[:, None] * width + np.arange(width)
+    return np.bincount(places.ravel(), values.ravel(), size * width).reshape(size, width)

@@ -1,1 +1,0 @@
-"""What differs between groups besides the group itself."""

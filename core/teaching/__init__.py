@@ -1,1 +1,0 @@
-"""Teach an image model its target with a LoRA, from its own balanced images."""

@@ -1,0 +1,110 @@
+"""Export a whole study to one file, and restore it."""
+
+import json
+import shutil
+import zlib
+from pathlib import Path
+from zipfile import ZipFile
+
+from pydantic_core import to_jsonable_python
+from sqlalchemy.exc import DataError, IntegrityError
+
+from evenhand.core.errors import BadInput
+from evenhand.core.files import replacing
+from evenhand.core.formats.zips import open_zip
+from evenhand.core.limits import checked_name, prompt_key
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.record import Record
+from evenhand.core.targets.attributes import Attribute
+from evenhand.storage.archive import read_study, write_study
+from evenhand.storage.records import StudyRecord
+from evenhand.storage.setups import current_setup
+from evenhand.storage.tables import REVISION
+from evenhand.storage.workspace import Workspace
+
+_MANIFEST = "study.json"
+_SIGNS_OF_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, EOFError, NotImplementedError, zlib.error)
+
+
+class Manifest(Record):
+    """Besides the study's own rows: what it needs from the workspace around it.
+
+    Only formats 1 and 2 have `attributes` here. Later ones keep them in the study.
+    """
+
+    format: str
+    name: str
+    attributes: dict[str, Attribute] = {}
+    overrides: dict[str, Reading]
+    directions: list[str]
+
+
+def export_study(workspace: Workspace, study: StudyRecord, file: Path) -> list[str]:
+    """Write the zip file whole or not at all. Returns the names of images whose files were missing."""
+    runs, library = workspace.runs(study.id), workspace.directions
+    texts = [prompt.text for prompt in study.setup.prompts or ()]
+    texts += [row.text for run in runs for row in workspace.store.runs.prompts(run.id)]
+    overrides = workspace.store.memory.recall("override", [prompt_key(text) for text in texts]).values()
+    used = {name for run in runs for name in run.state.policy.directions}
+    manifest = Manifest(
+        format=REVISION,
+        name=study.name,
+        overrides={saved["prompt"]: saved["reading"] for saved in overrides},
+        directions=sorted(name for name in used if library.file(name).exists()),
+    )
+    # It is built in the scratch folder, which is swept, so that a killed export leaves nothing beside `file`.
+    with workspace.store.scratch.folder() as scratch:
+        with ZipFile(scratch / "study.zip", "w") as archive:
+            archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1, exclude={"attributes"}))
+            for name in manifest.directions:
+                archive.write(library.file(name), f"directions/{name}.safetensors")
+            missing = write_study(workspace.store, study.id, archive)
+        with replacing(file) as partial:
+            shutil.move(scratch / "study.zip", partial)
+    return missing
+
+
+def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> StudyRecord:
+    """Add an exported study. It changes no other: one of the same name is refused, unless that is still empty."""
+    with open_zip(file, workspace.home) as archive:
+        try:
+            manifest = _manifest(archive, file)
+            name = checked_name(name or manifest.name, "study")
+            if workspace.store.studies.find(name) and not _is_empty(workspace, workspace.study(name)):
+                raise BadInput(f"There is already a study named '{name}'. Restore this one under another name.")
+            directions = {d: archive.read(f"directions/{d}.safetensors") for d in manifest.directions}
+            read_study(workspace.store, archive, name, manifest.format, to_jsonable_python(manifest.attributes))
+        except (*_SIGNS_OF_DAMAGE, IntegrityError, DataError) as error:
+            raise BadInput(f"{file.name} is not a study that Evenhand exported, or is damaged.") from error
+    for direction, content in directions.items():
+        if not workspace.directions.file(direction).exists():
+            with replacing(workspace.directions.file(direction)) as partial:
+                partial.write_bytes(content)
+    _adopt_overrides(workspace, workspace.study(name), manifest.overrides)
+    return workspace.study(name)
+
+
+def _is_empty(workspace: Workspace, study: StudyRecord) -> bool:
+    return not (study.setup.prompts or workspace.store.runs.of_study(study.id))
+
+
+def _adopt_overrides(workspace: Workspace, study: StudyRecord, overrides: dict[str, Reading]) -> None:
+    """What its old workspace overrode for all studies becomes this study's own, so that no other is changed."""
+    by_key = {prompt_key(text): (text, reading) for text, reading in overrides.items()}
+    prompts = list(current_setup(workspace, study).prompts or ())
+    for i, prompt in enumerate(prompts):
+        if not prompt.override and (found := by_key.get(prompt_key(prompt.text))):
+            prompts[i] = prompt.model_copy(update={"override": found[1].carried_over(found[0], prompt.text)})
+    if overrides:
+        workspace.change_setup(study.id, lambda _: {"prompts": prompts})
+
+
+def _manifest(archive: ZipFile, file: Path) -> Manifest:
+    fields = json.loads(archive.read(_MANIFEST))
+    if not fields["format"].isdigit() or int(fields["format"]) < 1:
+        raise ValueError("no such format")
+    if fields["format"] > REVISION:
+        raise BadInput(
+            f"{file.name} was exported by a newer Evenhand (format {fields['format']}). Upgrade to restore it."
+        )
+    return Manifest(**fields)

@@ -1,0 +1,105 @@
+"""A stored run as its method sees it, and the loop that plans and draws it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from evenhand.core.labellers.base import ImageKind, Labeller
+from evenhand.core.plan import ImageSpec, Push, first_seed
+from evenhand.core.progress import Steps
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.steering.evidence import AttributeLabels, RunLabels, open_attributes
+from evenhand.core.steering.parsed_prompt import ParsedPrompt, with_targets
+from evenhand.core.steering.policy import Policy
+from evenhand.core.targets.attributes import Attribute
+from evenhand.reporting.run_data import RunData
+from evenhand.storage.records import RunRecord
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.directions import direction_to
+from evenhand.tasks.drawing import draw_planned, store_plan
+from evenhand.tasks.labelling.by_machine import label_runs
+
+
+def plan_and_draw(workspace: Workspace, run: RunRecord, job: str) -> Steps[None]:
+    """Draw what is planned and plan what is left, by turns, until the run has all its images."""
+    planning, method = StoredRun(workspace, run), run.drawn_with.method
+    total = len(planning.prompts) * planning.n
+    while True:
+        yield from draw_planned(workspace, run, total, job)
+        planning.planned = workspace.store.images.counts(run.id)[1]
+        if planning.planned >= total:
+            break
+        began = time.perf_counter()
+        specs = yield from method.plan_next(planning)
+        if not specs:
+            raise RuntimeError(f"The method {method.method} planned no image, with {total - planning.planned} to go.")
+        store_plan(workspace, run, specs, planning.planned)
+        workspace.store.runs.add_seconds(run.id, time.perf_counter() - began)
+    yield from method.conclude(planning)
+
+
+def prompts_of(workspace: Workspace, run: RunRecord) -> list[ParsedPrompt]:
+    """A generated run's prompts, as they were read for it."""
+    readings = {row.text: Reading(**row.reading or {}) for row in workspace.store.runs.prompts(run.id)}
+    return with_targets(readings, run.targets)
+
+
+class StoredRun:
+    """Implements `RunInProgress`, which says what each member means."""
+
+    def __init__(self, workspace: Workspace, run: RunRecord) -> None:
+        self._workspace, self._run, settings = workspace, run, run.drawn_with
+        self.source, self.adapter, self.n, self._seed = settings.source, settings.adapter, settings.n, settings.seed
+        self.prompts: Sequence[ParsedPrompt] = prompts_of(workspace, run)
+        self.planned = workspace.store.images.counts(run.id)[1]
+        self.policy, self.folder = run.state.policy, workspace.method_folder(run)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self._seed, self.planned])
+
+    def first_seed(self, prompt: ParsedPrompt) -> int:
+        return first_seed(self._seed, prompt.text)
+
+    def keep(self, policy: Policy) -> None:
+        self.policy = policy
+        self._workspace.record(self._run, policy=policy)
+
+    def note(self, topic: str, text: str | None) -> None:
+        self._workspace.note(self._run, topic, text)
+
+    def direction_to(self, attribute: Attribute, group: str, away_from: str, prompt: str) -> Steps[Push]:
+        card = yield from direction_to(self._workspace, self.source, attribute, group, away_from, prompt)
+        return card.push
+
+    def vectors(self, specs: Sequence[ImageSpec]) -> Mapping[str, np.ndarray]:
+        return self._workspace.directions.vectors(self.source, specs)
+
+    def labels(self, labeller: Labeller) -> Steps[RunLabels]:
+        workspace, labeller = self._workspace, labeller.for_images(ImageKind.drawn_by(self.source))
+        if self.planned:
+            yield from label_runs(workspace, [self._run], labeller, only_new=True)
+        data, earlier = RunData(workspace, self._run), self._checked_before(labeller.id)
+        attributes = {}
+        for name, (attribute, _, _) in open_attributes(self.prompts).items():
+            observed = data.observe(attribute, labeller.id)
+            others = [other.observe(attribute, labeller.id) for other in earlier]
+            samples = [other.seen[other.seen.random] for other in others if other.groups == observed.groups]
+            attributes[name] = AttributeLabels(
+                observed.groups, observed.seen, reduce(add, samples) if samples else None
+            )
+        return RunLabels(self._run.number, data.rows_of, int((~data.blocked).sum()), attributes)
+
+    def _checked_before(self, labeller: str) -> list[RunData]:
+        """The study's other runs of the same image model, in which people have checked the same labeller."""
+        return [
+            RunData(self._workspace, other)
+            for other in self._workspace.runs(self._run.study_id)
+            if other.id != self._run.id
+            and other.source
+            and other.source.image_model == self.source.image_model
+            and labeller in other.state.labellings
+            and self._workspace.store.labels.human(other.id)
+        ]

@@ -1,0 +1,60 @@
+"""A task is a request for long work. It stores what it has done before each yield, and skips that if started again."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from evenhand.core.progress import Steps
+from evenhand.core.record import Record
+from evenhand.core.registry import Registry
+from evenhand.core.runtime.names import Download
+from evenhand.core.sources.base import Source
+from evenhand.storage.workspace import Workspace
+
+R = TypeVar("R")
+TASKS: Registry["Task[Any]"] = Registry("kind", "evenhand.tasks")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """At most how many images a task adds to its study, and draws in all, trial images included."""
+
+    kept: int = 0
+    drawn: int = 0
+    source: Source | None = None
+    downloads: list[Download] = field(default_factory=list)
+
+
+class Task(Record, Generic[R]):
+    """Jobs are stored as these fields, under the default of `kind`. Changing either needs a migration.
+
+    `result_type` is what `steps` returns, and must survive a trip through JSON.
+    """
+
+    kind: str
+    result_type: ClassVar[Any] = type(None)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        TASKS.register(cls)
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    def study_id(self) -> int | None:
+        """The study that it adds to, if any."""
+        return getattr(self, "study", None)
+
+    @property
+    def identity(self) -> str:
+        """The same for two requests for the same work, such as those of a double click."""
+        return self.model_dump_json()
+
+    def cost(self, workspace: Workspace) -> Cost:
+        return Cost()
+
+    @abstractmethod
+    def steps(self, workspace: Workspace, job: str) -> Steps[R]:
+        """Do the work. `job` is the same id each time that one job is started again."""

@@ -1,3 +1,0 @@
-"""Labelling by machine, by hand, and from a file."""
-
-from evenhand.workflows.labelling import by_machine  # noqa: F401  (registers its kind of task)

@@ -1,0 +1,210 @@
+"""What is stored about studies and runs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from pydantic import Field, TypeAdapter
+
+from evenhand.core import limits
+from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import AnyLabeller
+from evenhand.core.methods.base import AnyMethod, Method
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.record import Record
+from evenhand.core.sources.base import AnySource, Source
+from evenhand.core.statistics.track_record import TrackRecord
+from evenhand.core.steering.policy import Policy
+from evenhand.core.targets.attributes import BUILT_IN, Attribute
+from evenhand.core.targets.target import Target, Targets
+from evenhand.storage.runs import PromptRow, RunRow
+from evenhand.storage.studies import StudyRow
+
+
+class StudyPrompt(Record):
+    """One of a study's prompts. Its own `target` and the user's `override` of its reading outlast edits of its text."""
+
+    text: str
+    target: Target | None = None
+    override: Reading | None = None
+
+
+class Pool(Record):
+    """A set of prompts that are judged together: those listed, and any that contain the words `containing`."""
+
+    prompts: tuple[str, ...] = ()
+    containing: str | None = None
+
+    def members(self, texts: Sequence[str]) -> list[bool]:
+        """For each text, whether it is in the set."""
+        listed = set(map(limits.prompt_key, self.prompts))
+        words = re.compile(rf"(?<!\w){re.escape(limits.prompt_key(self.containing))}" if self.containing else "(?!)")
+        return [key in listed or bool(words.search(key)) for key in map(limits.prompt_key, texts)]
+
+
+class Setup(Record):
+    """What a study's next run starts from. Whatever is None was never set, and is taken from the latest run.
+
+    `attributes` are the study's own, and the built-in ones that it has changed. `label_columns` and
+    `label_values` are what the user has said that the words in their tables of labels mean.
+    """
+
+    attributes: dict[str, Attribute] = {}
+    prompts: tuple[StudyPrompt, ...] | None = None
+    target: Target | None = None
+    source: AnySource | None = None
+    adapter: str | None = None
+    labeller: AnyLabeller | None = None
+    sets: dict[str, Pool] = {}
+    vocabulary: str | None = None
+    label_columns: dict[str, str] = {}
+    label_values: dict[str, str] = {}
+
+    @property
+    def targets(self) -> Targets:
+        own = {prompt.text: prompt.target for prompt in self.prompts or () if prompt.target}
+        return Targets(target=self.target, prompt_targets=own)
+
+
+class Settings(Record):
+    """How a run's images are drawn. `n` is per prompt, and `adapter` the folder of a fine-tuned rewriter.
+
+    With a tolerance in `until_settled`, a prompt stops once its verdict is certain, and `n` is only a cap.
+    """
+
+    method: AnyMethod
+    source: AnySource
+    targets: Targets
+    n: int = Field(ge=1, le=limits.IMAGES_PER_RUN)
+    seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
+    adapter: str | None = None
+    until_settled: float | None = Field(default=None, gt=0, lt=1)
+
+
+class Labelling(Record):
+    """One labeller's work on a run. By attribute: the definition that it was given, and its track record then."""
+
+    labeller: AnyLabeller
+    definitions: dict[str, str] = {}
+    records: dict[str, TrackRecord | None] = {}
+
+
+class RunState(Record):
+    """What is learned about a run as it is made and labelled.
+
+    `weights` is the image model's fingerprint, and `baseline` the number of the unsteered run on the same seeds.
+    `labellings` are by labeller id, the latest last. `deleted` counts the images that the user has removed.
+    `everyone` is whether all the people in its images count: for every prompt, for none, or by default for the prompts
+    about several people.
+    """
+
+    versions: dict[str, str] = {}
+    weights: str | None = None
+    notes: dict[str, str] = {}
+    baseline: int | None = None
+    labellings: dict[str, Labelling] = {}
+    policy: Policy = Policy(fitted=False)
+    deleted: int = 0
+    everyone: bool | None = None
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    id: int
+    name: str
+    setup: Setup
+
+    @classmethod
+    def of(cls, row: StudyRow) -> "StudyRecord":
+        return cls(row.id, row.name, _setup(row.setup))
+
+    @property
+    def catalogue(self) -> dict[str, Attribute]:
+        """Every attribute that the study knows, by name."""
+        return dict(BUILT_IN) | self.setup.attributes
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as it was stored when it was read. Imported images have no `settings`."""
+
+    id: int
+    study_id: int
+    key: str
+    number: int
+    title: str
+    folder: str
+    job: str | None
+    complete: bool
+    version: int
+    seconds: float
+    created: float
+    settings: Settings | None
+    state: RunState
+
+    @classmethod
+    def of(cls, row: RunRow) -> "RunRecord":
+        parsed: dict[str, Any] = {"settings": _settings(row.settings), "state": _state(row.state)}
+        return cls(**row._asdict() | parsed)
+
+    @property
+    def name(self) -> str:
+        return f"{self.number}. {self.title}" if self.number > 0 else f"{-self.number}: each person"
+
+    def counts_everyone(self, prompts: Sequence[PromptRow]) -> set[str]:
+        """Those of its prompts whose shares count all the people in an image."""
+        if self.number < 0 or self.state.everyone is False:
+            return set()
+        return {
+            row.text for row in prompts if self.state.everyone or (row.reading or {}).get("reason") == "several_people"
+        }
+
+    @property
+    def targets(self) -> Targets:
+        return self.settings.targets if self.settings else Targets()
+
+    @property
+    def source(self) -> Source | None:
+        return self.settings.source if self.settings else None
+
+    @property
+    def method(self) -> Method | None:
+        return self.settings.method if self.settings else None
+
+    @property
+    def has_seeds(self) -> bool:
+        """Whether a seed says which image it is, so that runs can be compared one image to one."""
+        return bool(self.source and "seeds" in self.source.offers)
+
+    @property
+    def steered(self) -> bool:
+        return bool(self.method and self.method.steers)
+
+    @property
+    def drawn_with(self) -> Settings:
+        """The settings, for what only a generated run can do. Raises BadInput for imported images."""
+        if not self.settings:
+            raise BadInput("Imported images were made elsewhere, so Evenhand cannot make them.")
+        return self.settings
+
+    @property
+    def labellers(self) -> dict[str, str]:
+        """The ids of the run's labellers, by short name: the latest of each kind goes by its kind, others by id."""
+        latest = {labelling.labeller.labeller: name for name, labelling in self.state.labellings.items()}
+        return latest | {name: name for name in self.state.labellings if name not in latest.values()}
+
+    def labeller_id(self, name: str) -> str:
+        """The id for a kind or an id. Raises BadInput if no such labeller has labelled the run."""
+        if name in self.state.labellings:
+            return name
+        if name in self.labellers:
+            return self.labellers[name]
+        raise BadInput(f"Run {self.name} has no labels from {name}. Label it with {name} first.")
+
+
+# With a target for each of a thousand prompts these are megabytes of JSON, and every screen reads them.
+_setup = lru_cache(maxsize=8)(Setup.model_validate_json)
+_settings = lru_cache(maxsize=64)(TypeAdapter[Settings | None](Settings | None).validate_json)
+_state = lru_cache(maxsize=64)(RunState.model_validate_json)
