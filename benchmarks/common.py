@@ -29,7 +29,7 @@ def scratch(home: Path | None = None) -> Iterator[Evenhand]:
 
 def run_data(evenhand: Evenhand, study: str) -> RunData:
     """The images and labels of a study's latest run."""
-    return RunData(evenhand._workspace, evenhand._workspace.run(evenhand.study(study).id))
+    return RunData(evenhand._workspace, evenhand._workspace.runs.numbered(evenhand.study(study).id))
 
 
 def photo(subject: str) -> str:

@@ -41,7 +41,7 @@ def _stereotypes(evenhand: Evenhand) -> float:
     evenhand.label("one run", "pixels")
     run = evenhand.study("one run").run()
     vectors = unit(np.random.default_rng(0).standard_normal((run.count, 768), np.float32))
-    StoredImages(evenhand._workspace.store).save_embeddings(SIGLIP, dict(zip(run.select().ids, vectors, strict=True)))
+    StoredImages(evenhand._workspace).save_embeddings(SIGLIP, dict(zip(run.select().ids, vectors, strict=True)))
     return seconds(lambda: find_stereotypes(run._reporter("gender"), "gender", SIGLIP))
 
 

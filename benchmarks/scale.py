@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 import typer
 from playwright.sync_api import Locator
-from pydantic_core import to_jsonable_python
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
 from evenhand.api import Evenhand, Run
@@ -57,7 +56,7 @@ _PRESSES = """async (count) => {
 
 def _fill(evenhand: Evenhand, size: int, prompt_count: int, encoders: dict[str, int]) -> Run:
     """Add a run to the study `large`, with embeddings of these widths."""
-    store, study = evenhand._workspace.store, evenhand.create_study("large")
+    store, study = evenhand._workspace, evenhand.create_study("large")
     rng = np.random.default_rng(number := len(study.runs()))
     texts = [f"{photo(OCCUPATIONS[i % len(OCCUPATIONS)])}, take {i}" for i in range(prompt_count)]
     study.setup.set_target(["gender", "skin_tone"])
@@ -65,7 +64,7 @@ def _fill(evenhand: Evenhand, size: int, prompt_count: int, encoders: dict[str, 
     study.setup.save_preferences({"attribute": "gender"})  # so that Results shows what Label changes
     source, n = Evenhand.models(PRACTICE), size // prompt_count
     settings = Settings(method="none", targets=study.setup.targets, source=source, n=n)
-    row = store.runs.ensure(study.id, f"large {number}", "Baseline", *to_jsonable_python((settings, RunState())))
+    row = store.runs.ensure(study.id, f"large {number}", "Baseline", settings, RunState())
     store.runs.add_prompts(row.id, dict.fromkeys(texts))
     prompts = store.runs.prompts(row.id)
     contents = [png(draw(Scene(job, "female", "dark"), 0).resize((512, 512))) for job in OCCUPATIONS]
@@ -76,7 +75,7 @@ def _fill(evenhand: Evenhand, size: int, prompt_count: int, encoders: dict[str, 
         for i in range(size)
     ]
     store.images.add(row.id, rows)
-    store.runs.change(row.id, complete=True)
+    store.runs.finish(row.id)
     ids = [image.id for image in store.images.columns(row.id, "id")]
     for encoder, width in encoders.items():
         vectors = unit(rng.standard_normal((size, width), np.float32))

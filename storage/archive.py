@@ -16,11 +16,12 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import sqlalchemy as sa
 
-from evenhand.storage import Store, tables
+from evenhand.storage import tables
 from evenhand.storage.database import Database
 from evenhand.storage.migrations import bring_up_to_date
 from evenhand.storage.runs import new_folder
 from evenhand.storage.studies import HAS_NO_RUNS
+from evenhand.storage.workspace import Workspace
 
 # Parents come before their children.
 _TABLES = (
@@ -41,13 +42,13 @@ _CHUNK = 2000
 Rows = Callable[[sa.Table], Iterator[dict[str, Any]]]
 
 
-def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
+def write_study(workspace: Workspace, study_id: int, archive: ZipFile) -> list[str]:
     """Returns the names of images whose files are missing. Their rows and labels are written all the same."""
     files: list[tuple[str, str]] = []
-    with store.database.engine.connect() as connection:
+    with workspace.database.engine.connect() as connection:
         # One snapshot, so that labels added meanwhile cannot name images that were not written.
         connection.exec_driver_sql(
-            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if store.database.shared else "BEGIN"
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if workspace.database.shared else "BEGIN"
         )
         archive.compression = ZIP_DEFLATED
         for table in _TABLES:
@@ -56,14 +57,14 @@ def write_study(store: Store, study_id: int, archive: ZipFile) -> list[str]:
                     member.write(json.dumps(dict(row), default=_in_base64).encode() + b"\n")
                     if table is tables.images and row["file"]:
                         files.append((row["name"], row["file"]))
-    for run in store.runs.of_study(study_id):
-        kept = store.files.method_folder(run.folder)
+    for run in workspace.runs.of_study(study_id):
+        kept = workspace.files.method_folder(run.folder)
         for path in sorted(filter(Path.is_file, kept.rglob("[!.]*"))):
             archive.write(path, f"methods/{run.id}/{path.relative_to(kept).as_posix()}", ZIP_STORED)
     for _, file in files:
-        if store.files.exists(file):
-            archive.write(store.files.home / file, file, ZIP_STORED)
-    return [name for name, file in files if not store.files.exists(file)]
+        if workspace.files.exists(file):
+            archive.write(workspace.files.home / file, file, ZIP_STORED)
+    return [name for name, file in files if not workspace.files.exists(file)]
 
 
 def _in_base64(vector: bytes) -> str:
@@ -79,17 +80,19 @@ def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
     return query.where(tables.studies.c.id == study_id)
 
 
-def read_study(store: Store, archive: ZipFile, name: str, revision: str, attributes: Mapping[str, Any]) -> None:
+def read_study(workspace: Workspace, archive: ZipFile, name: str, revision: str, attributes: Mapping[str, Any]) -> None:
     """Add the archive's study under this name: all of it, or on a failure none. It replaces a study with no runs.
 
     `revision` is the archive's format, and `attributes` are those that an old format kept outside the study.
     """
     if revision == tables.REVISION:
-        return _add_study(store, archive, name, partial(_records, archive))
-    with store.scratch.folder() as folder:
+        return _add_study(workspace, archive, name, partial(_records, archive))
+    with workspace.scratch.folder() as folder:
         upgraded = _upgraded(archive, revision, attributes, folder)
         try:
-            _add_study(store, archive, name, lambda table: (row._asdict() for row in upgraded.rows(sa.select(table))))
+            _add_study(
+                workspace, archive, name, lambda table: (row._asdict() for row in upgraded.rows(sa.select(table)))
+            )
         finally:
             upgraded.engine.dispose()
 
@@ -111,12 +114,12 @@ def _upgraded(archive: ZipFile, revision: str, attributes: Mapping[str, Any], fo
     return Database(folder, None)
 
 
-def _add_study(store: Store, archive: ZipFile, name: str, rows_of: Rows) -> None:
+def _add_study(workspace: Workspace, archive: ZipFile, name: str, rows_of: Rows) -> None:
     folders = {row["id"]: new_folder() for row in rows_of(tables.runs)}
-    with store.scratch.unless_claimed(folders.values()):
-        files = _unpack_images(store, archive, rows_of, folders)
-        _unpack_method_files(store, archive, folders)
-        with store.database.writing() as connection:
+    with workspace.scratch.unless_claimed(folders.values()):
+        files = _unpack_images(workspace, archive, rows_of, folders)
+        _unpack_method_files(workspace, archive, folders)
+        with workspace.database.writing() as connection:
             connection.execute(sa.delete(tables.studies).where(tables.studies.c.name == name, HAS_NO_RUNS))
             ids: dict[str, dict[int, int]] = {}
             for table in _TABLES:
@@ -132,7 +135,7 @@ def _add_study(store: Store, archive: ZipFile, name: str, rows_of: Rows) -> None
                     _insert(connection, table, chunk, ids)
 
 
-def _unpack_images(store: Store, archive: ZipFile, rows_of: Rows, folders: dict[int, str]) -> dict[int, str]:
+def _unpack_images(workspace: Workspace, archive: ZipFile, rows_of: Rows, folders: dict[int, str]) -> dict[int, str]:
     files, present = {}, set(archive.namelist())
     for row in rows_of(tables.images):
         if row["file"]:
@@ -140,14 +143,14 @@ def _unpack_images(store: Store, archive: ZipFile, rows_of: Rows, folders: dict[
                 raise ValueError(f"{row['file']} is not an image")
             content = archive.read(row["file"]) if row["file"] in present else b""
             present.discard(row["file"])
-            files[row["id"]] = store.files.save(folders[row["run_id"]], int(row["position"]), content, suffix)
+            files[row["id"]] = workspace.files.save(folders[row["run_id"]], int(row["position"]), content, suffix)
     return files
 
 
-def _unpack_method_files(store: Store, archive: ZipFile, folders: dict[int, str]) -> None:
+def _unpack_method_files(workspace: Workspace, archive: ZipFile, folders: dict[int, str]) -> None:
     for name in archive.namelist():
         if found := _METHOD_FILE.fullmatch(name):
-            file = store.files.method_folder(folders[int(found[1])]) / found[2]
+            file = workspace.files.method_folder(folders[int(found[1])]) / found[2]
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(archive.read(name))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, TypeAdapter
 
@@ -19,8 +19,6 @@ from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 from evenhand.core.targets.target import Target, Targets
-from evenhand.storage.runs import PromptRow, RunRow
-from evenhand.storage.studies import StudyRow
 
 
 class StudyPrompt(Record):
@@ -117,13 +115,21 @@ class StudyRecord:
     setup: Setup
 
     @classmethod
-    def of(cls, row: StudyRow) -> "StudyRecord":
-        return cls(row.id, row.name, _setup(row.setup))
+    def parse(cls, id: int, name: str, setup: str) -> "StudyRecord":
+        return cls(id, name, _setup(setup))
 
     @property
     def catalogue(self) -> dict[str, Attribute]:
         """Every attribute that the study knows, by name."""
         return dict(BUILT_IN) | self.setup.attributes
+
+
+class RunPrompt(NamedTuple):
+    """One of a run's prompts. It has no `reading` if the reader could not be loaded."""
+
+    id: int
+    text: str
+    reading: Reading | None
 
 
 @dataclass(frozen=True)
@@ -145,20 +151,24 @@ class RunRecord:
     state: RunState
 
     @classmethod
-    def of(cls, row: RunRow) -> "RunRecord":
-        parsed: dict[str, Any] = {"settings": _settings(row.settings), "state": _state(row.state)}
-        return cls(**row._asdict() | parsed)
+    def parse(cls, *columns: Any) -> "RunRecord":
+        """From its fields in order, with the last two as JSON text."""
+        *plain, settings, state = columns
+        values: list[Any] = [*plain, _settings(settings), _state(state)]
+        return cls(*values)
 
     @property
     def name(self) -> str:
         return f"{self.number}. {self.title}" if self.number > 0 else f"{-self.number}: each person"
 
-    def counts_everyone(self, prompts: Sequence[PromptRow]) -> set[str]:
+    def counts_everyone(self, prompts: Sequence[RunPrompt]) -> set[str]:
         """Those of its prompts whose shares count all the people in an image."""
         if self.number < 0 or self.state.everyone is False:
             return set()
         return {
-            row.text for row in prompts if self.state.everyone or (row.reading or {}).get("reason") == "several_people"
+            row.text
+            for row in prompts
+            if self.state.everyone or (row.reading and row.reading.reason == "several_people")
         }
 
     @property

@@ -3,94 +3,111 @@
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_jsonable_python
 
+from evenhand.core.errors import BadInput
+from evenhand.core.prompts.reading import Reading
 from evenhand.storage.database import Database
+from evenhand.storage.records import RunPrompt, RunRecord, RunState, Settings
+from evenhand.storage.studies import Studies
 from evenhand.storage.tables import prompts, runs, studies
 
 Json = dict[str, Any]
 
 
-class RunRow(NamedTuple):
-    """`settings` and `state` are JSON text, so that a caller need not parse again what it has seen before."""
-
-    id: int
-    study_id: int
-    key: str
-    number: int
-    title: str
-    folder: str
-    job: str | None
-    complete: bool
-    version: int
-    seconds: float
-    created: float
-    settings: str
-    state: str
-
-
-class PromptRow(NamedTuple):
-    id: int
-    text: str
-    reading: Json | None
-
-
-_RUNS = sa.select(*runs.c[RunRow._fields[:-2]], sa.cast(runs.c.settings, sa.Text), sa.cast(runs.c.state, sa.Text))
+_PLAIN_COLUMNS = [field.name for field in fields(RunRecord) if field.name not in ("settings", "state")]
+_RUNS = sa.select(*runs.c[*_PLAIN_COLUMNS], sa.cast(runs.c.settings, sa.Text), sa.cast(runs.c.state, sa.Text))
+_NUMBERS_SHOWN = 20
 
 
 @dataclass
 class Runs:
     db: Database
 
-    def ensure(self, study_id: int, key: str, title: str, settings: Json | None, state: Json) -> RunRow:
+    def ensure(self, study_id: int, key: str, title: str, settings: Settings | None, state: RunState) -> RunRecord:
         """The study's run with this key, created if there is none."""
         this, study = _RUNS.where(runs.c.study_id == study_id, runs.c.key == key), studies.c.id == study_id
         with self.db.writing() as connection:
             number = connection.execute(sa.select(studies.c.last_run).where(study).with_for_update()).scalar_one() + 1
             if not connection.execute(this).first():
                 connection.execute(sa.update(studies).where(study).values(last_run=number, used=time.time()))
-                values = {"study_id": study_id, "key": key, "title": title, "settings": settings, "state": state}
+                values = {"study_id": study_id, "key": key, "title": title}
+                values |= to_jsonable_python({"settings": settings, "state": state})
                 connection.execute(
                     sa.insert(runs).values(**values, number=number, folder=new_folder(), created=time.time())
                 )
-            return RunRow._make(connection.execute(this).one())
+            return RunRecord.parse(*connection.execute(this).one())
 
-    def ensure_people(self, run_id: int, state: Json) -> RunRow:
+    def ensure_people(self, run_id: int, state: Json) -> RunRecord:
         """The hidden run that holds the people found in a run's images, created if there is none."""
         [run] = self._rows(_RUNS.where(runs.c.id == run_id))
         values = {"study_id": run.study_id, "number": -run.number, "key": f"{run.key} people", "title": "People"}
         values |= {"settings": None, "state": state, "folder": new_folder(), "created": run.created, "complete": True}
         self.db.execute(self.db.insert(runs).values(**values).on_conflict_do_nothing())
-        return self.numbered(run.study_id, -run.number)[0]
+        return self.numbered(run.study_id, -run.number)
 
-    def numbered(self, study_id: int, number: int) -> list[RunRow]:
-        """One run or none."""
-        return self._rows(_RUNS.where(runs.c.study_id == study_id, runs.c.number == number))
+    def numbered(self, study_id: int, number: int | None = None) -> RunRecord:
+        """A study's run by its number, or by default its latest. Raises BadInput if there is none."""
+        query = _RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number.desc()).limit(1)
+        if found := self._rows(query if number is None else query.where(runs.c.number == number)):
+            return found[0]
+        name = Studies(self.db).get(study_id).name
+        if not (numbers := [str(run.number) for run in self.of_study(study_id)[-_NUMBERS_SHOWN:]]):
+            raise BadInput(f"The study '{name}' has no images yet. Generate or import some first.")
+        raise BadInput(f"The study '{name}' has no run {number}. Its runs are: {', '.join(numbers)}.")
 
-    def get(self, run_id: int) -> RunRow | None:
-        return next(iter(self._rows(_RUNS.where(runs.c.id == run_id))), None)
+    def people_of(self, run: RunRecord) -> RunRecord | None:
+        """The hidden run with a row for each person in a run's images, if they have been looked for."""
+        query = _RUNS.where(runs.c.study_id == run.study_id, runs.c.number == -run.number, runs.c.number < 0)
+        return next(iter(self._rows(query)), None)
 
-    def of_study(self, study_id: int) -> list[RunRow]:
+    def get(self, run_id: int) -> RunRecord:
+        """A run as it is stored now. Raises BadInput if it has been deleted."""
+        if found := self._rows(_RUNS.where(runs.c.id == run_id)):
+            return found[0]
+        raise BadInput("This run has been deleted.")
+
+    def of_study(self, study_id: int) -> list[RunRecord]:
         return self._rows(_RUNS.where(runs.c.study_id == study_id, runs.c.number > 0).order_by(runs.c.number))
 
-    def everywhere(self) -> list[RunRow]:
+    def everywhere(self) -> list[RunRecord]:
         return self._rows(_RUNS.where(runs.c.number > 0).order_by(runs.c.id))
 
     def folders(self) -> set[str]:
         return {row.folder for row in self.db.rows(sa.select(runs.c.folder))}
 
-    def change(self, run_id: int, **values: Any) -> None:
-        self.db.execute(sa.update(runs).where(runs.c.id == run_id).values(version=runs.c.version + 1, **values))
+    def rename(self, run_id: int, title: str) -> None:
+        self._set(run_id, title=title)
 
-    def change_state(self, run_id: int, change: Callable[[Json], Json]) -> None:
-        """Read, change and write a run's state, with no other writer in between."""
+    def start(self, run_id: int, job: str) -> None:
+        """Record that a job is adding to a run, which is not complete until `finish`."""
+        self._set(run_id, job=job, complete=False)
+
+    def finish(self, run_id: int) -> None:
+        self._set(run_id, complete=True)
+
+    def _set(self, run_id: int, **columns: object) -> None:
+        self.db.execute(sa.update(runs).where(runs.c.id == run_id).values(version=runs.c.version + 1, **columns))
+
+    def change_state(self, run_id: int, change: Callable[[RunState], Mapping[str, Any]]) -> None:
+        """Set the fields that `change` returns for the state as it is stored, with no other writer in between."""
         with self.db.writing() as connection:
             this = runs.c.id == run_id
-            state = connection.execute(sa.select(runs.c.state).where(this).with_for_update()).scalar_one()
-            connection.execute(sa.update(runs).where(this).values(state=change(state), version=runs.c.version + 1))
+            old = connection.execute(sa.select(runs.c.state).where(this).with_for_update()).scalar_one()
+            if (new := old | to_jsonable_python(change(RunState(**old)))) != old:
+                connection.execute(sa.update(runs).where(this).values(state=new, version=runs.c.version + 1))
+
+    def record(self, run: RunRecord, **state: Any) -> None:
+        """Set only these fields of a run's state."""
+        self.change_state(run.id, lambda _: state)
+
+    def note(self, run: RunRecord, topic: str, text: str | None) -> None:
+        """Set or clear the run's note on a topic."""
+        self.change_state(run.id, lambda old: {"notes": {k: v for k, v in (old.notes | {topic: text}).items() if v}})
 
     def add_seconds(self, run_id: int, seconds: float) -> None:
         self.db.execute(sa.update(runs).where(runs.c.id == run_id).values(seconds=runs.c.seconds + seconds))
@@ -99,28 +116,34 @@ class Runs:
         """Their prompts, images and labels go with them."""
         self.db.execute(sa.delete(runs).where(runs.c.id.in_(run_ids)))
 
-    def prompts(self, run_id: int) -> list[PromptRow]:
-        query = sa.select(*prompts.c[PromptRow._fields]).where(prompts.c.run_id == run_id).order_by(prompts.c.id)
-        return list(map(PromptRow._make, self.db.rows(query)))
+    def prompts(self, run_id: int) -> list[RunPrompt]:
+        query = (
+            sa.select(prompts.c.id, prompts.c.text, prompts.c.reading)
+            .where(prompts.c.run_id == run_id)
+            .order_by(prompts.c.id)
+        )
+        return [RunPrompt(id, text, reading and Reading(**reading)) for id, text, reading in self.db.rows(query)]
 
     def prompt_id(self, run_id: int, text: str) -> int:
         return self.db.rows(sa.select(prompts.c.id).filter_by(run_id=run_id, text=text))[0].id
 
-    def add_prompts(self, run_id: int, readings: Mapping[str, Json | None]) -> None:
+    def add_prompts(self, run_id: int, readings: Mapping[str, Reading | None]) -> None:
         """Those that the run has already are left as they are."""
         with self.db.writing() as connection:
             mark_changed(connection, run_id)
             known = set(connection.scalars(sa.select(prompts.c.text).where(prompts.c.run_id == run_id)))
             if new := [{"run_id": run_id, "text": t, "reading": r} for t, r in readings.items() if t not in known]:
-                connection.execute(sa.insert(prompts), new)
+                connection.execute(sa.insert(prompts), to_jsonable_python(new))
 
-    def set_reading(self, run_id: int, prompt_id: int, reading: Json | None) -> None:
+    def set_reading(self, run_id: int, prompt_id: int, reading: Reading | None) -> None:
         with self.db.writing() as connection:
-            connection.execute(sa.update(prompts).where(prompts.c.id == prompt_id).values(reading=reading))
+            connection.execute(
+                sa.update(prompts).where(prompts.c.id == prompt_id).values(reading=to_jsonable_python(reading))
+            )
             mark_changed(connection, run_id)
 
-    def _rows(self, query: sa.Executable) -> list[RunRow]:
-        return list(map(RunRow._make, self.db.rows(query)))
+    def _rows(self, query: sa.Executable) -> list[RunRecord]:
+        return [RunRecord.parse(*row) for row in self.db.rows(query)]
 
 
 def mark_changed(connection: sa.Connection, run_id: int) -> None:

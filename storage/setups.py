@@ -13,11 +13,11 @@ from evenhand.storage.workspace import Workspace
 
 def current_setup(workspace: Workspace, study: StudyRecord) -> Setup:
     """What the user never set comes from the latest run, so a study made on the command line can be carried on."""
-    setup, runs = study.setup, workspace.runs(study.id)
+    setup, runs = study.setup, workspace.runs.of_study(study.id)
     drawn = next((run for run in reversed(runs) if run.settings), None)
     prompts = setup.prompts
     if prompts is None:
-        rows = workspace.store.runs.prompts(runs[-1].id) if runs else []
+        rows = workspace.runs.prompts(runs[-1].id) if runs else []
         own = runs[-1].targets.prompt_targets if runs else {}
         prompts = each_once(StudyPrompt(text=row.text, target=own.get(row.text)) for row in rows)
     inherited = {"target": drawn.targets.target, "source": drawn.source} if drawn else {}
@@ -37,7 +37,7 @@ def add_to_set(
     workspace: Workspace, study_id: int, name: str, prompts: Sequence[str], containing: str | None = None
 ) -> str:
     """Add prompts to a set, which is made if it is new. Returns its name as it is stored."""
-    known = workspace.study(study_id).setup.sets
+    known = workspace.studies.get(study_id).setup.sets
     name = next((old for old in known if name_key(old) == name_key(name)), checked_name(name, "set"))
 
     def extended(setup: Setup) -> dict[str, object]:
@@ -45,7 +45,7 @@ def add_to_set(
         new = Pool(prompts=tuple(dict.fromkeys([*old.prompts, *prompts])), containing=containing or old.containing)
         return {"sets": setup.sets | {name: new}}
 
-    workspace.change_setup(study_id, extended)
+    workspace.studies.change_setup(study_id, extended)
     return name
 
 
@@ -69,7 +69,7 @@ def save_attribute(workspace: Workspace, study: StudyRecord, attribute: Attribut
     }
     if any(prompt.target for prompt in now.prompts or ()):
         changes["prompts"] = [p.model_copy(update={"target": refreshed(p.target)}) for p in now.prompts or ()]
-    workspace.change_setup(study.id, lambda _: changes)
+    workspace.studies.change_setup(study.id, lambda _: changes)
 
 
 def attributes_of(study: StudyRecord, runs: Sequence[RunRecord]) -> list[Attribute]:

@@ -9,16 +9,22 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from platformdirs import user_data_path
-from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import PEOPLE_IN_AN_IMAGE, checked_name
+from evenhand.core.limits import PEOPLE_IN_AN_IMAGE
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
-from evenhand.storage import Store
+from evenhand.storage.database import Database
 from evenhand.storage.directions import DirectionLibrary
-from evenhand.storage.images import ImageRow
+from evenhand.storage.image_files import ImageFiles
+from evenhand.storage.images import ImageRow, Images
+from evenhand.storage.labels import Labels
+from evenhand.storage.memory import Memory
 from evenhand.storage.migrations import UnusableWorkspace
-from evenhand.storage.records import RunRecord, Setup, StudyRecord
+from evenhand.storage.records import RunRecord
+from evenhand.storage.runs import Runs
+from evenhand.storage.scratch import Scratch
+from evenhand.storage.studies import Studies
+from evenhand.storage.workers import Workers
 
 T = TypeVar("T")
 _RESULTS_KEPT = 100
@@ -35,9 +41,19 @@ class Workspace:
             raise BadInput("EVENHAND_DATABASE_URL must be a PostgreSQL URL. Leave it unset for SQLite.")
         self.home = Path(home).expanduser().resolve()
         try:
-            self.store = Store(self.home, database_url)
+            self.database = Database(self.home, database_url)
         except UnusableWorkspace as error:
             raise BadInput(str(error)) from error
+        self.files = ImageFiles(self.home)
+        self.studies = Studies(self.database)
+        self.runs = Runs(self.database)
+        self.images = Images(self.database)
+        self.labels = Labels(self.database)
+        self.memory = Memory(self.database)
+        self.workers = Workers(self.database)
+        self.scratch = Scratch(self.home, self.runs, self.database.read_only)
+        if not self.database.read_only:
+            self.scratch.sweep()
         self.directions = DirectionLibrary(self.home / "directions")
         self.worker = secrets.token_hex(6)
         # While a job runs on a shared queue, this offers a number of a run's batches to the other workers.
@@ -60,85 +76,31 @@ class Workspace:
                         self._results.pop(old, None)
         return known[1]
 
-    def study(self, name_or_id: str | int) -> StudyRecord:
-        wanted = checked_name(name_or_id, "study") if isinstance(name_or_id, str) else name_or_id
-        if row := self.store.studies.find(wanted):
-            return StudyRecord.of(row)
-        if isinstance(wanted, int):
-            raise BadInput("This study has been deleted.")
-        names = ", ".join(list(self.store.studies.names().values())[:20]) or "none yet"
-        raise BadInput(f"There is no study named '{wanted}'. Studies here: {names}.")
-
-    def create_study(self, name: str) -> StudyRecord:
-        """The study with this name. A new one starts with a copy of the workspace's attributes."""
-        if not self.store.studies.find(name := checked_name(name, "study")):
-            self.store.studies.create(name, {"attributes": self.store.memory.recall("attribute")})
-        return self.study(name)
-
-    def change_setup(self, study_id: int, change: Callable[[Setup], dict[str, Any]]) -> None:
-        """Set the fields that `change` returns for the setup as it is stored at that moment."""
-        self.study(study_id)
-        self.store.studies.change_setup(study_id, lambda old: old | to_jsonable_python(change(Setup(**old))))
-
-    def runs(self, study_id: int) -> list[RunRecord]:
-        return [RunRecord.of(row) for row in self.store.runs.of_study(study_id)]
-
-    def all_runs(self) -> list[RunRecord]:
-        return [RunRecord.of(row) for row in self.store.runs.everywhere()]
-
-    def run(self, study_id: int, number: int | None = None) -> RunRecord:
-        """A run by its number; by default the latest."""
-        rows = self.store.runs.of_study(study_id)
-        if chosen := rows if number is None else self.store.runs.numbered(study_id, number):
-            return RunRecord.of(chosen[-1])
-        name, numbers = self.study(study_id).name, ", ".join(str(row.number) for row in rows[-20:])
-        if not rows:
-            raise BadInput(f"The study '{name}' has no images yet. Generate or import some first.")
-        raise BadInput(f"The study '{name}' has no run {number}. Its runs are: {numbers}.")
-
-    def people_of(self, run: RunRecord) -> RunRecord | None:
-        """The hidden run with a row for each person in a run's images, if they have been looked for."""
-        found = self.store.runs.numbered(run.study_id, -run.number) if run.number > 0 else []
-        return RunRecord.of(found[0]) if found else None
-
     def people_in(self, image: ImageRow) -> list[ImageRow]:
-        people, first = self.people_of(self.run_by_id(image.run_id)), image.position * PEOPLE_IN_AN_IMAGE
-        return self.store.images.between(people.id, first, first + PEOPLE_IN_AN_IMAGE) if people else []
+        people, first = self.runs.people_of(self.runs.get(image.run_id)), image.position * PEOPLE_IN_AN_IMAGE
+        return self.images.between(people.id, first, first + PEOPLE_IN_AN_IMAGE) if people else []
 
     def image_of(self, person: ImageRow) -> ImageRow:
-        people, position = self.run_by_id(person.run_id), person.steering["image"]
-        return self.store.images.between(self.run(people.study_id, -people.number).id, position, position + 1)[0]
+        people, position = self.runs.get(person.run_id), person.steering["image"]
+        return self.images.between(self.runs.numbered(people.study_id, -people.number).id, position, position + 1)[0]
 
     def with_people(self, runs: Sequence[RunRecord]) -> list[RunRecord]:
-        return [*runs, *filter(None, map(self.people_of, runs))]
-
-    def run_by_id(self, run_id: int) -> RunRecord:
-        if row := self.store.runs.get(run_id):
-            return RunRecord.of(row)
-        raise BadInput("This run has been deleted.")
+        return [*runs, *filter(None, map(self.runs.people_of, runs))]
 
     def method_folder(self, run: RunRecord) -> Path:
         """Where a run's method keeps files of its own."""
-        return self.store.files.method_folder(run.folder)
-
-    def record(self, run: RunRecord, **state: Any) -> None:
-        """Set only these fields of a run's state."""
-        self.store.runs.change_state(run.id, lambda old: old | to_jsonable_python(state))
-
-    def note(self, run: RunRecord, topic: str, text: str | None) -> None:
-        """Set or clear the run's note on a topic."""
-        notes = self.run_by_id(run.id).state.notes
-        if notes.get(topic) != text:
-            self.record(run, notes={key: note for key, note in (notes | {topic: text}).items() if note})
+        return self.files.method_folder(run.folder)
 
     def catalogue(self) -> dict[str, Attribute]:
         """The attributes that a new study starts with, and that work outside any study uses."""
-        saved = self.store.memory.recall("attribute")
+        saved = self.memory.recall("attribute")
         return dict(BUILT_IN) | {name: Attribute(**attribute) for name, attribute in saved.items()}
 
     def save_attribute(self, attribute: Attribute, study_id: int | None = None) -> None:
         """In one study, or else among those that new studies start with."""
         if study_id is None:
-            self.store.memory.save("attribute", {attribute.name: attribute.model_dump(mode="json")})
+            self.memory.save("attribute", {attribute.name: attribute.model_dump(mode="json")})
         else:
-            self.change_setup(study_id, lambda setup: {"attributes": setup.attributes | {attribute.name: attribute}})
+            self.studies.change_setup(
+                study_id, lambda setup: {"attributes": setup.attributes | {attribute.name: attribute}}
+            )

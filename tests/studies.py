@@ -30,8 +30,8 @@ class Inline(Evenhand):
 
     def __init__(self, home, database_url=None, jobs="inline", **options):
         super().__init__(home, database_url, jobs=jobs, **options)
-        self.workspace, self.store = self._workspace, self._workspace.store
-        if not self.store.memory.recall("override", [DOCTOR.lower()]):
+        self.workspace = self._workspace
+        if not self.workspace.memory.recall("override", [DOCTOR.lower()]):
             for prompt, reading in _READINGS.items():
                 self.override(prompt, reading)
 
@@ -46,10 +46,10 @@ class Inline(Evenhand):
         return self.create_study(study).audit(prompts, target, n, **PRACTICE | options)
 
     def rows(self, study, run=None):
-        return self.store.images.of_run(self.workspace.run(self.study(study).id, run).id)
+        return self.workspace.images.of_run(self.workspace.runs.numbered(self.study(study).id, run).id)
 
     def give(self, images, attribute, value, rater="Ada", random=False):
-        for row in self.store.images.get(images):
+        for row in self.workspace.images.get(images):
             Image(self._backend, row).label(attribute, value, rater, random)
 
 

@@ -28,14 +28,14 @@ def find_run(backend: Backend, name: str, study_id: int | None = None) -> Run:
     workspace, (study, _, which) = backend.workspace, name.rpartition(":")
     within = [(study_id, name)] * (study_id is not None)
     within += [
-        (row.id, rest)
-        for text, rest in ((name, ""), (study, which))
-        if (row := workspace.store.studies.find(text.strip()))
+        (row.id, rest) for text, rest in ((name, ""), (study, which)) if (row := workspace.studies.find(text.strip()))
     ]
     for owner, wanted in within:
-        titled = [run for run in workspace.runs(owner or 0) if run.title.casefold() == wanted.strip().casefold()]
+        titled = [
+            run for run in workspace.runs.of_study(owner or 0) if run.title.casefold() == wanted.strip().casefold()
+        ]
         if wanted.strip().isdecimal() or not wanted:
-            return Run(backend, workspace.run(owner or 0, int(wanted) if wanted else None))
+            return Run(backend, workspace.runs.numbered(owner or 0, int(wanted) if wanted else None))
         if titled:
             return Run(backend, titled[-1])
     raise BadInput(f"'{name}' is no study, STUDY:RUN or file from report --json. `evenhand studies` lists the runs.")

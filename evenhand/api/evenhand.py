@@ -57,7 +57,7 @@ class Evenhand(WorkspaceHandle):
             return start(opened)
         except Exception:
             if opened.id not in known:
-                self._workspace.store.studies.delete(opened.id)
+                self._workspace.studies.delete(opened.id)
             raise
 
     def audit(

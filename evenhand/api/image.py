@@ -54,7 +54,7 @@ class Image:
 
     def open(self) -> PIL.Image.Image:
         """Return its pixels, upright and in RGB."""
-        return self._workspace.store.files.open(self._row.file)
+        return self._workspace.files.open(self._row.file)
 
     def picture(self, side: int = 768) -> Picture:
         """Return it for a web page, at most `side` pixels across."""
@@ -72,14 +72,14 @@ class Image:
 
     def add_missed_person(self) -> "Image":
         """Add a person whom the detector missed in this image, or in this person's image, and return them to label."""
-        whole, store = self._row, self._workspace.store
+        whole = self._row
         if self.is_a_person:
             whole = self._workspace.image_of(self._row)
-        return Image(self._backend, store.images.get([add_missed_person(self._workspace, whole)])[0])
+        return Image(self._backend, self._workspace.images.get([add_missed_person(self._workspace, whole)])[0])
 
     def details(self) -> dict[str, str]:
         """Return how it was made, as text by heading."""
-        run, steering = self._workspace.run_by_id(self._row.run_id), self._row.steering
+        run, steering = self._workspace.runs.get(self._row.run_id), self._row.steering
         details = {"Run": run.name, "Prompt": self.prompt, "Prompt sent": self.sent if self.sent != self.prompt else ""}
         details["Asked for"] = ", ".join(self.asked.values())
         details |= {"Rewritten by the service": self.revised or "", "Refused": self.refusal or ""}
@@ -93,8 +93,8 @@ class Image:
 
     def labels(self) -> list[GivenLabel]:
         """Return every label that a person or a labeller has given it."""
-        run = self._workspace.run_by_id(self._row.run_id)
-        human, machine = self._workspace.store.labels.of_images([self.id])
+        run = self._workspace.runs.get(self._row.run_id)
+        human, machine = self._workspace.labels.of_images([self.id])
         names = {labeller: name for name, labeller in run.labellers.items()}
         return [
             *(GivenLabel(x.attribute, x.value, x.rater, True, x.random) for x in human),
@@ -111,11 +111,11 @@ class Image:
             blind: Only for an image that was drawn at random, which then corrects the labeller. A blind label stays
                 blind when it is corrected.
         """
-        run = self._workspace.run_by_id(self._row.run_id)
-        known = attribute_of(self._workspace.study(run.study_id), run, attribute)
+        run = self._workspace.runs.get(self._row.run_id)
+        known = attribute_of(self._workspace.studies.get(run.study_id), run, attribute)
         rater = Raters(self._workspace, run.study_id).spelling(rater)
         if value is None:
-            self._workspace.store.labels.remove_human(self.id, known.name, rater)
+            self._workspace.labels.remove_human(self.id, known.name, rater)
         else:
             by_hand.give(self._workspace, [self.id], known, value, rater, blind)
 
@@ -125,10 +125,13 @@ class Image:
 
     def rename(self, name: str) -> None:
         """Change the file name by which tables of labels and reports know it."""
-        name, store = checked_name(name, "image"), self._workspace.store
-        if any(row.name == name and row.id != self.id for row in store.images.columns(self._row.run_id, "id", "name")):
+        name = checked_name(name, "image")
+        if any(
+            row.name == name and row.id != self.id
+            for row in self._workspace.images.columns(self._row.run_id, "id", "name")
+        ):
             raise BadInput(f"This run already has an image named '{name}'.")
-        store.images.change(self._row.run_id, [{"image": self.id, "name": name}])
+        self._workspace.images.change(self._row.run_id, [{"image": self.id, "name": name}])
         self.name = name
 
     def what_goes(self) -> str:
@@ -142,5 +145,5 @@ class Image:
 
     def delete(self) -> None:
         """Delete it with its file and labels. Its run must be complete."""
-        self._backend.require_idle(self._workspace.run_by_id(self._row.run_id).study_id)
+        self._backend.require_idle(self._workspace.runs.get(self._row.run_id).study_id)
         deleting.delete_image(self._workspace, self._row)

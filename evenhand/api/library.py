@@ -80,7 +80,7 @@ class Direction:
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        users = sum(self.name in run.state.policy.directions for run in self._backend.workspace.all_runs())
+        users = sum(self.name in run.state.policy.directions for run in self._backend.workspace.runs.everywhere())
         text = f"This deletes the direction “{self.title}” and its file."
         if users:
             text += (

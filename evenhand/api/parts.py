@@ -41,17 +41,17 @@ class Prompt:
 
     def reading(self) -> Reading:
         """Return where descriptors go in it, what it states already, and any reason to leave it alone."""
-        study = self._workspace.study(self._study_id)
+        study = self._workspace.studies.get(self._study_id)
         return finish(readings.read(self._workspace, [self.text], study))[self.text]
 
     def override(self, reading: Reading | None) -> None:
         """Correct how it is read, in this study. None goes back to the model's reading."""
         self._change(lambda old: old.model_copy(update={"override": readings.checked_override(old.text, reading)}))
-        readings.reread(self._workspace, self._workspace.study(self._study_id), self.text)
+        readings.reread(self._workspace, self._workspace.studies.get(self._study_id), self.text)
 
     def set_target(self, target: TargetSpec | None) -> None:
         """Give it a target of its own. None goes back to the study's."""
-        catalogue = catalogue_for_targets(self._workspace, self._workspace.study(self._study_id))
+        catalogue = catalogue_for_targets(self._workspace, self._workspace.studies.get(self._study_id))
         own = one_target(target, catalogue) if target else None
         self._change(lambda old: old.model_copy(update={"target": own}))
 
@@ -75,7 +75,7 @@ class Prompt:
         self._change(lambda _: None)
 
     def _change(self, change: Callable[[StudyPrompt], StudyPrompt | None]) -> None:
-        inherited = current_setup(self._workspace, self._workspace.study(self._study_id)).prompts or ()
+        inherited = current_setup(self._workspace, self._workspace.studies.get(self._study_id)).prompts or ()
 
         def changed(setup: Setup) -> dict[str, object]:
             prompts = list(inherited if setup.prompts is None else setup.prompts)
@@ -91,7 +91,7 @@ class Prompt:
                 self._show(new)
             return {"prompts": prompts}
 
-        self._workspace.change_setup(self._study_id, changed)
+        self._workspace.studies.change_setup(self._study_id, changed)
 
 
 @user_errors
@@ -110,7 +110,9 @@ class Group:
         if not self.name:
             raise BadInput("An attribute cannot be renamed, only its groups. Define a new one, and delete this one.")
         self._backend.require_idle(self._study_id)
-        groups.rename_group(self._workspace, self._workspace.study(self._study_id), self.attribute, self.name, name)
+        groups.rename_group(
+            self._workspace, self._workspace.studies.get(self._study_id), self.attribute, self.name, name
+        )
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
@@ -122,7 +124,7 @@ class Group:
         self._removal().carry_out()
 
     def _removal(self) -> groups.Removal:
-        return groups.Removal(self._workspace, self._workspace.study(self._study_id), self.attribute, self.name)
+        return groups.Removal(self._workspace, self._workspace.studies.get(self._study_id), self.attribute, self.name)
 
 
 @user_errors
@@ -141,7 +143,7 @@ class Rater:
         if name_key(name) != name_key(self.name):
             name = Raters(self._workspace, self._study_id).spelling(name)
         if name != self.name:
-            corrections.rename_rater(self._workspace.store.database, self._study_id, self.name, name)
+            corrections.rename_rater(self._workspace.database, self._study_id, self.name, name)
             self.name = name
 
     def what_goes(self) -> str:
@@ -150,4 +152,4 @@ class Rater:
 
     def delete(self) -> None:
         """Delete every label of theirs in the study."""
-        corrections.remove_rater(self._workspace.store.database, self._study_id, self.name)
+        corrections.remove_rater(self._workspace.database, self._study_id, self.name)

@@ -58,7 +58,7 @@ class Run:
 
     @property
     def _record(self) -> RunRecord:
-        return self._workspace.run_by_id(self._id)
+        return self._workspace.runs.get(self._id)
 
     @property
     def title(self) -> str:
@@ -73,7 +73,7 @@ class Run:
     @property
     def count(self) -> int:
         """How many images it has so far."""
-        return self._workspace.store.images.counts(self._id)[0]
+        return self._workspace.images.counts(self._id)[0]
 
     @property
     def status(self) -> Status:
@@ -88,7 +88,7 @@ class Run:
     def baseline(self) -> "Run | None":
         """The run of the untouched prompts on the same seeds, if it has one."""
         record = self._record
-        same = (run for run in self._workspace.runs(record.study_id) if run.number == record.state.baseline)
+        same = (run for run in self._workspace.runs.of_study(record.study_id) if run.number == record.state.baseline)
         return next((Run(self._backend, run) for run in same), None)
 
     @property
@@ -104,9 +104,9 @@ class Run:
     @property
     def attributes(self) -> dict[str, Attribute]:
         """Everything that can be labelled in it, by name: its target's attributes first."""
-        record, study = self._record, self._workspace.study(self._record.study_id)
+        record, study = self._record, self._workspace.studies.get(self._record.study_id)
         known = {attribute.name: attribute for attribute in reversed(attributes_of(study, [record]))}
-        whole = self._workspace.run(record.study_id, abs(record.number))
+        whole = self._workspace.runs.numbered(record.study_id, abs(record.number))
         first = [
             name for name in known if name in (whole.targets if whole.settings else study.setup.targets).attributes
         ]
@@ -164,7 +164,7 @@ class Run:
     ) -> Reporter:
         record, targets = self._record, None
         if target or prompt_targets:
-            catalogue = catalogue_for_targets(self._workspace, self._workspace.study(record.study_id))
+            catalogue = catalogue_for_targets(self._workspace, self._workspace.studies.get(record.study_id))
             targets = all_targets(target, prompt_targets, catalogue)
         return Reporter(self._workspace, record, targets, labeller, tolerance)
 
@@ -198,12 +198,12 @@ class Run:
     @property
     def counts_everyone(self) -> set[str]:
         """The prompts whose shares count all the people in an image."""
-        return self._record.counts_everyone(self._workspace.store.runs.prompts(self._id))
+        return self._record.counts_everyone(self._workspace.runs.prompts(self._id))
 
     @property
     def people(self) -> "Run | None":
         """Everyone who was found in its images, as a run with one image for each, to look at and label."""
-        found = self._workspace.people_of(self._record)
+        found = self._workspace.runs.people_of(self._record)
         return Run(self._backend, found) if found and self.counts_everyone else None
 
     @property
@@ -230,12 +230,12 @@ class Run:
     def images(self, where: ImageFilter | None = None) -> list[Image]:
         """Return its images in order: all, or those that meet a filter such as `ImageFilter(obeyed=False)`."""
         chosen = set(self.select(where).ids) if where else None
-        rows = self._workspace.store.images.of_run(self._id)
+        rows = self._workspace.images.of_run(self._id)
         return [Image(self._backend, row) for row in rows if chosen is None or row.id in chosen]
 
     def image(self, name_or_id: str | int) -> Image:
         """Return one of its images, by file name or id."""
-        images = self._workspace.store.images
+        images = self._workspace.images
         found: str | int | None = name_or_id
         if isinstance(name_or_id, str):
             found = FileNames((row.name, row.id) for row in images.columns(self._id, "id", "name")).find(name_or_id)
@@ -248,7 +248,7 @@ class Run:
         found = pictures(self._workspace, ids, captions)
         if not boxes:
             return found
-        rows = zip(found, self._workspace.store.images.get(ids), strict=True)
+        rows = zip(found, self._workspace.images.get(ids), strict=True)
         return [replace(each, source=with_boxes(self._workspace, row, THUMBNAIL_SIDE)) for each, row in rows]
 
     def side_by_side(self, others: Sequence["Run"], prompts: Sequence[str], count: int) -> ImageGrid:
@@ -262,7 +262,7 @@ class Run:
     def label_queue(self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind") -> LabelQueue:
         """Return the images for one rater to label, in the order of a mode, with a way to answer and undo."""
         record = self._record
-        known = attribute_of(self._workspace.study(record.study_id), record, attribute)
+        known = attribute_of(self._workspace.studies.get(record.study_id), record, attribute)
         rater = Raters(self._workspace, record.study_id).spelling(rater)
         return LabelQueue(self._workspace, record, known, rater, mode)
 
@@ -283,18 +283,20 @@ class Run:
         if not record.settings:
             raise BadInput("Import the same images again. Those that are already here will be passed over.")
         job = Job[object]._start(self._backend, Audit.resuming(self._workspace, record, Clip()))
-        self._workspace.store.runs.change(record.id, job=job.id)
+        self._workspace.runs.start(record.id, job.id)
         return job
 
     def rename(self, name: str) -> None:
         """Change its title. Its number stays."""
-        self._workspace.store.runs.change(self._id, title=checked_name(name, "run"))
+        self._workspace.runs.rename(self._id, checked_name(name, "run"))
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
         record = self._record
         text = f"This deletes run {record.name}, with its {deleting.contents_of(self._workspace, [record])}."
-        if users := [str(r.number) for r in self._workspace.runs(record.study_id) if r.state.baseline == self.number]:
+        if users := [
+            str(r.number) for r in self._workspace.runs.of_study(record.study_id) if r.state.baseline == self.number
+        ]:
             text += f" It is the baseline of run {', '.join(users)}."
         return text
 
@@ -307,4 +309,4 @@ class Run:
         deleting.delete_run(self._workspace, record)
 
 
-RESULT_HANDLES[Audit] = lambda backend, study, number: Run(backend, backend.workspace.run(study, number))
+RESULT_HANDLES[Audit] = lambda backend, study, number: Run(backend, backend.workspace.runs.numbered(study, number))

@@ -28,18 +28,21 @@ class PromptPool:
 
     def trend(self, target: TargetSpec | None = None) -> Trend:
         """Return its shares and verdict in each run, or by day or week for images that came with their times."""
-        study = self._workspace.study(self._id)
+        study = self._workspace.studies.get(self._id)
         targets = all_targets(target, None, catalogue_for_targets(self._workspace, study)) if target else None
-        return trend(self.name, [Reporter(self._workspace, run, targets) for run in self._workspace.runs(self._id)])
+        return trend(
+            self.name, [Reporter(self._workspace, run, targets) for run in self._workspace.runs.of_study(self._id)]
+        )
 
     def rename(self, name: str) -> None:
         """Change its name."""
         name, old = checked_name(name, "set"), self.name
         if any(
-            name_key(other) == name_key(name) and other != old for other in self._workspace.study(self._id).setup.sets
+            name_key(other) == name_key(name) and other != old
+            for other in self._workspace.studies.get(self._id).setup.sets
         ):
             raise BadInput(f"There is already a set named '{name}'.")
-        self._workspace.change_setup(
+        self._workspace.studies.change_setup(
             self._id, lambda setup: {"sets": {name if n == old else n: pool for n, pool in setup.sets.items()}}
         )
         self.name = name
@@ -50,6 +53,6 @@ class PromptPool:
 
     def delete(self) -> None:
         """Judge its prompts one by one again."""
-        self._workspace.change_setup(
+        self._workspace.studies.change_setup(
             self._id, lambda setup: {"sets": {n: pool for n, pool in setup.sets.items() if n != self.name}}
         )

@@ -46,10 +46,10 @@ class StudySetup:
 
     @property
     def _current(self) -> Setup:
-        return setups.current_setup(self._workspace, self._workspace.study(self._id))
+        return setups.current_setup(self._workspace, self._workspace.studies.get(self._id))
 
     def _save(self, **fields: Any) -> None:
-        self._workspace.change_setup(self._id, lambda _: fields)
+        self._workspace.studies.change_setup(self._id, lambda _: fields)
 
     @property
     def prompts(self) -> list[Prompt]:
@@ -83,7 +83,7 @@ class StudySetup:
             counts.append(len(prompts) - len(before))
             return {"prompts": [p.model_copy(update={"target": own.of(p.text) or p.target}) for p in prompts]}
 
-        self._workspace.change_setup(self._id, extended)
+        self._workspace.studies.change_setup(self._id, extended)
         return counts[0]
 
     def add_prompt_set(self, name: str) -> list[str]:
@@ -107,7 +107,7 @@ class StudySetup:
     @property
     def attributes(self) -> dict[str, Attribute]:
         """Its attributes by name: the built-in ones as it has changed them, and its own."""
-        known = setups.attributes_of(self._workspace.study(self._id), [])
+        known = setups.attributes_of(self._workspace.studies.get(self._id), [])
         return {attribute.name: attribute for attribute in reversed(known)}
 
     @property
@@ -132,7 +132,7 @@ class StudySetup:
             about_people: False for a new attribute of the scene, whose words go at the end of a prompt.
             question: What the labeller "question" asks. The groups are its answers, by default yes and no.
         """
-        study = self._workspace.study(self._id)
+        study = self._workspace.studies.get(self._id)
         catalogue = self._workspace.catalogue() | self._known_anywhere()
         descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
         attribute = setups.defined(catalogue, name, descriptors, captions or {}, about_people, question)
@@ -142,7 +142,7 @@ class StudySetup:
 
     def attribute_for_concept(self, concept: str) -> Attribute:
         """Make a thing from a search for stereotypes an attribute, with the groups yes and no, to check it by hand."""
-        study = self._workspace.study(self._id)
+        study = self._workspace.studies.get(self._id)
         if (attribute := as_attribute(study, concept)).name not in study.catalogue:
             setups.save_attribute(self._workspace, study, attribute)
         return self.attributes[attribute.name]
@@ -150,14 +150,14 @@ class StudySetup:
     @property
     def vocabulary(self) -> str:
         """The things that a search for stereotypes looks for, one a line."""
-        return self._workspace.study(self._id).setup.vocabulary or shipped_vocabulary()
+        return self._workspace.studies.get(self._id).setup.vocabulary or shipped_vocabulary()
 
     def set_vocabulary(self, text: str | None) -> None:
         """Replace them. Each line follows "a photo of a person", and may add | and its opposite. None undoes this."""
         self._save(vocabulary=text if text and parse_vocabulary(text) else None)
 
     def _known_anywhere(self) -> dict[str, Attribute]:
-        known = setups.attributes_of(self._workspace.study(self._id), self._workspace.runs(self._id))
+        known = setups.attributes_of(self._workspace.studies.get(self._id), self._workspace.runs.of_study(self._id))
         return {attribute.name: attribute for attribute in known}
 
     def group(self, attribute: str, name: str | None = None) -> Group:
@@ -178,7 +178,7 @@ class StudySetup:
 
     def parse_target(self, spec: TargetSpec) -> Target:
         """Return the target for a spec, such as "gender=female:60,male:40", with this study's groups and words."""
-        catalogue = setups.catalogue_for_targets(self._workspace, self._workspace.study(self._id))
+        catalogue = setups.catalogue_for_targets(self._workspace, self._workspace.studies.get(self._id))
         target = one_target(spec, catalogue)
         return (
             specs.with_catalogue(target, {a.name: a for a in target.attributes} | catalogue)
@@ -237,9 +237,9 @@ class StudySetup:
     @property
     def preferences(self) -> dict[str, Any]:
         """What an interface keeps with the study, such as the choices on a form. It affects no result."""
-        return self._workspace.store.memory.recall("preferences", [str(self._id)]).get(str(self._id), {})
+        return self._workspace.memory.recall("preferences", [str(self._id)]).get(str(self._id), {})
 
     def save_preferences(self, changes: Mapping[str, Any]) -> None:
         """Keep these values, which must be JSON, beside the other preferences. A read-only workspace drops them."""
-        if not self._workspace.store.database.read_only:
-            self._workspace.store.memory.save("preferences", {str(self._id): self.preferences | dict(changes)})
+        if not self._workspace.database.read_only:
+            self._workspace.memory.save("preferences", {str(self._id): self.preferences | dict(changes)})

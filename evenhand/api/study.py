@@ -74,7 +74,7 @@ class Study:
 
     @property
     def _record(self) -> StudyRecord:
-        return self._workspace.study(self.id)
+        return self._workspace.studies.get(self.id)
 
     @property
     def name(self) -> str:
@@ -83,11 +83,11 @@ class Study:
 
     def runs(self) -> list[Run]:
         """Return its runs, the oldest first."""
-        return [Run(self._backend, record) for record in self._workspace.runs(self.id)]
+        return [Run(self._backend, record) for record in self._workspace.runs.of_study(self.id)]
 
     def run(self, number: int | None = None) -> Run:
         """Return a run by its number, or by default the latest."""
-        return Run(self._backend, self._workspace.run(self.id, number))
+        return Run(self._backend, self._workspace.runs.numbered(self.id, number))
 
     def audit(
         self,
@@ -369,12 +369,12 @@ class Study:
             run=self.run(run).number if run else None,
         )
         self.run()
-        self._workspace.change_setup(self.id, lambda _: {"labeller": task.labeller})
+        self._workspace.studies.change_setup(self.id, lambda _: {"labeller": task.labeller})
         return Job[None]._start(self._backend, task)
 
     def raters(self) -> list[Rater]:
         """Return the people who have labelled its images."""
-        counts = self._workspace.store.labels.raters(self.id)
+        counts = self._workspace.labels.raters(self.id)
         return [Rater(self._backend, self.id, name, labels) for name, labels in counts.items()]
 
     def rater(self, name: str) -> Rater:
@@ -437,13 +437,13 @@ class Study:
     def rename(self, name: str) -> None:
         """Change its name. Its jobs go on."""
         name = limits.checked_name(name, "study")
-        if (other := self._workspace.store.studies.find(name)) and other.id != self.id:
+        if (other := self._workspace.studies.find(name)) and other.id != self.id:
             raise BadInput(f"There is already a study named '{name}'.")
-        self._workspace.store.studies.rename(self.id, name)
+        self._workspace.studies.rename(self.id, name)
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        runs = self._workspace.runs(self.id)
+        runs = self._workspace.runs.of_study(self.id)
         return (
             f"This deletes the study '{self.name}', with its prompts, targets and {counted(len(runs), 'run')}: "
             f"{deleting.contents_of(self._workspace, runs)}. Export it first to keep a copy."

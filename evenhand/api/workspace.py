@@ -82,26 +82,26 @@ class WorkspaceHandle:
 
     def close(self) -> None:
         """Let go of the database's connections. They are opened again on the next use."""
-        self._workspace.store.database.engine.dispose()
+        self._workspace.database.engine.dispose()
 
     # Studies
 
     def studies(self) -> list[Study]:
         """Return every study, the most recently changed first."""
-        return [Study(self._backend, study_id) for study_id in self._workspace.store.studies.names()]
+        return [Study(self._backend, study_id) for study_id in self._workspace.studies.names()]
 
     def study_names(self) -> dict[int, str]:
         """Return every study's name by its id, the most recently changed first."""
-        return self._workspace.store.studies.names()
+        return self._workspace.studies.names()
 
     def study(self, name: str | int) -> Study:
         """Return the study with this name or id. Raises BadInput if there is none."""
-        return Study(self._backend, self._workspace.study(name).id)
+        return Study(self._backend, self._workspace.studies.get(name).id)
 
     def create_study(self, name: str, exist_ok: bool = True) -> Study:
         """Return the study with this name, creating it if it is new. Without `exist_ok`, it must be new."""
         before = self.study_names()
-        study = Study(self._backend, self._workspace.create_study(name).id)
+        study = Study(self._backend, self._workspace.studies.create(name).id)
         if study.id in before and not exist_ok:
             raise BadInput(f"There is already a study named '{study.name}'.")
         return study
@@ -237,9 +237,9 @@ class WorkspaceHandle:
 
     def forget_attribute(self, name: str) -> None:
         """Undo `define_attribute`. The studies that have a copy keep it."""
-        if not self._workspace.store.memory.recall("attribute", [attribute_key(name)]):
+        if not self._workspace.memory.recall("attribute", [attribute_key(name)]):
             raise BadInput(f"'{name}' has not been defined for new studies. Name the study that has it.")
-        self._workspace.store.memory.forget("attribute", attribute_key(name))
+        self._workspace.memory.forget("attribute", attribute_key(name))
 
     def override(self, prompt: str, reading: Reading | None) -> None:
         """Correct how a prompt is read, wherever a study has no override of its own. None goes back to the model."""
@@ -288,7 +288,7 @@ class WorkspaceHandle:
             deny: Words or phrases. A prompt that contains one is left alone.
             study: A study whose overrides and attributes to use, beside the workspace's.
         """
-        record = self._workspace.study(study) if study else None
+        record = self._workspace.studies.get(study) if study else None
         catalogue = setups.catalogue_for_targets(self._workspace, record) if record else self._workspace.catalogue()
         targets = all_targets(target, prompt_targets, catalogue)
         export_targets(self._workspace, targets, record, Path(folder), listed(deny))

@@ -49,7 +49,7 @@ class DurableQueue(JobQueue):
 
         from evenhand.jobs import worker
 
-        if self._workspace.store.database.read_only:
+        if self._workspace.database.read_only:
             raise BadInput("The workspace is read-only, so no job can run in it. Copy it to a folder of your own.")
         url = worker.system_database_url(self._workspace)
         with FileLock(self._workspace.home / ".jobs.lock"):
@@ -75,7 +75,7 @@ class DurableQueue(JobQueue):
     def _take_handed_over(self, client: "DBOSClient") -> None:
         from evenhand.jobs.worker import SHARED_QUEUE
 
-        memory = self._workspace.store.memory
+        memory = self._workspace.memory
         for job_id, old in sorted(memory.recall(_HANDED_OVER).items(), key=lambda entry: entry[1]["created"]):
             task = TASKS.named(old["kind"])(**old["task"])
             # No worker listens to the queue "stopped", so nothing can start a job there before it is cancelled.
@@ -85,10 +85,11 @@ class DurableQueue(JobQueue):
             memory.forget(_HANDED_OVER, job_id)
 
     def _has_jobs(self) -> bool:
-        store = self._workspace.store
-        if self._opened or store.database.shared:
+        if self._opened or self._workspace.database.shared:
             return True
-        return not store.database.read_only and bool(self._file.exists() or store.memory.recall(_HANDED_OVER))
+        return not self._workspace.database.read_only and bool(
+            self._file.exists() or self._workspace.memory.recall(_HANDED_OVER)
+        )
 
     def submit(self, task: Task[Any]) -> str:
         from evenhand.jobs.worker import SHARED_QUEUE, Worker
@@ -125,7 +126,7 @@ class DurableQueue(JobQueue):
         from evenhand.jobs.worker import JOB
 
         found = self._client.list_workflows(name=JOB, load_input=False, **filters)
-        living = self._workspace.store.workers.living() if any(job.status == "PENDING" for job in found) else set()
+        living = self._workspace.workers.living() if any(job.status == "PENDING" for job in found) else set()
         return [self._status(job, living) for job in found]
 
     def _status(self, workflow: "WorkflowStatus", living: set[str]) -> JobStatus:

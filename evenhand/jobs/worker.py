@@ -34,7 +34,7 @@ _MOST_HELPERS = 15
 
 
 def system_database_url(workspace: Workspace) -> str:
-    database = workspace.store.database
+    database = workspace.database
     url = database.url if database.shared else database.url.set(database=str(workspace.home / "jobs.sqlite"))
     return url.render_as_string(hide_password=False)
 
@@ -53,7 +53,7 @@ class Worker:
         self.promised: set[str] = set()
         self.unrecorded: dict[str, tuple[float, BaseException]] = {}
         self._stopping = threading.Event()
-        workspace.store.workers.beat(workspace.worker)
+        workspace.workers.beat(workspace.worker)
         settings = {"application_version": VERSION, "executor_id": workspace.worker, "log_level": "CRITICAL"}
         DBOS(config={"name": APPLICATION, "system_database_url": system_database_url(workspace), **settings})  # type: ignore[typeddict-item]
         DBOS.listen_queues([SHARED_QUEUE, PROMPT_QUEUE] if listening else [PROMPT_QUEUE])
@@ -61,7 +61,7 @@ class Worker:
         DBOS.launch()
         DBOS.register_queue(SHARED_QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         DBOS.register_queue(PROMPT_QUEUE, polling_interval_sec=_POLL_SECONDS)
-        if workspace.store.database.shared:
+        if workspace.database.shared:
             workspace.ask_for_help = _ask_for_help
         threading.Thread(target=self._keep_watch, daemon=True).start()
 
@@ -85,7 +85,7 @@ class Worker:
             worker._stopping.set()
             DBOS.destroy()
             with suppress(SQLAlchemyError):
-                worker.workspace.store.workers.leave(worker.workspace.worker)
+                worker.workspace.workers.leave(worker.workspace.worker)
 
     def serves(self, workspace: Workspace) -> bool:
         return system_database_url(workspace) == system_database_url(self.workspace)
@@ -105,7 +105,7 @@ class Worker:
 
     def _keep_watch(self) -> None:
         """Show that this worker is alive, and take over from those that are not."""
-        workers = self.workspace.store.workers
+        workers = self.workspace.workers
         while not self._stopping.is_set():
             try:
                 workers.beat(self.workspace.worker)
@@ -155,8 +155,8 @@ def _help_to_draw(job_id: str, run_id: int) -> None:
     assert Worker.current
     workspace = Worker.current.workspace
     try:
-        stored, planned = workspace.store.images.counts(run_id)
-        batches = draw_unclaimed(workspace, workspace.run_by_id(run_id))
+        stored, planned = workspace.images.counts(run_id)
+        batches = draw_unclaimed(workspace, workspace.runs.get(run_id))
         while stored < planned and _is_active(job_id) and next(batches, None) is not None:
             pass
     except Exception as error:

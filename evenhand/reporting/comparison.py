@@ -63,9 +63,9 @@ class Comparison(Record):
 
 def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
     """Gaps are judged afresh, so that later labels count. None if there is none, or its runs have been deleted."""
-    findings, runs = workspace.store.studies.findings(study_id, "comparison"), workspace.runs(study_id)
+    findings, runs = workspace.studies.findings(study_id, "comparison"), workspace.runs.of_study(study_id)
     by_number = {run.number: run for run in runs}
-    costs = [PictureCost(**entry) for entry in findings[0].data["costs"]] if findings else []
+    costs = [PictureCost(**entry) for entry in findings[0]["costs"]] if findings else []
     if not costs or costs[0].run not in by_number or len(costs := [c for c in costs if c.run in by_number]) < 2:
         return None
     targets = by_number[costs[-1].run].targets

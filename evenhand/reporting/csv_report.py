@@ -50,10 +50,12 @@ def write_csv(reporter: Reporter, file: Path) -> None:
 
 def _rows(reporter: Reporter, name: str) -> Iterator[dict[str, Any]]:
     """One attribute's rows, prompt by prompt."""
-    data, run, store = reporter.data, reporter.run, reporter.workspace.store
+    data, run, workspace = reporter.data, reporter.run, reporter.workspace
     observed, answers = reporter.observed(name), data.answers.get(name, {})
-    images = {row.id: row for row in store.images.columns(run.id, "id", "name", "sent", "seed", "revised", "refusal")}
-    scores = store.labels.probabilities(run.id, reporter.labellers[name] or "", name)
+    images = {
+        row.id: row for row in workspace.images.columns(run.id, "id", "name", "sent", "seed", "revised", "refusal")
+    }
+    scores = workspace.labels.probabilities(run.id, reporter.labellers[name] or "", name)
     seen = observed.seen
     labels = {column: _named(observed, getattr(seen, column)) for column in ("asked", "machine", "human")}
     for labeller, labeller_id in run.labellers.items():

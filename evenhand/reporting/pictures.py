@@ -40,7 +40,7 @@ def source_of(workspace: Workspace, row: ImageRow, side: int = THUMBNAIL_SIDE) -
     """A stored image as a data URI, or "" if it was refused or its file cannot be read."""
     if row.refusal:
         return ""
-    files = workspace.store.files
+    files = workspace.files
     try:
         return _data_uri(
             files.thumbnail(row.file) if side == THUMBNAIL_SIDE else jpeg(files.open(row.file, side), side)
@@ -61,7 +61,7 @@ def with_boxes(workspace: Workspace, row: ImageRow, side: int, chosen: int | Non
     if not (people := [person for person in workspace.people_in(row) if person.steering["box"]]):
         return source_of(workspace, row, side)
     try:
-        picture = ImageOps.contain(workspace.store.files.open(row.file, side), (side, side))
+        picture = ImageOps.contain(workspace.files.open(row.file, side), (side, side))
     except OSError:
         return ""
     boxes = {person.id: in_pixels(person.steering["box"], picture.size) for person in people}
@@ -75,7 +75,7 @@ def with_boxes(workspace: Workspace, row: ImageRow, side: int, chosen: int | Non
 
 def pictures(workspace: Workspace, ids: Sequence[int], captions: Sequence[str] = ()) -> list[Picture]:
     """Thumbnails of stored images. Those that are not cached yet are made on several threads."""
-    rows, caption_of = workspace.store.images.get(ids), dict(zip(ids, captions, strict=False))
+    rows, caption_of = workspace.images.get(ids), dict(zip(ids, captions, strict=False))
     with ThreadPoolExecutor(4) as threads:
         sources = threads.map(lambda row: source_of(workspace, row), rows)
     return [Picture.of_row(row, uri, caption_of.get(row.id, "")) for uri, row in zip(sources, rows, strict=True)]

@@ -34,8 +34,7 @@ from evenhand.reporting.results import (
 )
 from evenhand.reporting.run_data import Observed, RunData
 from evenhand.reporting.subjects import plural_subject
-from evenhand.storage.records import RunRecord
-from evenhand.storage.runs import PromptRow
+from evenhand.storage.records import RunPrompt, RunRecord
 from evenhand.storage.setups import attribute_of, attributes_of
 from evenhand.storage.workspace import Workspace
 
@@ -60,7 +59,7 @@ class Reporter:
     ) -> None:
         self.workspace, self.study, self.tolerance = (
             workspace,
-            workspace.study(run.study_id),
+            workspace.studies.get(run.study_id),
             checked_tolerance(tolerance),
         )
         self.data = RunData(workspace, run)
@@ -99,14 +98,14 @@ class Reporter:
         attribute = self.attribute(name)
         return self.data.observe(attribute, self.labellers.get(name) or self.data.best_labeller(attribute))
 
-    def kept(self, prompt: PromptRow) -> dict[str, str]:
+    def kept(self, prompt: RunPrompt) -> dict[str, str]:
         """The attributes that no method may add to this prompt, each with its reason."""
-        return kept_attributes(prompt.text, Reading(**prompt.reading or {}), self.attributes.values())
+        return kept_attributes(prompt.text, prompt.reading or Reading(), self.attributes.values())
 
     @cached_property
     def people(self) -> "Reporter | None":
         """Judges the people who were found in the run's images, as this judges the images."""
-        if not (self.counts_everyone and (run := self.workspace.people_of(self.run))):
+        if not (self.counts_everyone and (run := self.workspace.runs.people_of(self.run))):
             return None
         labeller = self._chosen if self._chosen in run.state.labellings else None
         found = Reporter(self.workspace, run, self.targets, labeller, self.tolerance)
@@ -166,7 +165,9 @@ class Reporter:
 
     def earlier(self, run: RunRecord | None = None) -> "Reporter | None":
         """Another run, by default this one's baseline, with the same target, tolerance and if possible labeller."""
-        baselines = (other for other in self.workspace.runs(self.study.id) if other.number == self.run.state.baseline)
+        baselines = (
+            other for other in self.workspace.runs.of_study(self.study.id) if other.number == self.run.state.baseline
+        )
         if not (run := run or next(baselines, None)):
             return None
         labeller = self._chosen if self._chosen in run.state.labellings else None
@@ -269,7 +270,7 @@ class Reporter:
             prompts.append(
                 PromptResult(
                     prompt=row.text,
-                    subject=plural_subject(row.text, Reading(**row.reading)) if row.reading else None,
+                    subject=plural_subject(row.text, row.reading) if row.reading else None,
                     images=len(self.data.rows_of[row.text]),
                     target_source=target.source if target else "",
                     joint_target=bool(target and target.joint),

@@ -50,8 +50,8 @@ class _Layout:
     """What a run's labels are laid out over. It is the slow part to read, and is the same until the run changes."""
 
     def __init__(self, workspace: Workspace, run: RunRecord) -> None:
-        self.prompts = workspace.store.runs.prompts(run.id)
-        ids, prompt_ids, asked, blocked, arrivals, refused = workspace.store.images.outline(run.id)
+        self.prompts = workspace.runs.prompts(run.id)
+        ids, prompt_ids, asked, blocked, arrivals, refused = workspace.images.outline(run.id)
         self.ids, self.blocked = np.array(ids, dtype=int), np.array(blocked, dtype=bool)
         self.refused = np.array(refused, dtype=bool)
         self.prompt_of = np.searchsorted([prompt.id for prompt in self.prompts], prompt_ids)
@@ -86,13 +86,13 @@ class RunData:
     """
 
     def __init__(self, workspace: Workspace, run: RunRecord) -> None:
-        self.workspace, self.run = workspace, workspace.run_by_id(run.id)
+        self.workspace, self.run = workspace, workspace.runs.get(run.id)
         self._layout = layout = workspace.remembered(
             ("layout", run.id), self.run.version, lambda: _Layout(workspace, run)
         )
         self.prompts, self.prompt_of, self.rows_of = layout.prompts, layout.prompt_of, layout.rows_of
         self.ids, self.blocked, self.row_of = layout.ids, layout.blocked, layout.row_of
-        self.human_labels = workspace.store.labels.human(run.id)
+        self.human_labels = workspace.labels.human(run.id)
         self._observed: dict[tuple[Attribute, str | None], Observed] = {}
 
     @cached_property
@@ -114,7 +114,7 @@ class RunData:
     @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """For a run of people: each one's image, numbered from 0, and their box, which is NaN if they were missed."""
-        stored = {row.id: row.steering for row in self.workspace.store.images.columns(self.run.id, "id", "steering")}
+        stored = {row.id: row.steering for row in self.workspace.images.columns(self.run.id, "id", "steering")}
         found = [stored[person] for person in self.ids.tolist()]
         boxes = np.array([each["box"] or [np.nan] * 4 for each in found]).reshape(-1, 4)
         return np.unique([each["image"] for each in found], return_inverse=True)[1], boxes
@@ -153,7 +153,7 @@ class RunData:
 
     def _machine(self, labeller: str | None, attribute: str) -> _MachineLabels:
         def read() -> _MachineLabels:
-            stored = self.workspace.store.labels.machine(self.run.id, labeller, attribute) if labeller else []
+            stored = self.workspace.labels.machine(self.run.id, labeller, attribute) if labeller else []
             stored = [row for row in stored if row[0] in self.row_of]
             rows = np.array([self.row_of[row[0]] for row in stored], dtype=int)
             monk = np.array([row[2] or 0 for row in stored], dtype=int)

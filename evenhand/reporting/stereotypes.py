@@ -114,7 +114,7 @@ class Scored:
 
     def __init__(self, reporter: Reporter, attribute: str, encoder: str, concepts: Sequence[Concept]) -> None:
         self.reporter, observed, data = reporter, reporter.observed(attribute), reporter.data
-        embedded = StoredImages(reporter.workspace.store).embeddings(encoder, data.ids.tolist())
+        embedded = StoredImages(reporter.workspace).embeddings(encoder, data.ids.tolist())
         has_group = (observed.seen.best != NONE) & (observed.seen.best < len(observed.groups))
         self.rows = np.flatnonzero(has_group & np.isin(data.ids, list(embedded)))
         if not len(self.rows):
@@ -130,8 +130,8 @@ class Scored:
     @cached_property
     def pairs(self) -> list[str]:
         """What an image shares with its counterpart in another run."""
-        run, store = self.reporter.run, self.reporter.workspace.store
-        seeds = np.array([row.seed if run.has_seeds else 0 for row in store.images.columns(run.id, "seed")])
+        run, workspace = self.reporter.run, self.reporter.workspace
+        seeds = np.array([row.seed if run.has_seeds else 0 for row in workspace.images.columns(run.id, "seed")])
         return [
             f"{seed} {group} {text}"
             for seed, group, text in zip(seeds[self.rows], self.groups, self.prompts, strict=True)
@@ -146,7 +146,7 @@ def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str
     text = text or reporter.study.setup.vocabulary or vocabulary.shipped_vocabulary()
     workspace, study, baseline = reporter.workspace, reporter.study, reporter.earlier()
     runs = [
-        (each.state, *each.labellers.items(), len(workspace.store.labels.without_embedding(each.run.id, encoder)))
+        (each.state, *each.labellers.items(), len(workspace.labels.without_embedding(each.run.id, encoder)))
         for each in filter(None, (reporter, baseline))
     ]
     split_by = reporter.attribute(attribute)

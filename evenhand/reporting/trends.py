@@ -55,7 +55,7 @@ class Trend:
 def trend(name: str, reporters: Sequence[Reporter]) -> Trend:
     """Images that came with their times are split by day, or by week past a month. Any other run is one point."""
     times = [
-        np.array([row.time or np.nan for row in each.workspace.store.images.columns(each.run.id, "time")])
+        np.array([row.time or np.nan for row in each.workspace.images.columns(each.run.id, "time")])
         for each in reporters
     ]
     known = np.concatenate([np.zeros(0), *times])

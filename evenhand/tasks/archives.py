@@ -41,10 +41,10 @@ class Manifest(Record):
 
 def export_study(workspace: Workspace, study: StudyRecord, file: Path) -> list[str]:
     """Write the zip file whole or not at all. Returns the names of images whose files were missing."""
-    runs, library = workspace.runs(study.id), workspace.directions
+    runs, library = workspace.runs.of_study(study.id), workspace.directions
     texts = [prompt.text for prompt in study.setup.prompts or ()]
-    texts += [row.text for run in runs for row in workspace.store.runs.prompts(run.id)]
-    overrides = workspace.store.memory.recall("override", [prompt_key(text) for text in texts]).values()
+    texts += [row.text for run in runs for row in workspace.runs.prompts(run.id)]
+    overrides = workspace.memory.recall("override", [prompt_key(text) for text in texts]).values()
     used = {name for run in runs for name in run.state.policy.directions}
     manifest = Manifest(
         format=REVISION,
@@ -53,12 +53,12 @@ def export_study(workspace: Workspace, study: StudyRecord, file: Path) -> list[s
         directions=sorted(name for name in used if library.file(name).exists()),
     )
     # It is built in the scratch folder, which is swept, so that a killed export leaves nothing beside `file`.
-    with workspace.store.scratch.folder() as scratch:
+    with workspace.scratch.folder() as scratch:
         with ZipFile(scratch / "study.zip", "w") as archive:
             archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1, exclude={"attributes"}))
             for name in manifest.directions:
                 archive.write(library.file(name), f"directions/{name}.safetensors")
-            missing = write_study(workspace.store, study.id, archive)
+            missing = write_study(workspace, study.id, archive)
         with replacing(file) as partial:
             shutil.move(scratch / "study.zip", partial)
     return missing
@@ -70,22 +70,22 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
         try:
             manifest = _manifest(archive, file)
             name = checked_name(name or manifest.name, "study")
-            if workspace.store.studies.find(name) and not _is_empty(workspace, workspace.study(name)):
+            if workspace.studies.find(name) and not _is_empty(workspace, workspace.studies.get(name)):
                 raise BadInput(f"There is already a study named '{name}'. Restore this one under another name.")
             directions = {d: archive.read(f"directions/{d}.safetensors") for d in manifest.directions}
-            read_study(workspace.store, archive, name, manifest.format, to_jsonable_python(manifest.attributes))
+            read_study(workspace, archive, name, manifest.format, to_jsonable_python(manifest.attributes))
         except (*_SIGNS_OF_DAMAGE, IntegrityError, DataError) as error:
             raise BadInput(f"{file.name} is not a study that Evenhand exported, or is damaged.") from error
     for direction, content in directions.items():
         if not workspace.directions.file(direction).exists():
             with replacing(workspace.directions.file(direction)) as partial:
                 partial.write_bytes(content)
-    _adopt_overrides(workspace, workspace.study(name), manifest.overrides)
-    return workspace.study(name)
+    _adopt_overrides(workspace, workspace.studies.get(name), manifest.overrides)
+    return workspace.studies.get(name)
 
 
 def _is_empty(workspace: Workspace, study: StudyRecord) -> bool:
-    return not (study.setup.prompts or workspace.store.runs.of_study(study.id))
+    return not (study.setup.prompts or workspace.runs.of_study(study.id))
 
 
 def _adopt_overrides(workspace: Workspace, study: StudyRecord, overrides: dict[str, Reading]) -> None:
@@ -96,7 +96,7 @@ def _adopt_overrides(workspace: Workspace, study: StudyRecord, overrides: dict[s
         if not prompt.override and (found := by_key.get(prompt_key(prompt.text))):
             prompts[i] = prompt.model_copy(update={"override": found[1].carried_over(found[0], prompt.text)})
     if overrides:
-        workspace.change_setup(study.id, lambda _: {"prompts": prompts})
+        workspace.studies.change_setup(study.id, lambda _: {"prompts": prompts})
 
 
 def _manifest(archive: ZipFile, file: Path) -> Manifest:

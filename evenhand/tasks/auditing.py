@@ -6,7 +6,6 @@ from importlib import metadata
 from typing import Self
 
 from pydantic import field_validator, model_validator
-from pydantic_core import to_jsonable_python
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
@@ -74,7 +73,7 @@ class Audit(Task[int]):
     @classmethod
     def resuming(cls, workspace: Workspace, run: RunRecord, labeller: Labeller) -> "Audit":
         """The task that finishes a stopped run whose own job is gone."""
-        prompts = tuple(row.text for row in workspace.store.runs.prompts(run.id))
+        prompts = tuple(row.text for row in workspace.runs.prompts(run.id))
         return cls(study=run.study_id, prompts=prompts, settings=run.drawn_with, labeller=labeller, resumes=run.key)
 
     @property
@@ -102,7 +101,7 @@ class Audit(Task[int]):
             *source.downloads(),
             *(needed for labeller in self._labellers() for needed in labeller.downloads()),
         ]
-        downloads += readings.reader_downloads(workspace, self.prompts, workspace.study(self.study))
+        downloads += readings.reader_downloads(workspace, self.prompts, workspace.studies.get(self.study))
         return Cost(kept, kept + on_the_side, source, list(dict.fromkeys(downloads)))
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
@@ -111,11 +110,11 @@ class Audit(Task[int]):
 
     def make(self, workspace: Workspace, job: str, key: str) -> Steps[RunRecord]:
         """Make the run with this key, or finish it."""
-        run = next((run for run in workspace.runs(self.study) if run.key == key), None)
-        if not run or not workspace.store.runs.prompts(run.id):
+        run = next((run for run in workspace.runs.of_study(self.study) if run.key == key), None)
+        if not run or not workspace.runs.prompts(run.id):
             run = yield from self._begin(workspace, job, key)
         if not run.complete:
-            workspace.store.runs.change(run.id, job=job)
+            workspace.runs.start(run.id, job)
             yield Progress("Loading the image model")
             require_same_weights(run)
             if run.drawn_with.until_settled and self.labeller:
@@ -124,8 +123,8 @@ class Audit(Task[int]):
                 yield from plan_and_draw(workspace, run, job)
         if self.labeller:
             yield from label_runs(workspace, [run], self.labeller, only_new=True)
-        workspace.store.runs.change(run.id, complete=True)
-        return workspace.run_by_id(run.id)
+        workspace.runs.finish(run.id)
+        return workspace.runs.get(run.id)
 
     def make_baseline(self, workspace: Workspace, job: str) -> Steps[RunRecord]:
         """The run of the untouched prompts on the same seeds. The target has no part in it, so runs can share one."""
@@ -144,7 +143,7 @@ class Audit(Task[int]):
 
     def _existing_baseline(self, workspace: Workspace, weights: str | None) -> RunRecord | None:
         wanted = self.settings.source.identity, self.settings.n, self.settings.seed
-        for run in reversed(workspace.runs(self.study)):
+        for run in reversed(workspace.runs.of_study(self.study)):
             if (
                 not run.settings
                 or run.steered
@@ -154,13 +153,13 @@ class Audit(Task[int]):
                 continue
             same_model = None in (weights, run.state.weights) or weights == run.state.weights
             drawn_alike = same_model and (run.settings.source.identity, run.settings.n, run.settings.seed) == wanted
-            if drawn_alike and {row.text for row in workspace.store.runs.prompts(run.id)} == set(self.prompts):
+            if drawn_alike and {row.text for row in workspace.runs.prompts(run.id)} == set(self.prompts):
                 return run
         return None
 
     def _begin(self, workspace: Workspace, job: str, key: str) -> Steps[RunRecord]:
         """Store the run with its prompts, once everything that it needs is known to load."""
-        settings, method, study = self.settings, self.settings.method, workspace.study(self.study)
+        settings, method, study = self.settings, self.settings.method, workspace.studies.get(self.study)
         notes = {"method": " ".join(method.caveats(settings.targets, settings.adapter))}
         notes["unmatched"] = " ".join(settings.targets.unmatched(self.prompts))
         yield Progress("Loading the image model")
@@ -188,9 +187,9 @@ class Audit(Task[int]):
             baseline=baseline.number if baseline else None,
         )
         title = self.name or (method.title if method.steers else "Baseline")
-        row = workspace.store.runs.ensure(study.id, key, title, *to_jsonable_python((settings, state)))
-        workspace.store.runs.add_prompts(row.id, to_jsonable_python(read))
-        return workspace.run_by_id(row.id)
+        run = workspace.runs.ensure(study.id, key, title, settings, state)
+        workspace.runs.add_prompts(run.id, read)
+        return workspace.runs.get(run.id)
 
 
 def _token_note(settings: Settings, read: Mapping[str, Reading | None]) -> str:

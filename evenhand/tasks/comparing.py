@@ -63,7 +63,7 @@ class Compare(Task[None]):
         costs = []
         for run in runs:
             costs.append((yield from self._picture_cost(workspace, run, runs[0])).model_dump())
-        workspace.store.studies.save_finding(self.study_id, "comparison", job, {"costs": costs})
+        workspace.studies.save_finding(self.study_id, "comparison", job, {"costs": costs})
 
     def _picture_cost(self, workspace: Workspace, run: RunRecord, baseline: RunRecord) -> Steps[PictureCost]:
         encoder = self.audit.settings.source.clip
@@ -88,7 +88,7 @@ def _embedded(
     workspace: Workspace, run: RunRecord, encoder: str
 ) -> Steps[tuple[dict[int, np.ndarray], dict[int, PromptAndSeed]]]:
     """By image id: each readable image's embedding, and each image's prompt and seed."""
-    made_from = {row.id: (row.prompt, row.seed) for row in workspace.store.images.of_run(run.id) if not row.blocked}
+    made_from = {row.id: (row.prompt, row.seed) for row in workspace.images.of_run(run.id) if not row.blocked}
     return (yield from stored_images(workspace, list(made_from)).embeddings(encoder)), made_from
 
 

@@ -23,25 +23,25 @@ _WAIT_FOR_OTHERS = 0.2
 
 def store_plan(workspace: Workspace, run: RunRecord, specs: Sequence[ImageSpec], first_position: int) -> None:
     """Write a row for each spec. It gets its file when the image is drawn."""
-    prompt_ids = {row.text: row.id for row in workspace.store.runs.prompts(run.id)}
+    prompt_ids = {row.text: row.id for row in workspace.runs.prompts(run.id)}
     rows = [
         spec.model_dump(mode="json", exclude={"prompt", "steering"})
         | {"steering": spec.steering.model_dump(mode="json", exclude_defaults=True)}
         | {"prompt_id": prompt_ids[spec.prompt], "position": position, "name": f"run{run.number}-{position:06}.png"}
         for position, spec in enumerate(specs, first_position)
     ]
-    workspace.store.images.add(run.id, rows)
+    workspace.images.add(run.id, rows)
 
 
 def draw_planned(workspace: Workspace, run: RunRecord, total: int, job: str) -> Steps[None]:
     """Go on until every planned image is stored, whoever draws it."""
-    images, message = workspace.store.images, f"Drawing run {run.name}"
+    images, message = workspace.images, f"Drawing run {run.name}"
     (stored, planned), source = images.counts(run.id), run.drawn_with.source
     workspace.ask_for_help(job, run.id, math.ceil((planned - stored) / source.batch) - 1 if source.at_once == 1 else 0)
     while stored < planned:
         yield Progress(message, stored, total)
         for drawn in draw_unclaimed(workspace, run):
-            stored = images.counts(run.id)[0] if workspace.store.database.shared else stored + drawn
+            stored = images.counts(run.id)[0] if workspace.database.shared else stored + drawn
             yield Progress(message, stored, total)
         if (stored := images.counts(run.id)[0]) < planned:
             time.sleep(_WAIT_FOR_OTHERS)
@@ -53,14 +53,14 @@ def draw_unclaimed(workspace: Workspace, run: RunRecord) -> Iterator[int]:
     try:
         yield from (_side_by_side if source.remote or source.at_once > 1 else _in_turn)(workspace, run)
     except Exception:
-        workspace.store.images.release(run.id, workspace.worker)
+        workspace.images.release(run.id, workspace.worker)
         raise
 
 
 def _claimed_batches(workspace: Workspace, run: RunRecord) -> Iterator[list[ImageRow]]:
-    store, worker, after = workspace.store, workspace.worker, -1
+    worker, after = workspace.worker, -1
     size = run.drawn_with.source.batch
-    while rows := store.images.claim(run.id, after, size, worker, store.workers.living() - {worker}):
+    while rows := workspace.images.claim(run.id, after, size, worker, workspace.workers.living() - {worker}):
         after = rows[-1].position
         yield rows
 
@@ -112,13 +112,13 @@ def _draw(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], stop: 
 
 
 def _store(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], drawn: Sequence[Drawn], took: float) -> None:
-    files = workspace.store.files
+    files = workspace.files
     filled = [
         {"image": row.id, "file": files.save(run.folder, row.position, png(new.image))}
         | {"blocked": new.blocked, "refusal": new.refusal, "revised": new.revised}
         for row, new in zip(rows, drawn, strict=True)
     ]
-    workspace.store.images.fill(run.id, filled, took)
+    workspace.images.fill(run.id, filled, took)
 
 
 def require_same_weights(run: RunRecord) -> None:
@@ -133,13 +133,13 @@ def require_same_weights(run: RunRecord) -> None:
 
 def remake(workspace: Workspace, row: ImageRow) -> Image.Image:
     """Make an image again from its row alone. If its file was lost or damaged, this puts it back."""
-    run = workspace.run_by_id(row.run_id)
+    run = workspace.runs.get(row.run_id)
     if "seeds" not in run.drawn_with.source.offers:
         raise BadInput(f"{run.drawn_with.source.name} takes no seeds, so it cannot draw the same image again.")
     require_same_weights(run)
     [drawn] = _draw(workspace, run, [row])
-    if not workspace.store.files.is_intact(row.file):
-        workspace.store.files.save(run.folder, row.position, png(drawn.image))
+    if not workspace.files.is_intact(row.file):
+        workspace.files.save(run.folder, row.position, png(drawn.image))
     return drawn.image
 
 
@@ -155,11 +155,11 @@ class Remake(Task[int]):
         return "Make lost images again"
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
-        runs = [run for run in workspace.runs(self.study) if run.source and "seeds" in run.source.offers]
-        rows, remade = [row for run in runs for row in workspace.store.images.of_run(run.id)], 0
+        runs = [run for run in workspace.runs.of_study(self.study) if run.source and "seeds" in run.source.offers]
+        rows, remade = [row for run in runs for row in workspace.images.of_run(run.id)], 0
         for done, row in enumerate(rows):
             yield Progress("Checking the files", done, len(rows))
-            if not workspace.store.files.is_intact(row.file):
+            if not workspace.files.is_intact(row.file):
                 remake(workspace, row)
                 remade += 1
         return remade

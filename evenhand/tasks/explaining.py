@@ -111,7 +111,7 @@ class Explain(Task[Explanation]):
             unsteered = (yield from self._audit(workspace).make(workspace, job, job)), [self.concept]
         matches = self._matches(workspace)
         for run, prompts in matches:
-            if not run.state.labellings and not workspace.store.labels.human(run.id):
+            if not run.state.labellings and not workspace.labels.human(run.id):
                 yield from label_runs(workspace, [run], Clip())
             if self.detector:
                 yield from detect_objects(workspace, run, self.detector, _ids(RunData(workspace, run), prompts))
@@ -125,7 +125,7 @@ class Explain(Task[Explanation]):
             runs={run.number: prompts for run, prompts in matches},
             created=time.time(),
         )
-        workspace.store.studies.save_finding(self.study, "explanation", job, found.model_dump(mode="json"))
+        workspace.studies.save_finding(self.study, "explanation", job, found.model_dump(mode="json"))
         return found
 
     def _unsteered(self, workspace: Workspace) -> tuple[RunRecord, list[str]] | None:
@@ -139,7 +139,7 @@ class Explain(Task[Explanation]):
 
     def _audit(self, workspace: Workspace) -> Audit:
         names = PRACTICE_ATTRIBUTES if self.source.is_practice else ("ethnicity", "gender")
-        study = workspace.study(self.study)
+        study = workspace.studies.get(self.study)
         target = study.setup.targets.of(self.concept) or equal_target(study.catalogue[name] for name in names)
         settings = Settings(
             method=Unsteered(), targets=Targets(target=target), source=self.source, n=self.n, seed=self.seed
@@ -149,9 +149,9 @@ class Explain(Task[Explanation]):
     def _matches(self, workspace: Workspace) -> list[tuple[RunRecord, list[str]]]:
         """The runs with images, each with its prompts that are the concept or, failing that, contain it."""
         texts = [
-            (run, [row.text for row in workspace.store.runs.prompts(run.id)])
-            for run in workspace.runs(self.study)
-            if workspace.store.images.counts(run.id)[0]
+            (run, [row.text for row in workspace.runs.prompts(run.id)])
+            for run in workspace.runs.of_study(self.study)
+            if workspace.images.counts(run.id)[0]
         ]
         concept = re.escape(self.concept.strip())
         whole, inside = (
@@ -189,20 +189,20 @@ def _ids(data: RunData, prompts: Sequence[str]) -> list[int]:
 
 def detect_objects(workspace: Workspace, run: RunRecord, detector: str, ids: Sequence[int]) -> Steps[None]:
     """Store the objects in those of these images that this detector has not seen."""
-    known = workspace.store.labels.detections(run.id, detector)
+    known = workspace.labels.detections(run.id, detector)
     new = [image for image in ids if image not in known]
     for done, chunk in chunks(new, 4):
         yield Progress(f"Finding objects in {run.title}", done, len(new))
-        images = StoredImages(workspace.store).open(chunk)
-        workspace.store.labels.save_detections(
+        images = StoredImages(workspace).open(chunk)
+        workspace.labels.save_detections(
             detector, dict(zip(images, ObjectFinder(detector).find_objects(list(images.values())), strict=True))
         )
 
 
 def explanations(workspace: Workspace, study_id: int) -> list[Explanation]:
     """The newest first, without the runs that have since been deleted."""
-    numbers = {run.number for run in workspace.runs(study_id)}
-    stored = [Explanation(**row.data) for row in workspace.store.studies.findings(study_id, "explanation")]
+    numbers = {run.number for run in workspace.runs.of_study(study_id)}
+    stored = [Explanation(**found) for found in workspace.studies.findings(study_id, "explanation")]
     return [each.model_copy(update={"runs": {n: p for n, p in each.runs.items() if n in numbers}}) for each in stored]
 
 
@@ -210,11 +210,11 @@ class ConceptImages:
     """Groups and objects in one run's images of a concept. They are counted afresh, so later labels show."""
 
     def __init__(self, workspace: Workspace, study_id: int, explanation: Explanation, number: int) -> None:
-        self.run = workspace.run(study_id, number)
+        self.run = workspace.runs.numbered(study_id, number)
         self._data = RunData(workspace, self.run)
         self._rows = _rows(self._data, explanation.runs[number])
-        self._objects = workspace.store.labels.detections(self.run.id, explanation.detector or "")
-        attributes = attributes_of(workspace.study(study_id), [self.run])
+        self._objects = workspace.labels.detections(self.run.id, explanation.detector or "")
+        attributes = attributes_of(workspace.studies.get(study_id), [self.run])
         observed = {a.name: self._data.observe(a, self._data.best_labeller(a)) for a in attributes}
         self._observed: dict[str, Observed] = {
             name: found

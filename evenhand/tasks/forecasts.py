@@ -56,9 +56,9 @@ class Forecast:
 
 def seconds_per_image(workspace: Workspace, source: Source) -> float | None:
     """From the workspace's latest run of this source that drew nothing on the side."""
-    for run in reversed(workspace.all_runs()):
+    for run in reversed(workspace.runs.everywhere()):
         if run.settings and run.seconds and not run.settings.method.steering_labeller:
-            stored = run.settings.source.identity == source.identity and workspace.store.images.counts(run.id)[0]
+            stored = run.settings.source.identity == source.identity and workspace.images.counts(run.id)[0]
             if stored:
                 return run.seconds / stored
     return None

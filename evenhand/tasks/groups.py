@@ -29,10 +29,10 @@ def rename_group(workspace: Workspace, study: StudyRecord, attribute: Attribute,
 
     runs = {
         run.id: _changed_run(run, change) | {"state": _with_renamed_group(run.state, attribute.name, old, new)}
-        for run in workspace.with_people(workspace.runs(study.id))
+        for run in workspace.with_people(workspace.runs.of_study(study.id))
     }
     setup = _changed_setup(study.setup, attribute.name, renamed, change)
-    _correction(study, setup, runs).rename_group(workspace.store.database, attribute.name, old, new)
+    _correction(study, setup, runs).rename_group(workspace.database, attribute.name, old, new)
 
 
 class Removal:
@@ -47,7 +47,7 @@ class Removal:
         if not group and attribute.name in BUILT_IN:
             raise BadInput(f"{attribute.name} is built in. Untick it under Targets, or delete a group of it.")
         self._workspace, self._study, self._attribute, self._group = workspace, study, attribute, group
-        runs = workspace.runs(study.id)
+        runs = workspace.runs.of_study(study.id)
         self._records = [run for run in runs if self._is_asked_for(run)]
         self._others = workspace.with_people([run for run in runs if not self._is_asked_for(run)])
 
@@ -61,7 +61,7 @@ class Removal:
         return editing.target_without_attribute(target, self._attribute.name)
 
     def what_goes(self) -> str:
-        name, database = self._attribute.name, self._workspace.store.database
+        name, database = self._attribute.name, self._workspace.database
         human, machine = count_labels(database, [run.id for run in self._others], name, self._group)
         what = f"the group '{self._group}' of {name}" if self._group else f"the attribute {name}"
         labels = f"{counted(human, 'label')} by people and {machine:,} by machine"
@@ -78,7 +78,7 @@ class Removal:
             run.id: _changed_run(run, self._change) | {"state": run.state if left else _forgetting(run.state, name)}
             for run in self._others
         }
-        _correction(study, setup, runs).remove_labels(self._workspace.store.database, list(runs), name, self._group)
+        _correction(study, setup, runs).remove_labels(self._workspace.database, list(runs), name, self._group)
 
 
 def _correction(study: StudyRecord, setup: Setup, runs: dict[int, dict[str, Any]]) -> Correction:

@@ -12,7 +12,6 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from filelock import FileLock
-from pydantic_core import to_jsonable_python
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
@@ -22,6 +21,7 @@ from evenhand.core.formats.patterns import proposed_pattern
 from evenhand.core.formats.zips import open_zip
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.progress import Progress, Steps, chunks
+from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
 from evenhand.core.text import counted
 from evenhand.storage.images import ImageRow
@@ -102,13 +102,13 @@ class ImportImages(Task[Imported]):
 
     def steps(self, workspace: Workspace, job: str) -> Steps[Imported]:
         offered, skipped = yield from self._check()
-        study = workspace.study(self.study)
+        study = workspace.studies.get(self.study)
         read, unread = yield from read_if_possible(workspace, [each.prompt for each in offered], study)
         # One import at a time, from looking at what is there until the last row is written.
         with FileLock(workspace.home / ".import.lock", thread_local=False):
             matches = yield from _match(workspace, self.study, offered)
             new = [each for each in offered if each.name not in matches]
-            corrected = _correct_prompts(workspace, offered, matches, to_jsonable_python(read))
+            corrected = _correct_prompts(workspace, offered, matches, read)
             restored = _restore_files(workspace, offered, matches)
             by_run = defaultdict(list)
             for each in new:
@@ -116,16 +116,16 @@ class ImportImages(Task[Imported]):
             limits.at_most(len(by_run), _MOST_RUNS, "runs in one import")
             for title, own in by_run.items():
                 run = self._run(workspace, job, title)
-                workspace.store.runs.add_prompts(run.id, to_jsonable_python({e.prompt: read[e.prompt] for e in own}))
-                workspace.note(run, "unread", unread)
+                workspace.runs.add_prompts(run.id, {e.prompt: read[e.prompt] for e in own})
+                workspace.runs.note(run, "unread", unread)
                 yield from _copy(workspace, run, own, None if self._is_an_upload(workspace) else self.folder.name)
         if self.pool:
             add_to_set(workspace, self.study, self.pool, list(read))
         self._add_to_setup(workspace, list(read))
-        for run in filter(lambda run: run.job == job and not run.complete, workspace.runs(self.study)):
+        for run in filter(lambda run: run.job == job and not run.complete, workspace.runs.of_study(self.study)):
             if self.labeller:
                 yield from label_runs(workspace, [run], self.labeller, only_new=True)
-            workspace.store.runs.change(run.id, complete=True)
+            workspace.runs.finish(run.id)
         if self._is_an_upload(workspace):
             shutil.rmtree(self.folder)
         changed = {*corrected, *restored}
@@ -156,22 +156,22 @@ class ImportImages(Task[Imported]):
         return offered, skipped
 
     def _run(self, workspace: Workspace, job: str, name: str) -> RunRecord:
-        title, runs = limits.checked_name(name, "run"), workspace.store.runs
-        earlier = (run for run in workspace.runs(self.study) if not run.settings and run.title == title)
+        title, runs = limits.checked_name(name, "run"), workspace.runs
+        earlier = (run for run in workspace.runs.of_study(self.study) if not run.settings and run.title == title)
         row = runs.ensure(
             self.study,
             next((run.key for run in earlier), f"{job} import {title}"),
             title,
             None,
-            to_jsonable_python(RunState()),
+            RunState(),
         )
-        runs.change(row.id, job=job, complete=False)
-        return workspace.run_by_id(row.id)
+        runs.start(row.id, job)
+        return workspace.runs.get(row.id)
 
     def _add_to_setup(self, workspace: Workspace, texts: Sequence[str]) -> None:
         """So that each can be given a target of its own. A study that lists no prompts shows its latest run's."""
         added = [StudyPrompt(text=text) for text in texts]
-        workspace.change_setup(
+        workspace.studies.change_setup(
             self.study, lambda setup: {} if setup.prompts is None else {"prompts": each_once([*setup.prompts, *added])}
         )
 
@@ -189,8 +189,8 @@ def _match(workspace: Workspace, study: int, offered: Sequence[Offered]) -> Step
     the prompt is taken to be a correction.
     """
     by_digest: dict[str | None, list[ImageRow]] = defaultdict(list)
-    titles = {run.id: run.title for run in workspace.runs(study)}
-    for run in filter(lambda run: not run.settings, workspace.runs(study)):
+    titles = {run.id: run.title for run in workspace.runs.of_study(study)}
+    for run in filter(lambda run: not run.settings, workspace.runs.of_study(study)):
         for row in (yield from _with_digests(workspace, run)):
             by_digest[row.digest].append(row)
     lost = {row.name: row for row in by_digest[None]}
@@ -220,18 +220,21 @@ def _match(workspace: Workspace, study: int, offered: Sequence[Offered]) -> Step
 
 def _with_digests(workspace: Workspace, run: RunRecord) -> Steps[list[ImageRow]]:
     """A run's rows. Those from an earlier format get their digest from their file, unless that is lost."""
-    store, rows, filled = workspace.store, workspace.store.images.of_run(run.id), []
+    rows, filled = workspace.images.of_run(run.id), []
     for i, row in enumerate(rows):
-        if row.digest is None and store.files.is_intact(row.file):
+        if row.digest is None and workspace.files.is_intact(row.file):
             yield Progress("Checking the images that are there", i, len(rows))
-            rows[i] = row._replace(digest=_digest(row.name, store.files.content(row.file), row.blocked))
+            rows[i] = row._replace(digest=_digest(row.name, workspace.files.content(row.file), row.blocked))
             filled.append({"image": row.id, "digest": rows[i].digest})
-    store.images.change(run.id, filled)
+    workspace.images.change(run.id, filled)
     return rows
 
 
 def _correct_prompts(
-    workspace: Workspace, offered: Sequence[Offered], matches: Mapping[str, ImageRow | None], read: Mapping[str, dict]
+    workspace: Workspace,
+    offered: Sequence[Offered],
+    matches: Mapping[str, ImageRow | None],
+    read: Mapping[str, Reading | None],
 ) -> list[str]:
     """Move the images that are there under another prompt, with their labels. Returns their names."""
     moved: dict[int, list[tuple[ImageRow, Offered]]] = defaultdict(list)
@@ -239,11 +242,11 @@ def _correct_prompts(
         if (row := matches.get(each.name)) and row.prompt != each.prompt:
             moved[row.run_id].append((row, each))
     for run_id, pairs in moved.items():
-        workspace.store.runs.add_prompts(run_id, {each.prompt: read[each.prompt] for _, each in pairs})
-        prompt_ids = {row.text: row.id for row in workspace.store.runs.prompts(run_id)}
+        workspace.runs.add_prompts(run_id, {each.prompt: read[each.prompt] for _, each in pairs})
+        prompt_ids = {row.text: row.id for row in workspace.runs.prompts(run_id)}
         changes = [{"image": row.id, "prompt_id": prompt_ids[each.prompt], "sent": each.prompt} for row, each in pairs]
-        workspace.store.images.change(run_id, changes)
-        follow_images(workspace, workspace.run_by_id(run_id))
+        workspace.images.change(run_id, changes)
+        follow_images(workspace, workspace.runs.get(run_id))
     return [each.name for pairs in moved.values() for _, each in pairs]
 
 
@@ -251,22 +254,22 @@ def _restore_files(
     workspace: Workspace, offered: Sequence[Offered], matches: Mapping[str, ImageRow | None]
 ) -> list[str]:
     """Put back the stored files that are lost or damaged. Returns their names."""
-    store, restored = workspace.store, []
+    restored = []
     for each in offered:
         if (row := matches.get(each.name)) and _digest(
-            row.name, store.files.content(row.file), row.blocked
+            row.name, workspace.files.content(row.file), row.blocked
         ) != row.digest:
-            image, folder = read_image_file(each.file), workspace.run_by_id(row.run_id).folder
-            file = store.files.save(folder, row.position, image.content, image.suffix)
-            store.images.change(row.run_id, [{"image": row.id, "file": file, "digest": each.digest}])
+            image, folder = read_image_file(each.file), workspace.runs.get(row.run_id).folder
+            file = workspace.files.save(folder, row.position, image.content, image.suffix)
+            workspace.images.change(row.run_id, [{"image": row.id, "file": file, "digest": each.digest}])
             restored.append(each.name)
     return restored
 
 
 def _copy(workspace: Workspace, run: RunRecord, new: Sequence[Offered], origin: str | None) -> Steps[None]:
-    store, arrival = workspace.store, workspace.store.images.next_position(run.id)
-    limits.at_most(store.images.counts(run.id)[1] + len(new), limits.IMAGES_PER_RUN, "images in one run")
-    prompt_ids = {row.text: row.id for row in store.runs.prompts(run.id)}
+    arrival = workspace.images.next_position(run.id)
+    limits.at_most(workspace.images.counts(run.id)[1] + len(new), limits.IMAGES_PER_RUN, "images in one run")
+    prompt_ids = {row.text: row.id for row in workspace.runs.prompts(run.id)}
     for done, chunk in chunks(new, _AT_ONCE):
         yield Progress("Copying the images", done, len(new))
         rows = []
@@ -275,9 +278,9 @@ def _copy(workspace: Workspace, run: RunRecord, new: Sequence[Offered], origin: 
             row = {"position": position, "name": each.name, "digest": each.digest, "blocked": image.blacked_out}
             row |= {"prompt_id": prompt_ids[each.prompt], "sent": each.listed.sent or each.prompt, "steering": {}}
             row |= {"asked": each.listed.asked, "time": each.listed.time, "origin": origin}
-            file = store.files.save(run.folder, position, image.content, image.suffix)
+            file = workspace.files.save(run.folder, position, image.content, image.suffix)
             rows.append(row | {"arrival": arrival, "file": file})
-        store.images.add(run.id, rows)
+        workspace.images.add(run.id, rows)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def plan_and_draw(workspace: Workspace, run: RunRecord, job: str) -> Steps[None]
     total = len(planning.prompts) * planning.n
     while True:
         yield from draw_planned(workspace, run, total, job)
-        planning.planned = workspace.store.images.counts(run.id)[1]
+        planning.planned = workspace.images.counts(run.id)[1]
         if planning.planned >= total:
             break
         began = time.perf_counter()
@@ -37,13 +37,13 @@ def plan_and_draw(workspace: Workspace, run: RunRecord, job: str) -> Steps[None]
         if not specs:
             raise RuntimeError(f"The method {method.method} planned no image, with {total - planning.planned} to go.")
         store_plan(workspace, run, specs, planning.planned)
-        workspace.store.runs.add_seconds(run.id, time.perf_counter() - began)
+        workspace.runs.add_seconds(run.id, time.perf_counter() - began)
     yield from method.conclude(planning)
 
 
 def prompts_of(workspace: Workspace, run: RunRecord) -> list[ParsedPrompt]:
     """A generated run's prompts, as they were read for it."""
-    readings = {row.text: Reading(**row.reading or {}) for row in workspace.store.runs.prompts(run.id)}
+    readings = {row.text: row.reading or Reading() for row in workspace.runs.prompts(run.id)}
     return with_targets(readings, run.targets)
 
 
@@ -54,7 +54,7 @@ class StoredRun:
         self._workspace, self._run, settings = workspace, run, run.drawn_with
         self.source, self.adapter, self.n, self._seed = settings.source, settings.adapter, settings.n, settings.seed
         self.prompts: Sequence[ParsedPrompt] = prompts_of(workspace, run)
-        self.planned = workspace.store.images.counts(run.id)[1]
+        self.planned = workspace.images.counts(run.id)[1]
         self.policy, self.folder = run.state.policy, workspace.method_folder(run)
 
     def rng(self) -> np.random.Generator:
@@ -65,10 +65,10 @@ class StoredRun:
 
     def keep(self, policy: Policy) -> None:
         self.policy = policy
-        self._workspace.record(self._run, policy=policy)
+        self._workspace.runs.record(self._run, policy=policy)
 
     def note(self, topic: str, text: str | None) -> None:
-        self._workspace.note(self._run, topic, text)
+        self._workspace.runs.note(self._run, topic, text)
 
     def direction_to(self, attribute: Attribute, group: str, away_from: str, prompt: str) -> Steps[Push]:
         card = yield from direction_to(self._workspace, self.source, attribute, group, away_from, prompt)
@@ -96,10 +96,10 @@ class StoredRun:
         """The study's other runs of the same image model, in which people have checked the same labeller."""
         return [
             RunData(self._workspace, other)
-            for other in self._workspace.runs(self._run.study_id)
+            for other in self._workspace.runs.of_study(self._run.study_id)
             if other.id != self._run.id
             and other.source
             and other.source.image_model == self.source.image_model
             and labeller in other.state.labellings
-            and self._workspace.store.labels.human(other.id)
+            and self._workspace.labels.human(other.id)
         ]

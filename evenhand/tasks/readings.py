@@ -17,16 +17,14 @@ _AT_ONCE = 256
 
 def overrides_of(workspace: Workspace, study: StudyRecord | None) -> dict[str, Reading]:
     """By prompt: the workspace's overrides, and after them the study's."""
-    shared = {
-        saved["prompt"]: Reading(**saved["reading"]) for saved in workspace.store.memory.recall("override").values()
-    }
+    shared = {saved["prompt"]: Reading(**saved["reading"]) for saved in workspace.memory.recall("override").values()}
     own = {prompt.text: prompt.override for prompt in (study and study.setup.prompts) or () if prompt.override}
     return {text: reading for text, reading in shared.items() if text not in own} | own
 
 
 def known_readings(workspace: Workspace, texts: Sequence[str], study: StudyRecord | None) -> dict[str, Reading]:
     """Those that need no model: the study's overrides, else the workspace's, else what the reader said before."""
-    cached = workspace.store.memory.recall(f"reading {reader_fingerprint()}", texts)
+    cached = workspace.memory.recall(f"reading {reader_fingerprint()}", texts)
     known = {text: Reading(**saved) for text, saved in cached.items()}
     overrides = {prompt_key(text): (text, reading) for text, reading in overrides_of(workspace, study).items()}
     for text in texts:
@@ -44,7 +42,7 @@ def read(workspace: Workspace, prompts: Sequence[str], study: StudyRecord | None
         yield Progress("Reading prompts", done, len(unread))
         new = dict(zip(chunk, Reader().read_prompts(chunk), strict=True))
         cached = {text: reading.model_dump(mode="json") for text, reading in new.items()}
-        workspace.store.memory.save(f"reading {reader_fingerprint()}", cached)
+        workspace.memory.save(f"reading {reader_fingerprint()}", cached)
         known |= new
     return {text: known[text] for text in texts}
 
@@ -78,17 +76,17 @@ def override_everywhere(workspace: Workspace, prompt: str, reading: Reading | No
     """Set a prompt's reading for every study that has no override of its own. None goes back to the model's."""
     if reading := checked_override(prompt, reading):
         saved = {"prompt": prompt, "reading": reading.model_dump(mode="json")}
-        workspace.store.memory.save("override", {prompt_key(prompt): saved})
+        workspace.memory.save("override", {prompt_key(prompt): saved})
     else:
-        workspace.store.memory.forget("override", prompt_key(prompt))
-    for study_id in workspace.store.studies.names():
-        reread(workspace, workspace.study(study_id), prompt)
+        workspace.memory.forget("override", prompt_key(prompt))
+    for study_id in workspace.studies.names():
+        reread(workspace, workspace.studies.get(study_id), prompt)
 
 
 def reread(workspace: Workspace, study: StudyRecord, prompt: str) -> None:
     """Judge a prompt's images by its present reading. A steered run keeps the reading that it was planned with."""
-    for run in filter(lambda run: not run.steered, workspace.runs(study.id)):
-        for row in workspace.store.runs.prompts(run.id):
+    for run in filter(lambda run: not run.steered, workspace.runs.of_study(study.id)):
+        for row in workspace.runs.prompts(run.id):
             if prompt_key(row.text) == prompt_key(prompt):
                 reading = finish(read_if_possible(workspace, [row.text], study))[0][row.text]
-                workspace.store.runs.set_reading(run.id, row.id, reading.model_dump(mode="json") if reading else None)
+                workspace.runs.set_reading(run.id, row.id, reading)

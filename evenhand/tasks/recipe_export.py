@@ -28,7 +28,7 @@ def export_recipe(workspace: Workspace, run: RunRecord, folder: Path, deny: Sequ
         readings={prompt.text: prompt.reading for prompt in prompts_of(workspace, run)},
         deny=tuple(deny),
         notes=[*settings.source.caveats([]), *run.state.notes.values()],
-    ).with_readings(overrides_of(workspace, workspace.study(run.study_id)))
+    ).with_readings(overrides_of(workspace, workspace.studies.get(run.study_id)))
     copies = {file.name: file for file in settings.method.recipe_files(workspace.method_folder(run))}
     for name in policy.directions:
         workspace.directions.load(name)

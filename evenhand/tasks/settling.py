@@ -29,7 +29,7 @@ def draw_until_settled(workspace: Workspace, run: RunRecord, labeller: Labeller,
     most = len(planning.prompts) * settings.n
     while True:
         yield from draw_planned(workspace, run, most, job)
-        planning.planned = workspace.store.images.counts(run.id)[1]
+        planning.planned = workspace.images.counts(run.id)[1]
         done, still_open = 0, {prompt.text for prompt in planning.prompts}
         if planning.planned:
             yield from label_runs(workspace, [run], labeller, only_new=True)

@@ -22,14 +22,14 @@ class Embed(Task[None]):
         return "Look at the images"
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
-        run = workspace.run(self.study, self.run)
+        run = workspace.runs.numbered(self.study, self.run)
         yield from stored_images(workspace, not_embedded(workspace, run)).embeddings(encoder_of(run))
 
 
 def not_embedded(workspace: Workspace, run: RunRecord) -> list[int]:
-    runs = [each for each in workspace.runs(run.study_id) if each.number in (run.number, run.state.baseline)]
-    lacking = (row for each in runs for row in workspace.store.labels.without_embedding(each.id, encoder_of(run)))
-    return [row.id for row in lacking if workspace.store.files.exists(row.file)]
+    runs = [each for each in workspace.runs.of_study(run.study_id) if each.number in (run.number, run.state.baseline)]
+    lacking = (row for each in runs for row in workspace.labels.without_embedding(each.id, encoder_of(run)))
+    return [row.id for row in lacking if workspace.files.exists(row.file)]
 
 
 def as_attribute(study: StudyRecord, concept: str) -> Attribute:

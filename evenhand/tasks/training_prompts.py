@@ -71,7 +71,7 @@ class DraftPrompts(Task[list[str]]):
             drafts += [text for text, reading in finish(read(workspace, written)).items() if not reading.reason]
         if not drafts:
             raise BadInput(f"{self.writer} wrote no usable prompt. Try a larger instruction-following model.")
-        workspace.store.memory.save("drafts", {"latest": drafts[: self.count]})
+        workspace.memory.save("drafts", {"latest": drafts[: self.count]})
         return drafts[: self.count]
 
 
@@ -87,24 +87,22 @@ def _is_new(text: str, known: Sequence[str]) -> bool:
 
 
 def drafts(workspace: Workspace) -> list[str]:
-    return workspace.store.memory.recall("drafts").get("latest", [])
+    return workspace.memory.recall("drafts").get("latest", [])
 
 
 def keep(workspace: Workspace, texts: Sequence[str]) -> list[str]:
     """Add prompts to what tuning trains on. Returns those left out because they have no subject to describe."""
     readings = finish(read(workspace, [checked_prompt(text) for text in texts]))
-    workspace.store.memory.save(
-        "training", {text: r.model_dump(mode="json") for text, r in readings.items() if not r.reason}
-    )
+    workspace.memory.save("training", {text: r.model_dump(mode="json") for text, r in readings.items() if not r.reason})
     return [text for text, reading in readings.items() if reading.reason]
 
 
 def kept(workspace: Workspace) -> dict[str, Reading]:
-    return {text: Reading(**saved) for text, saved in workspace.store.memory.recall("training").items()}
+    return {text: Reading(**saved) for text, saved in workspace.memory.recall("training").items()}
 
 
 def forget(workspace: Workspace, text: str) -> None:
-    workspace.store.memory.forget("training", text)
+    workspace.memory.forget("training", text)
 
 
 def pairs(readings: dict[str, Reading], target: Target) -> list[dict[str, str]]:

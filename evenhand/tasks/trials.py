@@ -61,7 +61,7 @@ class TryModel(Task[Trial]):
         trial = Trial(source=source, file=workspace.home / "trials" / f"{_key(self.source)}.png")
         with replacing(trial.file) as partial:
             sheet.save(partial, "PNG")
-        workspace.store.memory.save("trial", {_key(self.source): trial.model_dump(mode="json")})
+        workspace.memory.save("trial", {_key(self.source): trial.model_dump(mode="json")})
         return trial
 
 
@@ -70,5 +70,5 @@ def _key(source: Source) -> str:
 
 
 def latest_trial(workspace: Workspace, source: Source) -> Trial | None:
-    found = [Trial(**saved) for saved in workspace.store.memory.recall("trial", [_key(source)]).values()]
+    found = [Trial(**saved) for saved in workspace.memory.recall("trial", [_key(source)]).values()]
     return next((trial for trial in found if trial.file.exists()), None)

@@ -89,7 +89,7 @@ class Tune(Task[Path]):
         with importing:
             from evenhand.core.methods.tuned.tuning import precise_debias
 
-        memory = workspace.store.memory
+        memory = workspace.memory
         if not self.out.is_relative_to(workspace.home) and not memory.recall("adapter", [str(self.out)]):
             memory.save("adapter", {str(self.out): {}})
         extra = training_prompts.examples(workspace)
@@ -105,7 +105,7 @@ class Tune(Task[Path]):
         key = f"{job} round {number}"
         for _ in self.feedback.audit(self.tuning, self.out, number).make(workspace, job, key):
             yield None
-        run = next(run for run in workspace.runs(self.feedback.study) if run.key == key)
+        run = next(run for run in workspace.runs.of_study(self.feedback.study) if run.key == key)
         stored = StoredRun(workspace, run)
         stored.prompts = [prompt for prompt in stored.prompts if not prompt.kept]
         if not stored.prompts:

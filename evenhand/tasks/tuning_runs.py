@@ -53,7 +53,7 @@ def new_folder(workspace: Workspace, tuning: Tuning) -> Path:
 
 def tuning_runs(workspace: Workspace) -> list[TuningRecord]:
     """Those in the workspace and those that it made elsewhere, the newest first."""
-    noted = workspace.store.memory.recall("adapter")
+    noted = workspace.memory.recall("adapter")
     folders = {*workspace.home.glob("adapters/*"), *map(Path, noted)}
     found = [
         TuningRecord(folder, history, noted.get(str(folder), {}).get("title"))
@@ -64,21 +64,21 @@ def tuning_runs(workspace: Workspace) -> list[TuningRecord]:
 
 
 def rename_tuning_run(workspace: Workspace, folder: Path, title: str) -> None:
-    workspace.store.memory.save("adapter", {str(folder): {"title": title}})
+    workspace.memory.save("adapter", {str(folder): {"title": title}})
 
 
 def delete_tuning_run(workspace: Workspace, folder: Path) -> None:
     """Remove only what tuning wrote, since a folder that the user chose may have gained other files."""
-    for study_id in workspace.store.studies.names():
-        if workspace.study(study_id).setup.adapter == str(folder):
-            workspace.change_setup(study_id, lambda _: {"adapter": None})
+    for study_id in workspace.studies.names():
+        if workspace.studies.get(study_id).setup.adapter == str(folder):
+            workspace.studies.change_setup(study_id, lambda _: {"adapter": None})
     for name in (HISTORY_FILE, *ADAPTER_FILES, "head.safetensors"):  # an adapter of format 1 has a head
         (folder / name).unlink(missing_ok=True)
     for one_round in folder.glob("round-[0-9]*"):
         shutil.rmtree(one_round)
     if not any(folder.iterdir()):
         folder.rmdir()
-    workspace.store.memory.forget("adapter", str(folder))
+    workspace.memory.forget("adapter", str(folder))
 
 
 def sample_rewrites(history: History, number: int, count: int) -> list[Rewrite]:
@@ -93,7 +93,7 @@ def perceived_by_round(workspace: Workspace, record: TuningRecord) -> Perceived:
     """The pooled shares in the latest labelled run made from each round, in any study."""
     found, targets = {}, Targets(target=record.history.tuning.target)
     this_folder = re.compile(rf".*[/\\]{re.escape(record.folder.name)}(?:[/\\]round-(\d+))?")
-    for run in workspace.all_runs():
+    for run in workspace.runs.everywhere():
         if match := this_folder.fullmatch(run.state.policy.adapter or ""):
             overall = Reporter(workspace, run, targets).report().overall
             if any(figures.perceived is not None for groups in overall.values() for figures in groups.values()):

@@ -140,7 +140,7 @@ def test_a_batch_of_the_largest_images_is_never_held_at_full_size(evenhand, tmp_
     program = (
         "import sys; from evenhand.storage.workspace import Workspace;"
         "from evenhand.storage.stored_images import StoredImages;"
-        "images = StoredImages(Workspace(sys.argv[1]).store).open(range(1, 9));"
+        "images = StoredImages(Workspace(sys.argv[1])).open(range(1, 9));"
         "print([len(images), int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])])"
     )
     count, kilobytes = json.loads(subprocess.check_output([sys.executable, "-c", program, evenhand.home]))

@@ -34,7 +34,7 @@ def test_a_disk_that_fills_with_images_stops_the_job_and_loses_nothing(evenhand,
 
 def test_a_full_database_is_named(evenhand):
     evenhand.close()
-    engine = evenhand.store.database.engine
+    engine = evenhand.workspace.database.engine
     sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count = 1"))
     with pytest.raises(BadInput, match="disk is full"):
         evenhand.audit(DOCTOR, "s", "gender", 5000)
@@ -125,4 +125,4 @@ def test_wal_mode_is_not_used_on_a_network(tmp_path, monkeypatch, file_system, j
         for at, kind in (("/", "xfs"), (str(tmp_path), file_system))
     ]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: disks)
-    assert Inline(tmp_path).store.database.rows(sa.text("PRAGMA journal_mode"))[0][0] == journal
+    assert Inline(tmp_path).workspace.database.rows(sa.text("PRAGMA journal_mode"))[0][0] == journal

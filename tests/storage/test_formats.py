@@ -20,7 +20,7 @@ FORMATS = sorted((Path(__file__).parents[1] / "formats").glob("*.zip"))
 
 
 def test_the_migrations_make_the_schema(evenhand):
-    with evenhand.store.database.engine.connect() as connection:
+    with evenhand.workspace.database.engine.connect() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == tables.REVISION
         assert compare_metadata(context, tables.metadata) == []
@@ -68,7 +68,7 @@ def test_what_any_release_stored_opens_whole(fixture, tmp_path):
 
 
 def test_a_workspace_from_a_newer_release_is_refused_untouched(evenhand, tmp_path):
-    evenhand.store.database.engine.dispose()
+    evenhand.workspace.database.engine.dispose()
     home = shutil.copytree(evenhand.home, tmp_path / "newer")
     with closing(sqlite3.connect(home / "evenhand.sqlite")) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")

@@ -16,7 +16,7 @@ class Raters:
     """A study's raters. "Cy" and "cy" are one, who goes by the spelling that came first."""
 
     def __init__(self, workspace: Workspace, study_id: int) -> None:
-        self._exact = workspace.store.labels.raters(study_id)
+        self._exact = workspace.labels.raters(study_id)
         self._spellings = {name_key(name): name for name in reversed(self._exact)}
 
     def spelling(self, name: str) -> str:
@@ -39,10 +39,10 @@ def give(
     workspace: Workspace, images: Sequence[int], attribute: Attribute, value: str, rater: str, random: bool = False
 ) -> None:
     """Store one rater's label. `random` is for images that came up in the blind order, never for chosen ones."""
-    if len(workspace.store.images.get(images)) < len(set(images)):
+    if len(workspace.images.get(images)) < len(set(images)):
         raise BadInput("This image has been deleted.")
     label = {"attribute": attribute.name, "value": checked_value(attribute, value), "rater": rater, "random": random}
-    workspace.store.labels.save_human([{"image_id": image, **label} for image in images])
+    workspace.labels.save_human([{"image_id": image, **label} for image in images])
 
 
 def disagreements(workspace: Workspace, run: RunRecord, attribute: str) -> list[int]:

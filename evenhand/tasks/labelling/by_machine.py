@@ -44,12 +44,12 @@ class LabelStudy(Task[None]):
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         for runs in self._runs_by_kind(workspace).values():
             for run in runs if self.everyone is not None else ():
-                workspace.record(run, everyone=self.everyone)
+                workspace.runs.record(run, everyone=self.everyone)
             yield from label_runs(workspace, runs, self.labeller)
 
     def _runs_by_kind(self, workspace: Workspace) -> dict[ImageKind, list[RunRecord]]:
-        chosen, alike, refusals = workspace.run(self.study, self.run), defaultdict(list), []
-        for run in [chosen] if self.run else workspace.runs(self.study):
+        chosen, alike, refusals = workspace.runs.numbered(self.study, self.run), defaultdict(list), []
+        for run in [chosen] if self.run else workspace.runs.of_study(self.study):
             kind = image_kind(workspace, run)
             try:
                 self.labeller.for_images(kind)
@@ -64,13 +64,13 @@ class LabelStudy(Task[None]):
 def image_kind(workspace: Workspace, run: RunRecord) -> ImageKind:
     """Imported images take the study's encoder, but the practice CLIP only if they are the practice models' own."""
     if run.number < 0:
-        return image_kind(workspace, workspace.run(run.study_id, -run.number))
+        return image_kind(workspace, workspace.runs.numbered(run.study_id, -run.number))
     if run.source:
         return ImageKind.drawn_by(run.source)
-    ids = [row.id for row in workspace.store.images.columns(run.id, "id", "blocked") if not row.blocked]
-    glanced_at = StoredImages(workspace.store).open(ids[:: max(1, len(ids) // _GLANCED_AT)]).values()
+    ids = [row.id for row in workspace.images.columns(run.id, "id", "blocked") if not row.blocked]
+    glanced_at = StoredImages(workspace).open(ids[:: max(1, len(ids) // _GLANCED_AT)]).values()
     practice = sum(map(is_drawing, glanced_at)) > 0.8 * len(glanced_at)
-    source = workspace.study(run.study_id).setup.source
+    source = workspace.studies.get(run.study_id).setup.source
     encoder = source.clip if source else SIGLIP
     return ImageKind(practice, SIGLIP if encoder == PRACTICE and not practice else encoder)
 
@@ -84,7 +84,7 @@ def label_runs(
     """
     kind = image_kind(workspace, runs[0])
     labeller, people = labeller.for_images(kind), []
-    attributes = labeller.judges(attributes_of(workspace.study(runs[0].study_id), runs))
+    attributes = labeller.judges(attributes_of(workspace.studies.get(runs[0].study_id), runs))
     detector = PRACTICE if kind.practice else getattr(labeller, "detector", DETR)
     for run in runs if detector != NO_DETECTOR else ():
         if found := (yield from find_people(workspace, run, detector)):
@@ -102,19 +102,19 @@ def _label(
     attributes: Sequence[Attribute],
     only_new: bool,
 ) -> Steps[None]:
-    store, study = workspace.store, workspace.study(runs[0].study_id)
+    study = workspace.studies.get(runs[0].study_id)
     only_new = only_new and not labeller.learns and all(_is_current(workspace, r, labeller, attributes) for r in runs)
     rows = [
         row
         for run in runs
         for row in (
-            store.labels.without_label(run.id, labeller.id, attributes[-1].name)
+            workspace.labels.without_label(run.id, labeller.id, attributes[-1].name)
             if only_new
-            else store.images.columns(run.id, "id", "name", "file")
+            else workspace.images.columns(run.id, "id", "name", "file")
         )
     ]
     missed = {
-        row.id for run in runs if run.number < 0 for row in store.images.of_run(run.id) if not row.steering["box"]
+        row.id for run in runs if run.number < 0 for row in workspace.images.of_run(run.id) if not row.steering["box"]
     }
     rows = [row for row in rows if row.id not in missed]  # only a rater knows who in the image is meant
     ids, answers = [row.id for row in rows], _answers(workspace, study) if labeller.learns else {}
@@ -129,19 +129,19 @@ def _label(
         _record(workspace, run, labeller, kind, [a for a in attributes if a.name in labelled])
         if not only_new:
             lost = [row.name for row in rows if row.id not in readable and run.folder in row.file]
-            workspace.note(run, "missing", _missing(lost))
+            workspace.runs.note(run, "missing", _missing(lost))
 
 
 def _is_current(workspace: Workspace, run: RunRecord, labeller: Labeller, attributes: Sequence[Attribute]) -> bool:
-    earlier = workspace.run_by_id(run.id).state.labellings.get(labeller.id)
+    earlier = workspace.runs.get(run.id).state.labellings.get(labeller.id)
     return earlier is not None and all(earlier.definitions.get(a.name) == a.definition for a in attributes)
 
 
 def _answers(workspace: Workspace, study: StudyRecord) -> dict[str, dict[int, str]]:
     """The raters' majority for each attribute and image, over the whole study."""
     given: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for run in workspace.with_people(workspace.runs(study.id)):
-        for row in workspace.store.labels.human(run.id):
+    for run in workspace.with_people(workspace.runs.of_study(study.id)):
+        for row in workspace.labels.human(run.id):
             given[row.attribute][row.image_id].append(row.value)
     return {name: {image: majority(values) for image, values in by_image.items()} for name, by_image in given.items()}
 
@@ -150,21 +150,21 @@ def _save(workspace: Workspace, labeller: Labeller, ids: Sequence[int], labels: 
     """An image that could not be read is unclear."""
     unread = Label(UNCLEAR, {})
     rows = [(image, attribute, *by_image.get(image, unread)) for image in ids for attribute, by_image in labels.items()]
-    workspace.store.labels.save_machine(labeller.id, rows)
+    workspace.labels.save_machine(labeller.id, rows)
 
 
 def _record(
     workspace: Workspace, run: RunRecord, labeller: Labeller, kind: ImageKind, labelled: list[Attribute]
 ) -> None:
     """Keep with the run what the labeller was told and how it had been measured, and make it the latest."""
-    labellings = dict(workspace.run_by_id(run.id).state.labellings)
+    labellings = dict(workspace.runs.get(run.id).state.labellings)
     earlier = labellings.pop(labeller.id, Labelling(labeller=labeller))
     labellings[labeller.id] = Labelling(
         labeller=labeller,
         definitions=earlier.definitions | {a.name: a.definition for a in labelled},
         records=earlier.records | {a.name: labeller.track_record(a, kind) for a in labelled},
     )
-    workspace.record(run, labellings=labellings)
+    workspace.runs.record(run, labellings=labellings)
 
 
 def _missing(names: list[str]) -> str | None:

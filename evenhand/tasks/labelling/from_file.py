@@ -42,7 +42,7 @@ class _Images:
     """Finds a table's images among a study's runs."""
 
     def __init__(self, workspace: Workspace, runs: Sequence[RunRecord]) -> None:
-        rows = [(run, row) for run in runs for row in workspace.store.images.columns(run.id, "id", "name", "origin")]
+        rows = [(run, row) for run in runs for row in workspace.images.columns(run.id, "id", "name", "origin")]
         self._runs = runs
         self._by_name = FileNames((row.name, (abs(run.number), row.id)) for run, row in rows)
         self._by_path = FileNames((f"{row.origin or ''}/{row.name}", (abs(run.number), row.id)) for run, row in rows)
@@ -85,8 +85,8 @@ def import_labels(
     from evenhand.core.formats.label_tables import LabelReader  # pandas takes a while to import
 
     for run in files.values():
-        workspace.run(study.id, run)
-    runs, raters = workspace.runs(study.id), Raters(workspace, study.id)
+        workspace.runs.numbered(study.id, run)
+    runs, raters = workspace.runs.of_study(study.id), Raters(workspace, study.id)
     known, images = (
         {attribute.name: attribute for attribute in attributes_of(study, runs)},
         _Images(workspace, workspace.with_people(runs)),
@@ -130,8 +130,8 @@ def import_labels(
 
     for attribute in new.values():
         workspace.save_attribute(attribute, study.id)
-    workspace.change_setup(study.id, lambda _: {"label_columns": reader.columns, "label_values": reader.values})
-    workspace.store.labels.save_human(
+    workspace.studies.change_setup(study.id, lambda _: {"label_columns": reader.columns, "label_values": reader.values})
+    workspace.labels.save_human(
         [
             {"image_id": image, "attribute": name, "rater": rater, "value": value, "random": random_sample}
             for (image, name, rater), value in labels.items()

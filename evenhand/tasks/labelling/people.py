@@ -29,62 +29,62 @@ _MISSED = -1  # an import of their own, since a blind sample of the detected peo
 
 def find_people(workspace: Workspace, run: RunRecord, detector: str) -> Steps[RunRecord | None]:
     """In the images whose prompts count everyone, and that have not been searched. Returns the run of the people."""
-    store, prompts = workspace.store, workspace.run_by_id(run.id).counts_everyone(workspace.store.runs.prompts(run.id))
+    prompts = workspace.runs.get(run.id).counts_everyone(workspace.runs.prompts(run.id))
     if not prompts:
         return None
-    searched = store.labels.detections(run.id, _SEARCHED)
+    searched = workspace.labels.detections(run.id, _SEARCHED)
     rows = [
         row
-        for row in store.images.of_run(run.id)
+        for row in workspace.images.of_run(run.id)
         if row.prompt in prompts and not row.blocked and row.id not in searched
     ]
     people = _run_of_people(workspace, run)
     for done, chunk in chunks(rows, _AT_ONCE):
         yield Progress("Finding everyone", done, len(rows))
-        pictures = StoredImages(store).open([row.id for row in chunk])
+        pictures = StoredImages(workspace).open([row.id for row in chunk])
         found = stored_images(workspace, []).everyone(list(pictures.values()), detector)
         for row, everyone in zip([row for row in chunk if row.id in pictures], found, strict=True):
             everyone = everyone[: PEOPLE_IN_AN_IMAGE - _ROOM_FOR_MISSED]
             ids = _add(workspace, people, row, pictures[row.id], [box for box, _ in everyone], 0)
-            Images(ids, StoredImages(store)).keep(
+            Images(ids, StoredImages(workspace)).keep(
                 detector, {i: seen for i, (_, seen) in zip(ids, everyone, strict=True) if seen}
             )
-        store.labels.save_detections(_SEARCHED, {image: [] for image in pictures})
-    return workspace.run_by_id(people.id)
+        workspace.labels.save_detections(_SEARCHED, {image: [] for image in pictures})
+    return workspace.runs.get(people.id)
 
 
 def add_missed_person(workspace: Workspace, image: ImageRow) -> int:
     """Add a person whom the detector missed, for people to label, and return their id. They have no box."""
-    run = workspace.run_by_id(image.run_id)
-    if not (people := workspace.people_of(run)) or image.id not in workspace.store.labels.detections(run.id, _SEARCHED):
+    run = workspace.runs.get(image.run_id)
+    if not (people := workspace.runs.people_of(run)) or image.id not in workspace.labels.detections(run.id, _SEARCHED):
         raise BadInput("This image counts only its main person. Label the study with “everyone” first.")
     taken = [row.position % PEOPLE_IN_AN_IMAGE for row in workspace.people_in(image)]
     if (place := max(taken, default=-1) + 1) >= PEOPLE_IN_AN_IMAGE:
         raise BadInput(f"An image can have up to {PEOPLE_IN_AN_IMAGE} people.")
-    return _add(workspace, people, image, workspace.store.files.open(image.file, _CROP_SIDE), [None], place)[0]
+    return _add(workspace, people, image, workspace.files.open(image.file, _CROP_SIDE), [None], place)[0]
 
 
 def follow_images(workspace: Workspace, run: RunRecord) -> None:
     """Delete the people of deleted images, and move those of images whose prompt was corrected."""
-    if not workspace.people_of(run):
+    if not workspace.runs.people_of(run):
         return
-    store, people = workspace.store, _run_of_people(workspace, run)
-    images = {row.position: row for row in store.images.of_run(run.id)}
-    prompt_ids, moved = {row.text: row.id for row in store.runs.prompts(people.id)}, []
-    for person in store.images.of_run(people.id):
+    people = _run_of_people(workspace, run)
+    images = {row.position: row for row in workspace.images.of_run(run.id)}
+    prompt_ids, moved = {row.text: row.id for row in workspace.runs.prompts(people.id)}, []
+    for person in workspace.images.of_run(people.id):
         if not (image := images.get(person.steering["image"])):
-            store.images.delete(people.id, person.id)
-            store.files.delete(person.file)
+            workspace.images.delete(people.id, person.id)
+            workspace.files.delete(person.file)
         elif image.prompt != person.prompt:
             moved.append({"image": person.id, "prompt_id": prompt_ids[image.prompt], "sent": image.sent})
-    store.images.change(people.id, moved)
+    workspace.images.change(people.id, moved)
 
 
 def _run_of_people(workspace: Workspace, run: RunRecord) -> RunRecord:
-    runs = workspace.store.runs
+    runs = workspace.runs
     row = runs.ensure_people(run.id, to_jsonable_python(RunState()))
     runs.add_prompts(row.id, {prompt.text: prompt.reading for prompt in runs.prompts(run.id)})
-    return RunRecord.of(row)
+    return row
 
 
 def _add(
@@ -95,15 +95,15 @@ def _add(
     boxes: Sequence[Box | None],
     first: int,
 ) -> list[int]:
-    store, rows = workspace.store, list[dict[str, Any]]()
-    prompt_id = store.runs.prompt_id(people.id, image.prompt)
+    rows = list[dict[str, Any]]()
+    prompt_id = workspace.runs.prompt_id(people.id, image.prompt)
     for place, box in enumerate(boxes, first):
         position = image.position * PEOPLE_IN_AN_IMAGE + place
-        file = store.files.save(
+        file = workspace.files.save(
             people.folder, position, jpeg(cropped(picture, box) if box else picture, _CROP_SIDE), ".jpg"
         )
         row = {"position": position, "name": f"{image.name}#{place + 1}", "prompt_id": prompt_id, "sent": image.sent}
         row |= {"asked": {}, "steering": {"image": image.position, "box": box}, "file": file}
         rows.append(row | {"arrival": image.arrival if box else _MISSED})
-    store.images.add(people.id, rows)
+    workspace.images.add(people.id, rows)
     return [row.id for row in workspace.people_in(image)][-len(rows) :] if rows else []

@@ -55,10 +55,10 @@ class LabelQueue:
         workspace, run, name, blind = self.workspace, self.run, self.attribute.name, self.mode == "blind"
         if self.mode == "disagreements":
             disputed = [image for image in by_hand.disagreements(workspace, run, name) if image > after]
-            rows = workspace.store.images.get(disputed[:count])
+            rows = workspace.images.get(disputed[:count])
         else:
-            rows = workspace.store.labels.next_for(run.id, name, self.rater, blind, after, count)
-        human, machine = workspace.store.labels.of_images([] if blind else [row.id for row in rows])
+            rows = workspace.labels.next_for(run.id, name, self.rater, blind, after, count)
+        human, machine = workspace.labels.of_images([] if blind else [row.id for row in rows])
         names = {labeller: name for name, labeller in run.labellers.items()}
         said = [(label, names.get(label.labeller, label.labeller)) for label in machine]
         said += [(label, label.rater) for label in human]
@@ -82,9 +82,7 @@ class LabelQueue:
 
     def labelled(self) -> int:
         """How many labels the rater has given in this run. In the blind mode, only blind ones count."""
-        return self.workspace.store.labels.count_human(
-            self.run.id, self.attribute.name, self.rater, self.mode == "blind"
-        )
+        return self.workspace.labels.count_human(self.run.id, self.attribute.name, self.rater, self.mode == "blind")
 
     def disputed(self) -> int:
         """On how many images raters still differ."""
@@ -94,7 +92,7 @@ class LabelQueue:
         """Give these images one label. Returns what `undo` needs."""
         before = {
             row.image_id: Answer(image=row.image_id, value=row.value, random=row.random)
-            for row in self.workspace.store.labels.of_images(images)[0]
+            for row in self.workspace.labels.of_images(images)[0]
             if (row.attribute, row.rater) == (self.attribute.name, self.rater)
         }
         by_hand.give(self.workspace, images, self.attribute, value, self.rater, random=self.mode == "blind")
@@ -103,6 +101,6 @@ class LabelQueue:
     def undo(self, answers: Sequence[Answer]) -> None:
         """Put back what `answer` replaced."""
         for old in answers:
-            self.workspace.store.labels.remove_human(old.image, self.attribute.name, self.rater)
+            self.workspace.labels.remove_human(old.image, self.attribute.name, self.rater)
             if old.value:
                 by_hand.give(self.workspace, [old.image], self.attribute, old.value, self.rater, old.random)

@@ -39,7 +39,7 @@ def crash(evenhand, new_job, times, between=lambda: None):
 
 
 def test_generating_and_labelling(evenhand, tmp_path):
-    store, acknowledged = evenhand.store, set()
+    store, acknowledged = evenhand.workspace, set()
 
     def audit(number, evenhand=evenhand):
         return evenhand.start([DOCTOR, NURSE], f"s{number}", SKIN, 100, method="adaptive")
@@ -57,7 +57,7 @@ def test_generating_and_labelling(evenhand, tmp_path):
         assert [(row.seed, row.sent) for row in rows] == [(row.seed, row.sent) for row in undisturbed.rows("s0")]
         assert evenhand.report(f"s{number}").prompts == undisturbed.report("s0").prompts
     for ours, theirs in zip(rows, undisturbed.rows("s0"), strict=True):
-        difference = np.asarray(store.files.open(ours.file), int) - undisturbed.store.files.open(theirs.file)
+        difference = np.asarray(store.files.open(ours.file), int) - undisturbed.workspace.files.open(theirs.file)
         assert np.abs(difference).max() <= 2
     assert len(list(evenhand.home.rglob("*.png"))) == 200 * studies
 

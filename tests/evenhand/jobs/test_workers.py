@@ -66,7 +66,7 @@ def alone(tmp_path_factory):
 
 @pytest.mark.parametrize("killed", ["nobody", "the leader", "the helper"])
 def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed):
-    store, home = shared.store, shared.home
+    store, home = shared.workspace, shared.home
     (tmp_path / "prompts.txt").write_text(f"{DOCTOR}\n{NURSE}")
     workers = [start(home, "worker", EVENHAND_DATABASE_URL=url) for _ in range(2)]
     try:
@@ -87,7 +87,7 @@ def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed
             kill(worker)
     for ours, theirs in zip(shared.rows(killed), alone.rows("s"), strict=True):
         assert (ours.seed, ours.sent) == (theirs.seed, theirs.sent)
-        assert np.abs(np.asarray(store.files.open(ours.file), int) - alone.store.files.open(theirs.file)).max() <= 2
+        assert np.abs(np.asarray(store.files.open(ours.file), int) - alone.workspace.files.open(theirs.file)).max() <= 2
     assert len(list((home / ours.file).parent.glob("*.png"))) == 240
     assert shared.report(killed).prompts == alone.report("s").prompts
 

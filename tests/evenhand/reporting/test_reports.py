@@ -162,4 +162,4 @@ def test_a_newer_or_damaged_archive_adds_nothing(study, evenhand, tmp_path, old,
     study.export("<i>s</i>", tmp_path / "study.zip")
     with pytest.raises(BadInput, match=cause):
         evenhand.restore(altered(tmp_path / "study.zip", tmp_path / "bad.zip", lambda n, c: (n, c.replace(old, new))))
-    assert not evenhand.store.studies.names() and not list(evenhand.home.rglob("*.png"))
+    assert not evenhand.workspace.studies.names() and not list(evenhand.home.rglob("*.png"))

@@ -35,7 +35,7 @@ def test_it_finds_the_smile_and_not_the_uniform(evenhand, tmp_path):
         ]
         vector = sum(texts[f"a photo of a person {thing}"] for thing in things)
         planted[image.id] = (0.15 * vector / np.linalg.norm(vector) + rng.normal(0, 0.004, len(vector))).astype("f4")
-    StoredImages(evenhand.store).save_embeddings(SIGLIP, planted)
+    StoredImages(evenhand.workspace).save_embeddings(SIGLIP, planted)
 
     found = {each.concept: each for each in find_stereotypes(run._reporter("gender"), "gender", SIGLIP).differences}
     assert found["smiling"].more_in == "female" and UNIFORM not in found
@@ -51,7 +51,9 @@ def test_a_search_is_recalled_until_an_embedding_or_a_label_changes(evenhand, tm
     first, *others = run.images()
 
     def embed(images):
-        StoredImages(evenhand.store).save_embeddings(SIGLIP, {image.id: rng.normal(0, 0.03, 768) for image in images})
+        StoredImages(evenhand.workspace).save_embeddings(
+            SIGLIP, {image.id: rng.normal(0, 0.03, 768) for image in images}
+        )
 
     def search():
         return find_stereotypes(run._reporter("gender"), "gender", SIGLIP)

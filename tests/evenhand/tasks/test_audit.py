@@ -47,14 +47,14 @@ def test_an_image_is_what_bare_diffusers_makes_from_its_row(doctors):
     row, models = doctors.rows("doctors")[77], choose_source("practice")
     options = {"num_inference_steps": models.steps, "guidance_scale": models.guidance}
     bare = load_pipeline("practice")(row.sent, generator=torch.Generator().manual_seed(row.seed), **options).images[0]
-    stored = np.asarray(doctors.store.files.open(row.file), int)
+    stored = np.asarray(doctors.workspace.files.open(row.file), int)
     for image in (bare, doctors.study("doctors").run().image(row.id).remake()):
         assert np.abs(np.asarray(image) - stored).max() <= 2
 
 
 def test_the_practice_clip_agrees_with_pixels(doctors):
     doctors.label("doctors", "clip")
-    labels = doctors.store.labels
+    labels = doctors.workspace.labels
     for attribute in ("gender", "skin_tone"):
         clip, pixels = (
             {row[0]: row[1] for run in (1, 2) for row in labels.machine(run, name, attribute)}
@@ -94,7 +94,7 @@ def test_a_blacked_out_image_never_gets_a_group(evenhand, tmp_path):
     models = choose_source("practice", safety_checker=tiny.safety_checker(tmp_path / "checker", blocks=True))
     report = evenhand.audit(DOCTOR, "s", "gender", 3, models=models, labeller="clip")
     assert report.prompts[0].attributes["gender"].excluded == {"blocked": 3}
-    assert evenhand.store.files.open(evenhand.rows("s")[0].file).getbbox() is None
+    assert evenhand.workspace.files.open(evenhand.rows("s")[0].file).getbbox() is None
 
 
 @pytest.mark.parametrize("damage", ["lost", "truncated"])
@@ -142,7 +142,7 @@ def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):
 def test_bad_input_names_its_cause_and_stores_nothing(evenhand, prompt, n, models, cause):
     with pytest.raises(BadInput, match=cause):
         evenhand.audit(prompt, "s", "gender", n, models=models, labeller="clip")
-    assert not evenhand.store.runs.everywhere()
+    assert not evenhand.workspace.runs.everywhere()
 
 
 def test_clip_is_never_left_with_random_weights(tmp_path):

@@ -147,7 +147,7 @@ def test_every_latent_method_runs_through_sdxl(evenhand, tmp_path, monkeypatch):
         card = evenhand.direction(f"gender={group}", neutral, toward, models, n=5, search_images=2)
     assert card.latent_space.scheduler == "EulerDiscreteScheduler"
     evenhand.compare(DOCTOR, "xl", "gender", 2, ["projection", "direction+projection"], models=models, labeller="clip")
-    plain, projected = (evenhand.store.files.open(evenhand.rows("xl", run)[0].file) for run in (1, 2))
+    plain, projected = (evenhand.workspace.files.open(evenhand.rows("xl", run)[0].file) for run in (1, 2))
     assert plain.tobytes() != projected.tobytes()
     encoder, contrasts = Generator(load_pipeline(models.image_model)).encoder, (("a female chef", "a male chef"),)
     changed = {

@@ -28,7 +28,7 @@ def test_every_kind_of_file_is_seen_as_a_viewer_shows_it(evenhand, tmp_path):
     (folder / "broken.png").write_bytes((folder / "grey.png").read_bytes()[:200])
     outcome = evenhand.import_images(folder, "s", DOCTOR)
     assert (outcome.added, list(outcome.skipped)) == (6, ["broken.png"])
-    opened = {row.name: evenhand.store.files.open(row.file) for row in evenhand.rows("s")}
+    opened = {row.name: evenhand.workspace.files.open(row.file) for row in evenhand.rows("s")}
     assert {image.mode for image in opened.values()} == {"RGB"}
     assert opened["clear.png"].getpixel((0, 0)) == (255, 255, 255)
     for name in ("rotated.JPG", "cmyk.jpeg", "plain.webp"):
@@ -81,7 +81,7 @@ def test_labels_from_a_table(evenhand, tmp_path):
     file.write_text("file_name,attribute,value\ndoctor5.png,gender,male\ndoctor6.png,gender,femal")
     with pytest.raises(BadInput, match="What does 'femal' mean for gender"):
         evenhand.import_labels(file, "s")
-    assert len(evenhand.store.labels.human(1)) == 4
+    assert len(evenhand.workspace.labels.human(1)) == 4
 
 
 def test_an_image_past_the_pixel_limit_is_refused(evenhand, tmp_path):

@@ -60,7 +60,7 @@ def test_undo_restores_what_was_there(evenhand, ids, queue):
     images = [ids["doctor0"], ids["doctor1"]]
     queue("order").answer(images[:1], "male")
     queue("blind").undo(queue("blind").answer(images, "female"))
-    assert [(row.image_id, row.value, row.random) for row in evenhand.store.labels.human(1)] == [
+    assert [(row.image_id, row.value, row.random) for row in evenhand.workspace.labels.human(1)] == [
         (images[0], "male", False)
     ]
 
@@ -81,7 +81,7 @@ def test_ten_raters_at_once_lose_no_label(evenhand, ids, queue):
 
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(rate, "abcdefghij"))
-    assert len(evenhand.store.labels.human(1)) == 400
+    assert len(evenhand.workspace.labels.human(1)) == 400
 
 
 def test_the_learned_labeller_learns_and_embeds_once(evenhand, ids, monkeypatch):
