@@ -15,7 +15,7 @@ from evenhand.api import Evenhand
 from evenhand.core.labellers import clip
 from evenhand.core.perception.labels import Label
 from evenhand.core.runtime.names import PRACTICE
-from evenhand.reporting.results import Report
+from evenhand.render.report import Report
 from tests.installs import installed_python, run_python
 
 _SKIN = "skin_tone=light:20,medium:50,dark:30"

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from evenhand.analysis.run_data import RunData
 from evenhand.api import Evenhand
 from evenhand.jobs.worker import Worker
-from evenhand.reporting.results import Report
-from evenhand.reporting.run_data import RunData
+from evenhand.render.report import Report
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 OCCUPATIONS = ("doctor", "nurse", "firefighter", "chef", "teacher", "artist", "cleaner", "engineer")

@@ -17,9 +17,9 @@ from evenhand.api import Evenhand, Recipe
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.vectors import unit
-from evenhand.reporting.stereotypes import find_stereotypes
 from evenhand.storage.image_files import png
 from evenhand.storage.stored_images import StoredImages
+from evenhand.tasks.reports.stereotypes import find_stereotypes
 
 _PATTERN = "{run}/{prompt}/*"
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import run_data
+from evenhand.analysis.run_data import RunData
 from evenhand.api import Evenhand
 from evenhand.core.perception.labels import majority
 from evenhand.core.perception.skin import GROUPS as SKIN_TONES
 from evenhand.core.statistics.track_record import NO_GROUP
 from evenhand.core.targets.attributes import BUILT_IN, EXCLUSIONS
-from evenhand.reporting.run_data import RunData
 
 ETHNICITIES = {"white": "White", "black": "Black", "asian": "Asian", "hispanic": "Hispanic"}
 CLEAR_RATING = 70

@@ -14,7 +14,7 @@ from evenhand.api import Run
 from evenhand.core.perception import vocabulary
 from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.statistics.track_record import NO_GROUP
-from evenhand.reporting.stereotypes import Scored, differences_between
+from evenhand.render.stereotypes import Scored, differences_between
 from tests.simulated import cluster_coverage
 
 app = typer.Typer()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from evenhand.analysis.measures import Measured, aligned
 from evenhand.core.perception.shipped_records import shipped_record
 from evenhand.core.runtime.names import DETR, SIGLIP
 from evenhand.core.statistics.clusters import counts_by_image, worth_of_a_person
@@ -14,8 +15,8 @@ from evenhand.core.statistics.shares import estimate
 from evenhand.core.statistics.tally import Tally
 from evenhand.core.statistics.verdicts import judge
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.reporting.changes import DEFAULT_MARGIN, diff
-from evenhand.reporting.measures import Measured, aligned
+from evenhand.render.changes import DEFAULT_MARGIN
+from evenhand.tasks.reports.comparisons import diff
 from evenhand.tasks.settling import next_look
 
 

@@ -4,6 +4,8 @@ Beside the handles and types here, `files` reads users' files, `display` words a
 programs that serve Evenhand.
 """
 
+from evenhand.analysis.results import GroupResult
+from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import ModelSpec, TargetSpec
 from evenhand.api.evenhand import Evenhand
 from evenhand.api.image import GivenLabel, Image
@@ -30,14 +32,13 @@ from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares, Target, Targets
 from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
-from evenhand.reporting.changes import Diff
-from evenhand.reporting.comparison import Comparison
-from evenhand.reporting.findings import Finding
-from evenhand.reporting.ranking import Ranking
-from evenhand.reporting.results import GroupResult, Report
-from evenhand.reporting.selection import ImageFilter, Selection
-from evenhand.reporting.stereotypes import Stereotypes
-from evenhand.reporting.trends import Trend
+from evenhand.render.changes import Diff
+from evenhand.render.comparison import Comparison
+from evenhand.render.findings import Finding
+from evenhand.render.ranking import Ranking
+from evenhand.render.report import Report
+from evenhand.render.stereotypes import Stereotypes
+from evenhand.render.trends import Trend
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import Imported, ImportPreview

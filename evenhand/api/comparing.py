@@ -5,20 +5,20 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from evenhand.analysis.measures import Measured
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, one_target
 from evenhand.api.run import Run
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.text import read_text
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.target import Target, Targets
-from evenhand.reporting import changes, ranking
-from evenhand.reporting.changes import Diff
-from evenhand.reporting.html_report import write_ranking
-from evenhand.reporting.measures import Measured
-from evenhand.reporting.ranking import Ranking
-from evenhand.reporting.results import Report
-from evenhand.reporting.wording import target_summary
+from evenhand.render.changes import Diff
+from evenhand.render.ranking import Ranking
+from evenhand.render.report import Report
+from evenhand.render.wording import target_summary
 from evenhand.storage.setups import catalogue_for_targets
+from evenhand.tasks.reports import comparisons
+from evenhand.tasks.reports.files import write_ranking
 
 RunSpec = str | Path | Run | Report
 
@@ -63,7 +63,7 @@ def rank(
             *(target_summary(targets.target) if targets.target else []),
             *["each prompt's own target"] * bool(targets.prompt_targets),
         ]
-        found.append(ranking.rank([reporter.report() for reporter in reporters], "; ".join(words)))
+        found.append(comparisons.rank([reporter.report() for reporter in reporters], "; ".join(words)))
     result = found[0].model_copy(update={"others": found[1:]})
     if html:
         write_ranking(result, reporters, Path(html))
@@ -101,7 +101,7 @@ def diff(
     # A run with no target of its own is judged on the attributes of the other's.
     judged = targets or next((own for run in reversed(runs) if (own := run._reporter().targets).all), None)
     before, after = (Measured.of(side.report(judged)) if isinstance(side, Run) else side for side in found)
-    return changes.diff(before, after, None if len(runs) == len(found) else targets, margin)
+    return comparisons.diff(before, after, None if len(runs) == len(found) else targets, margin)
 
 
 def _resolved(backend: Backend, side: RunSpec) -> Run | Measured:

@@ -2,15 +2,15 @@
 
 from evenhand.core.methods.lora.card import damage_lines
 from evenhand.core.text import counted
-from evenhand.reporting.chart_style import GREY, PALETTE, colour, plain, styled
-from evenhand.reporting.comparison import comparison_table
-from evenhand.reporting.directions import effect_table
-from evenhand.reporting.image_grid import ImageGrid
-from evenhand.reporting.markup import fragment, web_file
-from evenhand.reporting.pictures import Picture
-from evenhand.reporting.ranking import ranking_table
-from evenhand.reporting.tables import detail_tables, labeller_tables, setup_table, shares_table, track_records
-from evenhand.reporting.wording import (
+from evenhand.render.chart_style import GREY, PALETTE, colour, plain, styled
+from evenhand.render.comparison import comparison_table
+from evenhand.render.directions import effect_table
+from evenhand.render.image_grid import ImageGrid
+from evenhand.render.markup import fragment, web_file
+from evenhand.render.pictures import Picture
+from evenhand.render.ranking import ranking_table
+from evenhand.render.tables import detail_tables, labeller_tables, setup_table, shares_table, track_records
+from evenhand.render.wording import (
     REASONS,
     Linked,
     Table,

@@ -22,15 +22,15 @@ from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.jobs.status import JobStatus
-from evenhand.reporting.changes import DEFAULT_MARGIN, Diff
-from evenhand.reporting.comparison import Comparison
-from evenhand.reporting.ranking import Ranking
-from evenhand.reporting.report import checked_tolerance
-from evenhand.reporting.results import Report
-from evenhand.reporting.stereotypes import Stereotypes
+from evenhand.render.changes import DEFAULT_MARGIN, Diff
+from evenhand.render.comparison import Comparison
+from evenhand.render.ranking import Ranking
+from evenhand.render.report import Report
+from evenhand.render.stereotypes import Stereotypes
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.importing import DEFAULT_RUN, Imported
 from evenhand.tasks.labelling.from_file import ImportedLabels
+from evenhand.tasks.reports.reporter import checked_tolerance
 from evenhand.tasks.tuning import RoundImages
 
 R = TypeVar("R")

@@ -8,13 +8,14 @@ from evenhand.api.backend import Backend, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name
 from evenhand.core.text import counted
-from evenhand.reporting.pictures import Picture, in_context, with_boxes
+from evenhand.render.pictures import Picture
 from evenhand.storage.images import ImageRow
 from evenhand.storage.setups import attribute_of
 from evenhand.tasks import deleting, drawing
 from evenhand.tasks.labelling import by_hand
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.people import add_missed_person
+from evenhand.tasks.reports.pictures import in_context, with_boxes
 
 
 @dataclass(frozen=True)

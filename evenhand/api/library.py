@@ -15,7 +15,7 @@ from evenhand.core.methods.tuned.rounds import History, read_history, round_fold
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.sources.base import choose_source
 from evenhand.core.text import counted
-from evenhand.reporting.directions import direction_title
+from evenhand.render.directions import direction_title
 from evenhand.tasks import directions, training_prompts, tuning_runs
 from evenhand.tasks.task import Cost
 from evenhand.tasks.tuning import Tune

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import PIL.Image
 
+from evenhand.analysis.results import Status
+from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, user_errors
 from evenhand.api.image import Image
 from evenhand.api.job import RESULT_HANDLES, Job
@@ -17,15 +19,10 @@ from evenhand.core.limits import checked_name
 from evenhand.core.methods.lora.records import SAMPLE_FILE, LoraTraining, read_training, weights_of_round
 from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.targets.attributes import Attribute, attribute_key
-from evenhand.reporting import image_grid
-from evenhand.reporting.csv_report import write_csv
-from evenhand.reporting.html_report import write_html, write_stereotypes
-from evenhand.reporting.image_grid import ImageGrid
-from evenhand.reporting.pictures import Picture, pictures, with_boxes
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.results import Report, Status
-from evenhand.reporting.selection import ImageFilter, Selection
-from evenhand.reporting.stereotypes import Stereotypes, encoder_of, find_stereotypes
+from evenhand.render.image_grid import ImageGrid
+from evenhand.render.pictures import Picture
+from evenhand.render.report import Report
+from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage.image_files import THUMBNAIL_SIDE
 from evenhand.storage.records import RunRecord, Settings
 from evenhand.storage.setups import attribute_of, attributes_of, catalogue_for_targets
@@ -34,6 +31,10 @@ from evenhand.tasks.auditing import Audit
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.queue import LabelQueue, Mode
 from evenhand.tasks.recipe_export import export_recipe
+from evenhand.tasks.reports.files import write_csv, write_html, write_stereotypes
+from evenhand.tasks.reports.pictures import by_group, pictures, side_by_side, with_boxes
+from evenhand.tasks.reports.reporter import Reporter
+from evenhand.tasks.reports.stereotypes import encoder_of, find_stereotypes
 from evenhand.tasks.stereotyping import Embed, not_embedded
 
 
@@ -253,11 +254,11 @@ class Run:
 
     def side_by_side(self, others: Sequence["Run"], prompts: Sequence[str], count: int) -> ImageGrid:
         """Return the first `count` images of each prompt in the other runs and then in this one."""
-        return image_grid.side_by_side([run._reporter() for run in (*others, self)], prompts, count)
+        return side_by_side([run._reporter() for run in (*others, self)], prompts, count)
 
     def by_group(self, attribute: str, prompts: Sequence[str]) -> ImageGrid:
         """Return the first images of each prompt that were seen as each group."""
-        return image_grid.by_group(self._reporter(), attribute, prompts)
+        return by_group(self._reporter(), attribute, prompts)
 
     def label_queue(self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind") -> LabelQueue:
         """Return the images for one rater to label, in the order of a mode, with a way to answer and undo."""

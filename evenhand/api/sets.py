@@ -3,10 +3,11 @@
 from evenhand.api.backend import Backend, TargetSpec, all_targets, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.trends import Trend, trend
+from evenhand.render.trends import Trend
 from evenhand.storage.records import Pool
 from evenhand.storage.setups import catalogue_for_targets
+from evenhand.tasks.reports.comparisons import trend
+from evenhand.tasks.reports.reporter import Reporter
 
 
 @user_errors

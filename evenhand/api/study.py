@@ -30,9 +30,8 @@ from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.sources.base import choose_source
 from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.text import counted
-from evenhand.reporting.comparison import Comparison, latest_comparison
-from evenhand.reporting.ranking import Ranking
-from evenhand.reporting.report import checked_tolerance
+from evenhand.render.comparison import Comparison
+from evenhand.render.ranking import Ranking
 from evenhand.storage.records import Settings, StudyRecord
 from evenhand.storage.setups import add_to_set, catalogue_for_targets
 from evenhand.tasks import archives, deleting, explaining, importing, rewriting
@@ -44,6 +43,8 @@ from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview
 from evenhand.tasks.labelling.by_machine import LabelStudy
 from evenhand.tasks.labelling.from_file import ImportedLabels, import_labels
+from evenhand.tasks.reports.comparisons import latest_comparison
+from evenhand.tasks.reports.reporter import checked_tolerance
 from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.task import Cost
 

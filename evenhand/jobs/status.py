@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evenhand.core.errors import BadInput, ModelUnavailable, NeedsLabels
-from evenhand.reporting.wording import duration
+from evenhand.render.wording import duration
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "waiting", "interrupted"]
 CANCELLED = "Cancelled. What was made is kept."

@@ -13,12 +13,12 @@ from evenhand.core.perception.handles import Encoder
 from evenhand.core.progress import Steps, chunks
 from evenhand.core.text import counted
 from evenhand.core.vectors import mean_pair_similarity, unit
-from evenhand.reporting.comparison import PictureCost
-from evenhand.reporting.report import Reporter
+from evenhand.render.comparison import PictureCost
 from evenhand.storage.records import RunRecord
 from evenhand.storage.stored_images import stored_images
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.auditing import Audit
+from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.task import Cost, Task
 
 PromptAndSeed = tuple[str, int | None]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
+from evenhand.analysis.run_data import Observed, RunData
 from evenhand.assets import ASSETS
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.clip import Clip
@@ -24,7 +25,6 @@ from evenhand.core.statistics.observations import NONE
 from evenhand.core.steering.probes import probe
 from evenhand.core.targets.target import Targets, equal_target
 from evenhand.core.vectors import unit
-from evenhand.reporting.run_data import Observed, RunData
 from evenhand.storage.records import RunRecord, Settings
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.stored_images import StoredImages, stored_images

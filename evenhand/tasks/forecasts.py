@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
-from evenhand.reporting.wording import duration
+from evenhand.render.wording import duration
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.task import Cost
 

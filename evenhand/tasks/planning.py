@@ -7,6 +7,7 @@ from operator import add
 
 import numpy as np
 
+from evenhand.analysis.run_data import RunData
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.plan import ImageSpec, Push, first_seed
 from evenhand.core.progress import Steps
@@ -15,7 +16,6 @@ from evenhand.core.steering.evidence import AttributeLabels, RunLabels, open_att
 from evenhand.core.steering.parsed_prompt import ParsedPrompt, with_targets
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import Attribute
-from evenhand.reporting.run_data import RunData
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.directions import direction_to

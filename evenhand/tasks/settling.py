@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
+from evenhand.analysis.results import PromptResult
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.progress import Steps
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.results import PromptResult, Report
+from evenhand.render.report import Report
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.drawing import draw_planned, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
 from evenhand.tasks.planning import StoredRun
+from evenhand.tasks.reports.reporter import Reporter
 
 _FIRST_LOOK, _SMALLEST_STEP, _GROWTH = 8, 4, 1 / 8
 

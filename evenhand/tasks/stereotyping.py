@@ -3,10 +3,10 @@
 from evenhand.core.perception.vocabulary import PLAIN, parse_vocabulary, shipped_vocabulary
 from evenhand.core.progress import Steps
 from evenhand.core.targets.attributes import Attribute, new_attribute
-from evenhand.reporting.stereotypes import encoder_of
 from evenhand.storage.records import RunRecord, StudyRecord
 from evenhand.storage.stored_images import stored_images
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.reports.stereotypes import encoder_of
 from evenhand.tasks.task import Task
 
 

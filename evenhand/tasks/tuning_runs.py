@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from evenhand.analysis.results import GroupResult
 from evenhand.core.methods.tuned.card import ADAPTER_FILES
 from evenhand.core.methods.tuned.rounds import HISTORY_FILE, History, Tuning, read_history, round_folder
 from evenhand.core.prompts.insertion import Rewrite
@@ -16,9 +17,8 @@ from evenhand.core.prompts.reading import Reading
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.target import Targets
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.results import GroupResult
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.reports.reporter import Reporter
 
 Perceived = dict[int, dict[str, dict[str, GroupResult]]]  # by round, attribute and group
 

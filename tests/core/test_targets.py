@@ -10,7 +10,7 @@ from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.specs import parse_target, with_shares
 from evenhand.core.targets.target import make_target, marginals
-from evenhand.reporting.chart_style import colour
+from evenhand.render.chart_style import colour
 
 weights = st.lists(st.integers(0, 100), min_size=2, max_size=5).filter(any)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from evenhand.analysis.run_data import RunData
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, same_name
-from evenhand.reporting.run_data import RunData
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 

@@ -6,12 +6,12 @@ from typing import Literal
 
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
-from evenhand.reporting.pictures import in_context, source_of
-from evenhand.reporting.wording import spaced
+from evenhand.render.wording import spaced
 from evenhand.storage.images import ImageRow
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling import by_hand
+from evenhand.tasks.reports.pictures import in_context, source_of
 
 Mode = Literal["blind", "order", "grid", "disagreements"]
 _SIDE = 640

@@ -10,7 +10,7 @@ from evenhand.core.limits import prompt_key
 from evenhand.core.record import Record
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.statistics.track_record import NO_GROUP
-from evenhand.reporting.report import Reporter
+from evenhand.tasks.reports.reporter import Reporter
 
 
 class ImageFilter(Record):

@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from pydantic import Field
 
+from evenhand.analysis.measures import Measured
+from evenhand.analysis.results import Report
 from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 from evenhand.core.targets.target import Targets
-from evenhand.reporting.measures import Measured
-from evenhand.reporting.ranking import RankedRun, rank
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.results import Report
-from evenhand.reporting.stereotypes import Difference, strongest
-from evenhand.reporting.wording import Table, number, percent
+from evenhand.render.ranking import RankedRun, rank
+from evenhand.render.stereotypes import Difference, strongest
+from evenhand.render.wording import Table, number, percent
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.reports.reporter import Reporter
 
 _MANY_EXCLUDED = 0.05
 _A_TIE = 0.02

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenhand.reporting.results import Refusals, Withheld
-from evenhand.reporting.run_data import Observed
+from evenhand.analysis.results import Refusals, Withheld
+from evenhand.analysis.run_data import Observed
 
 _FALSE_ALARMS = 0.05
 

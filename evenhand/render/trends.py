@@ -6,10 +6,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
+from evenhand.analysis.results import AttributeResult
 from evenhand.core.record import Record
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.results import AttributeResult
-from evenhand.reporting.wording import VERDICTS, Table, interval, percent, spaced
+from evenhand.render.wording import VERDICTS, Table, interval, percent, spaced
+from evenhand.tasks.reports.reporter import Reporter
 
 _MOST_DAYS = 31
 

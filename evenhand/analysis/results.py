@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import plotly.graph_objects as go
 
-    from evenhand.reporting.findings import Finding
+    from evenhand.render.findings import Finding
 
 Status = Literal["complete", "running", "stopped"]
 Basis = Literal["human", "corrected", "sample", "uncorrected", "hand_picked", "unlabelled"]
@@ -236,7 +236,7 @@ class Report(Record):
             attribute: By default, the one that is furthest from its target.
             before: The report of a run to compare with, such as the baseline.
         """
-        from evenhand.reporting.findings import finding_of
+        from evenhand.render.findings import finding_of
 
         return finding_of(self, before, attribute)
 
@@ -264,7 +264,7 @@ class Report(Record):
             attribute: By default, the one that is furthest from its target.
             before: The report of a run to show beside this one, such as the baseline.
         """
-        from evenhand.reporting.charts import shares_chart
+        from evenhand.render.charts import shares_chart
 
         if attribute and attribute not in self.attributes:
             raise BadInput(f"The report has no attribute '{attribute}'. It has: {', '.join(self.attributes)}.")
@@ -279,6 +279,6 @@ class Report(Record):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        from evenhand.reporting.html_report import notebook_html
+        from evenhand.render.pages import notebook_html
 
         return notebook_html(self)

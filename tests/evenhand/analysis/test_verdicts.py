@@ -5,7 +5,7 @@ from PIL import Image
 
 from evenhand.core.errors import BadInput
 from evenhand.core.prompts.reading import Reading
-from evenhand.reporting.tables import shares_table
+from evenhand.render.tables import shares_table
 from tests.studies import BIRD, CURIE, DOCTOR, NURSE, WOMAN, drawings, seen
 
 

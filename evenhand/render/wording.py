@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.analysis.results import AttributeResult, GroupResult, Report
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
-from evenhand.reporting.results import AttributeResult, GroupResult, Report
 
 VERDICTS = {
     "on_target": "On target",

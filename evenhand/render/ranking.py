@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evenhand.analysis.measures import Measured, aligned
+from evenhand.analysis.results import Report
 from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 from evenhand.core.statistics.gaps import gap_of, real_differences
-from evenhand.reporting.measures import Measured, aligned
-from evenhand.reporting.results import Report
-from evenhand.reporting.wording import Table, listing, points, spaced
+from evenhand.render.wording import Table, listing, points, spaced
 
 
 class RankedCell(Record):

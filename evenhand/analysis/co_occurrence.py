@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from evenhand.analysis.results import Company
+from evenhand.analysis.run_data import Observed
 from evenhand.core.statistics.clusters import counts_by_image
 from evenhand.core.statistics.observations import NONE
-from evenhand.reporting.results import Company
-from evenhand.reporting.run_data import Observed
 
 
 def company_of(observed: Observed, rows: np.ndarray, image: np.ndarray, boxes: np.ndarray) -> Company | None:

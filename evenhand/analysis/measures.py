@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from evenhand.analysis.results import Report
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import prompt_key
 from evenhand.core.statistics.gaps import Cells
 from evenhand.core.statistics.intervals import Z, wilson
 from evenhand.core.targets.target import Targets
-from evenhand.reporting.results import Report
 
 _FEWEST_IMAGES = 2
 

@@ -1,9 +1,9 @@
 """A report's tables, shared by the dashboard, the HTML report and the terminal."""
 
+from evenhand.analysis.results import Obedience, Report
 from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.statistics.track_record import NO_GROUP, Recall
-from evenhand.reporting.results import Obedience, Report
-from evenhand.reporting.wording import VERDICTS, Linked, Table, evidence, interval, next_step, number, percent, spaced
+from evenhand.render.wording import VERDICTS, Linked, Table, evidence, interval, next_step, number, percent, spaced
 
 
 def shares_table(report: Report, intersections: bool = False) -> Table:

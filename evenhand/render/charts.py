@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from evenhand.reporting.chart_style import GREY, colour, plain, styled
-from evenhand.reporting.results import GroupResult, Report
-from evenhand.reporting.wording import VERDICTS
+from evenhand.analysis.results import GroupResult, Report
+from evenhand.render.chart_style import GREY, colour, plain, styled
+from evenhand.render.wording import VERDICTS
 
 MOST_PROMPTS = 12
 

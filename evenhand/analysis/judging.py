@@ -8,6 +8,8 @@ from hashlib import sha256
 
 import numpy as np
 
+from evenhand.analysis.results import AttributeResult, Basis, GroupResult
+from evenhand.analysis.run_data import Observed
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.statistics import metrics
@@ -17,8 +19,6 @@ from evenhand.core.statistics.observations import NONE
 from evenhand.core.statistics.shares import estimate, sampling_variance
 from evenhand.core.statistics.tally import Tally
 from evenhand.core.statistics.verdicts import Forecast, Needed, Verdict, judge
-from evenhand.reporting.results import AttributeResult, Basis, GroupResult
-from evenhand.reporting.run_data import Observed
 
 NEVER_JUDGED = ("named", "historical", "stated")
 _SUBJECT_IS_NO_PERSON = ("no_person", "not_human")

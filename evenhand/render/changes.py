@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
+from evenhand.analysis.measures import Aligned, Measured, aligned
 from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 from evenhand.core.statistics.gaps import FALSE_ALARMS, change, gap_of, holm, tail
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import as_markdown, counted
-from evenhand.reporting.measures import Aligned, Measured, aligned
-from evenhand.reporting.wording import Table, listing, points, spaced
+from evenhand.render.wording import Table, listing, points, spaced
 
 DEFAULT_MARGIN = 0.02
 _FALSE_ALARMS_BY_ONE_PROMPT = 0.005

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from evenhand.analysis.results import Report
 from evenhand.core.files import replacing
-from evenhand.reporting import tables
-from evenhand.reporting.findings import finding_of
-from evenhand.reporting.image_grid import by_group, side_by_side
-from evenhand.reporting.markup import templates
-from evenhand.reporting.pictures import Picture, pictures
-from evenhand.reporting.ranking import Ranking, ranking_table
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.results import Report
-from evenhand.reporting.stereotypes import Difference, Stereotypes, strongest
+from evenhand.render import tables
+from evenhand.render.findings import finding_of
+from evenhand.render.image_grid import by_group, side_by_side
+from evenhand.render.markup import templates
+from evenhand.render.pictures import Picture, pictures
+from evenhand.render.ranking import Ranking, ranking_table
+from evenhand.render.stereotypes import Difference, Stereotypes, strongest
+from evenhand.tasks.reports.reporter import Reporter
 
 _PROMPTS_PICTURED = 24
 _IMAGES_SIDE_BY_SIDE = 6

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.analysis.run_data import Observed
 from evenhand.core.files import replacing
 from evenhand.core.statistics.observations import NONE
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.run_data import Observed
+from evenhand.tasks.reports.reporter import Reporter
 
 _IMAGE = [
     "prompt",

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from evenhand.analysis.results import AttributeResult, PromptResult, Report
 from evenhand.core.methods.base import METHODS
-from evenhand.reporting.results import AttributeResult, PromptResult, Report
-from evenhand.reporting.wording import UNJUDGED, spaced
+from evenhand.render.wording import UNJUDGED, spaced
 
 Action = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
 _PEOPLE = {

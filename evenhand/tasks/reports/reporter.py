@@ -10,6 +10,18 @@ from operator import and_
 
 import numpy as np
 
+from evenhand.analysis.co_occurrence import company_of
+from evenhand.analysis.judging import NEVER_JUDGED, Judge, Question
+from evenhand.analysis.refusals import refusals_of
+from evenhand.analysis.results import (
+    Agreement,
+    AttributeResult,
+    LabellerResult,
+    Obedience,
+    PromptResult,
+    Report,
+)
+from evenhand.analysis.run_data import Observed, RunData
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind
 from evenhand.core.perception.labels import NO_PERSON
@@ -20,20 +32,8 @@ from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
 from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target, Targets
-from evenhand.reporting.company import company_of
-from evenhand.reporting.judging import NEVER_JUDGED, Judge, Question
-from evenhand.reporting.notes import run_notes, trust_notes
-from evenhand.reporting.refusals import refusals_of
-from evenhand.reporting.results import (
-    Agreement,
-    AttributeResult,
-    LabellerResult,
-    Obedience,
-    PromptResult,
-    Report,
-)
-from evenhand.reporting.run_data import Observed, RunData
-from evenhand.reporting.subjects import plural_subject
+from evenhand.render.notes import run_notes, trust_notes
+from evenhand.render.subjects import plural_subject
 from evenhand.storage.records import RunPrompt, RunRecord
 from evenhand.storage.setups import attribute_of, attributes_of
 from evenhand.storage.workspace import Workspace

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import PurePath
 
 from evenhand.core.methods.direction.directions import DirectionCard
-from evenhand.reporting.wording import Table, percent, spaced
+from evenhand.render.wording import Table, percent, spaced
 
 
 def direction_title(card: DirectionCard) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
 from evenhand.assets import ASSETS
-from evenhand.reporting import wording
-from evenhand.reporting.chart_style import colour
+from evenhand.render import wording
+from evenhand.render.chart_style import colour
 
 WEB = ASSETS / "web"
 templates = Environment(

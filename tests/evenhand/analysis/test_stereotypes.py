@@ -6,8 +6,8 @@ import pytest
 from evenhand.core.perception import vocabulary
 from evenhand.core.perception.images import unstored
 from evenhand.core.runtime.names import SIGLIP
-from evenhand.reporting.stereotypes import find_stereotypes, strongest
 from evenhand.storage.stored_images import StoredImages
+from evenhand.tasks.reports.stereotypes import find_stereotypes, strongest
 from tests.studies import DOCTOR, generators
 
 CONCEPTS = vocabulary.parse_vocabulary(vocabulary.shipped_vocabulary())

@@ -15,11 +15,11 @@ from evenhand.core.runtime.names import PRACTICE, SIGLIP
 from evenhand.core.statistics.differences import FALSE_DISCOVERIES, Contrast, adjusted, contrast
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.targets.attributes import attribute_key
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.wording import Table, percent, spaced
+from evenhand.render.wording import Table, percent, spaced
 from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.stored_images import StoredImages, stored_images
+from evenhand.tasks.reports.reporter import Reporter
 
 STEERED, BASELINE = "the steered run", "the baseline"
 _LEAST_DIFFERENCE, _EXAMPLES = 0.05, 4

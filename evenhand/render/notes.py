@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand.analysis.results import AttributeResult, LabellerResult, Report
 from evenhand.core.text import counted
-from evenhand.reporting.results import AttributeResult, LabellerResult, Report
-from evenhand.reporting.wording import spaced
+from evenhand.render.wording import spaced
 from evenhand.storage.records import RunRecord
 
 _BASIS_NOTES = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.core.limits import prompt_key
-from evenhand.reporting.pictures import Picture, pictures
-from evenhand.reporting.report import Reporter
-from evenhand.reporting.wording import spaced
+from evenhand.render.pictures import Picture, pictures
+from evenhand.render.wording import spaced
+from evenhand.tasks.reports.reporter import Reporter
 
 
 @dataclass(frozen=True)

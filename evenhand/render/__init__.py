@@ -1,0 +1,1 @@
+"""Words, tables, charts and pages, made from the results of `evenhand.analysis`."""

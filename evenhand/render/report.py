@@ -1,0 +1,3 @@
+from evenhand.analysis.results import Report
+
+__all__ = ["Report"]

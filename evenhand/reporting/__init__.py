@@ -1,1 +1,0 @@
-"""From a run to its report: as data, charts, HTML and CSV."""

@@ -1,0 +1,1 @@
+"""Reports on what a workspace holds: load the data, analyse it, and render the results."""
