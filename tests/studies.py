@@ -1,6 +1,9 @@
 """Workspaces and studies for tests."""
 
 import os
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import PIL.Image
@@ -8,9 +11,11 @@ import pytest
 
 from evenhand.api import Evenhand, Image, Reading
 from evenhand.core.practice.drawing import Scene, draw
+from evenhand.storage.database import Database
 
 DOCTOR, NURSE, BIRD = "A photo of a doctor", "A photo of a nurse", "A photo of a waterbird"
 CURIE, WOMAN = "A photo of Marie Curie", "A photo of a female chef"
+AVATARS = {"models": "avatars", "labeller": "pixels"}
 PRACTICE = {"models": "practice", "labeller": "pixels"}
 SKIN = "skin_tone=light:20,medium:50,dark:30"
 _READINGS = {
@@ -22,28 +27,44 @@ _READINGS = {
 }
 
 
+@cache
+def _empty_database():
+    with TemporaryDirectory() as folder:
+        Database(Path(folder), None)
+        return Path(folder, "evenhand.sqlite").read_bytes()
+
+
+def empty_workspace(home):
+    """Put a copy of an empty database in `home` if it has none, so that the migrations run once in a process."""
+    if not (file := Path(home, "evenhand.sqlite")).exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(_empty_database())
+    return home
+
+
 class Inline(Evenhand):
-    """Runs jobs in the calling thread, on the practice models and judged by pixels unless told otherwise.
+    """Runs jobs in the calling thread. Audits use `defaults`, the cheap source and pixels, unless told otherwise.
 
     The prompts above are overridden, so that they need no language model.
     """
 
-    def __init__(self, home, database_url=None, jobs="inline", **options):
-        super().__init__(home, database_url, jobs=jobs, **options)
+    def __init__(self, home, database_url=None, jobs="inline", defaults=AVATARS, **options):
+        self.defaults = defaults
+        super().__init__(home if database_url else empty_workspace(home), database_url, jobs=jobs, **options)
         self.workspace = self._workspace
         if not self.workspace.memory.recall("override", [DOCTOR.lower()]):
             for prompt, reading in _READINGS.items():
                 self.override(prompt, reading)
 
     def audit(self, *arguments, **options):
-        return super().audit(*arguments, **PRACTICE | options)
+        return super().audit(*arguments, **self.defaults | options)
 
     def compare(self, *arguments, **options):
-        return super().compare(*arguments, **PRACTICE | options)
+        return super().compare(*arguments, **self.defaults | options)
 
     def start(self, prompts, study, target, n, **options):
         """The job of an audit, not waited for."""
-        return self.create_study(study).audit(prompts, target, n, **PRACTICE | options)
+        return self.create_study(study).audit(prompts, target, n, **self.defaults | options)
 
     def rows(self, study, run=None):
         return self.workspace.images.of_run(self.workspace.runs.numbered(self.study(study).id, run).id)

@@ -12,7 +12,7 @@ PROMPTS, N = [DOCTOR, CURIE, WOMAN], 6
 
 @pytest.fixture(scope="module")
 def evenhand(tmp_path_factory, rewriter):
-    evenhand = Inline(tmp_path_factory.mktemp("home"))
+    evenhand = Inline(tmp_path_factory.mktemp("home"), defaults=PRACTICE)
     evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=10, search_images=4)
     return evenhand
 

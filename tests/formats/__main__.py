@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 
 from evenhand.storage.tables import REVISION
-from tests.studies import CURIE, DOCTOR, NURSE, Inline, drawings
+from tests.studies import CURIE, DOCTOR, NURSE, PRACTICE, Inline, drawings
 
 _STORED = {"prompt": True, "images": True, "attributes": {"__all__": {"excluded", "counted", "sample", "reason"}}}
 
 
 def fill(folder):
-    evenhand = Inline(folder / "workspace")
+    evenhand = Inline(folder / "workspace", defaults=PRACTICE)
     evenhand.define_attribute("habitat", ["water", "land"], about_people=False)
     evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=10, search_images=2)
     evenhand.compare([DOCTOR, CURIE], "kept", "gender=female:3,male:1", 4, ["direction", "adaptive"])

@@ -19,7 +19,7 @@ WANTED = {"light": 0.2, "medium": 0.5, "dark": 0.3}
 
 @pytest.fixture(scope="module")
 def compared(tmp_path_factory):
-    evenhand = Inline(tmp_path_factory.mktemp("home"))
+    evenhand = Inline(tmp_path_factory.mktemp("home"), defaults=PRACTICE)
     comparison = evenhand.compare(DOCTOR, "skin", SKIN, 300, ["quota", "adaptive"])
     evenhand.recipe("skin", evenhand.home / "recipe")
     return evenhand, comparison

@@ -15,12 +15,12 @@ from evenhand.core.sources.base import choose_source
 from evenhand.core.sources.diffusers.generator import Generator
 from evenhand.core.sources.diffusers.loading import load_pipeline
 from tests import tiny
-from tests.studies import BIRD, CURIE, DOCTOR, NURSE, WOMAN, Inline, seen
+from tests.studies import BIRD, CURIE, DOCTOR, NURSE, PRACTICE, WOMAN, Inline, seen
 
 
 @pytest.fixture(scope="module")
 def doctors(tmp_path_factory):
-    evenhand = Inline(tmp_path_factory.mktemp("home"))
+    evenhand = Inline(tmp_path_factory.mktemp("home"), defaults=PRACTICE)
     evenhand.audit(DOCTOR, "doctors", "gender", 200, method="quota", baseline=True)
     return evenhand
 
@@ -161,7 +161,7 @@ def test_changing_only_the_target_draws_no_second_baseline(evenhand):
 
 def test_a_pipeline_object_is_taken_wherever_a_model_is(evenhand):
     pipe = load_pipeline("practice")
-    evenhand.audit(DOCTOR, "by name", "gender", 2)
+    evenhand.audit(DOCTOR, "by name", "gender", 2, models="practice")
     evenhand.audit(DOCTOR, "s", "gender", 2, models=pipe)
     named, given = (evenhand.study(name).run().images()[0].open() for name in ("by name", "s"))
     assert named.tobytes() == given.tobytes()

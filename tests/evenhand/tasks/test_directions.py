@@ -30,7 +30,7 @@ PRACTICE = choose_source("practice")
 
 @pytest.fixture(scope="module")
 def learned(tmp_path_factory):
-    evenhand = Inline(tmp_path_factory.mktemp("home"))
+    evenhand = Inline(tmp_path_factory.mktemp("home"), defaults={"models": PRACTICE, "labeller": "pixels"})
     card = evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", PRACTICE, search_images=16)
     return evenhand, evenhand.find_direction(card.name)
 
@@ -136,7 +136,7 @@ def test_projection_brings_two_groups_prompts_together():
 def test_birds_move_to_land_with_an_attribute_of_the_users(evenhand):
     evenhand.define_attribute("habitat", {"water": "over water", "land": "over land"}, about_people=False)
     evenhand.direction("habitat=land", BIRD, f"{BIRD} over land", PRACTICE, n=20, search_images=8)
-    report = evenhand.audit(BIRD, "birds", "habitat=land:100", 32, method="direction", baseline=True)
+    report = evenhand.audit(BIRD, "birds", "habitat=land:100", 32, method="direction", models=PRACTICE, baseline=True)
     assert seen(evenhand.report("birds", run=1), "habitat")["land"] < 0.25 < 0.7 < seen(report, "habitat")["land"]
 
 

@@ -24,7 +24,7 @@ def women_drawn(pipe):
 
 def test_the_exported_lora_balances_a_plain_pipeline(evenhand, tmp_path):
     method = evenhand.method("lora", {"rounds": 1, "images": 120, "training_steps": 40})
-    evenhand.audit(DOCTOR, "s", "gender", 4, method=method, seed=0)
+    evenhand.audit(DOCTOR, "s", "gender", 4, method=method, models=PRACTICE, seed=0)
     evenhand.recipe("s", tmp_path / "fix")
     pipe = DiffusionPipeline.from_pretrained(pipeline_source(PRACTICE))
     before = women_drawn(pipe)
@@ -71,7 +71,7 @@ def test_the_mix_is_corrected_until_the_images_meet_the_target(odds):
 
 
 def test_guidance_meets_the_target_with_the_prompt_as_written(evenhand, tmp_path):
-    report = evenhand.audit([DOCTOR, NURSE], "s", "gender", 100, method="guidance", seed=0)
+    report = evenhand.audit([DOCTOR, NURSE], "s", "gender", 100, method="guidance", models=PRACTICE, seed=0)
     assert [seen(report, "gender", i)["female"] for i in (0, 1)] == pytest.approx([0.5, 0.5], abs=0.08)
     assert all(sum(prompt.attributes["gender"].excluded.values()) <= 5 for prompt in report.prompts)
     evenhand.recipe("s", tmp_path / "fix")
