@@ -16,6 +16,7 @@ from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource, Source
 from evenhand.core.statistics.track_record import TrackRecord
+from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 from evenhand.core.targets.target import Target, Targets
@@ -46,7 +47,11 @@ class Setup(Record):
     """What a study's next run starts from. Whatever is None was never set, and is taken from the latest run.
 
     `attributes` are the study's own, and the built-in ones that it has changed. `label_columns` and
-    `label_values` are what the user has said that the words in their tables of labels mean.
+    `label_values` are what the user has said that the words in their tables of labels mean. Without
+    `label_by_machine`, new runs are left to people.
+
+    Every report of the study is judged with `tolerance`, and takes its machine labels from `labels_from`, a labeller's
+    kind or id, if the run has such labels.
     """
 
     attributes: dict[str, Attribute] = {}
@@ -55,6 +60,9 @@ class Setup(Record):
     source: AnySource | None = None
     adapter: str | None = None
     labeller: AnyLabeller | None = None
+    label_by_machine: bool = True
+    tolerance: float = Field(default=DEFAULT_TOLERANCE, gt=0, lt=1)
+    labels_from: str | None = None
     sets: dict[str, Pool] = {}
     vocabulary: str | None = None
     label_columns: dict[str, str] = {}
@@ -95,7 +103,8 @@ class RunState(Record):
     `weights` is the image model's fingerprint, and `baseline` the number of the unsteered run on the same seeds.
     `labellings` are by labeller id, the latest last. `deleted` counts the images that the user has removed.
     `everyone` is whether all the people in its images count: for every prompt, for none, or by default for the prompts
-    about several people.
+    about several people. `labeller` and `label_by_machine` are what it was started with, and is resumed with.
+    `report_targets` are what its reports are judged against in place of its own targets. They never steer a run.
     """
 
     versions: dict[str, str] = {}
@@ -106,6 +115,9 @@ class RunState(Record):
     policy: Policy = Policy(fitted=False)
     deleted: int = 0
     everyone: bool | None = None
+    labeller: AnyLabeller | None = None
+    label_by_machine: bool = True
+    report_targets: Targets | None = None
 
 
 @dataclass(frozen=True)

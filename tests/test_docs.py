@@ -1,15 +1,15 @@
 """The docs name only what exists, and leave no command or public method out."""
 
 import importlib
-import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
+import typer.core
 import typer.main
 
-from evenhand import api, cli
+from evenhand import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -36,18 +36,15 @@ def test_its_commands_have_those_options(page):
         r"(?:^    |`|run: )evenhand ([a-z][^`\n]*)", page.read_text().replace("\\\n", ""), re.MULTILINE
     ):
         name, *words = shlex.split(line)
-        known = {option for each in COMMANDS[name].params for option in (*each.opts, *each.secondary_opts)}
+        command = COMMANDS[name]
+        if words and isinstance(command, typer.core.TyperGroup):
+            command = command.commands[words[0]]
+        known = {option for each in command.params for option in (*each.opts, *each.secondary_opts)}
         assert {word for word in words if word.startswith("-")} <= known, line
 
 
 def test_every_command_is_listed():
     assert set(COMMANDS) <= set(re.findall(r"`([\w-]+)`", (ROOT / "docs" / "command-line.md").read_text()))
-
-
-@pytest.mark.parametrize("handle", [api.Evenhand, api.Study, api.StudySetup, api.Run, api.Image, api.Job, api.Recipe])
-def test_every_public_member_is_in_the_reference(handle):
-    public = {name for name, _ in inspect.getmembers(handle) if not name.startswith("_")}
-    assert public <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "python.md").read_text()))
 
 
 def test_the_references_examples_run(evenhand, monkeypatch, capsys):

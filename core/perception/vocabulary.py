@@ -1,10 +1,11 @@
 """The plain, visible things that are looked for, and how well each image shows them.
 
-Rebuild the shipped vectors after editing the shipped vocabulary: python -m evenhand.core.perception.vocabulary
+After editing the shipped vocabulary, rebuild its vectors with `evenhand train vocabulary assets`.
 """
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 from evenhand.assets import ASSETS
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.files import replacing
 from evenhand.core.perception.captions import Texts
 from evenhand.core.perception.images import Images, unstored
 from evenhand.core.runtime.names import SIGLIP
@@ -98,6 +100,8 @@ def shown(found: np.ndarray, concepts: Sequence[Concept]) -> np.ndarray:
     return found > least
 
 
-if __name__ == "__main__":
+def write_shipped_vectors(folder: Path) -> None:
+    """Write the vectors of the shipped vocabulary's captions, in the file that `assets` holds."""
     vectors = caption_vectors(unstored([]), SIGLIP, shipped := parse_vocabulary(shipped_vocabulary()))
-    save_file({text: vectors[text].astype(np.float16) for text in captions_of(shipped)}, _VECTORS_FILE)
+    with replacing(folder / _VECTORS_FILE.name) as partial:
+        save_file({text: vectors[text].astype(np.float16) for text in captions_of(shipped)}, partial)

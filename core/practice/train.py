@@ -1,14 +1,12 @@
-"""Rebuild the practice models: python -m evenhand.core.practice.train FOLDER
+"""Rebuild the practice models, for `evenhand train practice`.
 
-A part already in FOLDER is kept, and an interrupted one goes on from its checkpoint.
+A part already in the folder is kept, and an interrupted one goes on from its checkpoint.
 """
 
-import logging
 import random
 from pathlib import Path
 
 import torch
-import typer
 from diffusers import AutoencoderKL, StableDiffusionPipeline, UNet2DConditionModel
 from transformers import CLIPTextModel, CLIPTokenizer
 
@@ -19,8 +17,8 @@ from evenhand.core.practice.train_clip import train_clip
 STEPS = {"vae": 2400, "text_encoder": 2400, "unet": 6000, "clip": 2400}
 
 
-def train(folder: Path, seed: int = 0, effort: float = 1.0) -> None:
-    """Train the practice pipeline and CLIP into FOLDER. Effort scales the number of steps."""
+def train_practice_models(folder: Path, effort: float, seed: int) -> None:
+    """Train the practice pipeline and CLIP into a folder. `effort` scales the number of steps."""
     images = folder / "pipeline"
 
     def start(part: str) -> Training:
@@ -44,8 +42,3 @@ def train(folder: Path, seed: int = 0, effort: float = 1.0) -> None:
     pipeline.save_config(images)
     if not (folder / "clip").exists():
         train_clip(vae, start("clip"), folder / "clip")
-
-
-if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    typer.run(train)

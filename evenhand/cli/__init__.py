@@ -4,18 +4,76 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from typing import Annotated
 
 import typer
 
 from evenhand.api import InternalError, hosting, plain_cause
-from evenhand.cli import editing, images, importing, latents, prompts, ranking, service, stereotypes, tuning
+from evenhand.cli import editing, images, importing, latents, prompts, ranking, service, stereotypes, training, tuning
 
 _INTERRUPTED = 130
+# Every command by its name, under the headings of `evenhand --help` and in their order.
+_COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Start here": {
+        "serve": service.serve,
+        "audit": images.audit,
+        "report": images.report,
+        "compare": images.compare,
+        "recipe": images.recipe,
+    },
+    "Images and labels from elsewhere": {
+        "import": importing.import_images,
+        "label": images.label,
+        "import-labels": importing.import_labels,
+    },
+    "More findings": {
+        "rank": ranking.rank,
+        "diff": ranking.diff,
+        "stereotypes": stereotypes.stereotypes,
+        "set": ranking.prompt_pool,
+        "explain": latents.explain,
+    },
+    "Targets and prompts": {
+        "targets": prompts.targets,
+        "attribute": prompts.attribute,
+        "prompt-set": prompts.prompt_set,
+        "rewrite": prompts.rewrite,
+        "override": prompts.override,
+    },
+    "Training": {
+        "direction": latents.direction,
+        "tune": tuning.tune,
+        "draft": tuning.draft,
+        "pairs": tuning.pairs,
+        "train": training.train,
+    },
+    "Your workspace": {
+        "studies": service.studies,
+        "library": service.library,
+        "rename": editing.rename,
+        "delete": editing.delete,
+        "export": service.export,
+        "restore": service.restore,
+        "remake": service.remake,
+    },
+    "Jobs and this computer": {
+        "jobs": service.jobs,
+        "cancel": service.cancel,
+        "resume": service.resume,
+        "worker": service.worker,
+        "choices": service.choices,
+        "doctor": service.doctor,
+    },
+}
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (service, images, importing, ranking, stereotypes, prompts, tuning, latents, editing):
-    app.add_typer(module.commands)
+for heading, commands in _COMMANDS.items():
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=heading)
+        else:
+            app.command(name, rich_help_panel=heading)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -8,7 +8,6 @@ import typer
 from evenhand.api import BadInput, Evenhand
 from evenhand.cli.common import RunNumber, Yes, open_workspace, say
 
-commands = typer.Typer()
 InStudy = Annotated[str | None, typer.Option("--study", help="The study itself, or the one that holds what is named.")]
 ImageName = Annotated[str | None, typer.Option("--image", help="An image's file name, in the latest run or in --run.")]
 PromptText = Annotated[str | None, typer.Option("--prompt", help="One of the study's prompts.")]
@@ -20,7 +19,6 @@ TuningName = Annotated[str | None, typer.Option("--tuning", help="A tuning run's
 TrainingText = Annotated[str | None, typer.Option("--training-prompt", help="A training prompt's text.")]
 
 
-@commands.command()
 def rename(
     to: Annotated[str, typer.Option(help="The new name, or a prompt's new text.")],
     study: InStudy = None,
@@ -34,14 +32,13 @@ def rename(
     tuning: TuningName = None,
     training_prompt: TrainingText = None,
 ) -> None:
-    """Rename a study, run, image, prompt, group, rater, set, direction, tuning run or training prompt."""
+    """Rename a study, or anything else that you made."""
     in_study = {"image": image, "prompt": prompt, "group": group, "rater": rater, "set": pool}
     in_library = {"direction": direction, "tuning": tuning, "training-prompt": training_prompt}
     _find(open_workspace(), study, run, in_study, in_library).rename(to)
     say([f"Renamed to '{to}'."])
 
 
-@commands.command()
 def delete(
     study: InStudy = None,
     run: RunNumber = None,
@@ -57,7 +54,7 @@ def delete(
     job: Annotated[str | None, typer.Option(help="A stopped job's id.")] = None,
     yes: Yes = False,
 ) -> None:
-    """Delete anything that you can rename, an attribute or a job. It first says what goes, and asks."""
+    """Delete anything that you made, after saying what goes."""
     evenhand = open_workspace()
     in_study = {"image": image, "prompt": prompt, "group": group, "attribute": attribute, "rater": rater, "set": pool}
     in_library = {"direction": direction, "tuning": tuning, "training-prompt": training_prompt, "job": job}

@@ -49,7 +49,6 @@ from evenhand.cli.common import (
     with_options,
 )
 
-commands = typer.Typer()
 Everyone = Annotated[
     bool | None,
     typer.Option(
@@ -59,7 +58,6 @@ Everyone = Annotated[
 _WORTH_SAYING_SECONDS = 60
 
 
-@commands.command()
 def audit(
     file: PromptFile,
     study: StudyName,
@@ -98,7 +96,7 @@ def audit(
     detach: Annotated[bool, typer.Option("--detach", help="Only queue the job, for the dashboard or workers.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Draw images by some method, label them, and judge them against a target."""
+    """Draw images, label them, and judge them against a target."""
     evenhand, prompts, own_targets = open_workspace(queued=detach), files.read_prompts(file), prompt_targets(targets)
     source = evenhand.models(
         models,
@@ -144,7 +142,6 @@ def _before_a_long_job(evenhand: Evenhand, source: Source, forecast: Forecast, p
     return trial.confirmed if yes or sys.stdin.isatty() else trial.source
 
 
-@commands.command()
 def compare(
     file: PromptFile,
     study: StudyName,
@@ -162,7 +159,7 @@ def compare(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run several methods on the same prompts and seeds, and recommend one."""
+    """Try several fixes on the same seeds, and recommend one."""
     evenhand, prompts, own_targets = open_workspace(), files.read_prompts(file), prompt_targets(targets)
     source, judge, *methods = with_options(
         option,
@@ -185,7 +182,6 @@ def compare(
     say(comparison.notes)
 
 
-@commands.command()
 def recipe(
     folder: Path,
     study: Annotated[str | None, typer.Option(help="The study whose fix to export.")] = None,
@@ -196,7 +192,10 @@ def recipe(
         Path | None, typer.Option(help="Words or phrases, one a line. Prompts with one are left alone.")
     ] = None,
 ) -> None:
-    """Export a fix for your own program: a comparison's winner, a study's latest run, or a target alone."""
+    """Export a fix for your own program.
+
+    That is a comparison's winner, a study's latest run, or a target alone.
+    """
     evenhand, denied = open_workspace(), files.read_prompts(deny) if deny else []
     if study and not (target or targets):
         evenhand.recipe(study, folder, run, denied)
@@ -207,7 +206,6 @@ def recipe(
     say([f"Load it with evenhand.Recipe.load({str(folder)!r})."])
 
 
-@commands.command()
 def label(
     study: StudyName,
     labeller: LabellerName = "clip",
@@ -220,7 +218,10 @@ def label(
     option: Options = None,
     as_json: AsJson = False,
 ) -> None:
-    """Label a study's images by machine. Human labels stay as they are."""
+    """Label a study's images by machine.
+
+    People's labels stay as they are.
+    """
     evenhand = open_workspace()
     given = {
         "encoder": encoder or (evenhand.models(models).clip if models else None),
@@ -236,7 +237,6 @@ def label(
     _show(labelled, as_json, labeller=labeller if has_labels else None)
 
 
-@commands.command()
 def report(
     study: StudyName,
     target: TargetSpecs = None,
@@ -250,7 +250,7 @@ def report(
     check: Check = False,
     as_json: AsJson = False,
 ) -> None:
-    """Shares, intervals and verdicts of a run; by default the latest."""
+    """Show the shares, intervals and verdicts of a run."""
     judged: dict[str, Any] = {"target": target, "prompt_targets": prompt_targets(targets), "tolerance": tolerance / 100}
     _show(open_workspace().study(study).run(run), as_json, check, details, (html, csv), labeller=labeller, **judged)
 

@@ -9,10 +9,7 @@ import typer
 from evenhand.api import BadInput, NeedsAnswers, files
 from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json
 
-commands = typer.Typer()
 
-
-@commands.command("import")
 def import_images(
     folder: Path,
     study: StudyName,
@@ -32,7 +29,6 @@ def import_images(
     print(*outcome.lines, sep="\n")
 
 
-@commands.command()
 def import_labels(
     tables: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     study: StudyName,
@@ -48,7 +44,10 @@ def import_labels(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Bring in people's labels, with a column for each attribute or with the columns attribute and value."""
+    """Bring in people's labels.
+
+    A table has a column for each attribute, or the columns attribute and value.
+    """
     opened = open_workspace().study(study)
     given: dict[str, Any] = {"columns": _pairs(column), "values": _pairs(value), "run": run or {}}
     while True:

@@ -9,11 +9,9 @@ from evenhand.api import Criterion, files
 from evenhand.api.display import Table, effect_table, number, percent, spaced
 from evenhand.cli.common import AsJson, ModelsName, Seed, open_workspace, print_json, print_table, say
 
-commands = typer.Typer()
 _CLOSEST = 15
 
 
-@commands.command()
 def direction(
     group: Annotated[str, typer.Option(help="ATTRIBUTE=GROUP, such as gender=female.")],
     neutral: Annotated[str, typer.Option(help="The prompt to move away from.")],
@@ -26,7 +24,7 @@ def direction(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Learn a latent direction, find its step and weight, and save it in the library."""
+    """Learn a latent direction, and save it in the library."""
     evenhand = open_workspace()
     source, prompts = evenhand.models(models), search_prompt or ()
     learned = evenhand.learn_direction(
@@ -38,7 +36,6 @@ def direction(
     print_table(effect_table(learned.card))
 
 
-@commands.command()
 def explain(
     concept: str,
     attributes: Annotated[
@@ -52,7 +49,7 @@ def explain(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """What a concept is associated with, who its images show, and which objects appear in them."""
+    """Show the words, groups and objects tied to a concept."""
     evenhand, words = open_workspace(), files.read_prompts(attributes) if attributes else None
     source, finder = evenhand.models(models), None if detector == "none" else detector
     found, runs = evenhand.explain(

@@ -25,11 +25,9 @@ from evenhand.cli.common import (
     say,
 )
 
-commands = typer.Typer()
 _MOST_TABLE_ROWS = 500
 
 
-@commands.command()
 def targets(
     file: Annotated[Path | None, typer.Argument(help="By default, the US labour statistics of 2022.")] = None,
     row: Annotated[str | None, typer.Option(help="The occupation or place.")] = None,
@@ -38,7 +36,7 @@ def targets(
     save: Annotated[Path | None, typer.Option(help="Write the target to a .json file that --target takes.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read one row of a table of shares as a target, or list its rows."""
+    """Read a target from a table of shares, or list its rows."""
     if file and file.suffix.lower() == ".json" and not row:
         target = open_workspace().target(str(file))
     elif row:
@@ -60,7 +58,6 @@ def targets(
     say(target.notes)
 
 
-@commands.command()
 def attribute(
     name: str,
     group: Annotated[list[str] | None, typer.Option(help="NAME, or NAME=DESCRIPTOR. Repeats.")] = None,
@@ -88,14 +85,15 @@ def attribute(
     print_table(Table(found.name, ["Group", "Descriptor", "Captions"], rows))
 
 
-@commands.command()
 def prompt_set(name: Annotated[str, typer.Argument(help="occupations, traits or scenes.")]) -> None:
-    """Print a ready set of prompts as CSV. Give the file to audit, and also to --targets for the occupations."""
+    """Print a ready set of prompts as CSV.
+
+    Give the file to audit, and also to --targets for the occupations.
+    """
     chosen, writer = files.prompt_set(name), csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([("prompt", "target"), *((prompt, chosen.targets.get(prompt, "")) for prompt in chosen.prompts)])
 
 
-@commands.command()
 def rewrite(
     file: PromptFile,
     target: TargetSpecs = None,
@@ -127,7 +125,6 @@ def rewrite(
         print_table(Table("", ["Rewritten", "Left alone"], rows))
 
 
-@commands.command()
 def override(
     prompt: str,
     before: Annotated[str | None, typer.Option(help="Put descriptors before the first match of these words.")] = None,
@@ -137,7 +134,10 @@ def override(
     leave: Annotated[Reason | None, typer.Option(help="Leave the prompt alone, for this reason.")] = None,
     study: Annotated[str | None, typer.Option(help="Only in this study, which must have the prompt.")] = None,
 ) -> None:
-    """Correct how a prompt is read. With no option, go back to the model's reading."""
+    """Correct how a prompt is read.
+
+    With no option, go back to the model's reading.
+    """
     evenhand = open_workspace()
     in_study = evenhand.study(study).setup.prompt(prompt) if study else None
     text = in_study.text if in_study else prompt.strip()

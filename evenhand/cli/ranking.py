@@ -19,11 +19,9 @@ from evenhand.cli.common import (
     say,
 )
 
-commands = typer.Typer()
 RunName = Annotated[str, typer.Argument(help="A STUDY, a STUDY:RUN, or a file from report --json.")]
 
 
-@commands.command()
 def rank(
     study: StudyName,
     target: TargetSpecs = None,
@@ -35,7 +33,10 @@ def rank(
     html: Annotated[Path | None, typer.Option(help="Write one page with the heat map and sample images.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank runs by their gap to a target. Two targets for one attribute give two rankings."""
+    """Rank runs by their gap to a target.
+
+    Two targets for one attribute give two rankings.
+    """
     found = open_workspace().rank(
         study, target, runs=run, prompt_targets=prompt_targets(targets), labeller=labeller, html=html
     )
@@ -47,7 +48,6 @@ def rank(
     say(dict.fromkeys(note for ranking in (found, *found.others) for note in ranking.notes))
 
 
-@commands.command()
 def diff(
     before: RunName,
     after: RunName,
@@ -60,7 +60,10 @@ def diff(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether bias got worse by more than noise and a margin, and which prompts moved."""
+    """Say whether bias got worse, and which prompts moved.
+
+    Only a change beyond noise and a margin counts.
+    """
     found = open_workspace().diff(before, after, target, prompt_targets=prompt_targets(targets), margin=margin / 100)
     if markdown:
         markdown.write_text(found.to_markdown(), encoding="utf-8")
@@ -76,7 +79,6 @@ def diff(
         raise typer.Exit(3)
 
 
-@commands.command("set")
 def prompt_pool(
     study: StudyName,
     name: Annotated[str | None, typer.Argument(help="With none, the study's sets are listed.")] = None,
@@ -85,7 +87,7 @@ def prompt_pool(
     containing: Annotated[str | None, typer.Option(help="Add every prompt with these words, now and later.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Pool prompts into a set that is judged as one, and show its verdict over time."""
+    """Judge several prompts as one, over time."""
     opened, texts = open_workspace().study(study), [*(prompt or ()), *(files.read_prompts(prompts) if prompts else ())]
     if not name:
         if texts or containing:

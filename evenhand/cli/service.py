@@ -11,11 +11,9 @@ from evenhand.api import BadInput, InternalError, JobStatus, hosting, options_of
 from evenhand.api.display import Table, counted
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
 
-commands = typer.Typer()
 JobId = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's id, as `evenhand jobs` lists it.")]
 
 
-@commands.command()
 def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 7860, or the next free one.")] = None,
     host: Annotated[
@@ -39,16 +37,14 @@ def _wait_for_ctrl_c() -> None:
         time.sleep(1)  # on Windows, Ctrl+C cannot end a wait on a lock
 
 
-@commands.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Say which device is used and why, which models are here, and where the workspace is."""
+    """Show the device, the downloaded models and the workspace."""
     found = hosting.checkup() | {"Workspace": str(open_workspace().home)}
     if as_json:
         return print_json({heading.lower().replace(" ", "_"): text for heading, text in found.items()})
     print(*(f"{heading}: {text}" for heading, text in found.items()), sep="\n")
 
 
-@commands.command()
 def worker() -> None:
     """Take jobs from the queue until stopped. Start one per GPU."""
     open_workspace(queued=True).work()
@@ -56,9 +52,11 @@ def worker() -> None:
     _wait_for_ctrl_c()
 
 
-@commands.command()
 def resume(job: JobId = None, as_json: AsJson = False) -> None:
-    """Finish one stopped job, or else all that were interrupted or wait, and the latest if it failed."""
+    """Finish stopped jobs.
+
+    With no JOB: all that were interrupted or wait, and the latest if it failed.
+    """
     ended = open_workspace().resume(job)
     if as_json:
         print_json({"jobs": [_described(each) for each in ended]})
@@ -73,7 +71,6 @@ def _described(job: JobStatus) -> dict[str, str]:
     return {"id": job.id, "title": job.title, "state": job.state, "message": job.text}
 
 
-@commands.command()
 def jobs(as_json: AsJson = False) -> None:
     """List the jobs that are not done."""
     evenhand = open_workspace()
@@ -81,9 +78,11 @@ def jobs(as_json: AsJson = False) -> None:
     print_rows("jobs", [_described(job) | {"study": names.get(job.study_id or 0, "")} for job in unfinished], as_json)
 
 
-@commands.command()
 def cancel(job: JobId = None) -> None:
-    """Cancel one job, or else every job that is queued or running. What was made is kept."""
+    """Cancel jobs. What they have made is kept.
+
+    With no JOB: every job that is queued or running.
+    """
     evenhand = open_workspace()
     unfinished = [each.id for each in evenhand.jobs() if each.active or each.state == "interrupted"]
     for each in map(evenhand.job, [job] if job else unfinished):
@@ -91,7 +90,6 @@ def cancel(job: JobId = None) -> None:
         say([f"{each.status.state.capitalize()}: {each.status.title}"])
 
 
-@commands.command()
 def studies(as_json: AsJson = False) -> None:
     """List the studies' runs, and whether each is complete."""
     runs = [
@@ -102,9 +100,8 @@ def studies(as_json: AsJson = False) -> None:
     print_rows("runs", runs, as_json)
 
 
-@commands.command()
 def library(as_json: AsJson = False) -> None:
-    """List the directions, tuning runs and training prompts, which all studies can use."""
+    """List the directions, tuning runs and training prompts."""
     evenhand = open_workspace()
     found: dict[str, list[dict[str, object]]] = {
         "directions": [{"name": each.name, "title": each.title} for each in evenhand.directions()],
@@ -119,9 +116,8 @@ def library(as_json: AsJson = False) -> None:
         print_rows(kind, rows, as_json=False)
 
 
-@commands.command()
 def choices() -> None:
-    """List the models, methods and labellers that can be chosen, with their options."""
+    """List the models, methods and labellers, with their options."""
     evenhand = open_workspace()
     for title, offered in (
         ("Models", evenhand.presets() | evenhand.services()),
@@ -139,7 +135,6 @@ def choices() -> None:
         print_table(Table(title, ["Name", "What it is", "Options"], rows))
 
 
-@commands.command()
 def export(file: Path, study: StudyName, as_json: AsJson = False) -> None:
     """Write a whole study to one zip file."""
     missing = open_workspace().export(study, file)
@@ -149,7 +144,6 @@ def export(file: Path, study: StudyName, as_json: AsJson = False) -> None:
     print(f"Wrote {file}.")
 
 
-@commands.command()
 def restore(
     file: Path,
     study: Annotated[str | None, typer.Option(help="Restore under this name.")] = None,
@@ -162,9 +156,8 @@ def restore(
     print(f"Restored the study '{name}'.")
 
 
-@commands.command()
 def remake(study: StudyName, as_json: AsJson = False) -> None:
-    """Make again, from their rows, the generated images whose files are lost or damaged."""
+    """Draw again the images whose files are lost or damaged."""
     count = open_workspace().remake(study)
     if as_json:
         return print_json({"remade": count})

@@ -8,10 +8,7 @@ import typer
 from evenhand.api import files
 from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json, print_table, say
 
-commands = typer.Typer()
 
-
-@commands.command()
 def stereotypes(
     study: StudyName,
     attribute: Annotated[str | None, typer.Option(help="Whose groups to compare. By default, the target's.")] = None,
@@ -24,7 +21,10 @@ def stereotypes(
     html: Annotated[Path | None, typer.Option(help="Write the findings with example images.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what differs between groups within the same prompts, and what steering changed."""
+    """List what else differs between the groups' images.
+
+    It compares groups within the same prompts, and says what steering changed.
+    """
     opened = open_workspace().study(study)
     if print_vocabulary:
         return print(opened.setup.vocabulary, end="")

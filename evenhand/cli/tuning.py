@@ -22,10 +22,7 @@ from evenhand.cli.common import (
     say,
 )
 
-commands = typer.Typer()
 
-
-@commands.command()
 def tune(
     out: Annotated[Path, typer.Option(help="A new folder for the rounds. The best round ends up at its top.")],
     target: TargetSpecs = None,
@@ -64,7 +61,6 @@ def tune(
     print_table(Table("", ["Round", "Largest gap", "On the worst prompt", "In the images"], rows))
 
 
-@commands.command()
 def draft(
     file: PromptFile,
     n: Annotated[int, typer.Option("-n", min=1)] = 20,
@@ -72,14 +68,16 @@ def draft(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Have a model write more prompts like five to ten of yours. Review them, then give them to `pairs`."""
+    """Have a model write more training prompts like yours.
+
+    Give it five to ten. Review what it writes, then give that to `pairs`.
+    """
     drafts = open_workspace().draft(files.read_prompts(file), count=n, writer=writer, seed=seed)
     if as_json:
         return print_json({"prompts": drafts})
     print(*drafts, sep="\n")
 
 
-@commands.command()
 def pairs(
     file: PromptFile,
     target: TargetSpecs = None,

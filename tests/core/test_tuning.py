@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from evenhand.core.errors import BadInput
-from evenhand.core.methods.tuned import train, tuning
+from evenhand.core.methods.tuned import tuning
 from evenhand.core.methods.tuned.model import Rewriter
 from evenhand.core.methods.tuned.rounds import Tuning, measurement, round_folder
 from evenhand.core.methods.tuned.slots import Descriptors, Slot
@@ -94,8 +94,8 @@ def test_image_feedback_asks_for_more_of_what_the_model_fails_to_draw(evenhand, 
     assert set(evenhand.tuning_runs()[0].perceived()) == set(range(len(history.rounds)))
 
 
-def test_the_training_script_gives_any_causal_model_equal_shares(tmp_path):
-    train.train(tmp_path / "adapter", tiny.language_model(tmp_path / "model"), steps=120)
+def test_the_train_command_gives_any_causal_model_equal_shares(tmp_path, command):
+    command("train", "adapter", "adapter", "--language-model", tiny.language_model(tmp_path / "model"), "--steps", 120)
     rewriter = Rewriter.load(tmp_path / "adapter")
     untrained = Rewriter.untrained(rewriter.card.language_model, rank=8)
     before, after = (

@@ -1,12 +1,10 @@
-"""Train an adapter with equal shares for any causal model: python -m evenhand.core.methods.tuned.train FOLDER"""
+"""Train an adapter with equal shares for any causal model, for `evenhand train adapter`."""
 
 import random
 from pathlib import Path
 
 import torch
-import typer
 
-from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.methods.tuned.model import Rewriter
 from evenhand.core.methods.tuned.slots import Descriptors
 from evenhand.core.methods.tuned.tuning import distance, open_slots, share_optimiser
@@ -18,20 +16,14 @@ from evenhand.core.targets.target import equal_target
 _TUNED_TOGETHER = (("ethnicity", "gender"), ("skin_tone",), ("age",))
 
 
-def train(
-    folder: Path,
-    language_model: str = DEFAULT_LANGUAGE_MODEL,
-    extra: list[Path] | None = None,
-    steps: int = 600,
-    seed: int = 0,
-) -> None:
+def train_adapter(folder: Path, language_model: str, extra: list[Path], steps: int, seed: int) -> None:
     """Train every built-in group's share to be equal, on the shipped prompts and any extra files."""
     torch.manual_seed(seed)
     dtype = torch.bfloat16 if has_fast_bfloat16(best_device()) else torch.float32
     rewriter, rng = Rewriter.untrained(language_model, rank=16, dtype=dtype), random.Random(seed)
     targets = tuple(equal_target(BUILT_IN[name] for name in names) for names in _TUNED_TOGETHER)
     tables = [Descriptors(rewriter, target) for target in targets]
-    examples = [*shipped_examples(), *read_examples(extra or [])]
+    examples = [*shipped_examples(), *read_examples(extra)]
     slots, optimiser = open_slots(examples, held_out=False), share_optimiser(rewriter)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 5e-4 * min((step + 1) / 10, 1 - step / steps)
@@ -42,7 +34,3 @@ def train(
         optimiser.step()
     rewriter.card = rewriter.card.model_copy(update={"targets": targets})
     rewriter.save(folder, torch.float16)
-
-
-if __name__ == "__main__":
-    typer.run(train)

@@ -1,4 +1,4 @@
-"""Rebuild the shipped prompt reader: python -m evenhand.core.prompts.reader.train FOLDER"""
+"""Rebuild the shipped prompt reader, for `evenhand train reader`."""
 
 import logging
 import random
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import typer
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
@@ -89,10 +88,10 @@ def loss_of(student: Student, batch: Tokens, readings: Sequence[Reading]) -> tor
     return (losses[-1] + 0.4 * sum(losses[:-1])) / len(readings)
 
 
-def train(folder: Path, extra: list[Path] | None = None, epochs: int = 11, seed: int = 0) -> None:
+def train_reader(folder: Path, extra: list[Path], epochs: int, seed: int) -> None:
     """Train on the shipped prompts and any extra files. An interrupted run goes on from its last whole epoch."""
     torch.manual_seed(seed)
-    examples, checkpoint = [*shipped_examples(), *read_examples(extra or [])], folder / "checkpoint.pt"
+    examples, checkpoint = [*shipped_examples(), *read_examples(extra)], folder / "checkpoint.pt"
     student, tokenizer = Student().to(best_device()).train(), tokens.prepared(Tokenizer.from_pretrained(MINILM))
     optimiser, done = torch.optim.AdamW(student.trained().values(), weight_decay=0.01, fused=True), 0
     if checkpoint.exists():
@@ -135,8 +134,3 @@ def held_out_scores(reader: PromptReader, examples: Sequence[Example]) -> tuple[
         else:
             kept.append(not added)
     return 100 * float(np.mean(rewritten)), 100 * float(np.mean(kept))
-
-
-if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    typer.run(train)
