@@ -4,47 +4,56 @@ from itertools import groupby
 
 import gradio as gr
 
-from evenhand.ui.dialogs import editing, images, importing, settings, tables
+from evenhand.ui import markup, navigation
+from evenhand.ui.dialogs import editing, images, importing, model, restoring, settings, tables
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.screens.changes import Changes
 from evenhand.ui.screens.compare import Compare
 from evenhand.ui.screens.directions import Directions
-from evenhand.ui.screens.fine_tune import FineTune, RecordedFineTune
+from evenhand.ui.screens.fine_tune import FineTune
 from evenhand.ui.screens.generate import Generate
 from evenhand.ui.screens.label import Label
 from evenhand.ui.screens.lora import Lora
 from evenhand.ui.screens.prompts import Prompts
 from evenhand.ui.screens.rank import Rank
+from evenhand.ui.screens.recorded_fine_tune import RecordedFineTune
 from evenhand.ui.screens.results import Results
 from evenhand.ui.screens.runs import Runs
 from evenhand.ui.screens.start import Start
-from evenhand.ui.screens.stereotypes import Stereotypes
+from evenhand.ui.screens.stereotypes import Stereotypes, check_by_hand
 from evenhand.ui.screens.targets import Targets
 from evenhand.ui.screens.training_prompts import TrainingPrompts
 from evenhand.ui.screens.understand import Understand
 from evenhand.ui.site import Site
 
 _HOUR = 3600
+markup.share(
+    open_screen=navigation.open_screen,
+    ask_to_rename=editing.ask_to_rename,
+    ask_to_delete=editing.ask_to_delete,
+    show_images=images.show_images,
+    show_image=images.show_image,
+    check_by_hand=check_by_hand,
+)
 
 
-def build(site: Site) -> gr.Blocks:
+def build(site: Site) -> Page:
     tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, Lora, TrainingPrompts]
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Rank, Changes, Compare, Understand]
     screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions]
+    others = [navigation, editing, images, importing, settings, tables, *([] if site.demo else [model, restoring])]
     blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))
     with blocks.queue(api_open=False, default_concurrency_limit=None):  # first, since it describes every component anew
-        page = Page(site, screens)
-        for dialogs in (editing, images, importing, settings, tables):
-            dialogs.register(page)
+        page = Page(blocks, site, screens, others)
         with gr.Row(elem_id="frame"):
             with gr.Column(elem_id="sidebar", scale=0, min_width=236):
-                page.sidebar.render(page)
+                page.sidebar.render(page.on)
             with gr.Column(elem_id="screens"), page.tabs[None].render():
                 for parent, group in groupby(screens, lambda screen: screen.parent):
                     _add_tabs(page, parent, list(group))
-        page.finish(blocks)
-    return blocks
+        page.finish()
+    return page
 
 
 def _add_tabs(page: Page, parent: str | None, screens: list[type[Screen]]) -> None:

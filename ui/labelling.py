@@ -12,7 +12,9 @@ import gradio as gr
 
 from evenhand.api import Answer, Attribute, LabelQueue, Run, plain_cause
 from evenhand.api.display import colour, spaced, web_file
+from evenhand.ui.dialogs.images import add_missed_person, answers_for
 from evenhand.ui.site import Site
+from evenhand.ui.state import LabelMode
 from evenhand.ui.visit import Visit
 
 _EXCLUSION_KEYS = {"no_person": "8", "several_people": "9", "unclear": "0"}
@@ -62,12 +64,7 @@ def idle(message: str) -> str:
     return json.dumps({"message": message})
 
 
-def answers_for(attribute: Attribute) -> list[str]:
-    """Its groups, and the reasons for giving none."""
-    return [*attribute.names, *(name for name in _EXCLUSION_KEYS if attribute.about_people or name == "unclear")]
-
-
-def task(visit: Visit, run: Run, attribute: Attribute, mode: str) -> str:
+def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode) -> str:
     """What the screen needs in order to start."""
     keys = dict(zip(attribute.names, _GROUP_KEYS, strict=False)) | _EXCLUSION_KEYS
     colours = {name: colour(name, attribute.names) for name in attribute.names}
@@ -92,6 +89,7 @@ def task(visit: Visit, run: Run, attribute: Attribute, mode: str) -> str:
             "question": attribute.question or question,
             "options": options,
             "people": run.number < 0,
+            "add_person": add_missed_person.name,
             "fresh": secrets.token_hex(4),
         }
     )

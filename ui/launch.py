@@ -81,7 +81,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def launch(site: Site, host: str, port: int | None, **options: Any) -> None:
-    blocks = build(site)
+    blocks = build(site).blocks
     theme = gr.themes.Default(primary_hue="teal", secondary_hue="teal", font=["system-ui", "sans-serif"])
     try:
         _, url, _ = blocks.launch(

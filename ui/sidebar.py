@@ -2,18 +2,20 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, JobStatus, Source, hosting
-from evenhand.api.display import fragment, target_summary
+from evenhand.api import BadInput, Job, JobStatus, Source, hosting
+from evenhand.api.display import target_summary
+from evenhand.ui import bridge
+from evenhand.ui.dialogs.editing import ask_for_a_study, export_study
+from evenhand.ui.dialogs.model import ask_for_model
+from evenhand.ui.markup import Template
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import chooser, panel
-
-if TYPE_CHECKING:
-    from evenhand.ui.page import Page
+from evenhand.ui.widgets import Updates, chooser, panel
 
 OWN_MODEL = "your own"
 _DONE_SHOWN_SECONDS = 86400
@@ -31,10 +33,11 @@ class Sidebar:
         buttons = [self._cancel, self._resume, self._dismiss]
         self.outputs = [self.timer, self.study, self.model, self._summary, self._job, *buttons]
 
-    def render(self, page: "Page") -> None:
+    def render(self, on: Callable[..., None]) -> None:
+        """Lay it out, and wire its widgets with `Page.on`."""
         panel("<h1>Evenhand</h1>")
         self.study.render()
-        panel(fragment("screens.study_links"))
+        panel(_HTML.study_links())
         self.model.render()
         self._summary.render()
         with gr.Column(elem_id="job-box", min_width=0):
@@ -42,19 +45,18 @@ class Sidebar:
             with gr.Row():
                 for button in (self._cancel, self._resume, self._dismiss):
                     button.render()
-        page.on([self.study.input], lambda visit: visit.open(visit.tab.screen))
-        page.on([self.model.input], _choose_model, [self.model])
-        page.on([self._cancel.click], lambda visit: _shown_job(visit).cancel())
-        page.on([self._resume.click], lambda visit: _shown_job(visit).resume() and None)
-        page.on([self._dismiss.click], lambda visit: _shown_job(visit).delete())
+        on([self.study.input], _choose_study, [self.study])
+        on([self.model.input], _choose_model, [self.model])
+        on([self._cancel.click], lambda visit: _shown_job(visit).cancel())
+        on([self._resume.click], lambda visit: _shown_job(visit).resume() and None)
+        on([self._dismiss.click], lambda visit: _shown_job(visit).delete())
 
-    def updates(self, visit: Visit) -> dict[Any, Any]:
+    def updates(self, visit: Visit) -> Updates:
         study, source = visit.study, visit.source
         prompts, target = study.setup.prompts, study.setup.target
-        visit.tab.seen["setup"] = visit.setup_digest()
-        visit.tab.seen["jobs"], visit.tab.seen["progress"] = self.job_marks(visit)
-        summary = fragment(
-            "screens.sidebar",
+        visit.seen.setup = visit.setup_digest()
+        visit.seen.jobs, visit.seen.progress = self.job_marks(visit)
+        summary = _HTML.sidebar(
             model=str(source.sampling or source.title).partition(", size")[0],
             remote=source.remote,
             hardware=hosting.hardware(),
@@ -64,7 +66,7 @@ class Sidebar:
             notes=[*visit.site.notes, *source.caveats(target.names)],
             done=_steps_done(visit, bool(prompts)),
             can_set_model=not visit.site.demo,
-            signed_in=visit.site.has_login,
+            sign_out=visit.site.has_login and bridge.SIGN_OUT,
         )
         studies = [(name, str(study_id)) for study_id, name in visit.evenhand.study_names().items()]
         return self.job_updates(visit) | {
@@ -73,16 +75,16 @@ class Sidebar:
             self._summary: summary,
         }
 
-    def job_updates(self, visit: Visit) -> dict[Any, Any]:
+    def job_updates(self, visit: Visit) -> Updates:
         jobs = visit.evenhand.jobs()
         job, active = _job_to_show(jobs), sum(each.active for each in jobs)
-        visit.tab.seen["job"], line = job and job.id, ""
+        visit.seen.job, line = job.id if job else None, ""
         if job:
             elsewhere = job.study_id != visit.study.id and visit.evenhand.study_names().get(job.study_id or 0)
-            line = fragment("screens.job", job, elsewhere, max(0, active - 1))
+            line = _HTML.job(job, elsewhere, max(0, active - 1))
         stopped = bool(job and job.stopped)
         # A job can end in the middle of a request. The timer goes on until the screen was drawn after that.
-        unseen = visit.tab.seen.get("jobs") or visit.tab.follows
+        unseen = visit.seen.jobs or visit.tab.following
         return {
             self.timer: gr.Timer(active=bool(active or unseen) or any(j.state == "interrupted" for j in jobs[:1])),
             self._job: line,
@@ -127,6 +129,11 @@ def model_choices(visit: Visit) -> list[tuple[str, str]]:
     return choices
 
 
+def _choose_study(visit: Visit, study_id: str) -> None:
+    if str(study_id).isdigit():
+        visit.switch_to(int(study_id))
+
+
 def _choose_model(visit: Visit, name: str) -> None:
     if name in visit.site.presets:
         visit.require_seen_setup()
@@ -137,7 +144,7 @@ def _steps_done(visit: Visit, has_prompts: bool) -> list[str]:
     complete = [run for run in visit.study.runs() if run.status == "complete"]
     labelled = bool(complete and (complete[-1].labellers or visit.study.raters()))
     done = {
-        "targets": has_prompts or visit.chosen("target was set"),
+        "targets": has_prompts or visit.choices.target_was_set,
         "prompts": has_prompts,
         "generate": complete,
         "label": labelled,
@@ -159,8 +166,13 @@ def _job_to_show(jobs: list[JobStatus]) -> JobStatus | None:
     return next(iter(candidates), None)
 
 
-def _shown_job(visit: Visit) -> Any:
+def _shown_job(visit: Visit) -> Job[Any]:
     """The job that this page was showing, which a button must act on even if another has begun since."""
-    if not (job_id := visit.study and visit.tab.seen.get("job")):
+    if not (job_id := visit.seen.job):
         raise BadInput("That job is no longer listed.")
-    return visit.evenhand.job(str(job_id))
+    return visit.evenhand.job(job_id)
+
+
+_HTML = Template(
+    "sidebar.html", ask_for_model=ask_for_model, ask_for_a_study=ask_for_a_study, export_study=export_study
+)

@@ -2,45 +2,37 @@
 
 import hashlib
 import tempfile
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from evenhand.api import LONG_RUN, BadInput, Evenhand, Job, Labeller, Method, Run, Source, Study, Targets
 from evenhand.ui.site import Site
+from evenhand.ui.state import LATEST, BrowserTab, Choices, Following, Pending, ScreenName, Seen, StudyView
 
 FIRST_STUDY = "My study"
 DEFAULT_RATER = "me"
 
 
-@dataclass
-class BrowserTab:
-    """What the server remembers of one open page.
+class Visit:
+    """One request.
 
-    `choices` are its controls' values, which start from the study's preferences. `seen` is what it has been shown, by
-    which a change made elsewhere is noticed. `follows` is a job, and the screens for while it runs and after.
+    Attributes:
+        form: The values of the form that was sent, by name.
+        dialog: Set to the HTML of a dialog to open.
+        download: A file for the browser to save: see `scratch_file`.
+        changed: Set by an action that changes what is stored although it leaves a dialog open.
+        opened: Set to have the screen drawn as when it is opened, with its controls put back to what is stored.
     """
 
-    study_id: int | None = None
-    screen: str = "start"
-    choices: dict[str, Any] = field(default_factory=dict)
-    seen: dict[str, Any] = field(default_factory=dict)
-    follows: tuple[str, str, str] | None = None
-
-
-@dataclass
-class Visit:
-    """One request. A handler may set `dialog` to the HTML to open, and `download` to a file for the browser to save."""
-
-    site: Site
-    secret: object
-    tab: BrowserTab
-    shown_study: int | None
-    rater: str = DEFAULT_RATER
-    dialog: str | None = None
-    download: Path | None = None
-    opened: bool = False
+    def __init__(self, site: Site, secret: object, tab: BrowserTab, rater: str = DEFAULT_RATER) -> None:
+        self.site, self.secret, self.tab, self.rater = site, secret, tab, rater
+        self.form: Mapping[str, str] = {}
+        self.dialog: str | None = None
+        self.download: Path | None = None
+        self.changed = self.opened = False
+        self._view = tab.view
 
     @cached_property
     def evenhand(self) -> Evenhand:
@@ -49,40 +41,53 @@ class Visit:
     @cached_property
     def study(self) -> Study:
         """The one that the page shows, or else the latest. Raises BadInput if it was deleted under the page."""
-        if self.shown_study is None:
-            return self._adopt(next(iter(self.evenhand.studies()), None) or self.evenhand.create_study(FIRST_STUDY))
-        if self.shown_study not in self.evenhand.study_names():
+        if self._view.study_id is None:
+            latest = next(iter(self.evenhand.studies()), None) or self.evenhand.create_study(FIRST_STUDY)
+            self._view.study_id = latest.id
+        if self._view.study_id not in self.evenhand.study_names():
             self.switch_to(None)
             raise BadInput("This study was deleted, perhaps in another tab. Nothing was changed.")
-        return self._adopt(self.evenhand.study(self.shown_study))
+        return self.evenhand.study(self._view.study_id)
 
-    def _adopt(self, study: Study) -> Study:
-        if self.tab.study_id != study.id:
-            self.tab.study_id, self.tab.choices, self.tab.seen = study.id, study.setup.preferences, {}
-        return study
+    @property
+    def choices(self) -> Choices:
+        study = self.study
+        if self._view.choices is None:
+            self._view.choices = study.setup.preferences
+        return Choices(self.site, study, self._view.choices)
 
-    def switch_to(self, study: Study | None) -> None:
+    @property
+    def seen(self) -> Seen:
+        return self._view.seen
+
+    @property
+    def pending(self) -> Pending:
+        return self._view.pending
+
+    def switch_to(self, study_id: int | None) -> None:
         """Show another study, or with None the latest."""
-        self.__dict__.pop("study", None)
-        self.shown_study, self.opened = study.id if study else None, True
+        self.tab.view = StudyView(study_id)
+        self.catch_up()
 
-    def open(self, screen: str) -> None:
+    @property
+    def outdated(self) -> bool:
+        """Whether another request has turned the page to another study since this one began."""
+        return self._view is not self.tab.view
+
+    def catch_up(self) -> None:
+        """From here on, be about the study that the page now shows."""
+        if self.outdated:
+            vars(self).pop("study", None)
+            self._view, self.opened = self.tab.view, True
+
+    def open(self, screen: ScreenName) -> None:
         self.tab.screen, self.opened = screen, True
 
-    def follow(self, job: Job[Any], screen: str, then: str = "results") -> None:
+    def follow(self, job: Job[Any], screen: ScreenName, then: ScreenName = "results") -> None:
         """Show a screen while a job runs, and then its finding, unless the user has gone elsewhere by then."""
         self.open(screen)
-        self.choose({"run": 0})
-        self.tab.follows = job.id, screen, then
-
-    def chosen(self, name: str, default: Any = None) -> Any:
-        """A control's value in this browser tab."""
-        return self.tab.choices.get(name, default) if self.study else default
-
-    def choose(self, values: dict[str, Any]) -> None:
-        """Set controls' values, and keep them with the study so that they survive a reload."""
-        self.study.setup.save_preferences(values)
-        self.tab.choices.update(values)
+        self.choices.run = LATEST
+        self.tab.following = Following(job.id, screen, then)
 
     @property
     def source(self) -> Source:
@@ -92,27 +97,27 @@ class Visit:
     def run(self) -> Run | None:
         """The run that is chosen on every screen, or else the latest. None if the study has none."""
         runs = self.study.runs()
-        return next((run for run in runs if run.number == self.chosen("run")), runs[-1] if runs else None)
+        return next((run for run in runs if run.number == self.choices.run), runs[-1] if runs else None)
 
     def method(self, name: str | None = None) -> Method:
         """A method with the options chosen for it. By default the chosen one, or else the recommended one."""
         methods = self.evenhand.methods()
-        if (name := name or self.chosen("method")) not in methods:
+        if (name := name or self.choices.method) not in methods:
             name = next(known for known, method in methods.items() if method.recommended)
-        return self.evenhand.method(name, self.chosen(f"options of method {name}"))
+        return self.evenhand.method(name, self.choices.get(Choices.options_of("method", name)))
 
     def labeller(self, name: str | None = None) -> Labeller:
         """A labeller with the options chosen for it. By default the chosen one, or else the study's last."""
         last, known = self.study.setup.labeller, self.evenhand.labellers()
-        if (name := name or self.chosen("labeller")) not in known:
+        if (name := name or self.choices.labeller) not in known:
             name = last.labeller if last else next(iter(known))
-        options = self.chosen(f"options of labeller {name}")
+        options = self.choices.get(Choices.options_of("labeller", name))
         return last if last and last.labeller == name and options is None else self.evenhand.labeller(name, options)
 
     @property
     def judge(self) -> Labeller | None:
         """What labels a new run. None leaves that to people."""
-        name = self.chosen("judge", next(iter(self.evenhand.labellers())))
+        name = next(iter(self.evenhand.labellers())) if self.choices.judge is None else self.choices.judge
         return self.labeller(name) if name else None
 
     @property
@@ -123,7 +128,7 @@ class Visit:
 
     def targets_for(self, run: Run) -> Targets | None:
         """What replaces a run's own targets: the study's, for imported images or if the user asked for that."""
-        return self.study.setup.targets if not run.settings or self.chosen("present target") else None
+        return self.study.setup.targets if not run.settings or self.choices.present_target else None
 
     def setup_digest(self) -> str:
         """Changes whenever the study's prompts, targets or model do."""
@@ -133,7 +138,7 @@ class Visit:
 
     def require_seen_setup(self) -> None:
         """Refuse to start work from settings that this page has not been shown."""
-        if self.study and self.tab.seen.get("setup") not in (None, self.setup_digest()):
+        if self.seen.setup not in (None, self.setup_digest()):
             raise BadInput(
                 "The study's prompts, target or model were changed in another tab. This page now shows them, so check "
                 "them and try again."

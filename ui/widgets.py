@@ -3,18 +3,19 @@
 import html
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import gradio as gr
 import plotly.graph_objects as go
 
-from evenhand.api import BadInput
-from evenhand.api.display import fragment
+from evenhand.api import BadInput, TuningRun
+from evenhand.ui import bridge
+from evenhand.ui.markup import FRAGMENTS, PARTS
+from evenhand.ui.navigation import open_screen
+from evenhand.ui.state import LATEST
 from evenhand.ui.visit import Visit
 
-T = TypeVar("T")
-LATEST = 0
+Updates = dict[Any, Any]  # new values, by widget
 
 
 def panel(value: str = "", **options: Any) -> gr.HTML:
@@ -23,7 +24,7 @@ def panel(value: str = "", **options: Any) -> gr.HTML:
 
 
 def intro(text: str) -> None:
-    panel(fragment("caption", text))
+    panel(FRAGMENTS.caption(text))
 
 
 def form_row() -> gr.Row:
@@ -43,20 +44,18 @@ def plotted(figure: go.Figure | None) -> gr.Plot:
     return gr.Plot(figure, visible=figure is not None)
 
 
-def count(label: str, value: int, **options: Any) -> gr.Number:
+def count(label: str, **options: Any) -> gr.Number:
     """Handlers check the value with `whole_number`, whose message names the control."""
-    return gr.Number(value, label=label, precision=0, min_width=130, **options)
+    return gr.Number(label=label, precision=0, min_width=130, **options)
 
 
-def line(label: str, value: str = "", **options: Any) -> gr.Textbox:
-    return gr.Textbox(value, label=label, max_lines=1, **{"min_width": 130} | options)
+def line(label: str, **options: Any) -> gr.Textbox:
+    return gr.Textbox("", label=label, max_lines=1, **{"min_width": 130} | options)
 
 
 def chooser(label: str, **options: Any) -> gr.Dropdown:
     """Its choices come from what is stored, so handlers check the value themselves."""
-    box = gr.Dropdown(label=label, allow_custom_value=True, interactive=True, **{"min_width": 120} | options)
-    box.filterable = False  # the constructor will not have it so
-    return box
+    return bridge.open_dropdown(label=label, **{"min_width": 120} | options)
 
 
 def offer(choices: Sequence[tuple[str, Any]], chosen: Any) -> Any:
@@ -73,27 +72,15 @@ def offer_runs(visit: Visit) -> Any:
         (run.name + ("" if run.status == "complete" else f" ({run.status})"), run.number) for run in visit.study.runs()
     ]
     latest = f"Latest: {runs[-1][0]}" if runs else "None yet"
-    return offer([(latest, LATEST), *reversed(runs)], visit.chosen("run"))
+    return offer([(latest, LATEST), *reversed(runs)], visit.choices.run)
+
+
+def tuning_title(run: TuningRun) -> str:
+    return run.title if run.complete else f"{run.title} (not complete)"
 
 
 def no_images() -> str:
-    return fragment("screens.empty", "This study has no images yet.", "start", "Draw or import some")
-
-
-@dataclass(frozen=True)
-class PageOf(Generic[T]):
-    """One page of a list. Pages count from 1."""
-
-    items: Sequence[T]
-    number: int
-    last: int
-
-
-def page_of(items: Sequence[T], number: int | None, size: int) -> PageOf[T]:
-    """Any page past the end is the last."""
-    last = max(1, -(-len(items) // size))
-    number = min(max(1, number or 1), last)
-    return PageOf(items[size * (number - 1) : size * number], number, last)
+    return PARTS.empty("This study has no images yet.", "Draw or import some", open_screen("start"))
 
 
 def whole_number(value: object, label: str, least: int = 1) -> int:

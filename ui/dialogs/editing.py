@@ -1,27 +1,31 @@
 """Rename and delete anything, and create and export studies."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from evenhand.api import BadInput
-from evenhand.api.display import counted, fragment
-from evenhand.ui.dialogs.forms import Form, ask, field
+from evenhand.api.display import counted
+from evenhand.ui.action import Action
+from evenhand.ui.dialogs.forms import ask, confirm, field
 from evenhand.ui.dialogs.images import find_image
-from evenhand.ui.page import Page
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import file_stem, inform
 
-
-def register(page: Page) -> None:
-    page.action("ask to rename", _ask_to_rename)
-    page.action("rename", _rename)
-    page.action("ask to delete", _ask_to_delete)
-    page.action("delete", _delete)
-    page.action(
-        "ask for a study", lambda visit: ask(visit, "New study", "new study", [field("name", "Name", "")], "Create")
-    )
-    page.action("new study", _new_study)
-    page.action("export", _export)
+Kind = Literal[
+    "study",
+    "run",
+    "image",
+    "prompt",
+    "all prompts",
+    "group",
+    "attribute",
+    "rater",
+    "set",
+    "direction",
+    "tuning run",
+    "training prompt",
+    "job",
+]
 
 
 @dataclass
@@ -39,7 +43,7 @@ class _AllPrompts:
         self.visit.study.setup.clear_prompts()
 
 
-def _find(visit: Visit, kind: str, key: Any) -> Any:
+def _find(visit: Visit, kind: Kind, key: Any) -> Any:
     study, evenhand = visit.study, visit.evenhand
     finders = {
         "study": lambda: evenhand.study(key or study.id),
@@ -56,43 +60,54 @@ def _find(visit: Visit, kind: str, key: Any) -> Any:
         "training prompt": lambda: evenhand.find_training_prompt(key),
         "job": lambda: evenhand.job(key),
     }
-    if kind not in finders or (kind == "tuning run" and visit.site.demo):
+    if kind == "tuning run" and visit.site.demo:
         raise BadInput("That cannot be done here.")
     return finders[kind]()
 
 
-def _ask_to_rename(visit: Visit, kind: str, key: Any) -> None:
+@Action
+def ask_to_rename(visit: Visit, kind: Kind, key: Any) -> None:
     found = _find(visit, kind, key)
     now = next(getattr(found, name) for name in ("text", "title", "name") if hasattr(found, name))
     verb, label = ("Edit", "Text") if hasattr(found, "text") else ("Rename", "Name")
-    ask(visit, f"{verb} the {kind}", "rename", [field("name", label, now)], kind=kind, key=key)
+    ask(visit, f"{verb} the {kind}", rename(kind, key), [field("name", label, now)])
 
 
-def _rename(visit: Visit, kind: str, key: Any, form: Form) -> None:
-    _find(visit, kind, key).rename(form["name"])
+@Action
+def rename(visit: Visit, kind: Kind, key: Any) -> None:
+    _find(visit, kind, key).rename(visit.form["name"])
     visit.opened = True
 
 
-def _ask_to_delete(visit: Visit, kind: str, key: Any) -> None:
+@Action
+def ask_to_delete(visit: Visit, kind: Kind, key: Any) -> None:
     # The study is named by its id, so that a second click can never delete the one that takes its place.
-    args = {"kind": kind, "key": visit.study.id if kind == "study" else key}
+    then = delete(kind, visit.study.id if kind == "study" else key)
     heading = f"Delete {kind}?" if kind.startswith("all") else f"Delete the {kind}?"
-    visit.dialog = fragment("dialogs.confirm", heading, _find(visit, kind, key).what_goes(), "delete", args, "Delete")
+    confirm(visit, heading, _find(visit, kind, key).what_goes(), then, "Delete")
 
 
-def _delete(visit: Visit, kind: str, key: Any) -> None:
+@Action
+def delete(visit: Visit, kind: Kind, key: Any) -> None:
     _find(visit, kind, key).delete()
-    visit.switch_to(None if kind == "study" else visit.study)
+    visit.switch_to(None if kind == "study" else visit.study.id)
 
 
-def _new_study(visit: Visit, form: Form) -> None:
-    source, study = visit.study.setup.source, visit.evenhand.create_study(form["name"], exist_ok=False)
+@Action
+def ask_for_a_study(visit: Visit) -> None:
+    ask(visit, "New study", create_study(), [field("name", "Name", "")], "Create")
+
+
+@Action
+def create_study(visit: Visit) -> None:
+    source, study = visit.study.setup.source, visit.evenhand.create_study(visit.form["name"], exist_ok=False)
     if source:
         study.setup.set_source(source)
-    visit.switch_to(study)
+    visit.switch_to(study.id)
     visit.open("start")
 
 
-def _export(visit: Visit) -> None:
+@Action
+def export_study(visit: Visit) -> None:
     if missing := visit.study.export(visit.scratch_file(f"{file_stem(visit.study.name)}.zip")):
         inform(f"Only rows and labels were exported for {counted(len(missing), 'missing image file')}.")

@@ -1,14 +1,17 @@
 """Forms in a dialog, made from the options that the API declares or that a screen lists."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from evenhand.api import BadInput, Option
-from evenhand.api.display import fragment
+from evenhand.ui.action import Call
+from evenhand.ui.markup import Template
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import lines, optional_number
 
+T = TypeVar("T")
 Form = Mapping[str, str]
+_HTML = Template("dialogs/forms.html")
 
 
 class Password(str):
@@ -22,11 +25,20 @@ def field(
     return Option(name, title, help, kind or type(value), tuple(choices), value)
 
 
-def ask(
-    visit: Visit, heading: str, action: str, fields: Sequence[Option], button: str = "Save", text: str = "", **args: Any
-) -> None:
-    """Open a form whose button calls `action` with these arguments and the form's values."""
-    visit.dialog = fragment("dialogs.form", heading, action, args, fields, button, text)
+def ask(visit: Visit, heading: str, then: Call, fields: Sequence[Option], button: str = "Save", text: str = "") -> None:
+    """Open a form whose button makes a call, in which `visit.form` holds the values."""
+    visit.dialog = _HTML.form(heading, then, fields, button, text)
+
+
+def confirm(visit: Visit, heading: str, text: str, then: Call, button: str) -> None:
+    visit.dialog = _HTML.confirm(heading, text, then, button)
+
+
+def still_pending(upload: T | None) -> T:
+    """What a dialog was asking about. Raises BadInput if the page has turned to another study since."""
+    if upload is None:
+        raise BadInput("The upload that this asks about is gone. Close this, and upload it again.")
+    return upload
 
 
 def answers(fields: Sequence[Option], form: Form) -> dict[str, Any]:

@@ -1,26 +1,33 @@
 """The images behind a figure, and one image with its details and labels."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from evenhand.api import BadInput, Image, ImageFilter, Run
-from evenhand.api.display import Picture, fragment, spaced
-from evenhand.ui.labelling import answers_for
-from evenhand.ui.page import Page, changes
+from evenhand.api import Attribute, BadInput, Image, ImageFilter, Run
+from evenhand.api.display import Picture, spaced
+from evenhand.ui.action import Action
+from evenhand.ui.markup import Template
+from evenhand.ui.navigation import page_of
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import page_of
 
 PER_PAGE = 32
-Request = dict[str, Any]
 
 
-def register(page: Page) -> None:
-    page.action("images", _images)
-    page.action("image", _image)
-    page.action("correct a label", _correct)
-    page.action("add a missed person", _add_a_missed_person)
+class ImageList(TypedDict):
+    """The arguments of `show_images`, by which one image leads back to the list that it was opened from."""
+
+    run: int
+    where: dict[str, Any]
+    page: int
+
+
+def answers_for(attribute: Attribute) -> list[str]:
+    """Its groups, and the reasons for giving none."""
+    return [*attribute.names, *(["no_person", "several_people"] if attribute.about_people else []), "unclear"]
 
 
 def find_image(visit: Visit, image_id: int) -> tuple[Run, Image]:
@@ -30,22 +37,23 @@ def find_image(visit: Visit, image_id: int) -> tuple[Run, Image]:
     raise BadInput("This image has been deleted.")
 
 
-def _images(visit: Visit, run: int, where: Request, page: int = 1) -> None:
-    found, wanted = visit.study.run(int(run)), ImageFilter(**where)
-    labeller = visit.chosen("labels from")
+@Action
+def show_images(visit: Visit, run: int, where: dict[str, Any], page: int = 1) -> None:
+    found, wanted = visit.study.run(run), ImageFilter(**where)
+    labeller = visit.choices.labels_from
     selection = found.select(wanted, labeller if labeller in found.labellers else None)
     ids = selection.ids
-    shown = page_of(ids, page, PER_PAGE)
+    shown = page_of(ids, page, PER_PAGE, partial(show_images, run, where))
     heading = (
         f"{len(ids):,} {'people' if selection.of_people else 'image' if len(ids) == 1 else 'images'} of run "
         f"{found.name}: {spaced(str(wanted))}"
     )
     pictures = found.pictures(shown.items, selection.labels(shown.items))
-    visit.dialog = fragment("dialogs.images", heading, shown, pictures, {"run": run, "where": where})
+    visit.dialog = _HTML.images(heading, pictures, shown, ImageList(run=run, where=where, page=shown.number))
 
 
-def _image(visit: Visit, image: int, back: Request | None = None, remake: bool = False) -> None:
-    """`back` is the request for the list of images that it was opened from."""
+@Action
+def show_image(visit: Visit, image: int, back: ImageList | None = None, remake: bool = False) -> None:
     run, found = find_image(visit, image)
     made_again = [_made_again(found)] if remake else []
     labels, rater = found.labels(), run.label_queue(next(iter(run.attributes)), visit.rater).rater
@@ -61,9 +69,7 @@ def _image(visit: Visit, image: int, back: Request | None = None, remake: bool =
         attributes.append((name, answers_for(attribute), own, others))
     can_remake = bool(run.settings and "seeds" in run.settings.source.offers)
     can_add = found.is_a_person or found.prompt in run.counts_everyone
-    visit.dialog = fragment(
-        "dialogs.image", found, [found.picture(), *made_again], attributes, rater, back, can_remake, can_add
-    )
+    visit.dialog = _HTML.image(found, [found.picture(), *made_again], attributes, rater, back, can_remake, can_add)
 
 
 def _made_again(image: Image) -> Picture:
@@ -72,12 +78,21 @@ def _made_again(image: Image) -> Picture:
     return Picture.of(made, f"Made again: {f'within {difference} of 255' if difference else 'identical'}", 768)
 
 
-@changes
-def _correct(visit: Visit, image: int, attribute: str, value: str | None, back: Request | None) -> None:
+@Action
+def correct_label(visit: Visit, image: int, attribute: str, value: str | None, back: ImageList | None) -> None:
     find_image(visit, image)[1].label(attribute, value, visit.rater)
-    _image(visit, image, back)
+    visit.changed = True
+    show_image(image, back).run(visit)
 
 
-@changes
-def _add_a_missed_person(visit: Visit, image: int) -> None:
-    _image(visit, find_image(visit, image)[1].add_missed_person().id)
+@Action
+def add_missed_person(visit: Visit, image: int) -> None:
+    visit.changed = True
+    show_image(find_image(visit, image)[1].add_missed_person().id).run(visit)
+
+
+def show_pictures(visit: Visit, heading: str, pictures: list[Picture]) -> None:
+    visit.dialog = _HTML.images(heading, pictures)
+
+
+_HTML = Template("dialogs/images.html", correct_label=correct_label, add_missed_person=add_missed_person)

@@ -3,42 +3,42 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evenhand.api import NeedsAnswers, files
-from evenhand.api.display import fragment
-from evenhand.ui.dialogs.forms import Form, answers, ask, field
-from evenhand.ui.page import Page, changes
+from evenhand.api import NeedsAnswers, Option, files
+from evenhand.ui.action import Action
+from evenhand.ui.dialogs.forms import answers, ask, field, still_pending
+from evenhand.ui.markup import Template
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import inform
 
 _UNPACKED_IN_DEMO = 100 * 2**20
 
 
-def register(page: Page) -> None:
-    page.action("preview the pattern", _preview)
-    page.action("import with the pattern", lambda visit, form: _start(visit, form["pattern"].strip() or None))
-    page.action("answer about the labels", _answer)
-
-
 def import_images(visit: Visit, source: str | Sequence[str], **options: Any) -> None:
     """At once if the images have prompts of their own, and otherwise after a look at what their folders' names say."""
-    limit: dict[str, Any] = {"most_bytes": _UNPACKED_IN_DEMO} if visit.site.demo else {}
-    visit.tab.seen["import"] = visit.study and (source, options, limit)
-    found = None if options["prompt"] else visit.study.preview_import(source, **limit)
+    visit.pending.images = source, options
+    found = None if options["prompt"] else visit.study.preview_import(source, **_limit(visit))
     if found and found.pattern:
-        visit.dialog = fragment("dialogs.pattern", found)
+        visit.dialog = _HTML.pattern(found)
     else:
-        _start(visit, None)
+        import_with_pattern().run(visit)
 
 
-def _preview(visit: Visit, form: Form) -> None:
-    source, _, limit = visit.tab.seen["import"]
-    visit.dialog = fragment("dialogs.pattern", visit.study.preview_import(source, form["pattern"].strip(), **limit))
+def _limit(visit: Visit) -> dict[str, Any]:
+    return {"most_bytes": _UNPACKED_IN_DEMO} if visit.site.demo else {}
 
 
-def _start(visit: Visit, pattern: str | None) -> None:
-    source, options, limit = visit.tab.seen["import"]
-    job = visit.study.import_images(source, labeller=visit.judge, pattern=pattern, **options, **limit)
-    visit.follow(job, "start", "rank" if "{run}" in (pattern or "") else "results")
+@Action
+def preview_pattern(visit: Visit) -> None:
+    source, _ = still_pending(visit.pending.images)
+    visit.dialog = _HTML.pattern(visit.study.preview_import(source, visit.form["pattern"].strip(), **_limit(visit)))
+
+
+@Action
+def import_with_pattern(visit: Visit) -> None:
+    source, options = still_pending(visit.pending.images)
+    pattern = visit.form.get("pattern", "").strip()
+    job = visit.study.import_images(source, labeller=visit.judge, pattern=pattern or None, **options, **_limit(visit))
+    visit.follow(job, "start", "rank" if "{run}" in pattern else "results")
 
 
 def import_labels(visit: Visit, options: dict[str, Any]) -> None:
@@ -46,20 +46,23 @@ def import_labels(visit: Visit, options: dict[str, Any]) -> None:
     try:
         inform(" ".join(visit.study.import_labels(**options).lines))
     except NeedsAnswers as unanswered:
-        visit.tab.seen["label import"] = options, unanswered.questions[: files.MOST_QUESTIONS]
+        visit.pending.labels = options, unanswered.questions[: files.MOST_QUESTIONS]
         text = "Nothing is stored until these are answered. The study remembers what you say about words and columns."
-        ask(visit, "What do these mean?", "answer about the labels", _fields(visit), "Import labels", text)
+        ask(visit, "What do these mean?", answer_questions(), _fields(visit), "Import labels", text)
 
 
-def _fields(visit: Visit) -> list[Any]:
-    return [
-        field(str(i), each.text, "", choices=each.choices) for i, each in enumerate(visit.tab.seen["label import"][1])
-    ]
+def _fields(visit: Visit) -> list[Option]:
+    _, questions = still_pending(visit.pending.labels)
+    return [field(str(i), each.text, "", choices=each.choices) for i, each in enumerate(questions)]
 
 
-@changes
-def _answer(visit: Visit, form: Form) -> None:
-    options, questions = visit.tab.seen["label import"]
-    for question, answer in zip(questions, answers(_fields(visit), form).values(), strict=True):
+@Action
+def answer_questions(visit: Visit) -> None:
+    options, questions = still_pending(visit.pending.labels)
+    for question, answer in zip(questions, answers(_fields(visit), visit.form).values(), strict=True):
         options = files.with_answer(options, question, answer)
+    visit.changed = True
     import_labels(visit, options)
+
+
+_HTML = Template("dialogs/importing.html", preview_pattern=preview_pattern, import_with_pattern=import_with_pattern)

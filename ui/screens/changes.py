@@ -1,10 +1,12 @@
 """Changes: did bias get worse between two runs?"""
 
 from evenhand.api import BadInput, Diff, Run
-from evenhand.api.display import fragment
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.action import Action
+from evenhand.ui.markup import PARTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import among, chooser, count, file_stem, form_row, offer, panel, whole_number
+from evenhand.ui.widgets import Updates, among, chooser, count, file_stem, form_row, offer, panel, whole_number
 
 _MARGIN = "Margin, in points"
 Runs = dict[str, tuple[str, Run]]  # by key, each with its title
@@ -16,19 +18,21 @@ class Changes(Screen):
     def __init__(self, page: Page) -> None:
         super().__init__(page)
         with form_row():
-            self._sides = [self.control(side.lower(), chooser(side, scale=3)) for side in ("Before", "After")]
-            self.control("margin", count(_MARGIN, 2))
+            self._sides = [
+                self.control(Choices.before, chooser("Before", scale=3)),
+                self.control(Choices.after, chooser("After", scale=3)),
+            ]
+            self.control(Choices.margin, count(_MARGIN))
         self._found = self.output(panel(elem_id="changes"))
-        page.action("download the changes", _download)
 
     def show(self, visit: Visit) -> Updates:
         runs = _runs(visit)
         titles = [(title, key) for key, (title, _) in runs.items()]
         updates = {side: offer(titles, key) for side, key in zip(self._sides, _chosen(visit, runs), strict=True)}
         try:
-            return updates | {self._found: fragment("screens.changes", _diff(visit, runs))}
+            return updates | {self._found: _HTML.changes(_diff(visit, runs))}
         except BadInput as error:
-            return updates | {self._found: fragment("screens.empty", str(error))}
+            return updates | {self._found: PARTS.empty(str(error))}
 
 
 def _runs(visit: Visit) -> Runs:
@@ -43,18 +47,22 @@ def _runs(visit: Visit) -> Runs:
 
 def _chosen(visit: Visit, runs: Runs) -> tuple[str, str]:
     keys = list(runs)
-    after = among(keys, visit.chosen("after"))
-    return among([key for key in keys if key != after], visit.chosen("before")), after
+    after = among(keys, visit.choices.after)
+    return among([key for key in keys if key != after], visit.choices.before), after
 
 
 def _diff(visit: Visit, runs: Runs) -> Diff:
     before, after = _chosen(visit, runs)
     if not before or not visit.study.runs():
         raise BadInput("This compares two runs, such as last week's and this week's. Draw or import another.")
-    margin = whole_number(visit.chosen("margin", 2), _MARGIN, least=0) / 100
+    margin = whole_number(visit.choices.margin, _MARGIN, least=0) / 100
     return visit.evenhand.diff(runs[before][1], runs[after][1], visit.study.setup.targets, margin=margin)
 
 
-def _download(visit: Visit) -> None:
+@Action
+def download_changes(visit: Visit) -> None:
     summary = _diff(visit, _runs(visit)).to_markdown()
     visit.scratch_file(f"{file_stem(visit.study.name)}-changes.md").write_text(summary, encoding="utf-8")
+
+
+_HTML = Template("screens/changes.html", download_changes=download_changes)

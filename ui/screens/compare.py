@@ -5,12 +5,14 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, Evenhand
-from evenhand.api.display import comparison_table, fragment, target_summary
+from evenhand.api.display import comparison_table, target_summary
 from evenhand.ui.charts.comparison import COSTS, gap_against_cost
-from evenhand.ui.page import Page, Screen, Updates
-from evenhand.ui.screens.results import has_older_target
+from evenhand.ui.markup import FRAGMENTS, PARTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.screens.results import download_recipe, has_older_target
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import chart, count, form_row, main_button, panel, plotted, whole_number
+from evenhand.ui.widgets import Updates, chart, count, form_row, main_button, panel, plotted, whole_number
 
 _N, _METHODS = "Images per prompt", "Methods to run beside the baseline"
 _SEEDS_SHOWN = 10
@@ -23,11 +25,9 @@ class Compare(Screen):
         super().__init__(page)
         steering = [(method.title, name) for name, method in Evenhand.methods().items() if method.steers]
         with form_row():
-            methods = self.control(
-                "methods", gr.CheckboxGroup(steering, value=[name for _, name in steering[:2]], label=_METHODS)
-            )
+            methods = self.control(Choices.methods, gr.CheckboxGroup(steering, label=_METHODS))
         with form_row():
-            n = self.control("n to compare", count(_N, 8 if page.site.demo else 100, scale=0))
+            n = self.control(Choices.n_to_compare, count(_N, scale=0))
             self._forecast = self.output(panel(scale=4, elem_id="compare-forecast"))
             page.on([main_button("Compare").click], _compare, [methods, n])
         self._outcome = self.output(panel(elem_id="comparison"))
@@ -35,19 +35,19 @@ class Compare(Screen):
             self._images = self.output(panel())
             with form_row():
                 costs = [(text, name) for name, text in COSTS.items()]
-                self.control("cost", gr.Dropdown(costs, label="Plot the gap against", filterable=False))
+                self.control(Choices.cost, gr.Dropdown(costs, label="Plot the gap against", filterable=False))
             self._plot = self.output(chart(elem_id="comparison-chart"))
 
     def show(self, visit: Visit) -> Updates:
-        methods, n = (visit.chosen(choice, self.controls[choice][1]) for choice in ("methods", "n to compare"))
+        methods, n = visit.choices.methods, visit.choices.n_to_compare
         try:
             forecast = str(visit.study.forecast(**_request(visit, methods, n)))
         except BadInput as error:
             forecast = str(error)
-        updates = {self._forecast: fragment("screens.forecast", forecast)}
+        updates = {self._forecast: PARTS.forecast(forecast)}
         if not (found := visit.study.comparison()):
             empty = "Nothing is compared yet. Compare weighs each method's gap against its cost to the picture."
-            return updates | {self._outcome: fragment("screens.empty", empty), self._found: gr.Column(visible=False)}
+            return updates | {self._outcome: PARTS.empty(empty), self._found: gr.Column(visible=False)}
 
         stale = ""
         if has_older_target(visit, found.targets):
@@ -60,10 +60,10 @@ class Compare(Screen):
         )
         seeds = last.side_by_side(others, first_prompt, _SEEDS_SHOWN).turned(title)
         return updates | {
-            self._outcome: fragment("screens.comparison", found, comparison_table(found), notes, stale),
+            self._outcome: _HTML.comparison(found, comparison_table(found), notes, stale),
             self._found: gr.Column(visible=True),
-            self._images: fragment("image_grid", seeds, True),
-            self._plot: plotted(gap_against_cost(found, visit.chosen("cost", next(iter(COSTS))))),
+            self._images: FRAGMENTS.image_grid(seeds, True),
+            self._plot: plotted(gap_against_cost(found, visit.choices.cost)),
         }
 
 
@@ -78,13 +78,17 @@ def _request(visit: Visit, methods: list[str], n: int | None) -> dict[str, Any]:
         "n": whole_number(n, _N),
         "models": visit.source,
         "labeller": visit.judge or visit.labeller(),
-        "seed": visit.chosen("seed", 0),
+        "seed": visit.choices.seed,
     }
 
 
 def _compare(visit: Visit, methods: list[str], n: int | None) -> None:
-    visit.choose({"methods": methods, "n to compare": n})
+    visit.choices.methods = methods
+    visit.choices.n_to_compare = n
     visit.require_seen_setup()
     request = _request(visit, methods, n)
     if not visit.tries_the_model_first(2 * len(visit.prompts) * request["n"], visit.prompts[0]):
         visit.study.compare(**request)
+
+
+_HTML = Template("screens/compare.html", download_recipe=download_recipe)

@@ -5,11 +5,14 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, Criterion, Direction
-from evenhand.api.display import ImageGrid, Picture, effect_table, fragment
+from evenhand.api.display import ImageGrid, Picture, effect_table
 from evenhand.ui.charts.latents import search_map
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.markup import FRAGMENTS, PARTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import (
+    Updates,
     chart,
     chooser,
     count,
@@ -40,29 +43,29 @@ class Directions(Screen):
             "hundred trial images."
         )
         with form_row():
-            group = self.control("direction's group", line("Attribute=group", "gender=female"))
-            neutral = self.control("neutral", line("Neutral prompt", "a photo of a man"))
-            toward = self.control("toward", line("Target prompt", "a photo of a woman"))
+            group = self.control(Choices.group_to_push, line("Attribute=group"))
+            neutral = self.control(Choices.neutral, line("Neutral prompt"))
+            toward = self.control(Choices.toward, line("Target prompt"))
             learn = main_button("Learn the direction")
         with gr.Accordion("More options", open=False), form_row():
-            n = self.control("n to learn from", count(_N, 50))
+            n = self.control(Choices.n_to_learn_from, count(_N))
             by = self.control(
-                "criterion", gr.Dropdown(_CRITERIA, label="Choose the step and weight by", filterable=False)
+                Choices.criterion, gr.Dropdown(_CRITERIA, label="Choose the step and weight by", filterable=False)
             )
             search = self.control(
-                "search prompts", gr.Textbox("", label="Prompts to choose them on", placeholder="automatic")
+                Choices.search_prompts, gr.Textbox("", label="Prompts to choose them on", placeholder="automatic")
             )
         self._nothing = self.output(panel())
         with self.output(gr.Column(visible=False)) as self._found:
             with form_row():
-                self._chosen = self.control("direction", chooser("Library", scale=4))
+                self._chosen = self.control(Choices.direction, chooser("Library", scale=4))
                 self._links = self.output(panel(min_width=140))
             with gr.Row():
                 self._grid = self.output(panel(elem_id="search-grid", min_width=320))
                 self._heat = self.output(chart(elem_id="search-chart", min_width=320))
             self._effect = self.output(panel(elem_id="effect"))
             with form_row():
-                prompt = self.control("tried on", line("Try it on", "A photo of a doctor", scale=2))
+                prompt = self.control(Choices.tried_on, line("Try it on", scale=2))
                 self._step = self.output(chooser("Step", min_width=90))
                 self._weight = self.output(
                     gr.Slider(0, 50, step=0.1, label="Weight", buttons=[], scale=2, min_width=220)
@@ -78,31 +81,27 @@ class Directions(Screen):
         page.on([keep.click], _keep, tried[:2])
 
     def on_opening(self, visit: Visit) -> Updates:
-        visit.tab.seen.pop("direction", None)
+        visit.seen.direction = None
         return super().on_opening(visit)
 
     def show(self, visit: Visit) -> Updates:
         if not (library := visit.evenhand.directions()):
-            empty = fragment("screens.empty", "The library is empty. Press Learn the direction.")
+            empty = PARTS.empty("The library is empty. Press Learn the direction.")
             return {self._nothing: empty, self._found: gr.Column(visible=False)}
         direction = _shown(visit)
         titles = [(each.title, each.name) for each in library]
-        if visit.tab.seen.get("direction") == (
-            shown := (direction.name, titles, visit.source, visit.chosen("criterion"))
-        ):
+        if visit.seen.direction == (shown := (direction.name, titles, visit.source, visit.choices.criterion)):
             return {}
-        visit.tab.seen["direction"], card = shown, direction.card
+        visit.seen.direction, card = shown, direction.card
         learned_on = card.latent_space.image_model
         return {
             self._nothing: "",
             self._found: gr.Column(visible=True),
             self._chosen: offer(titles, direction.name),
-            self._links: fragment(
-                "screens.direction_links", direction, learned_on != visit.source.image_model and learned_on
-            ),
-            self._grid: fragment("image_grid", _search_grid(direction)),
-            self._heat: plotted(search_map(card, visit.chosen("criterion", _CRITERIA[0][1]))),
-            self._effect: fragment("table", effect_table(card)),
+            self._links: _HTML.direction_links(direction, learned_on != visit.source.image_model and learned_on),
+            self._grid: FRAGMENTS.image_grid(_search_grid(direction)),
+            self._heat: plotted(search_map(card, visit.choices.criterion)),
+            self._effect: FRAGMENTS.table(effect_table(card)),
             self._step: offer([(str(step), step) for step in card.accuracy], card.step),
             self._weight: gr.update(maximum=max(card.weight, round(1.5 * card.trials[-1].weight)), value=card.weight),
             self._others: gr.update(choices=[entry for entry in titles if entry[1] != direction.name], value=[]),
@@ -118,14 +117,14 @@ class Directions(Screen):
         ]
         titles = f"“{prompt}”, without", f"With {' + '.join(pushes)}"
         galleries = [(title, list(map(Picture.of, side))) for title, side in zip(titles, sides, strict=True)]
-        return {self._preview: fragment("screens.two_galleries", galleries)}
+        return {self._preview: _HTML.two_galleries(galleries)}
 
 
 def _shown(visit: Visit) -> Direction:
     """The chosen direction, or else the newest."""
     if not (library := visit.evenhand.directions()):
         raise BadInput("The library is empty. Press Learn the direction first.")
-    return next((each for each in library if each.name == visit.chosen("direction")), library[0])
+    return next((each for each in library if each.name == visit.choices.direction), library[0])
 
 
 def _learn(visit: Visit, group: str, neutral: str, toward: str, n: int | None, by: Criterion, search: str) -> None:
@@ -140,7 +139,7 @@ def _learn(visit: Visit, group: str, neutral: str, toward: str, n: int | None, b
         search_prompts=lines(search),
         study=visit.study,
     )
-    visit.choose({"direction": None})
+    visit.choices.direction = None
 
 
 def _search_grid(direction: Direction) -> ImageGrid:
@@ -153,5 +152,10 @@ def _search_grid(direction: Direction) -> ImageGrid:
 
 
 def _keep(visit: Visit, step: int, weight: float) -> None:
-    visit.choose({"direction": _shown(visit).adjusted(step, weight).name})
+    visit.choices.direction = _shown(visit).adjusted(step, weight).name
     inform("Saved as the library's newest direction to this group, which new runs use.")
+
+
+_HTML = Template(
+    "screens/directions.html",
+)

@@ -4,13 +4,18 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, Option, TuningRun, files
-from evenhand.api.display import fragment, target_summary, tuning_summary
+from evenhand.api import BadInput, Option, TuningRun
+from evenhand.api.display import target_summary, tuning_summary
+from evenhand.ui.action import Action
 from evenhand.ui.charts.tuning import bias_by_group, overall_bias
-from evenhand.ui.dialogs.forms import Form, answers, ask, field
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.dialogs.forms import answers, ask, field
+from evenhand.ui.markup import PARTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import (
+    Updates,
+    among,
     chart,
     chooser,
     form_row,
@@ -20,6 +25,7 @@ from evenhand.ui.widgets import (
     offer,
     panel,
     plotted,
+    tuning_title,
     whole_number,
 )
 
@@ -39,9 +45,10 @@ class FineTune(Screen):
         super().__init__(page)
         with form_row():
             way = self.control(
-                "way of tuning", gr.Dropdown(_WAYS, label="How to train", filterable=False, scale=2, min_width=260)
+                Choices.way_of_tuning,
+                gr.Dropdown(_WAYS, label="How to train", filterable=False, scale=2, min_width=260),
             )
-            self._chosen = self.control("tuning run", chooser("Tuning run", scale=3, min_width=260))
+            self._chosen = self.control(Choices.tuning_run, chooser("Tuning run", scale=3, min_width=260))
             page.on([main_button("Start fine-tuning").click], _tune, [way])
         self._target = self.output(panel(elem_id="tuning-target"))
         self._nothing = self.output(panel())
@@ -53,33 +60,24 @@ class FineTune(Screen):
                 self._round = self.output(panel(scale=2, min_width=280, elem_id="round"))
             self._summary = self.output(panel(elem_id="tuning"))
             with form_row():
-                self._overlaid = self.control("overlaid", chooser("Overlay other tuning runs", multiselect=True))
+                self._overlaid = self.control(Choices.overlaid, chooser("Overlay other tuning runs", multiselect=True))
             self._overall = self.output(chart(elem_id="gap-chart"))
-        page.action(
-            "tuning options", lambda visit: ask(visit, "Tuning options", "save the tuning options", _fields(visit))
-        )
-        page.action("save the tuning options", _save_options)
-        page.action("use the adapter", _use_the_adapter)
-        page.action("ask for a round's images", _ask_for_images)
-        page.action("draw a round", _draw_a_round)
 
     def show(self, visit: Visit) -> Updates:
         known, target = visit.evenhand.tuning_runs(), visit.study.setup.target
-        titles = [(run.title + " (not complete)" * (not run.complete), str(run.folder)) for run in known]
+        titles = [(tuning_title(run), str(run.folder)) for run in known]
         run = _shown_run(visit, known)
         updates = {
             self._chosen: offer(titles, run and str(run.folder)),
-            self._target: fragment("screens.tuning_target", target_summary(target)),
+            self._target: _HTML.tuning_target(target_summary(target)),
         }
         if not run:
             empty = (
                 "Nothing is tuned yet. It takes a few minutes on a CPU, and first downloads a language model (0.3 GB)."
             )
-            return updates | {self._nothing: fragment("screens.empty", empty), self._found: gr.Column(visible=False)}
-        history, overlaid = run.history, visit.chosen("overlaid") or []
-        number = (
-            visit.chosen("round") if visit.chosen("round") in range(len(history.rounds)) else history.rounds[-1].number
-        )
+            return updates | {self._nothing: PARTS.empty(empty), self._found: gr.Column(visible=False)}
+        history, overlaid = run.history, visit.choices.overlaid or []
+        number = among([each.number for each in reversed(history.rounds)], visit.choices.round)
         others = [other for other in known if str(other.folder) in overlaid and other.folder != run.folder]
         curves = [(each.title, each.history, each.perceived()) for each in (run, *others)]
         stale = (
@@ -89,39 +87,22 @@ class FineTune(Screen):
             self._nothing: "",
             self._found: gr.Column(visible=True),
             self._by_group: plotted(bias_by_group(history, curves[0][2])),
-            self._round: fragment("screens.tuning_round", run, number, run.samples(number)),
-            self._summary: fragment("screens.tuning_summary", run, tuning_summary(history), stale),
+            self._round: _HTML.tuning_round(run, number, run.samples(number)),
+            self._summary: _HTML.tuning_summary(run, tuning_summary(history), stale),
             self._overlaid: gr.update(choices=titles, value=[str(other.folder) for other in others]),
             self._overall: plotted(overall_bias(curves)),
         }
 
 
-class RecordedFineTune(Screen):
-    """What the demo shows in its place."""
-
-    name, title, parent = FineTune.name, FineTune.title, FineTune.parent
-
-    def __init__(self, page: Page) -> None:
-        super().__init__(page)
-        history = files.recorded_tuning()
-        intro(
-            "Fine-tuning does not run in this demo. These are the recorded curves of a real run of PreciseDebias's "
-            "loop on SmolLM2-135M-Instruct, from equal shares to the US workforce of 2022. To run it yourself, clone "
-            "this repository and type: make run"
-        )
-        gr.Plot(bias_by_group(history, {}), show_label=False, container=False, elem_id="bias-chart")
-        panel(fragment("notes", tuning_summary(history)))
-
-
 def _shown_run(visit: Visit, known: list[TuningRun]) -> TuningRun | None:
     """The chosen one, or else the newest while tuning is under way, or else the newest that was completed."""
-    chosen = [run for run in known if str(run.folder) == visit.chosen("tuning run")]
+    chosen = [run for run in known if str(run.folder) == visit.choices.tuning_run]
     tuning_now = any(job.active and job.kind == "tune" for job in visit.evenhand.jobs())
     return next(iter([*chosen, *(run for run in known if run.complete or tuning_now), *known]), None)
 
 
 def _options(visit: Visit) -> dict[str, Any]:
-    return _DEFAULTS | visit.chosen("tuning options", {})
+    return {**_DEFAULTS, **visit.choices.tuning_options}
 
 
 def _fields(visit: Visit) -> list[Option]:
@@ -142,13 +123,19 @@ def _fields(visit: Visit) -> list[Option]:
     ]
 
 
-def _save_options(visit: Visit, form: Form) -> None:
-    given = answers(_fields(visit), form)
+@Action
+def ask_for_options(visit: Visit) -> None:
+    ask(visit, "Tuning options", save_options(), _fields(visit))
+
+
+@Action
+def save_options(visit: Visit) -> None:
+    given = answers(_fields(visit), visit.form)
     for name, label, least in (("rounds", "Round cap", 1), ("seed", "Seed", 0), ("n", _N, 1)):
         given[name] = whole_number(given[name], label, least)
     if given["threshold"] is not None and not 0 < given["threshold"] < 100:
         raise BadInput("“Stop at this gap, in points” must be above 0 and below 100.")
-    visit.choose({"tuning options": given})
+    visit.choices.tuning_options = given
 
 
 def _tune(visit: Visit, way: Any) -> None:
@@ -167,36 +154,43 @@ def _tune(visit: Visit, way: Any) -> None:
         seed=options["seed"],
         feedback=feedback,
     )
-    visit.choose({"tuning run": None, "round": None})
+    visit.choices.tuning_run = None
+    visit.choices.round = None
 
 
-def _use_the_adapter(visit: Visit, folder: str) -> None:
+@Action
+def show_round(visit: Visit, number: int) -> None:
+    visit.choices.round = number
+
+
+@Action
+def use_adapter(visit: Visit, folder: str) -> None:
     visit.study.setup.set_adapter(visit.evenhand.find_tuning_run(folder).folder)
-    visit.choose({"method": "tuned"})
+    visit.choices.method = "tuned"
     visit.open("generate")
     inform("This study now uses that rewriter. Press Generate to see whether the images follow.")
 
 
-def _ask_for_images(visit: Visit, folder: str, number: int) -> None:
+@Action
+def ask_to_draw_round(visit: Visit, folder: str, number: int) -> None:
     text = "The study's prompts are drawn with this round's adapter, and the bias that they show joins the curve."
     ask(
         visit,
         f"Images from round {number}",
-        "draw a round",
+        draw_round(folder, number),
         [field("n", _N, 50)],
         "Make images",
         text,
-        folder=folder,
-        number=number,
     )
 
 
-def _draw_a_round(visit: Visit, folder: str, number: int, form: Form) -> None:
+@Action
+def draw_round(visit: Visit, folder: str, number: int) -> None:
     run = visit.evenhand.find_tuning_run(folder)
     visit.study.audit(
         visit.prompts,
         run.history.tuning.target,
-        whole_number(form["n"], _N),
+        whole_number(visit.form["n"], _N),
         method="tuned",
         models=visit.source,
         labeller=visit.judge,
@@ -204,3 +198,12 @@ def _draw_a_round(visit: Visit, folder: str, number: int, form: Form) -> None:
         seed=run.history.tuning.seed + number,
         name=f"Fine-tuned rewriter, round {number}",
     )
+
+
+_HTML = Template(
+    "screens/fine_tune.html",
+    ask_for_options=ask_for_options,
+    show_round=show_round,
+    ask_to_draw_round=ask_to_draw_round,
+    use_adapter=use_adapter,
+)

@@ -3,13 +3,29 @@
 import gradio as gr
 
 from evenhand.api import BadInput, Run, Targets, files
-from evenhand.api.display import fragment, labeller_tables, spaced, track_records
+from evenhand.api.display import labeller_tables, spaced, track_records
 from evenhand.ui import labelling
+from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing
-from evenhand.ui.dialogs.forms import Form, ask, field
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.dialogs.forms import ask, field
+from evenhand.ui.dialogs.settings import ask_for_labeller_options
+from evenhand.ui.markup import FRAGMENTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import among, chooser, form_row, inform, line, lines, no_images, offer, offer_runs, panel
+from evenhand.ui.widgets import (
+    Updates,
+    among,
+    chooser,
+    form_row,
+    inform,
+    line,
+    lines,
+    no_images,
+    offer,
+    offer_runs,
+    panel,
+)
 
 _MODES = [("Blind sample", "blind"), ("In order", "order"), ("Grid", "grid"), ("Disagreements", "disagreements")]
 _ABOUT_MODES = {
@@ -30,15 +46,17 @@ class Label(Screen):
         self._nothing = self.output(panel())
         with self.output(gr.Column(visible=False)) as self._everything:
             with form_row():
-                self._run = self.control("run", chooser("Run", scale=2))
-                self._attribute = self.control("attribute", chooser("Attribute"))
-                self._unit = self.control("unit", gr.Dropdown(_UNITS, label="Label", filterable=False, visible=False))
+                self._run = self.control(Choices.run, chooser("Run", scale=2))
+                self._attribute = self.control(Choices.attribute, chooser("Attribute"))
+                self._unit = self.control(
+                    Choices.unit, gr.Dropdown(_UNITS, label="Label", filterable=False, visible=False)
+                )
                 self._rater = self.output(line("Your name", elem_id="rater"))
-                self.control("mode", gr.Radio(_MODES, value="blind", label="Mode", scale=4, min_width=300))
+                self.control(Choices.mode, gr.Radio(_MODES, label="Mode", scale=4, min_width=300))
             self._hint = self.output(panel())
             self._screen = self.output(labelling.component(page.site))
             with form_row():
-                self._labeller = self.control("labeller", chooser("Machine labeller", scale=3))
+                self._labeller = self.control(Choices.labeller, chooser("Machine labeller", scale=3))
                 self._by_machine = self.output(gr.Button("Label by machine", scale=0, min_width=170))
             self._status = self.output(panel(elem_id="labelled"))
             with gr.Accordion("Raters, their agreement, and each labeller's errors", open=False) as agreement:
@@ -58,14 +76,9 @@ class Label(Screen):
         # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
         page.view([self._rater.blur, self._rater.submit], self._sign, [self._rater], [*self.outputs, page.rater])
         page.view([agreement.expand], self._open_agreement, [], self.outputs)
-        page.action(
-            "count everyone", lambda visit, everyone: visit.study.label(visit.labeller(), everyone=bool(everyone))
-        )
-        page.action("ask for captions", _ask_for_captions)
-        page.action("save the captions", _save_captions)
 
     def on_opening(self, visit: Visit) -> Updates:
-        visit.tab.seen.pop("labelling", None)
+        visit.seen.labelling = None
         return super().on_opening(visit) | {self._rater: visit.rater}
 
     def _sign(self, visit: Visit, name: str) -> Updates:
@@ -75,7 +88,7 @@ class Label(Screen):
         return self.show(visit) | {self.page.rater: visit.rater}
 
     def _open_agreement(self, visit: Visit) -> Updates:
-        visit.tab.seen["agreement is open"] = bool(visit.study)
+        visit.seen.agreement = True
         return self.show(visit)
 
     def show(self, visit: Visit) -> Updates:
@@ -83,8 +96,8 @@ class Label(Screen):
             return {self._nothing: no_images(), self._everything: gr.Column(visible=False)}
         whole, run = run, _rated(visit, run)
         attribute, mode = (
-            run.attributes[among(list(run.attributes), visit.chosen("attribute"))],
-            visit.chosen("mode", "blind"),
+            run.attributes[among(list(run.attributes), visit.choices.attribute)],
+            visit.choices.mode,
         )
         labellers = [(each.title, name) for name, each in visit.evenhand.labellers().items()]
         status = (
@@ -98,24 +111,24 @@ class Label(Screen):
             self._run: offer_runs(visit),
             self._unit: gr.update(visible=bool(whole.people)),
             self._attribute: offer([(spaced(name), name) for name in run.attributes], attribute.name),
-            self._hint: fragment("caption", _ABOUT_MODES[mode] + _ABOUT_PEOPLE * (run is not whole)),
+            self._hint: FRAGMENTS.caption(_ABOUT_MODES[mode] + ("" if run is whole else _ABOUT_PEOPLE)),
             self._labeller: offer(labellers, visit.labeller().labeller),
             self._by_machine: gr.Button(variant="secondary" if run.labellers else "primary"),
-            self._status: fragment("screens.label_status", status, attribute.name, bool(whole.counts_everyone)),
+            self._status: _HTML.label_status(status, attribute.name, bool(whole.counts_everyone)),
         }
         # Starting the screen afresh would lose the rater's place, so that happens only when its question changes.
-        if (question := (run.number, attribute, visit.rater, mode)) != visit.tab.seen.get("labelling"):
-            visit.tab.seen["labelling"] = question
+        if (question := (run.number, attribute, visit.rater, mode)) != visit.seen.labelling:
+            visit.seen.labelling = question
             updates[self._screen] = labelling.task(visit, run, attribute, mode)
-        if visit.tab.seen.get("agreement is open"):
+        if visit.seen.agreement:
             report = run.report(Targets())  # with no target, it covers whatever has been labelled
-            tables = fragment("tables", [*labeller_tables(report), *track_records(report)], run.number)
-            updates[self._agreement] = fragment("screens.raters", visit.study.raters()) + tables
+            tables = FRAGMENTS.tables([*labeller_tables(report), *track_records(report)], run.number)
+            updates[self._agreement] = _HTML.raters(visit.study.raters()) + tables
         return updates
 
 
 def _rated(visit: Visit, run: Run) -> Run:
-    return (visit.chosen("unit", _UNITS[0]) == _UNITS[0] and run.people) or run
+    return (visit.choices.unit == _UNITS[0] and run.people) or run
 
 
 def _label_by_machine(visit: Visit, name: str) -> None:
@@ -123,7 +136,13 @@ def _label_by_machine(visit: Visit, name: str) -> None:
     visit.study.label(visit.labeller(name))
 
 
-def _ask_for_captions(visit: Visit, attribute: str) -> None:
+@Action
+def count_everyone(visit: Visit, everyone: bool) -> None:
+    visit.study.label(visit.labeller(), everyone=everyone)
+
+
+@Action
+def ask_for_captions(visit: Visit, attribute: str) -> None:
     known = visit.study.setup.group(attribute).attribute
     question = field(
         "question", "Question", known.question or "", "For the labeller that asks. The groups are the answers."
@@ -133,15 +152,15 @@ def _ask_for_captions(visit: Visit, attribute: str) -> None:
     ask(
         visit,
         f"Captions for {spaced(attribute)}",
-        "save the captions",
+        save_captions(attribute),
         [field("captions", "Captions", captions, help), question],
-        attribute=attribute,
     )
 
 
-def _save_captions(visit: Visit, attribute: str, form: Form) -> None:
+@Action
+def save_captions(visit: Visit, attribute: str) -> None:
     visit.study.setup.define_attribute(
-        attribute, captions=files.parse_captions(lines(form["captions"])), question=form["question"]
+        attribute, captions=files.parse_captions(lines(visit.form["captions"])), question=visit.form["question"]
     )
     inform("Saved for this study. Press Label by machine to use them.")
 
@@ -150,3 +169,11 @@ def _import(visit: Visit, file: list[str] | None, random: bool) -> None:
     if not file:
         raise BadInput("Drop a table of labels into the box above first.")
     importing.import_labels(visit, {"file": file, "random_sample": random})
+
+
+_HTML = Template(
+    "screens/label.html",
+    ask_for_labeller_options=ask_for_labeller_options,
+    ask_for_captions=ask_for_captions,
+    count_everyone=count_everyone,
+)

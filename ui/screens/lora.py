@@ -4,11 +4,18 @@ import shutil
 from typing import Any
 
 from evenhand.api import BadInput, Run
-from evenhand.api.display import Picture, damage_lines, fragment, target_summary
+from evenhand.api.display import Picture, damage_lines, target_summary
+from evenhand.ui.action import Action
 from evenhand.ui.charts.tuning import lora_rounds
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.dialogs.settings import ask_for_run_options
+from evenhand.ui.markup import PARTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.screens.results import download_recipe
+from evenhand.ui.screens.runs import open_run
+from evenhand.ui.state import LATEST, Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import (
+    Updates,
     chart,
     chooser,
     count,
@@ -30,45 +37,42 @@ class Lora(Screen):
     def __init__(self, page: Page) -> None:
         super().__init__(page)
         with form_row():
-            self._chosen = self.control("lora run", chooser("LoRA", scale=3))
-            n = self.control("n to judge a lora", count(_N, 100))
+            self._chosen = self.control(Choices.lora_run, chooser("LoRA", scale=3))
+            n = self.control(Choices.n_to_judge_a_lora, count(_N))
             page.on([main_button("Start fine-tuning").click], _start, [n])
         self._about = self.output(panel(elem_id="lora-target"))
         self._curve = self.output(chart(elem_id="lora-chart"))
         self._rounds = self.output(panel(elem_id="lora"))
-        page.action("download a round", _download_a_round)
 
     def show(self, visit: Visit) -> Updates:
         try:
             forecast = str(
-                visit.study.forecast([visit.method(_METHOD)], **_request(visit, visit.chosen("n to judge a lora", 100)))
+                visit.study.forecast([visit.method(_METHOD)], **_request(visit, visit.choices.n_to_judge_a_lora))
             )
         except BadInput as error:
             forecast = str(error)
         known = [run for run in reversed(visit.study.runs()) if run.training]
         updates = {
-            self._chosen: offer([(run.name, run.number) for run in known], visit.chosen("lora run")),
-            self._about: fragment("screens.lora_target", target_summary(visit.study.setup.target), forecast, _METHOD),
+            self._chosen: offer([(run.name, run.number) for run in known], visit.choices.lora_run),
+            self._about: _HTML.lora_target(target_summary(visit.study.setup.target), forecast, _METHOD),
         }
-        run: Run | None = next(
-            (run for run in known if run.number == visit.chosen("lora run")), next(iter(known), None)
-        )
+        run: Run | None = next((run for run in known if run.number == visit.choices.lora_run), next(iter(known), None))
         if not run or not (training := run.training):
             empty = (
                 "No LoRA is trained yet. The result works in diffusers, ComfyUI and AUTOMATIC1111, "
                 "with prompts as they are."
             )
-            return updates | {self._curve: plotted(None), self._rounds: fragment("screens.empty", empty)}
+            return updates | {self._curve: plotted(None), self._rounds: PARTS.empty(empty)}
         samples = [Picture.of(run.round_samples(done.number), side=1536) for done in training.rounds]
         return updates | {
             self._curve: plotted(lora_rounds(training)),
-            self._rounds: fragment("screens.lora", run, training, samples, damage_lines(training)),
+            self._rounds: _HTML.lora(run, training, samples, damage_lines(training)),
         }
 
 
 def _request(visit: Visit, n: int | None) -> dict[str, Any]:
     chosen = {"prompts": visit.prompts, "target": visit.study.setup.targets, "n": whole_number(n, _N), "baseline": True}
-    return chosen | {"models": visit.source, "labeller": visit.judge, "seed": visit.chosen("seed", 0)}
+    return chosen | {"models": visit.source, "labeller": visit.judge, "seed": visit.choices.seed}
 
 
 def _start(visit: Visit, n: int | None) -> None:
@@ -76,11 +80,20 @@ def _start(visit: Visit, n: int | None) -> None:
     request = _request(visit, n)
     if not visit.tries_the_model_first(len(visit.prompts) * request["n"], visit.prompts[0]):
         visit.study.audit(method=visit.method(_METHOD), **request)
-        visit.choose({"lora run": None, "run": 0})
+        visit.choices.lora_run = None
+        visit.choices.run = LATEST
 
 
-def _download_a_round(visit: Visit, run: int, number: int) -> None:
-    file = visit.study.run(int(run)).round_weights(int(number))
-    shutil.copyfile(
-        file, visit.scratch_file(f"{file_stem(visit.study.name)}-run{int(run)}-round{int(number)}.safetensors")
-    )
+@Action
+def download_round(visit: Visit, run: int, number: int) -> None:
+    file = visit.study.run(run).round_weights(number)
+    shutil.copyfile(file, visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}-round{number}.safetensors"))
+
+
+_HTML = Template(
+    "screens/lora.html",
+    ask_for_run_options=ask_for_run_options,
+    download_recipe=download_recipe,
+    open_run=open_run,
+    download_round=download_round,
+)

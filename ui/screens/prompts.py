@@ -8,12 +8,16 @@ from typing import Any, get_args
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Prompt, Reading, Reason, Rewrites, files
-from evenhand.api.display import REASONS, counted, fragment, spaced
-from evenhand.ui.dialogs.forms import Form, answers, ask, field
-from evenhand.ui.dialogs.tables import described
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.api.display import REASONS, counted, spaced
+from evenhand.ui.action import Action
+from evenhand.ui.dialogs.forms import answers, ask, field
+from evenhand.ui.dialogs.tables import described, find_row
+from evenhand.ui.markup import PARTS, Template
+from evenhand.ui.navigation import chosen_page
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import form_row, inform, line, lines, main_button, page_of, panel
+from evenhand.ui.widgets import Updates, form_row, inform, line, lines, main_button, panel
 
 _PER_PAGE, _REWRITES, _VARIANTS = 25, 20, 8
 _MODELS_READING, _DESCRIBE = "model", "describe"
@@ -38,24 +42,15 @@ class Prompts(Screen):
             )
             add = main_button("Add prompts")
             upload = gr.UploadButton("Upload prompts", scale=0, min_width=150, elem_id="prompt-upload")
-        panel(fragment("screens.prompt_sets", files.prompt_sets()))
+        panel(_HTML.prompt_sets(files.prompt_sets()))
         with self.output(form_row()) as self._tools:
-            self.control("prompts search", line("Search prompts", scale=4))
+            self.control(Choices.prompts_search, line("Search prompts", scale=4))
             preview = gr.Button("Preview rewrites", scale=0, min_width=170)
         self._list = self.output(panel(elem_id="prompt-list"))
 
         page.on([add.click], self._add, [self._typed], [self._typed])
         page.on([upload.upload], lambda visit, file: _add_all(visit, files.read_prompts(file)), [upload])
         page.view([preview.click], self._preview, [], self.outputs, show_progress="full", show_progress_on=self._list)
-        page.action("add a prompt set", lambda visit, name: visit.study.setup.add_prompt_set(name))
-        page.action(
-            "ask for a set", lambda visit: ask(visit, "Pool prompts into a set", "pool", _SET, "Pool them", _ABOUT_SETS)
-        )
-        page.action(
-            "pool", lambda visit, form: visit.study.pool(form["name"], lines(form["prompts"]), form["containing"])
-        )
-        page.action("ask for a reading", _ask_for_a_reading)
-        page.action("save the reading", _save_the_reading)
 
     def _add(self, visit: Visit, text: str) -> Updates:
         if not text.strip():
@@ -65,24 +60,24 @@ class Prompts(Screen):
 
     def _preview(self, visit: Visit) -> Updates:
         """From now on the list shows rewrites, which are made afresh each time and so are never out of date."""
-        visit.tab.seen["previewing"] = bool(visit.study)
+        visit.choices.previewing = True
         return self.show(visit)
 
     def show(self, visit: Visit) -> Updates:
         if not (prompts := visit.study.setup.prompts):
-            empty = fragment("screens.empty", "No prompts yet. Type some above, or add a ready set.")
+            empty = PARTS.empty("No prompts yet. Type some above, or add a ready set.")
             return {self._tools: gr.Row(visible=False), self._list: empty}
-        words = visit.chosen("prompts search", "").casefold().strip()
-        page = page_of([p for p in prompts if words in p.text.casefold()], visit.chosen("prompts page"), _PER_PAGE)
+        words = visit.choices.prompts_search.casefold().strip()
+        page = chosen_page(visit, [p for p in prompts if words in p.text.casefold()], Choices.prompts_page, _PER_PAGE)
         entries, notes = [_entry(prompt) for prompt in page.items], list[str]()
-        if visit.tab.seen.get("previewing") and entries:
+        if visit.choices.previewing and entries:
             try:
                 notes = _add_rewrites(visit, entries)
             except BadInput as error:
                 notes = [f"There is no preview. {error}"]
         return {
             self._tools: gr.Row(visible=True),
-            self._list: fragment("screens.prompt_list", entries, page, len(prompts), notes, visit.study.sets()),
+            self._list: _HTML.prompt_list(entries, page, len(prompts), notes, visit.study.sets()),
         }
 
 
@@ -91,8 +86,23 @@ def _add_all(visit: Visit, texts: Sequence[str]) -> None:
         inform(f"Added {counted(added, 'prompt')}. The other {len(texts) - added:,} were there already.")
 
 
+@Action
+def add_prompt_set(visit: Visit, name: str) -> None:
+    visit.study.setup.add_prompt_set(name)
+
+
+@Action
+def ask_for_a_set(visit: Visit) -> None:
+    ask(visit, "Pool prompts into a set", pool_prompts(), _SET, "Pool them", _ABOUT_SETS)
+
+
+@Action
+def pool_prompts(visit: Visit) -> None:
+    visit.study.pool(visit.form["name"], lines(visit.form["prompts"]), visit.form["containing"])
+
+
 def _entry(prompt: Prompt) -> dict[str, Any]:
-    tags = ["read as you set it"] * prompt.overridden
+    tags = ["read as you set it"] if prompt.overridden else []
     return {
         "text": prompt.text,
         "target": prompt.target and described(prompt.target),
@@ -128,7 +138,8 @@ def _reading_fields(visit: Visit, prompt: Prompt, reading: Reading) -> list[Opti
         ("Describe the person", _DESCRIBE),
         *((f"Leave it alone: {REASONS[why]}", why) for why in get_args(Reason)),
     ]
-    verdicts += [("Go back to the model's reading", _MODELS_READING)] * prompt.overridden
+    if prompt.overridden:
+        verdicts.append(("Go back to the model's reading", _MODELS_READING))
     starts = [word.start() for word in re.finditer(r"(?<!\w)(?<!\w[-'’])\w", prompt.text)] or [0]
     words = [(" ".join(prompt.text[start:].split())[:40], start) for start in starts]
     names = dict.fromkeys([*(prompt.target or visit.study.setup.target).names, *reading.stated])
@@ -147,17 +158,28 @@ def _present_reading(prompt: Prompt) -> Reading:
         return Reading()
 
 
-def _ask_for_a_reading(visit: Visit, prompt: str) -> None:
+@Action
+def ask_for_reading(visit: Visit, prompt: str) -> None:
     found = visit.study.setup.prompt(prompt)
     fields = _reading_fields(visit, found, _present_reading(found))
-    ask(visit, "How this prompt is read", "save the reading", fields, text=f"“{found.text}”", prompt=prompt)
+    ask(visit, "How this prompt is read", save_reading(prompt), fields, text=f"“{found.text}”")
 
 
-def _save_the_reading(visit: Visit, prompt: str, form: Form) -> None:
+@Action
+def save_reading(visit: Visit, prompt: str) -> None:
     found = visit.study.setup.prompt(prompt)
-    given = answers(_reading_fields(visit, found, _present_reading(found)), form)
+    given = answers(_reading_fields(visit, found, _present_reading(found)), visit.form)
     stated = [name.removeprefix("stated ") for name, ticked in given.items() if name.startswith("stated ") and ticked]
     if given["verdict"] == _MODELS_READING:
         return found.override(None)
     reason = None if given["verdict"] == _DESCRIBE else given["verdict"]
     found.override(Reading(reason=reason, slot=given["slot"], stated=tuple(stated)))
+
+
+_HTML = Template(
+    "screens/prompts.html",
+    add_prompt_set=add_prompt_set,
+    ask_for_a_set=ask_for_a_set,
+    find_row=find_row,
+    ask_for_reading=ask_for_reading,
+)

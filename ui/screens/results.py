@@ -1,19 +1,22 @@
 """Results: the finding in plain sentences, its chart, and the files to hand over."""
 
 import shutil
-from typing import Any
+from typing import Any, Literal
 
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Report, Run, Targets
-from evenhand.api.display import detail_tables, fragment, setup_table, shares_table, spaced
-from evenhand.ui.dialogs.forms import Form, answers, ask, field
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.api.display import detail_tables, setup_table, shares_table, spaced
+from evenhand.ui.action import Action
+from evenhand.ui.dialogs.forms import answers, ask, field
+from evenhand.ui.markup import FRAGMENTS, Template
+from evenhand.ui.navigation import chosen_page
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import ITS_BASELINE, NO_RUN, Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import chooser, file_stem, form_row, line, no_images, offer, offer_runs, page_of, panel
+from evenhand.ui.widgets import Updates, chooser, file_stem, form_row, line, no_images, offer, offer_runs, panel
 
 _PROMPTS_A_PAGE, _PROMPTS_PICTURED, _IMAGES_SIDE_BY_SIDE = 20, 4, 6
-_BASELINE, _NOTHING = 0, -1
 _TOLERANCE = "Tolerance, in points"
 
 
@@ -25,18 +28,13 @@ class Results(Screen):
         self._finding = self.output(panel(elem_id="finding"))
         with self.output(gr.Column(visible=False)) as self._everything:
             with form_row():
-                self._run = self.control("run", chooser("Run", scale=2))
-                self._attribute = self.control("attribute", chooser("Attribute"))
-                self.control("results search", line("Search prompts", scale=2))
+                self._run = self.control(Choices.run, chooser("Run", scale=2))
+                self._attribute = self.control(Choices.attribute, chooser("Attribute"))
+                self.control(Choices.results_search, line("Search prompts", scale=2))
                 page.on([gr.Button("More options", scale=0, min_width=140).click], _ask_for_options)
             self._chart = self.output(panel(elem_id="results-chart"))
             with gr.Accordion("Every figure, and how the run was made", open=False):
                 self._details = self.output(panel(elem_id="details"))
-        page.action("save the result options", _save_options)
-        page.action("judge against", lambda visit, current: visit.choose({"present target": bool(current)}))
-        page.action("take the next step", _take_the_next_step)
-        page.action("download", _download)
-        page.action("download a recipe", _download_a_recipe)
 
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
@@ -44,11 +42,11 @@ class Results(Screen):
         judged, earlier = _judged(visit, run), _earlier(visit, run)
         report = run.report(**judged)
         before = run.report_beside(earlier, **judged) if earlier else None
-        finding = report.finding(visit.chosen("attribute"), before)
+        finding = report.finding(visit.choices.attribute, before)
 
-        words = visit.chosen("results search", "").casefold().strip()
+        words = visit.choices.results_search.casefold().strip()
         rows = [row for row in finding.rows if words in row.prompt.prompt.casefold()]
-        page = page_of(rows, visit.chosen("results page"), _PROMPTS_A_PAGE)
+        page = chosen_page(visit, rows, Choices.results_page, _PROMPTS_A_PAGE)
         pictured = [row.prompt.prompt for row in page.items[:_PROMPTS_PICTURED]]
         grid = (
             run.side_by_side([earlier], pictured, _IMAGES_SIDE_BY_SIDE)
@@ -64,19 +62,15 @@ class Results(Screen):
             [each.trend(judged["target"]) for each in visit.study.sets()[:_PROMPTS_PICTURED]] if report.sets else []
         )
         over_time = "".join(
-            fragment("ranking.trend", each, finding.attribute, report.tolerance)
-            for each in trends
-            if len(each.points) > 1
+            _RANKING.trend(each, finding.attribute, report.tolerance) for each in trends if len(each.points) > 1
         )
         return {
-            self._finding: fragment("screens.finding", finding, stale, bool(judged["target"])),
+            self._finding: _HTML.finding(finding, stale, bool(judged["target"])),
             self._everything: gr.Column(visible=True),
             self._run: offer_runs(visit),
             self._attribute: offer([(spaced(name), name) for name in reversed(report.attributes)], finding.attribute),
-            self._chart: fragment(
-                "screens.results", page, finding, report, before, grid, notes, bool(run.settings), over_time
-            ),
-            self._details: fragment("tables", tables, run.number) + fragment("notes", report.target_notes[:20]),
+            self._chart: _HTML.results(page, finding, report, before, grid, notes, bool(run.settings), over_time),
+            self._details: FRAGMENTS.tables(tables, run.number) + FRAGMENTS.notes(report.target_notes[:20]),
         }
 
 
@@ -91,16 +85,16 @@ def has_older_target(visit: Visit, made_with: Targets, report: Report | None = N
 
 def _judged(visit: Visit, run: Run) -> dict[str, Any]:
     """The options of `Run.report` that the user has chosen."""
-    labeller = visit.chosen("labels from")
+    labeller = visit.choices.labels_from
     return {
         "target": visit.targets_for(run),
         "labeller": labeller if labeller in run.labellers else None,
-        "tolerance": visit.chosen("tolerance", 5) / 100,
+        "tolerance": visit.choices.tolerance / 100,
     }
 
 
 def _earlier(visit: Visit, run: Run) -> Run | None:
-    if (beside := visit.chosen("beside", _BASELINE)) == _NOTHING:
+    if (beside := visit.choices.beside) == NO_RUN:
         return None
     return next((other for other in visit.study.runs() if other.number == beside != run.number), run.baseline)
 
@@ -117,28 +111,34 @@ def _option_fields(visit: Visit) -> list[Option]:
         field(
             "beside",
             "Show beside it",
-            visit.chosen("beside", _BASELINE),
-            choices=[("Its baseline", _BASELINE), ("Nothing", _NOTHING), *others],
+            visit.choices.beside,
+            choices=[("Its baseline", ITS_BASELINE), ("Nothing", NO_RUN), *others],
         ),
-        field("labels from", "Machine labels from", visit.chosen("labels from", ""), choices=labellers),
-        field(
-            "tolerance", _TOLERANCE, visit.chosen("tolerance", 5), "How far from its target a share may be.", kind=float
-        ),
+        field("labels from", "Machine labels from", visit.choices.labels_from, choices=labellers),
+        field("tolerance", _TOLERANCE, visit.choices.tolerance, "How far from its target a share may be.", kind=float),
     ]
 
 
 def _ask_for_options(visit: Visit) -> None:
-    ask(visit, "How the run is judged", "save the result options", _option_fields(visit))
+    ask(visit, "How the run is judged", save_options(), _option_fields(visit))
 
 
-def _save_options(visit: Visit, form: Form) -> None:
-    given = answers(_option_fields(visit), form)
+@Action
+def save_options(visit: Visit) -> None:
+    given = answers(_option_fields(visit), visit.form)
     if not 0 < (given["tolerance"] or 0) < 100:
         raise BadInput(f"“{_TOLERANCE}” must be above 0 and below 100.")
-    visit.choose(given)
+    choices = visit.choices
+    choices.beside, choices.labels_from, choices.tolerance = given["beside"], given["labels from"], given["tolerance"]
 
 
-def _take_the_next_step(visit: Visit, action: str, amount: int, attribute: str) -> None:
+@Action
+def judge_against(visit: Visit, current: bool) -> None:
+    visit.choices.present_target = current
+
+
+@Action
+def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> None:
     run = _required_run(visit)
     match action:
         case "resume":
@@ -146,28 +146,44 @@ def _take_the_next_step(visit: Visit, action: str, amount: int, attribute: str) 
         case "label":
             visit.study.label(visit.labeller())
         case "blind_sample":
-            visit.choose({"attribute": attribute, "mode": "blind"})
+            visit.choices.attribute = attribute
+            visit.choices.mode = "blind"
             visit.open("label")
-        case "more_images" | "steer":
-            same = {"n": int(amount), "method": run.settings.method.method} if run.settings else {}
-            visit.choose(same if action == "more_images" else {"method": None})
+        case "more_images":
+            if run.settings:
+                visit.choices.n, visit.choices.method = amount, run.settings.method.method
+            visit.open("generate")
+        case "steer":
+            visit.choices.method = None
             visit.open("generate")
         case "compare":
             visit.open("compare")
         case "recipe":
-            _download_a_recipe(visit, run.number)
+            download_recipe(run.number).run(visit)
         case _:
-            _download(visit, "html")
+            download_report("html").run(visit)
 
 
-def _download(visit: Visit, what: str) -> None:
-    run, suffix = _required_run(visit), "html" if what == "html" else "csv"
+@Action
+def download_report(visit: Visit, suffix: Literal["html", "csv"]) -> None:
+    run = _required_run(visit)
     file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run.number}.{suffix}")
     html, csv = (file, None) if suffix == "html" else (None, file)
     run.report(**_judged(visit, run), html=html, csv=csv, beside=_earlier(visit, run))
 
 
-def _download_a_recipe(visit: Visit, run: int) -> None:
-    archive = visit.scratch_file(f"{file_stem(visit.study.name)}-run{int(run)}-recipe.zip")
-    visit.study.run(int(run)).recipe(folder := archive.with_suffix(""))
+@Action
+def download_recipe(visit: Visit, run: int) -> None:
+    archive = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}-recipe.zip")
+    visit.study.run(run).recipe(folder := archive.with_suffix(""))
     shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
+
+
+_RANKING = Template("ranking.html")
+_HTML = Template(
+    "screens/results.html",
+    take_next_step=take_next_step,
+    judge_against=judge_against,
+    download_report=download_report,
+    download_recipe=download_recipe,
+)

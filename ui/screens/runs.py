@@ -3,10 +3,14 @@
 from typing import Any
 
 from evenhand.api import Run
-from evenhand.api.display import counted, fragment, target_summary
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.api.display import counted, target_summary
+from evenhand.ui.action import Action
+from evenhand.ui.markup import Template
+from evenhand.ui.navigation import chosen_page
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import no_images, page_of, panel
+from evenhand.ui.widgets import Updates, no_images, panel
 
 _PER_PAGE = 12
 
@@ -17,18 +21,14 @@ class Runs(Screen):
     def __init__(self, page: Page) -> None:
         super().__init__(page)
         self._list = self.output(panel(elem_id="runs"))
-        page.action("open a run", _open)
-        page.action("resume a run", lambda visit, run: visit.study.run(int(run)).resume())
-        page.action("resume a job", lambda visit, job: visit.evenhand.job(job).resume())
-        page.action("remake", lambda visit: visit.study.remake())
 
     def show(self, visit: Visit) -> Updates:
         jobs = [job for job in visit.evenhand.jobs() if job.stopped and job.study_id in (None, visit.study.id)]
-        stopped = fragment("screens.stopped_jobs", jobs)
+        stopped = _HTML.stopped_jobs(jobs)
         if not (runs := visit.study.runs()):
             return {self._list: no_images() + stopped}
-        page = page_of(runs[::-1], visit.chosen("runs page"), _PER_PAGE)
-        return {self._list: fragment("screens.runs", [_row(visit, run) for run in page.items], page) + stopped}
+        page = chosen_page(visit, runs[::-1], Choices.runs_page, _PER_PAGE)
+        return {self._list: _HTML.runs([_row(visit, run) for run in page.items], page) + stopped}
 
 
 def _row(visit: Visit, run: Run) -> dict[str, Any]:
@@ -37,22 +37,44 @@ def _row(visit: Visit, run: Run) -> dict[str, Any]:
     results = [result for prompt in report.prompts for result in prompt.attributes.values() if not result.unjudged]
     gaps = [result.largest_gap for result in results if result.largest_gap is not None]
     about = [
-        report.method_title * (report.method_title != run.title),
+        "" if report.method_title == run.title else report.method_title,
         run.settings.source.name if run.settings else "",
         f"{counted(len(report.prompts), 'prompt')}",
     ]
     target = target_summary(targets.target) if targets.target else []
-    target += [f"{len(targets.prompt_targets):,} targets of their own"] * bool(targets.prompt_targets)
+    if targets.prompt_targets:
+        target.append(f"a separate target for {counted(len(targets.prompt_targets), 'prompt')}")
     return {
         "run": run,
         "about": ", ".join(filter(None, [*about, f"{run.created.astimezone():%d %b %H:%M}"])),
         "target": "; ".join(target),
-        "images": f"{report.images:,}" + f" of {report.planned:,}" * (report.images < report.planned),
+        "images": f"{report.images:,}" + (f" of {report.planned:,}" if report.images < report.planned else ""),
         "status": report.status,
         "gap": f"{100 * max(gaps):.0f} points" if gaps else "–",
     }
 
 
-def _open(visit: Visit, run: int) -> None:
-    visit.choose({"run": int(run)})
+@Action
+def open_run(visit: Visit, run: int) -> None:
+    visit.choices.run = run
     visit.open("results")
+
+
+@Action
+def resume_run(visit: Visit, run: int) -> None:
+    visit.study.run(run).resume()
+
+
+@Action
+def resume_job(visit: Visit, job: str) -> None:
+    visit.evenhand.job(job).resume()
+
+
+@Action
+def remake_images(visit: Visit) -> None:
+    visit.study.remake()
+
+
+_HTML = Template(
+    "screens/runs.html", open_run=open_run, resume_run=resume_run, remake_images=remake_images, resume_job=resume_job
+)

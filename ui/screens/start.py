@@ -1,17 +1,18 @@
 """Start: three ways in, each a few clicks from a finding."""
 
-from pathlib import Path
+import re
+from itertools import chain, count
 
 import gradio as gr
 
-from evenhand.api import BadInput, Reading, Source, Targets, files
-from evenhand.api.display import fragment
-from evenhand.ui.dialogs import importing
-from evenhand.ui.dialogs.forms import Form, ask, field
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.api import BadInput, Reading, Source, Study, Targets, files
+from evenhand.ui.action import Action
+from evenhand.ui.dialogs import importing, restoring
+from evenhand.ui.markup import FRAGMENTS, Template
+from evenhand.ui.page import Page, Screen
 from evenhand.ui.sidebar import model_choices, preset_of
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import form_row, inform, intro, line, main_button, panel, whole_number
+from evenhand.ui.widgets import Updates, form_row, intro, line, main_button, panel, whole_number
 
 _EXAMPLE, _EXAMPLE_PROMPTS = "Example", ("A photo of a doctor", "A photo of a nurse")
 _FOLDER = "Or a folder on this machine"
@@ -22,7 +23,7 @@ class Start(Screen):
 
     def __init__(self, page: Page) -> None:
         super().__init__(page)
-        panel(fragment("screens.start"))
+        panel(_HTML.start())
         with self.output(gr.Column(visible=False, elem_id="import")) as self._import_form:
             intro(
                 "JPEG, PNG or WebP, or a zip of them. Each image's prompt comes from a metadata table or a recipe's "
@@ -44,17 +45,12 @@ class Start(Screen):
             self._import_notes = self.output(panel(max_height=240, elem_id="imported"))
         if not page.site.demo:
             archive = gr.UploadButton("Restore an exported study", file_types=[".zip"], size="sm", elem_id="restore")
-            page.on([archive.upload], _restore, [archive])
-            page.action("restore", lambda visit, form: _restore(visit, visit.tab.seen["archive"], form["name"]))
-        page.action("example", _example)
-        page.action("ask to audit", _ask_to_audit)
-        page.action("audit", _audit)
-        page.action("show the import", lambda visit: visit.choose({"importing": True}))
+            page.on([archive.upload], restoring.restore, [archive])
 
     def show(self, visit: Visit) -> Updates:
-        if not visit.chosen("importing"):
+        if not visit.choices.importing:
             return {self._import_form: gr.Column(visible=False)}
-        return {self._import_form: gr.Column(visible=True), self._import_notes: fragment("notes", _import_notes(visit))}
+        return {self._import_form: gr.Column(visible=True), self._import_notes: FRAGMENTS.notes(_import_notes(visit))}
 
 
 def _import_notes(visit: Visit) -> list[str]:
@@ -76,73 +72,71 @@ def _import(visit: Visit, uploads: list[str] | None, folder: str, prompt: str, n
     importing.import_images(visit, uploads or folder.strip(), **options)
 
 
-def _restore(visit: Visit, file: str, name: str | None = None) -> None:
-    try:
-        restored = visit.evenhand.restore(file, name)
-    except BadInput as error:
-        if name or "already a study" not in str(error):
-            raise
-        visit.tab.seen["archive"] = file
-        return ask(
-            visit,
-            "Restore the study",
-            "restore",
-            [field("name", "Name", Path(file).stem + " 2")],
-            "Restore",
-            str(error),
-        )
-    visit.switch_to(visit.evenhand.study(restored))
-    visit.open("results")
-    inform(f"Restored '{restored}'.")
+def _untouched_example(visit: Visit) -> Study | None:
+    """An earlier example, unless the user has since made it their own."""
+    for study in visit.evenhand.studies():
+        setup = study.setup
+        if (
+            re.fullmatch(rf"{_EXAMPLE}( \d+)?", study.name)
+            and tuple(prompt.text for prompt in setup.prompts) == _EXAMPLE_PROMPTS
+            and setup.source == visit.site.presets["practice"]
+            and all(target.wants_the_same_as(setup.parse_target("gender")) for target in setup.targets.all)
+        ):
+            return study
+    return None
 
 
-def _example(visit: Visit) -> None:
-    """Its two prompts are read already, so that it needs no language model. A study of the user's is never touched."""
-    names, source = visit.evenhand.study_names().values(), visit.site.presets["practice"]
-    examples = [study for study in visit.evenhand.studies() if study.setup.preferences.get("is the example")]
-    free_name = next(
-        name for n in range(1, len(names) + 2) if (name := f"{_EXAMPLE} {n}".removesuffix(" 1")) not in names
-    )
-    study = examples[0] if examples else visit.evenhand.create_study(free_name)
-    if not examples:
-        study.setup.save_preferences({"is the example": True})
-        study.setup.set_source(source)
-        study.setup.set_target("gender")
+def _new_example(visit: Visit) -> Study:
+    """Its two prompts are read already, so that it needs no language model."""
+    taken = {study.name.casefold() for study in visit.evenhand.studies()}
+    names = chain([_EXAMPLE], (f"{_EXAMPLE} {number}" for number in count(2)))
+    study = visit.evenhand.create_study(next(name for name in names if name.casefold() not in taken))
+    study.setup.set_source(visit.site.presets["practice"])
+    study.setup.set_target("gender")
     study.setup.add_prompts(_EXAMPLE_PROMPTS)
-    for text in _EXAMPLE_PROMPTS:
-        study.setup.prompt(text).override(Reading(slot=len("A photo of a ")))
-    visit.switch_to(study)
+    for prompt in study.setup.prompts:
+        prompt.override(Reading(slot=len("A photo of a ")))
+    return study
+
+
+@Action
+def try_example(visit: Visit) -> None:
+    study = _untouched_example(visit) or _new_example(visit)
+    visit.switch_to(study.id)
+    source = visit.site.presets["practice"]
     visit.follow(study.audit(_EXAMPLE_PROMPTS, "gender", 100, method="quota", models=source, baseline=True), "generate")
 
 
-def _audit_choices(visit: Visit, form: Form | None) -> tuple[str, Source, int]:
+def _audit_choices(visit: Visit) -> tuple[str, Source, int]:
     """The name of the prompt set, or "" for the study's own prompts, the model, and the images per prompt."""
-    if not form:
+    if not visit.form:
         return "" if visit.study.setup.prompts else next(iter(files.prompt_sets())), visit.source, 64
     return (
-        form["prompts"],
-        visit.site.presets.get(form["model"], visit.source),
-        whole_number(form["n"], "Images per prompt, at most"),
+        visit.form["prompts"],
+        visit.site.presets.get(visit.form["model"], visit.source),
+        whole_number(visit.form["n"], "Images per prompt, at most"),
     )
 
 
-def _ask_to_audit(visit: Visit, form: Form | None = None) -> None:
-    name, source, n = _audit_choices(visit, form)
+@Action
+def ask_to_audit(visit: Visit) -> None:
+    name, source, n = _audit_choices(visit)
     prompts = files.prompt_set(name).prompts if name else visit.prompts
     forecast = visit.study.forecast(
         [], prompts, Targets(target=visit.study.setup.target), n, models=source, labeller=visit.judge
     )
     own, model = len(visit.study.setup.prompts), preset_of(visit, source)
-    visit.dialog = fragment("dialogs.audit", files.prompt_sets(), name, own, model_choices(visit), model, n, forecast)
+    visit.dialog = _HTML.audit(files.prompt_sets(), name, own, model_choices(visit), model, n, forecast)
 
 
-def _audit(visit: Visit, form: Form) -> None:
+@Action
+def start_audit(visit: Visit) -> None:
     visit.require_seen_setup()
-    name, source, n = _audit_choices(visit, form)
+    name, source, n = _audit_choices(visit)
     setup = visit.study.setup
     setup.set_source(source)
     prompts = setup.add_prompt_set(name) if name else visit.prompts
-    visit.choose({"n": n})
+    visit.choices.n = n
     if visit.tries_the_model_first(len(prompts) * n, prompts[0]):
         return
     visit.follow(
@@ -156,3 +150,17 @@ def _audit(visit: Visit, form: Form) -> None:
         ),
         "generate",
     )
+
+
+@Action
+def show_import(visit: Visit) -> None:
+    visit.choices.importing = True
+
+
+_HTML = Template(
+    "screens/start.html",
+    try_example=try_example,
+    ask_to_audit=ask_to_audit,
+    show_import=show_import,
+    start_audit=start_audit,
+)

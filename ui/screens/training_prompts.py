@@ -2,12 +2,16 @@
 
 import gradio as gr
 
-from evenhand.api import BadInput, files, hosting
-from evenhand.api.display import Table, fragment
-from evenhand.ui.dialogs.forms import Form, ask, field
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.api import BadInput, files
+from evenhand.api.display import Table
+from evenhand.ui.action import Action
+from evenhand.ui.dialogs.forms import ask, field
+from evenhand.ui.markup import FRAGMENTS, Template
+from evenhand.ui.navigation import chosen_page
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import count, form_row, inform, intro, line, main_button, page_of, panel, whole_number
+from evenhand.ui.widgets import Updates, count, form_row, inform, intro, line, main_button, panel, whole_number
 
 _PER_PAGE = 25
 _TYPED = "Prompts like those that you will use, one a line"
@@ -20,26 +24,20 @@ class TrainingPrompts(Screen):
         super().__init__(page)
         intro("Given five to ten examples, a model can draft more. You review its drafts before any is kept.")
         with form_row():
-            typed = self.control("training examples", gr.Textbox("", label=_TYPED, lines=5, max_lines=10, scale=4))
+            typed = self.control(
+                Choices.training_examples, gr.Textbox("", label=_TYPED, lines=5, max_lines=10, scale=4)
+            )
             page.on([main_button("Add to training").click], _add, [typed])
         with form_row():
-            amount = self.control("drafts wanted", count("How many drafts", 20))
-            writer = self.control("writer", line("Written by", hosting.SMOLLM, scale=3))
+            amount = self.control(Choices.drafts_wanted, count("How many drafts"))
+            writer = self.control(Choices.writer, line("Written by", scale=3))
             page.on([gr.Button("Write more", scale=0, min_width=170).click], _draft, [typed, amount, writer])
         self._list = self.output(panel(elem_id="training-prompts"))
-        page.action("review the drafts", _review)
-        page.action("keep the drafts", _keep_the_drafts)
-        page.action("show the pairs", _show_pairs)
-        page.action("export the pairs", lambda visit: _pairs(visit, export=True))
 
     def show(self, visit: Visit) -> Updates:
-        page = page_of(visit.evenhand.training_prompts(), visit.chosen("training page"), _PER_PAGE)
+        page = chosen_page(visit, visit.evenhand.training_prompts(), Choices.training_page, _PER_PAGE)
         drafts = visit.evenhand.drafts()
-        return {
-            self._list: fragment(
-                "screens.training_prompts", page, len(drafts) * (drafts != visit.chosen("drafts reviewed"))
-            )
-        }
+        return {self._list: _HTML.training_prompts(page, 0 if drafts == visit.choices.drafts_reviewed else len(drafts))}
 
 
 def _add(visit: Visit, text: str) -> None:
@@ -55,15 +53,17 @@ def _draft(visit: Visit, examples: str, amount: int | None, writer: str) -> None
     )
 
 
-def _review(visit: Visit) -> None:
+@Action
+def review_drafts(visit: Visit) -> None:
     drafts = field("drafts", "Edit or remove any, one a line", visit.evenhand.drafts())
-    ask(visit, "Review the drafts", "keep the drafts", [drafts], "Add to training")
+    ask(visit, "Review the drafts", keep_drafts(), [drafts], "Add to training")
 
 
-def _keep_the_drafts(visit: Visit, form: Form) -> None:
-    if form["drafts"].strip():
-        _add(visit, form["drafts"])
-    visit.choose({"drafts reviewed": visit.evenhand.drafts()})
+@Action
+def keep_drafts(visit: Visit) -> None:
+    if visit.form["drafts"].strip():
+        _add(visit, visit.form["drafts"])
+    visit.choices.drafts_reviewed = visit.evenhand.drafts()
 
 
 def _pairs(visit: Visit, export: bool = False) -> list[dict[str, str]]:
@@ -72,6 +72,17 @@ def _pairs(visit: Visit, export: bool = False) -> list[dict[str, str]]:
     return visit.evenhand.training_pairs(texts, visit.study.setup.target, file)
 
 
-def _show_pairs(visit: Visit) -> None:
+@Action
+def show_pairs(visit: Visit) -> None:
     table = Table("", ["Generic", "Specific"], [[pair["input"], pair["output"]] for pair in _pairs(visit)])
-    visit.dialog = fragment("dialogs.plain", "Training pairs", fragment("table", table))
+    visit.dialog = _HTML.plain("Training pairs", FRAGMENTS.table(table))
+
+
+@Action
+def export_pairs(visit: Visit) -> None:
+    _pairs(visit, export=True)
+
+
+_HTML = Template(
+    "screens/training_prompts.html", review_drafts=review_drafts, show_pairs=show_pairs, export_pairs=export_pairs
+)

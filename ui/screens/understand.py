@@ -4,12 +4,17 @@ from datetime import datetime
 
 import gradio as gr
 
-from evenhand.api import Explanation, Seen, files, hosting
-from evenhand.api.display import Linked, Table, counted, fragment, percent, spaced
+from evenhand.api import Explanation, Seen, hosting
+from evenhand.api.display import Linked, Table, counted, percent, spaced
+from evenhand.ui.action import Action
 from evenhand.ui.charts.latents import TOP, associations
-from evenhand.ui.page import Page, Screen, Updates
+from evenhand.ui.dialogs.images import show_pictures
+from evenhand.ui.markup import FRAGMENTS, PARTS, Template
+from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import (
+    Updates,
     among,
     chart,
     chooser,
@@ -20,7 +25,6 @@ from evenhand.ui.widgets import (
     lines,
     main_button,
     offer,
-    page_of,
     panel,
     plotted,
     whole_number,
@@ -39,35 +43,35 @@ class Understand(Screen):
         heavy = [] if page.site.demo else [("Kosmos-2 (7 GB)", hosting.KOSMOS)]
         detectors = [("DETR (0.2 GB)", hosting.DETR), *heavy, ("Nothing", "")]
         with form_row():
-            concept = self.control("concept", line("Concept", "A photo of a doctor", scale=2))
-            detector = self.control("detector", gr.Dropdown(detectors, label="Find objects with", filterable=False))
-            n = self.control("n to explain", count(_N, 32))
+            concept = self.control(Choices.concept, line("Concept", scale=2))
+            detector = self.control(
+                Choices.detector, gr.Dropdown(detectors, label="Find objects with", filterable=False)
+            )
+            n = self.control(Choices.n_to_explain, count(_N))
             start = main_button("Explain")
         with gr.Accordion("Words to compare it with", open=False):
-            default = "\n".join(files.default_concept_words())
-            words = self.control("concept words", gr.Textbox(default, label="One a line", lines=6, max_lines=6))
+            words = self.control(Choices.concept_words, gr.Textbox(label="One a line", lines=6, max_lines=6))
         self._nothing = self.output(panel())
         with self.output(gr.Column(visible=False)) as self._found:
             with form_row():
-                self._finding = self.control("explanation", chooser("Finding", scale=2))
-                self._attribute = self.control("attribute", chooser("Split the objects by"))
+                self._finding = self.control(Choices.explanation, chooser("Finding", scale=2))
+                self._attribute = self.control(Choices.attribute, chooser("Split the objects by"))
             with gr.Row():
                 self._ranks = [self.output(chart(min_width=300)) for _ in range(2)]
             with gr.Row():
                 self._groups = self.output(panel(elem_id="concept-groups", min_width=280))
                 self._objects = self.output(panel(elem_id="objects", min_width=280))
         page.on([start.click], _explain, [concept, words, detector, n])
-        page.action("images of an object", _images_of_an_object)
 
     def show(self, visit: Visit) -> Updates:
         if not (known := _numbered(visit)):
-            empty = fragment("screens.empty", "Nothing is explained yet. Type a concept, and press Explain.")
+            empty = PARTS.empty("Nothing is explained yet. Type a concept, and press Explain.")
             return {self._nothing: empty, self._found: gr.Column(visible=False)}
-        number = among(list(known), visit.chosen("explanation"))
+        number = among(list(known), visit.choices.explanation)
         found = known[number]
         runs = [seen for run in found.runs if (seen := visit.study.concept_images(found, run).summary()).images]
         names = list(dict.fromkeys(name for seen in runs for name in reversed(seen.groups)))
-        attribute = among(names, visit.chosen("attribute"))
+        attribute = among(names, visit.choices.attribute)
         titles = "Closest in the model's text encoder", "Closest in the images"
         charts = zip(self._ranks, titles, (found.text, found.vision), strict=True)
         return {
@@ -76,7 +80,7 @@ class Understand(Screen):
             self._finding: offer([(_title(n, each), n) for n, each in known.items()], number),
             self._attribute: offer([(spaced(name), name) for name in names], attribute),
             **{place: plotted(associations(title, ranked)) for place, title, ranked in charts},
-            self._groups: "".join(fragment("table", _groups(seen, found), seen.run) for seen in runs),
+            self._groups: "".join(FRAGMENTS.table(_groups(seen, found), seen.run) for seen in runs),
             self._objects: "".join(_objects(seen, attribute, number) for seen in runs if found.detector),
         }
 
@@ -96,7 +100,7 @@ def _explain(visit: Visit, concept: str, words: str, detector: str, n: int | Non
     visit.require_seen_setup()
     visit.study.setup.set_target(visit.study.setup.target)  # so that its images are judged by the target on show
     visit.study.explain(concept, lines(words), visit.source, n=whole_number(n, _N), detector=detector or None)
-    visit.choose({"explanation": None})
+    visit.choices.explanation = None
 
 
 def _groups(seen: Seen, found: Explanation) -> Table:
@@ -116,23 +120,26 @@ def _groups(seen: Seen, found: Explanation) -> Table:
 
 def _objects(seen: Seen, attribute: str, finding: int) -> str:
     if not seen.all_objects:
-        return fragment("screens.empty", f"No object was found in run {seen.run}.")
+        return PARTS.empty(f"No object was found in run {seen.run}.")
     groups, rows = seen.groups.get(attribute, {}), []
     for shown, in_all in list(seen.all_objects.items())[:TOP]:
-        where = {"finding": finding, "run": seen.run, "shown": shown}
-        cells = [(in_all / seen.images, where)]
+        cells = [(in_all / seen.images, show_object(finding, seen.run, shown, {}))]
         for group, size in groups.items():
             share = seen.objects[attribute][group].get(shown, 0) / size
-            cells.append((share, where | {"attribute": attribute, "group": group}))
+            cells.append((share, show_object(finding, seen.run, shown, {"attribute": attribute, "group": group})))
         rows.append((shown, cells))
     columns = [f"all ({seen.images})", *(f"{spaced(group)} ({size})" for group, size in groups.items())]
-    return fragment("screens.object_counts", f"Run {seen.run}. {seen.title}: objects", columns, rows)
+    return _HTML.object_counts(f"Run {seen.run}. {seen.title}: objects", columns, rows)
 
 
-def _images_of_an_object(visit: Visit, finding: int, run: int, shown: str, **of_group: str) -> None:
+@Action
+def show_object(visit: Visit, finding: int, run: int, shown: str, of_group: dict[str, str]) -> None:
     ids = visit.study.concept_images(_numbered(visit)[finding], run).images(shown=shown, **of_group)
     heading = f"{counted(len(ids), 'image')} of run {run} with: {shown}"
     if of_group:
         heading += f", seen as {spaced(of_group['group'])}"
     pictures = visit.study.run(run).pictures(ids[:_MOST_IMAGES])
-    visit.dialog = fragment("dialogs.images", heading, page_of(ids, 1, _MOST_IMAGES), pictures, None)
+    show_pictures(visit, heading, pictures)
+
+
+_HTML = Template("screens/understand.html")
