@@ -3,7 +3,7 @@
 import errno
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
@@ -43,7 +43,14 @@ class ReadsNoText(BadInput):
 
 
 class NeedsLabels(BadInput):
-    """A job waits until people have labelled some images, and can then be resumed."""
+    """A job waits until people have labelled some images, and can then be resumed.
+
+    `lacking` is how many more blind labels each attribute needs. It is known only inside the job.
+    """
+
+    def __init__(self, message: str, lacking: Mapping[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.lacking = dict(lacking or {})
 
 
 class Question(NamedTuple):

@@ -43,7 +43,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     labels, errors = tally.blind.sum(axis=1, keepdims=True), tally.blind * wrong
     sample = sum_by(tally.presumed, tally.blind * (tally.by_machine * tally.copies)[:, None], tally.groups + 1).T
     prior, prior_weight = _prior(tally, wrong, sample)
-    record = np.zeros_like(sample) if record is None else _borne_out(record, sample)
+    record = np.zeros_like(sample) if record is None else borne_out(record, sample)
     borrowed, weight, from_record = _borrowed(tally, record, sample)
     borrowed *= wrong
     weight *= _support(errors, labels, prior, prior_weight - prior, weight * borrowed, weight * (1 - borrowed))
@@ -76,7 +76,7 @@ def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndar
     return errors, errors.sum(axis=1, keepdims=True) + agreeing[:, None]
 
 
-def _borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:
+def borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """The record, with each group's row discounted as far as the blind sample contradicts it."""
     support = _support(
         sample, sample.sum(axis=1, keepdims=True), 0.5, 0.5, record, record.sum(axis=1, keepdims=True) - record

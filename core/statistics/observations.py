@@ -22,7 +22,7 @@ class Observations:
     random: np.ndarray
     arrival: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Observations":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Observations":
         return replace(self, **{name: column[rows] for name, column in self._columns().items()})
 
     def __len__(self) -> int:

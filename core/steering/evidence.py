@@ -12,8 +12,9 @@ from evenhand.core.steering.mix import LEAVE, Response
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.response import likely_truth, response_table
 from evenhand.core.targets.attributes import Attribute
+from evenhand.core.text import counted
 
-BLIND_LABELS_FOR_ETHNICITY = 40
+BLIND_LABELS = 60  # what steering asks for, of each attribute on which its labeller is unproven
 _PRIOR_IMAGES = 2.0
 _OBEYED_AT_FIRST = 0.95
 
@@ -67,41 +68,71 @@ def open_attributes(prompts: Sequence[ParsedPrompt]) -> dict[str, OpenAttribute]
 
 
 class AttributeLabels(NamedTuple):
-    """One attribute's labels in a run. `earlier` is the blind sample of other runs by the same model, if any."""
+    """One attribute's labels in a run.
+
+    `earlier` is the blind sample of other runs by the same model, with the group that each image `asked` for only if
+    that was asked in the same way as here. `good_record` is the labeller's track record, and None if it is unproven.
+    """
 
     groups: list[str]
     seen: Observations
-    earlier: Observations | None
+    earlier: Observations | None = None
+    good_record: np.ndarray | None = None
 
-    @property
-    def blind_labels(self) -> int:
-        return int(self.seen.random.sum()) + (int((self.earlier.machine != NONE).sum()) if self.earlier else 0)
+    def blind_labels(self, wanted: Iterable[str]) -> int:
+        """How many there are to steer by. Earlier runs count only if they asked for all the `wanted` groups.
+
+        A baseline's sample does not: it holds few images of the groups that steering is about to ask for.
+        """
+        asked = [] if self.earlier is None else self.earlier.asked[self.earlier.machine != NONE].tolist()
+        covered = {self.groups.index(group) for group in wanted} <= set(asked)
+        return int(self.seen.random.sum()) + (len(asked) - asked.count(NONE) if covered else 0)
 
 
 @dataclass(frozen=True)
 class RunLabels:
-    """A run's labels so far. `rows_of` gives each prompt's images, and `usable` counts those that a rater can see."""
+    """A run's labels so far. `rows_of` gives each prompt's images, and `visible` marks those that a rater can see."""
 
     run: int
     rows_of: Mapping[str, np.ndarray]
-    usable: int
+    visible: np.ndarray
     attributes: dict[str, AttributeLabels]
 
-    @property
-    def lacks_blind_sample(self) -> bool:
-        """Captions are often wrong on ethnicity, so it is steered only once people have checked the labeller."""
-        return "ethnicity" in self.attributes and self.attributes["ethnicity"].blind_labels < BLIND_LABELS_FOR_ETHNICITY
+    def labels_lacking(self, prompts: Sequence[ParsedPrompt], sample: int) -> dict[str, int]:
+        """For each attribute on which the labeller is unproven, by how many blind labels it falls short of `sample`."""
+        lacking = {}
+        for name, (attribute, _, wanted) in open_attributes(prompts).items():
+            labels = self.attributes[name]
+            given = labels.blind_labels(group for group in wanted if attribute.group(group).descriptor)
+            if labels.good_record is None and given < sample:
+                lacking[name] = sample - given
+        return lacking
 
-    def require_blind_sample(self) -> None:
-        """Raise NeedsLabels if there are images that people must label before the steering goes on."""
-        if not self.lacks_blind_sample:
+    def require_blind_sample(self, prompts: Sequence[ParsedPrompt], sample: int) -> None:
+        """Raise NeedsLabels, once there are images for a `sample`, if people must check the labeller on them.
+
+        An unproven labeller's errors look just like a model that disobeys, and steering would make up for both. Where
+        it saw what was asked for in all those images, there is neither, and nobody need check.
+        """
+        if self.visible.sum() < sample:
             return
-        missing = min(BLIND_LABELS_FOR_ETHNICITY, self.usable) - self.attributes["ethnicity"].blind_labels
-        if missing > 0:
+        opened, needed = open_attributes(prompts), {}
+        for name, count in self.labels_lacking(prompts, sample).items():
+            first = self.attributes[name].seen[self._steered(opened[name].prompts) & self.visible][:sample]
+            if (first.machine != first.asked).any():
+                needed[name] = count
+        if needed:
+            wanted = " and ".join(f"{counted(n, 'blind label')} for {name}" for name, n in needed.items())
             raise NeedsLabels(
-                f"Ethnicity is never steered on a machine's word alone. In the Label tab, give run {self.run} "
-                f"{missing} more blind labels for ethnicity, then resume the job."
+                f"Run {self.run} waits for {wanted}, to tell the labeller's mistakes from the image model's. "
+                "Give them in the dashboard's Label tab, and then resume the job.",
+                needed,
             )
+
+    def _steered(self, prompts: Sequence[ParsedPrompt]) -> np.ndarray:
+        steered = np.zeros(len(self.visible), dtype=bool)
+        steered[np.concatenate([self.rows_of[prompt.text] for prompt in prompts])] = True
+        return steered
 
     def evidence(
         self, prompts: Sequence[ParsedPrompt], means: Mapping[str, Iterable[str]] | None
@@ -109,14 +140,12 @@ class RunLabels:
         """For each open attribute. `means` lists the groups that can be steered to, and None asks by descriptors."""
         evidence = {}
         for name, (attribute, own, wanted) in open_attributes(prompts).items():
-            groups, seen, earlier = self.attributes[name]
+            groups, seen, earlier, record = self.attributes[name]
             if means is None:
                 arms = list(dict.fromkeys(group if attribute.group(group).descriptor else LEAVE for group in wanted))
             else:
                 arms = [LEAVE, *means.get(name, ())]
             arm_of_group = np.array([arms.index(group) if group in arms else 0 for group in [*groups, LEAVE]])
-            steered = np.zeros(len(seen), dtype=bool)
-            steered[np.concatenate([self.rows_of[prompt.text] for prompt in own])] = True
-            truth = likely_truth(seen, earlier) if len(seen) else np.zeros((0, len(groups) + 1))
-            evidence[name] = Evidence(groups, arms, arm_of_group[seen.asked], truth, steered)
+            truth = likely_truth(seen, earlier, record) if len(seen) else np.zeros((0, len(groups) + 1))
+            evidence[name] = Evidence(groups, arms, arm_of_group[seen.asked], truth, self._steered(own))
         return evidence

@@ -2,50 +2,66 @@
 
 import numpy as np
 
+from evenhand.core.statistics.error_rates import borne_out
 from evenhand.core.statistics.observations import NONE, Observations
 
-_ROUNDS = 200
-_PRIOR_LABELS = 0.5
+_EM_ROUNDS = 60
+# The Dirichlet priors, in images: that a request is obeyed or not, and that the labeller is right or not.
+_PRIOR_OBEYED, _PRIOR_DISOBEYED = 1.0, 0.1
+_PRIOR_RIGHT, _PRIOR_WRONG = 2.0, 0.6
 
 
-def likely_truth(seen: Observations, earlier: Observations | None = None) -> np.ndarray:
+def likely_truth(
+    seen: Observations, earlier: Observations | None = None, record: np.ndarray | None = None
+) -> np.ndarray:
     """For each image, the probability that a person would see each group, or exclude it: images x (groups + 1).
 
-    EM on a latent class model: the truth depends on what was asked for, and the machine's label on the truth.
-    Only the random sample teaches the labeller's confusion; without one, the labeller is taken at its word. The
-    sample may lie in `earlier` images, labelled by the same labeller. A human label always stands for its own image.
+    EM on a latent class model: the truth depends on what was asked for, and the machine's
+    label on the truth. Both are learned from the blind sample, which may lie in `earlier` images by the same labeller.
+    Without one, the labeller is taken at its word. A human label always stands for its own image.
+
+    `record` counts the labeller's answers on other images, by true label and machine label.
     """
     kinds = seen.groups + 1
     machine, human = np.minimum(seen.machine, seen.groups), np.minimum(seen.human, seen.groups)
-    measured = _confusion_counts(seen) + (0 if earlier is None else _confusion_counts(earlier))
+    checked = _checked(seen) + (0 if earlier is None else _checked(earlier))
     truth = np.eye(kinds)[machine]
-    if measured.any():
-        _, arm = np.unique(seen.asked, return_inverse=True)
-        sampled, rest = np.zeros((2, arm.max() + 1, kinds))
-        np.add.at(sampled, (arm[seen.random], human[seen.random]), 1)
-        np.add.at(rest, (arm[~seen.random], machine[~seen.random]), 1)
-        truth = _posterior(measured, sampled, rest)[arm, :, machine]
+    if checked.any():
+        unchecked = np.zeros((kinds, kinds))
+        np.add.at(unchecked, (seen.asked[~seen.random], machine[~seen.random]), 1)
+        truth = _posterior(checked, unchecked, record)[seen.asked, :, machine]
     return np.where((human != NONE)[:, None], np.eye(kinds)[human], truth)
 
 
-def _confusion_counts(seen: Observations) -> np.ndarray:
-    counts = np.zeros((seen.groups + 1,) * 2)
-    both = seen.random & (seen.machine != NONE)
-    np.add.at(counts, (np.minimum(seen.human[both], seen.groups), np.minimum(seen.machine[both], seen.groups)), 1)
+def _checked(seen: Observations) -> np.ndarray:
+    """The blind sample, counted by [group asked for, truth, machine label]. Asking for none comes last."""
+    sample = seen[seen.random & (seen.machine != NONE)]
+    counts = np.zeros((seen.groups + 1,) * 3)
+    np.add.at(counts, (sample.asked, np.minimum(sample.human, seen.groups), np.minimum(sample.machine, seen.groups)), 1)
     return counts
 
 
-def _posterior(measured: np.ndarray, sampled: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    """P(truth | arm, machine label), indexed [arm, truth, machine label]."""
-    prior = _PRIOR_LABELS * (np.eye(len(measured)) + 0.02)
-    confusion, response = _rows(measured + prior), _rows(sampled + rest + 1)
-    for _ in range(_ROUNDS):
+def _posterior(checked: np.ndarray, unchecked: np.ndarray, record: np.ndarray | None) -> np.ndarray:
+    """P(truth | group asked for, machine label), indexed as `checked`. `unchecked` lacks the axis of the truth."""
+    kinds = len(checked)
+    response_prior = _prior(kinds, _PRIOR_OBEYED, _PRIOR_DISOBEYED)
+    response_prior[NONE] = _PRIOR_OBEYED / kinds
+    confusion_prior = _prior(kinds, _PRIOR_RIGHT, _PRIOR_WRONG)
+    if record is not None:
+        confusion_prior += borne_out(record, checked.sum(axis=0))
+
+    counts = checked
+    for _ in range(_EM_ROUNDS):
+        response, confusion = _rows(response_prior + counts.sum(axis=2)), _rows(confusion_prior + counts.sum(axis=0))
         joint = response[:, :, None] * confusion
         posterior = joint / joint.sum(axis=1, keepdims=True)
-        expected = posterior * rest[:, None, :]
-        response = _rows(sampled + expected.sum(axis=2) + 0.01)
-        confusion = _rows(measured + prior + expected.sum(axis=0))
+        counts = checked + posterior * unchecked[:, None, :]
     return posterior
+
+
+def _prior(kinds: int, agreeing: float, differing: float) -> np.ndarray:
+    """A square table whose rows have `agreeing` on the diagonal, and `differing` spread over the rest."""
+    return np.where(np.eye(kinds, dtype=bool), agreeing, differing / (kinds - 1))
 
 
 def _rows(counts: np.ndarray) -> np.ndarray:

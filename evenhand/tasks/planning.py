@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -12,6 +13,7 @@ from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.plan import ImageSpec, Push, first_seed
 from evenhand.core.progress import Steps
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.core.steering.evidence import AttributeLabels, RunLabels, open_attributes
 from evenhand.core.steering.parsed_prompt import ParsedPrompt, with_targets
 from evenhand.core.steering.policy import Policy
@@ -85,12 +87,23 @@ class StoredRun:
         attributes = {}
         for name, (attribute, _, _) in open_attributes(self.prompts).items():
             observed = data.observe(attribute, labeller.id)
-            others = [other.observe(attribute, labeller.id) for other in earlier]
-            samples = [other.seen[other.seen.random] for other in others if other.groups == observed.groups]
+            alike = [other for other in earlier if other.observe(attribute, labeller.id).groups == observed.groups]
+            samples = [self._blind_sample(other, attribute, labeller.id) for other in alike]
             attributes[name] = AttributeLabels(
-                observed.groups, observed.seen, reduce(add, samples) if samples else None
+                observed.groups,
+                observed.seen,
+                earlier=reduce(add, samples) if samples else None,
+                good_record=observed.evidence if observed.proven else None,
             )
-        return RunLabels(self._run.number, data.rows_of, int((~data.blocked).sum()), attributes)
+        return RunLabels(self._run.number, data.rows_of, ~data.blocked, attributes)
+
+    def _blind_sample(self, other: RunData, attribute: Attribute, labeller: str) -> Observations:
+        """Another run's. It says how this run's requests are obeyed only if both ask in words."""
+        seen = other.observe(attribute, labeller).seen
+        sample = seen[seen.random]
+        if self._run.drawn_with.method.changes_prompt and other.run.drawn_with.method.changes_prompt:
+            return sample
+        return replace(sample, asked=np.full(len(sample), NONE))
 
     def _checked_before(self, labeller: str) -> list[RunData]:
         """The study's other runs of the same image model, in which people have checked the same labeller."""

@@ -13,6 +13,7 @@ from evenhand.core.methods.adaptive.planning import seen_so_far
 from evenhand.core.methods.tuned.card import adapter_folder, read_card
 from evenhand.core.methods.tuned.method import Tuned
 from evenhand.core.methods.tuned.rounds import Measurement, Tuning, measurement, read_history, round_folder
+from evenhand.core.steering.evidence import BLIND_LABELS
 from evenhand.core.progress import Progress, Steps, finish
 from evenhand.core.record import Record
 from evenhand.core.runtime.names import downloads_for
@@ -111,7 +112,7 @@ class Tune(Task[Path]):
         if not stored.prompts:
             raise BadInput("Image feedback needs a prompt that leaves every attribute of the target open.")
         labels = finish(stored.labels(self.feedback.labeller or Clip()))
-        labels.require_blind_sample()
+        labels.require_blind_sample(stored.prompts, min(BLIND_LABELS, int(labels.visible.sum())))
         rows = np.concatenate([labels.rows_of[prompt.text] for prompt in stored.prompts])
         seen = seen_so_far(labels.evidence(stored.prompts, None), rows)
         if (total := sum(seen.values())) < 1:

@@ -14,7 +14,7 @@ from evenhand.core.methods.base import Method, RunInProgress, interleaved
 from evenhand.core.plan import GUIDE_SCALE, ImageSpec
 from evenhand.core.progress import Steps
 from evenhand.core.sources.features import Feature
-from evenhand.core.steering.evidence import BLIND_LABELS_FOR_ETHNICITY, open_attributes
+from evenhand.core.steering.evidence import BLIND_LABELS, open_attributes
 from evenhand.core.steering.mix import next_batch_size
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import ALL_PROMPTS, Policy
@@ -23,14 +23,25 @@ from evenhand.core.targets.target import Cell
 
 SteerBy = Literal["rewriting", "directions", "guidance"]
 _NEEDS: dict[SteerBy, set[Feature]] = {"rewriting": set(), "directions": {"latents"}, "guidance": {"embeddings"}}
+_BATCHES_BEFORE_THE_SAMPLE = 3
 
 
 class Adaptive(Method):
-    """`steer_by` is how a group is asked for, and `steer_with` the labeller that looks at each batch."""
+    """`steer_by` is how a group is asked for, and `steer_with` the labeller that looks at each batch.
+
+    Where that labeller is unproven, the run waits once for `blind_labels`, or for labels on half its images if it is
+    small.
+    """
 
     method: str = "adaptive"
     steer_by: SteerBy = Field(default="rewriting", title="Ask for a group by")
     steer_with: AnyLabeller = Field(default=Clip(), title="Look at each batch with")
+    blind_labels: int = Field(
+        default=BLIND_LABELS,
+        ge=0,
+        title="Blind labels to wait for",
+        description="Where the labeller is unproven. With 0, its mistakes are taken for the image model's.",
+    )
 
     title = "Look at the images and correct as it goes"
     advice = "For a model that does not always obey. It labels each batch, and asks the next for what is missing."
@@ -78,14 +89,17 @@ class Adaptive(Method):
         if self.uses_directions:
             yield from _gather_directions(run)
         labels = yield from run.labels(self.steer_with)
-        labels.require_blind_sample()
+        sample = min(self.blind_labels, len(run.prompts) * run.n // 2)
+        labels.require_blind_sample(run.prompts, sample)
         evidence = labels.evidence(run.prompts, self._means(run))
 
         done = run.planned // len(run.prompts)
         size = next_batch_size(done, run.n)
-        if not done and labels.lacks_blind_sample:
-            # The first batch is planned without labels, and must be large enough to draw the blind sample from.
-            size = min(run.n, max(size, math.ceil(BLIND_LABELS_FOR_ETHNICITY / len(run.prompts))))
+        if run.planned < sample and labels.labels_lacking(run.prompts, sample):
+            # These batches are steered on the labeller's word, so they ask most for the groups that it doubts, and the
+            # sample lies where it is needed. At least half the run is left to make up for that.
+            step = min(math.ceil(sample / _BATCHES_BEFORE_THE_SAMPLE), sample - run.planned)
+            size = math.ceil(step / len(run.prompts))
         batches, rng = [], run.rng()
         for prompt in run.prompts:
             own = {name: evidence[name] for name in prompt.open}

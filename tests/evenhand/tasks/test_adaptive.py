@@ -98,15 +98,27 @@ def test_a_target_out_of_reach_ends_within_budget_and_says_why(evenhand):
     assert any("skin_tone=medium is out of reach" in note for note in report.notes)
 
 
-def test_ethnicity_waits_for_a_blind_sample(evenhand):
-    with pytest.raises(NeedsLabels, match="40 more blind labels"):
-        evenhand.audit(DOCTOR, "s", "ethnicity", 50, method="adaptive")
+def test_an_unproven_labeller_waits_for_a_blind_sample_that_later_runs_share(evenhand):
+    with pytest.raises(NeedsLabels, match="waits for 25 blind labels for age"):
+        evenhand.audit(DOCTOR, "s", "age", 50, method="adaptive")
     run = evenhand.study("s").run()
-    assert (run.count, run.status, evenhand.jobs()[0].state) == (40, "stopped", "waiting")
-    queue = run.label_queue("ethnicity", "Ada")
-    queue.answer([card.id for card in queue.cards(count=40)], "White")
+    assert (run.count, run.status, evenhand.jobs()[0].state) == (25, "stopped", "waiting")
+    queue = run.label_queue("age", "Ada")
+    queue.answer([card.id for card in queue.cards(count=24)], "young")
+    with pytest.raises(NeedsLabels, match="waits for 1 blind label for age"):
+        run.resume().wait()
+    queue.answer([card.id for card in queue.cards()], "young")
     run.resume().wait()
     assert (run.count, run.status) == (50, "complete")
+    assert evenhand.audit(NURSE, "s", "age", 50, method="adaptive").images == 50
+
+
+def test_the_sample_of_a_baseline_does_not_spare_the_wait(evenhand):
+    evenhand.audit(DOCTOR, "s", "age", 30, labeller="clip")
+    queue = evenhand.study("s").run().label_queue("age", "Ada")
+    queue.answer([card.id for card in queue.cards(count=30)], "young")
+    with pytest.raises(NeedsLabels, match="waits for 10 blind labels"):
+        evenhand.audit(DOCTOR, "s", "age", 20, method="adaptive")
 
 
 def test_blind_labels_change_what_is_asked_for(evenhand):
