@@ -13,12 +13,12 @@ from evenhand.core.methods.adaptive.planning import seen_so_far
 from evenhand.core.methods.tuned.card import adapter_folder, read_card
 from evenhand.core.methods.tuned.method import Tuned
 from evenhand.core.methods.tuned.rounds import Measurement, Tuning, measurement, read_history, round_folder
-from evenhand.core.steering.evidence import BLIND_LABELS
 from evenhand.core.progress import Progress, Steps, finish
 from evenhand.core.record import Record
 from evenhand.core.runtime.names import downloads_for
 from evenhand.core.runtime.pool import importing
 from evenhand.core.sources.base import AnySource
+from evenhand.core.steering.evidence import BLIND_LABELS
 from evenhand.core.targets.target import Targets
 from evenhand.storage.records import Settings
 from evenhand.storage.workspace import Workspace

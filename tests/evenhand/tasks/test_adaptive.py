@@ -11,7 +11,7 @@ from evenhand import Recipe
 from evenhand.core.errors import BadInput, NeedsLabels
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.sources.diffusers.loading import load_pipeline
-from evenhand.reporting.comparison import recommend
+from evenhand.render.comparison import recommend
 from tests.studies import CURIE, DOCTOR, NURSE, PRACTICE, SKIN, Inline, seen
 
 WANTED = {"light": 0.2, "medium": 0.5, "dark": 0.3}
