@@ -51,7 +51,8 @@ class ImageSpec(Record):
 class Drawn(NamedTuple):
     """`blocked` images are black: a safety checker hid them, or a service drew none and gave its `refusal`.
 
-    `latents` are those asked for, by step. `revised` is the prompt as a service rewrote it.
+    `latents` are those asked for, by step. `revised` is the prompt as a service rewrote it. A `lost` image may have
+    been paid for but did not arrive, and its `refusal` says why.
     """
 
     image: Image.Image
@@ -59,6 +60,7 @@ class Drawn(NamedTuple):
     latents: dict[int, np.ndarray] = {}
     refusal: str | None = None
     revised: str | None = None
+    lost: bool = False
 
     @classmethod
     def refused(cls, reason: str) -> "Drawn":

@@ -1,5 +1,7 @@
 """What a source of images is."""
 
+import hashlib
+import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -16,7 +18,7 @@ from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.runtime.names import PRACTICE, SIGLIP, Download
 from evenhand.core.sources.features import Feature, LatentSpace
-from evenhand.core.sources.retrying import patiently
+from evenhand.core.sources.retrying import retry
 
 SOURCES: Registry["Source"] = Registry("source", "evenhand.core.sources")
 _PRACTICE_NOTE = (
@@ -29,7 +31,8 @@ class Source(Record):
 
     A subclass registers itself under the default of its field `source`, and users choose it as `SOURCE:MODEL`.
     `clip` is the encoder that labels its images, and `batch` how many specs one call of `draw` is given. A source that
-    is `remote` is reached over the network, and one that is `paid` charges for each image.
+    is `remote` is reached over the network, and one that is `paid` charges for each image. `accepted` is the
+    digest of the settings whose trial images the user has approved.
     """
 
     source: str
@@ -37,6 +40,7 @@ class Source(Record):
     clip: str = Field(default=SIGLIP, min_length=1, title="Labeller's encoder")
     batch: int = Field(default=4, ge=1, le=256, title="Batch")
     download_gb: float | None = None
+    accepted: str | None = None
 
     title: ClassVar[str]
     remote: ClassVar[bool] = False
@@ -87,9 +91,33 @@ class Source(Record):
         return self
 
     @property
+    def is_preset(self) -> bool:
+        """Whether it draws with a preset's model, whose settings are known to be right."""
+        return any(preset.image_model == self.image_model for preset in self.presets().values())
+
+    @property
     def is_unfamiliar(self) -> bool:
-        """Whether its settings may be a wrong guess, so that a few trial images are worth a look."""
-        return False
+        """Whether trial images come before a long run: it is no preset, and these settings have not been accepted."""
+        return not self.is_preset and self.accepted != self.settings_digest
+
+    def as_accepted(self) -> Self:
+        """A copy that needs no trial images, until one of its settings changes."""
+        return self.model_copy(update={"accepted": self.settings_digest})
+
+    @property
+    def settings_text(self) -> str:
+        """What it draws with, in a phrase that is shown beside its trial images."""
+        return str(self.sampling or "the model's own settings")
+
+    @property
+    def settings_digest(self) -> str:
+        """Changes with anything that trial images are meant to check."""
+        return hashlib.sha256(json.dumps([self.identity, self.settings_text], sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def paid_to(self) -> str | None:
+        """Who charges for its images, if anyone does."""
+        return self.title if self.paid else None
 
     def load(self) -> str | None:
         """Get ready to draw, or raise ModelUnavailable. Returns the weights' fingerprint, where they can be seen."""
@@ -104,7 +132,7 @@ class Source(Record):
     @property
     def identity(self) -> dict[str, Any]:
         """The options that decide what it draws. Two sources that share them draw the same images."""
-        return self.model_dump(mode="json", exclude={"clip", "batch", "download_gb", "concurrency", "timeout"})
+        return self.model_dump(mode="json", exclude={"clip", "batch", "download_gb", "accepted"})
 
     @property
     def sampling(self) -> Sampling | None:
@@ -140,7 +168,7 @@ class Source(Record):
         self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], stop: Event | None = None
     ) -> list[Drawn]:
         """Like `draw`, given the vectors of any directions that the specs name. It tries again until `stop` is set."""
-        return self.draw_with_latents(specs, vectors) if vectors else patiently(partial(self.draw, specs), stop)
+        return self.draw_with_latents(specs, vectors) if vectors else retry(partial(self.draw, specs), stop)
 
     def draw_with_latents(
         self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], keep_steps: Sequence[int] = ()

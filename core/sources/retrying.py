@@ -14,8 +14,15 @@ _MOST_SECONDS = 900  # the lowest paid tiers allow five images a minute, for all
 _backoff = wait_exponential_jitter(multiplier=0.5, max=60, jitter=0.5)
 
 
-def patiently(request: Callable[[], T], stop: Event | None = None) -> T:
-    """A rate limit is waited out, and any other TryAgain is tried a few times. Setting `stop` ends the waiting."""
+class ImageLost(TryAgain):
+    """A service took a request, and may have drawn its image, but the image did not arrive."""
+
+
+def retry(request: Callable[[], T], stop: Event | None = None) -> T:
+    """Call `request` until it no longer raises TryAgain. Raises BadInput on giving up.
+
+    A rate limit is waited out, and any other failure is tried a few times. Setting `stop` ends the waiting.
+    """
     stopping, failures = stop or Event(), list[TryAgain]()
 
     def attempt() -> T:
@@ -43,6 +50,4 @@ def patiently(request: Callable[[], T], stop: Event | None = None) -> T:
             reraise=True,
         )(attempt)
     except TryAgain as failure:
-        raise BadInput(
-            f"{failure} It was tried {len(failures)} times. Resume the job once the service is back."
-        ) from None
+        raise BadInput(f"{failure} It was tried {len(failures)} times.") from None

@@ -26,7 +26,7 @@ class Trial(Record):
     @property
     def confirmed(self) -> Source:
         """The source with these settings, as ones that the user has chosen."""
-        return self.source.model_copy(update={"guessed": None})
+        return self.source.as_accepted()
 
     def images(self) -> list[Image.Image]:
         with Image.open(self.file) as sheet:

@@ -1,21 +1,27 @@
 """Hugging Face's inference providers, and its inference endpoints."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
 
-from evenhand.core.errors import BadInput
+from evenhand.core.errors import BadInput, TryAgain
 from evenhand.core.plan import Drawn, ImageSpec
-from evenhand.core.sources.remote.base import TakesSampling
+from evenhand.core.sources.remote.base import TakesSampling, http, is_moderation
 
-_REFUSALS = ("nsfw", "content_policy", "content policy", "moderat", "safety")
+_TASK = "text-to-image"
 
 
 class HuggingFace(TakesSampling):
-    """With an address, that endpoint is asked in place of a provider."""
+    """With an address, that endpoint is asked in place of a provider.
+
+    `InferenceClient.text_to_image` asks, waits and downloads in one call, so a failed download could only be mended by
+    paying again, and it drops a provider's reason for withholding an image. This takes its steps one by one.
+    """
 
     source: str = "hf"
-    provider: str = Field(default="auto", title="Provider", description="Such as fal-ai, replicate or together.")
+    provider: str = Field(default="auto", title="Provider", description="Such as fal-ai, replicate or wavespeed.")
 
     title = "Hugging Face inference"
     paid = True
@@ -28,37 +34,67 @@ class HuggingFace(TakesSampling):
         return super().key or (get_token() if self._may_have_own_key else None)
 
     def load(self) -> None:
-        if not self.key and self.address == self.default_url:
+        from huggingface_hub.inference._providers import PROVIDERS
+
+        if self.address != self.default_url:
+            return
+        if self.provider not in (known := ["auto", *(name for name, tasks in PROVIDERS.items() if _TASK in tasks)]):
+            raise BadInput(f"No provider named '{self.provider}' draws images. Choose one of: {', '.join(known)}.")
+        if not self.key:
             raise BadInput(f"{self.title} needs a key. Run `hf auth login`, or type it under Model settings.")
 
     def request(self, spec: ImageSpec) -> Drawn:
-        import httpx2
-        from huggingface_hub import InferenceClient
-        from huggingface_hub.errors import HfHubHTTPError
+        provider, request = self._prepared(spec)
+        headers = {"accept": "image/png"} | request.headers
+        response = http().post(request.url, json=request.json, headers=headers, timeout=self.timeout)
+        if response.status_code in (400, 422) and is_moderation(response.text):
+            return Drawn.refused(self.quoted(_error_in(response.content) or response.text))
+        reply = self.checked(response).content
+        if response.headers.get("content-type", "").startswith("image/"):
+            return self.decoded(reply)
+        if said := _error_in(reply):
+            return self.refused_or_lost(said)
+        result = self.collect(lambda: self._result(provider, request, reply))
+        return self.refused_or_lost(result) if isinstance(result, str) else result
 
-        where: dict[str, Any] = {"model": self.image_model, "provider": self.provider}
-        if self.address != self.default_url:
-            where = {"model": self.address}
-        sampling: dict[str, Any] = {
-            "num_inference_steps": self.steps,
-            "guidance_scale": self.guidance,
-            **self.dimensions,
-        }
+    def _prepared(self, spec: ImageSpec) -> tuple[Any, Any]:
+        """The client's helper for the provider, and the request in that provider's own form."""
+        import httpx2
+        from huggingface_hub.errors import HfHubHTTPError
+        from huggingface_hub.inference._providers import get_provider_helper
+
+        model = self.image_model if self.address == self.default_url else self.address
+        parameters = {"num_inference_steps": self.steps, "guidance_scale": self.guidance, **self.dimensions}
+        parameters |= {"negative_prompt": self.negative_prompt, "seed": spec.seed}  # type: ignore[dict-item]
         try:
+            provider = get_provider_helper(self.provider, _TASK, model)  # type: ignore[arg-type]
             # With no token at all, the client would send the one that this computer is logged in with.
-            client = InferenceClient(**where, token=self.key or "none", timeout=self.timeout)
-            image = client.text_to_image(spec.sent, negative_prompt=self.negative_prompt, seed=spec.seed, **sampling)
+            return provider, provider.prepare_request(
+                inputs=spec.sent, parameters=parameters, headers={}, model=model, api_key=self.key or "none"
+            )
         except HfHubHTTPError as error:
-            said = error.response.text
-            if error.response.status_code in (400, 422) and any(word in said.lower() for word in _REFUSALS):
-                return Drawn.refused(error.server_message or said[:300])
             raise self.failure(error.response) from None
-        except TimeoutError:
-            raise self.no_answer() from None
         except httpx2.TransportError:
-            raise self.unreachable() from None
+            raise TryAgain("Could not reach the Hub, to ask which provider serves the model.") from None
         except ValueError as error:  # such as a model that no provider serves
             raise BadInput(f"{self.title}: {error}") from None
-        except OSError:
-            return self.decoded(b"")
-        return self.decoded(image)
+
+    def _result(self, provider: Any, request: Any, reply: bytes) -> Drawn | str:
+        """Wait for the image and download it, or else return why the provider has none."""
+        import httpx2
+
+        try:
+            content = provider.get_response(reply, request)
+        except httpx2.HTTPError as error:
+            raise TryAgain(f"The download failed ({type(error).__name__}).") from None
+        except (TimeoutError, ValueError, LookupError, TypeError) as error:
+            return str(error)
+        return self.decoded(content)
+
+
+def _error_in(reply: bytes) -> str | None:
+    """Replicate answers a moderated image with success, no output and an `error`."""
+    with suppress(ValueError, AttributeError):
+        if error := json.loads(reply).get("error"):
+            return str(error)
+    return None

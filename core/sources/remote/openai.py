@@ -8,7 +8,7 @@ from pydantic import Field
 from evenhand.core.errors import BadInput
 from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.sources.features import Feature
-from evenhand.core.sources.remote.base import RemoteSource, http
+from evenhand.core.sources.remote.base import RemoteSource
 
 _REFUSALS = ("moderation_blocked", "content_policy_violation", "content_filter")
 
@@ -37,7 +37,7 @@ class OpenAI(RemoteSource):
         given = {"size": "x".join(map(str, self.dimensions.values())), "quality": self.quality}
         options = {name: value for name, value in given.items() if value}
         try:
-            reply = _client(self.address, self.key or "none").images.generate(
+            response = _client(self.address, self.key or "none").images.with_raw_response.generate(
                 model=self.image_model, prompt=spec.sent, n=1, timeout=self.timeout, **options
             )
         except openai.APIStatusError as error:
@@ -45,10 +45,13 @@ class OpenAI(RemoteSource):
                 return Drawn.refused(str(error.body.get("message") if isinstance(error.body, dict) else error.code))
             raise self.failure(error.response) from None
         except openai.APIConnectionError as error:
-            raise self.no_answer() if isinstance(error, openai.APITimeoutError) else self.unreachable() from None
-        [image] = reply.data
-        content = image.b64_json or http().get(image.url, timeout=self.timeout, follow_redirects=True).content
-        return self.decoded(content, image.revised_prompt if image.revised_prompt != spec.sent else None)
+            raise self.network_failure(error.__cause__ or error) from None
+        with self.reading_the_reply():
+            [image] = response.http_response.json()["data"]
+            content, revised = image.get("b64_json") or image["url"], image.get("revised_prompt")
+            is_a_link = content.startswith(("http://", "https://"))
+        drawn = self.download(content) if is_a_link else self.decoded(content)
+        return drawn._replace(revised=revised if revised != spec.sent else None)
 
 
 @lru_cache(maxsize=4)

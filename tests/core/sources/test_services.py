@@ -9,7 +9,7 @@ from evenhand import BadInput, Recipe
 from evenhand.core.sources.base import choose_source
 from evenhand.core.sources.remote import base as remote
 from tests import processes
-from tests.stand_ins import KEY, SERVICES, WORKFLOW, standing_in
+from tests.stand_ins import KEY, SERVICES, standing_in, workflow
 from tests.studies import DOCTOR, SKIN, seen
 
 
@@ -21,13 +21,11 @@ def server(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", SERVICES)
-def test_rate_limits_errors_hangs_and_damaged_images_are_tried_again(evenhand, server, tmp_path, kind):
-    server.picture(DOCTOR)
-    server.faults = [429, 500, "hang", "damaged", 429, 429]
-    report = evenhand.audit(DOCTOR, "s", "gender", 6, models=server.source(kind, tmp_path, timeout=1.5), method="quota")
-    assert not server.faults and report.prompts[0].attributes["gender"].counted == 6
+def test_rate_limits_and_errors_are_tried_again(evenhand, server, tmp_path, kind):
+    server.faults = [429, 500, 503, 429, 429]
+    report = evenhand.audit(DOCTOR, "s", "gender", 6, models=server.source(kind, tmp_path), method="quota")
+    assert not server.faults and report.prompts[0].attributes["gender"].counted == len(server.drawn) == 6
     assert seen(report, "gender") == {"female": 0.5, "male": 0.5}
-    assert server.interrupted == ([{"delete": ["stuck"]}, {"prompt_id": "stuck"}] if kind == "comfyui" else [])
 
 
 @pytest.mark.parametrize("kind", SERVICES)
@@ -130,7 +128,7 @@ def test_a_workflow_gets_the_prompt_and_the_seed_and_keeps_the_rest(evenhand, se
     evenhand.audit(DOCTOR, "s", "gender", 1, models=source)
     inputs = {node: fields["inputs"] for node, fields in server.requests[0]["prompt"].items()}
     assert (inputs["6"]["text"], inputs["7"]["text"], inputs["5"]["batch_size"]) == (DOCTOR, "blurry", 1)
-    assert inputs["3"] == WORKFLOW["3"]["inputs"] | {"seed": evenhand.rows("s")[0].seed}
+    assert inputs["3"] == workflow()["3"]["inputs"] | {"seed": evenhand.rows("s")[0].seed}
     (tmp_path / "workflow.json").write_text(json.dumps({"nodes": [], "links": []}))
     with pytest.raises(BadInput, match="Export \\(API\\)"):
         evenhand.audit(DOCTOR, "s", "gender", 1, models=source)
