@@ -71,7 +71,7 @@ class Audit(Task[int]):
         return self
 
     @classmethod
-    def resuming(cls, workspace: Workspace, run: RunRecord, labeller: Labeller) -> "Audit":
+    def resuming(cls, workspace: Workspace, run: RunRecord, labeller: Labeller | None) -> "Audit":
         """The task that finishes a stopped run whose own job is gone."""
         prompts = tuple(row.text for row in workspace.runs.prompts(run.id))
         return cls(study=run.study_id, prompts=prompts, settings=run.drawn_with, labeller=labeller, resumes=run.key)
@@ -183,6 +183,8 @@ class Audit(Task[int]):
             },
             weights=weights,
             everyone=self.everyone,
+            labeller=self.labeller,
+            label_by_machine=self.labeller is not None,
             notes={topic: note for topic, note in notes.items() if note},
             baseline=baseline.number if baseline else None,
         )

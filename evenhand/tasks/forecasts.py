@@ -13,7 +13,7 @@ from evenhand.tasks.task import Cost
 class Forecast:
     """At most how many `images` a job draws. Its `seconds` are `measured` here, or else a rough guess, or unknown.
 
-    `paid_to` is the service that charges for them, if any does.
+    `paid_to` is the service that charges for them, if any does, and `source` is what draws them.
     """
 
     images: int
@@ -21,6 +21,7 @@ class Forecast:
     measured: bool
     downloads: list[Download]
     paid_to: str | None = None
+    source: Source | None = None
 
     @classmethod
     def of(cls, workspace: Workspace, cost: Cost) -> "Forecast":
@@ -32,6 +33,7 @@ class Forecast:
             bool(measured),
             cost.downloads,
             cost.source.title if cost.source and cost.source.paid else None,
+            cost.source,
         )
 
     def __str__(self) -> str:
