@@ -75,13 +75,17 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """What the page is to do. One that `answers` ends the request that the page is waiting for."""
+    """What the page is to do. One that `answers` ends the request that the page is waiting for.
+
+    `cut_off` says why the page can do nothing more until it is reloaded.
+    """
 
     address: str | None = None
     dialog: str | None = None
     error: str | None = None
     download: Path | None = None
     answers: bool = False
+    cut_off: str | None = None
 
 
 class Bus:

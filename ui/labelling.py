@@ -10,10 +10,10 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import Answer, Attribute, LabelQueue, Run, plain_cause
+from evenhand.api import Answer, Attribute, BadInput, LabelQueue, Run, plain_cause
 from evenhand.api.display import colour, spaced, web_file
 from evenhand.ui.dialogs.images import add_missed_person, answers_for
-from evenhand.ui.site import Site
+from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import LabelMode
 from evenhand.ui.visit import Visit
 
@@ -24,9 +24,14 @@ Call = dict[str, Any]
 
 
 def component(site: Site) -> gr.HTML:
+    """Its `input` event says that labels have been saved."""
+
     def answered(call: Call, work: Callable[[LabelQueue], Call]) -> Call:
         try:
-            run = site.evenhand(call["secret"]).study(int(call["study"])).run(int(call["run"]))
+            evenhand = site.evenhand(call["secret"])
+            if site.demo and not evenhand.studies():
+                raise BadInput(EXPIRED)
+            run = evenhand.study(int(call["study"])).run(int(call["run"]))
             return work(run.label_queue(call["attribute"], call["rater"], call["mode"]))
         except Exception as error:
             if not (cause := plain_cause(error)):

@@ -20,7 +20,7 @@ from evenhand.api import BadInput, plain_cause
 from evenhand.ui import bridge
 from evenhand.ui.action import actions_in
 from evenhand.ui.sidebar import Sidebar
-from evenhand.ui.site import Site
+from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import BrowserTab, Choice, ScreenName
 from evenhand.ui.visit import DEFAULT_RATER, Visit
 from evenhand.ui.widgets import Updates
@@ -28,6 +28,7 @@ from evenhand.ui.widgets import Updates
 log = logging.getLogger(__name__)
 Widget = TypeVar("Widget")
 Occasion = Literal["opened", "changed", "progress"]
+_FORGOTTEN = "Evenhand was restarted, or this page was asleep for too long. Your last click was not carried out."
 _PRIVATE: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
 
@@ -97,6 +98,15 @@ class Page:
         name = rater.strip() if isinstance(rater, str) else ""
         return Visit(self.site, secret, tab, name or DEFAULT_RATER)
 
+    def _cut_off(self, visit: Visit) -> Updates | None:
+        """The reply to a page whose study is no longer known. Going on would change whichever study is the latest."""
+        if visit.tab.workspace is None:
+            return self._bus.send(bridge.Reply(answers=True, cut_off=EXPIRED if self.site.demo else _FORGOTTEN))
+        with suppress(BadInput):  # a demo that has filled up since
+            if visit.tab.workspace is visit.evenhand:
+                return None
+        return self._bus.send(bridge.Reply(answers=True, cut_off=EXPIRED))
+
     def on(
         self,
         triggers: Sequence[Any],
@@ -111,6 +121,8 @@ class Page:
             if not secret:  # a widget's own event, before the page has loaded
                 return gr.skip()
             visit, updates = self._visit(secret, rater, tab), None
+            if cut_off := self._cut_off(visit):
+                return cut_off
             with handling(visit):
                 updates = handler(visit, *values)
             return self._redrawn(visit, "changed") | (updates or {})
@@ -128,20 +140,29 @@ class Page:
         """Like `on`, for a handler that changes nothing stored, so that nothing else need be drawn again."""
 
         def call(secret: object, rater: object, tab: BrowserTab, *values: Any) -> Updates:
+            if not secret:
+                return gr.skip()
             visit, updates = self._visit(secret, rater, tab), None
-            if secret:
-                with handling(visit):
-                    updates = handler(visit, *values)
+            if cut_off := self._cut_off(visit):
+                return cut_off
+            with handling(visit):
+                updates = handler(visit, *values)
             return updates if updates and not visit.outdated else gr.skip()
 
         options = _PRIVATE | {"trigger_mode": "always_last"} | options
-        gr.on(list(triggers), call, [*self._context, *inputs], list(outputs), **options)
+        gr.on(
+            list(triggers),
+            call,
+            [*self._context, *inputs],
+            list(dict.fromkeys([*outputs, self._bus.component])),
+            **options,
+        )
 
     def add(self, kind: type[Screen], selected_by: Sequence[gr.Tab]) -> None:
         """Build a screen here. It is drawn when one of these tabs is selected, signalled, or a control changes."""
         screen = self.screens[kind.name] = kind(self)
         signal = self._signals[kind.name]
-        outputs = [*screen.outputs, self._bus.component]
+        outputs = screen.outputs
 
         def selected(visit: Visit) -> Updates:
             visit.tab.screen = kind.name
@@ -173,6 +194,10 @@ class Page:
         visit = self._visit(secret or secrets.token_hex(24), rater, tab)
         with handling(visit):
             known = {str(study_id): study_id for study_id in visit.evenhand.study_names()}
+            if "study" in wanted and wanted["study"] not in known:
+                expired = self.site.demo and secret and not known
+                gr.Info(EXPIRED if expired else "The study at this address is gone, so another is shown.", 15)
+            tab.workspace = visit.evenhand
             visit.switch_to(known.get(wanted.get("study", "")))
             visit.open(next((name for name in self._kinds if name == wanted.get("screen")), "start"))
             self.sidebar.warm_up(visit)
@@ -181,6 +206,8 @@ class Page:
 
     def _act(self, event: gr.EventData, secret: object, rater: object, tab: BrowserTab) -> Updates:
         visit, request, error = self._visit(secret, rater, tab), bridge.Request.of(event), None
+        if cut_off := self._cut_off(visit):
+            return cut_off
         visit.form = request.form
         try:
             if request.action not in self.actions:
@@ -199,10 +226,10 @@ class Page:
         return self._redrawn(visit, "changed", answers=True, error=error)
 
     def _poll(self, visit: Visit) -> Updates:
-        seen, following = visit.seen, visit.tab.following
+        seen, following = visit.seen, visit.tab.view.following
         jobs, progress = self.sidebar.job_marks(visit)
         if following and following.job not in jobs:
-            visit.tab.following = None
+            visit.tab.view.following = None
             if visit.tab.screen == following.screen and visit.evenhand.job(following.job).status.state == "done":
                 visit.open(following.then)
         if jobs != seen.jobs or visit.opened:

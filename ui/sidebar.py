@@ -84,7 +84,7 @@ class Sidebar:
             line = _HTML.job(job, elsewhere, max(0, active - 1))
         stopped = bool(job and job.stopped)
         # A job can end in the middle of a request. The timer goes on until the screen was drawn after that.
-        unseen = visit.seen.jobs or visit.tab.following
+        unseen = visit.seen.jobs or visit.tab.view.following
         return {
             self.timer: gr.Timer(active=bool(active or unseen) or any(j.state == "interrupted" for j in jobs[:1])),
             self._job: line,
@@ -130,7 +130,7 @@ def model_choices(visit: Visit) -> list[tuple[str, str]]:
 
 
 def _choose_study(visit: Visit, study_id: str) -> None:
-    if str(study_id).isdigit():
+    if str(study_id).isdigit() and int(study_id) != visit.tab.view.study_id:
         visit.switch_to(int(study_id))
 
 

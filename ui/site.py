@@ -5,6 +5,11 @@ from typing import Protocol
 
 from evenhand.api import Evenhand, Source
 
+EXPIRED = (
+    "The demo's storage is temporary, and your studies have been deleted: you were idle for too long, "
+    "or it was restarted."
+)
+
 
 class Site(Protocol):
     """In a `demo`, nothing that names a model or a path is registered, and jobs run inside the request.

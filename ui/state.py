@@ -190,7 +190,6 @@ class Seen:
     progress: list[tuple[str, int]] | None = None
     labelling: tuple[int, Attribute, str, LabelMode] | None = None
     direction: tuple[str, list[tuple[str, str]], Source, Criterion] | None = None
-    agreement: bool = False
 
 
 @dataclass
@@ -203,16 +202,6 @@ class Pending:
     archive: str | None = None
 
 
-@dataclass
-class StudyView:
-    """One page's view of one study. `study_id` is None until the latest study is looked up."""
-
-    study_id: int | None = None
-    choices: dict[str, Any] | None = None
-    seen: Seen = field(default_factory=Seen)
-    pending: Pending = field(default_factory=Pending)
-
-
 @dataclass(frozen=True)
 class Following:
     """A job, the screen that is shown while it runs, and the one to open when it is done."""
@@ -223,9 +212,21 @@ class Following:
 
 
 @dataclass
-class BrowserTab:
-    """What the server remembers of one open page."""
+class StudyView:
+    """One page's view of one study. `study_id` is None until the latest study is looked up."""
 
+    study_id: int | None = None
+    choices: dict[str, Any] | None = None
+    seen: Seen = field(default_factory=Seen)
+    pending: Pending = field(default_factory=Pending)
+    following: Following | None = None
+
+
+@dataclass
+class BrowserTab:
+    """What the server remembers of one open page. It has no `workspace` if this server never saw the page load."""
+
+    workspace: Evenhand | None = None
     view: StudyView = field(default_factory=StudyView)
     screen: ScreenName = "start"
-    following: Following | None = None
+    agreement_is_open: bool = False

@@ -87,7 +87,7 @@ class Visit:
         """Show a screen while a job runs, and then its finding, unless the user has gone elsewhere by then."""
         self.open(screen)
         self.choices.run = LATEST
-        self.tab.following = Following(job.id, screen, then)
+        self._view.following = Following(job.id, screen, then)
 
     @property
     def source(self) -> Source:

@@ -1,6 +1,7 @@
 """Widgets and small helpers that several screens use."""
 
 import html
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -93,9 +94,12 @@ def whole_number(value: object, label: str, least: int = 1) -> int:
 def optional_number(value: object, label: str) -> float | None:
     text = "" if value is None else str(value).strip()
     try:
-        return float(text.replace(",", ".")) if text else None
+        number = float(text.replace(",", ".")) if text else None
     except ValueError:
-        raise BadInput(f"“{label}” must be a number, not '{text}'.") from None
+        number = math.nan
+    if number is not None and not math.isfinite(number):
+        raise BadInput(f"“{label}” must be a number, not '{text}'.")
+    return number
 
 
 def lines(text: str) -> list[str]:

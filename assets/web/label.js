@@ -1,17 +1,23 @@
-// The labelling screen. Gradio runs this with `element`, `props`, `server` and `watch`; see ui/labelling.py.
+// The labelling screen. Gradio runs this with `element`, `props`, `server`, `trigger` and `watch`; see ui/labelling.py.
 const AHEAD = 6;
 const GRID = 24;
+const CELL = { width: 104, caption: 20, gap: 6 }; // as in dashboard.css
 
 const make = (tag, properties = {}, ...children) => {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
 };
+const inView = (node) => {
+  const box = node.getBoundingClientRect();
+  return box.top >= -1 && box.bottom <= innerHeight + 1;
+};
 const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
 
 class Screen {
   cards = [];
   at = 0;
+  size = 1;
   history = [];
   // The cards that an answer applies to. Empty until their images are painted, so a quick press cannot run ahead.
   onScreen = [];
@@ -20,7 +26,7 @@ class Screen {
   constructor(root, task) {
     this.task = task;
     this.mode = task.shared.mode;
-    this.size = this.mode === "grid" ? GRID : 1;
+    this.isGrid = this.mode === "grid";
     this.stage = make("div", { className: `eh-stage eh-${this.mode}` });
     this.about = make("div", { className: "eh-about" });
     this.status = make("p", { className: "eh-status", role: "status" });
@@ -39,7 +45,19 @@ class Screen {
     const side = make("div", { className: "eh-side" }, make("h3", {}, task.question), ...this.answers);
     side.append(make("div", { className: "eh-moves" }, ...moves), this.status, this.warning, this.about);
     root.replaceChildren(make("div", { className: "eh-screen" }, this.stage, side));
+    this.side = side;
     this.show();
+  }
+
+  // As many whole rows as fit in the window together with the answers.
+  gridSize() {
+    const stage = this.stage.getBoundingClientRect();
+    const side = this.side.getBoundingClientRect();
+    const columns = Math.max(1, Math.floor((stage.width + CELL.gap) / (CELL.width + CELL.gap)));
+    const rowHeight = (stage.width + CELL.gap) / columns + CELL.caption;
+    const taken = side.left < stage.right ? side.height : stage.top + scrollY;
+    const rows = Math.min(Math.floor((innerHeight - taken) / rowHeight), Math.floor(GRID / columns));
+    return columns * Math.max(2, rows);
   }
 
   button(key, text, action, shown = key) {
@@ -80,6 +98,8 @@ class Screen {
     const turn = (this.turn = {});
     this.onScreen = [];
     delete this.stage.dataset.ready;
+    if (!this.stage.offsetParent) await painted(); // the screen is still being opened
+    this.size = this.isGrid ? this.gridSize() : 1;
     await this.loadUpTo(this.at + this.size).catch((error) => this.warn(error.message));
     const cards = this.cards.slice(this.at, this.at + this.size);
     await Promise.all(cards.map((card) => card.ready));
@@ -95,7 +115,7 @@ class Screen {
   draw(cards) {
     const figures = cards.map((card) => {
       const figure = make("figure", { className: card.chosen ? "eh-chosen" : "" }, card.picture);
-      if (this.size > 1) {
+      if (this.isGrid) {
         const said = card.answer ?? (card.machine && `machine: ${card.machine}`);
         figure.append(make("figcaption", {}, said?.replace("_", " ") ?? "\u00a0"));
         const toggle = () => (figure.ariaPressed = card.chosen = figure.classList.toggle("eh-chosen"));
@@ -107,16 +127,16 @@ class Screen {
     const end = make("p", { className: "eh-empty" }, "You have labelled every image here. See Results.");
     this.stage.replaceChildren(...(cards.length ? figures : [end]));
     if (!cards.length && this.mode === "disagreements") this.sayWhatIsLeft(end);
-    const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled.";
-    const about = this.size > 1 ? [help] : (cards[0]?.about ?? []);
+    const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled that are in view.";
+    const about = this.isGrid ? [help] : (cards[0]?.about ?? []);
     this.about.replaceChildren(...about.map((line) => make("p", {}, line)));
-    if (this.task.people && this.size === 1 && cards.length) {
+    if (this.task.people && !this.isGrid && cards.length) {
       const missed = make("button", { className: "eh-link" }, "Someone has no box");
       Object.assign(missed.dataset, { act: this.task.add_person, args: JSON.stringify({ image: cards[0].id }) });
       this.about.append(missed);
     }
     this.answers.forEach((button, i) => {
-      button.ariaPressed = this.size === 1 && cards[0]?.answer === this.task.options[i].value;
+      button.ariaPressed = !this.isGrid && cards[0]?.answer === this.task.options[i].value;
     });
     this.count(0);
   }
@@ -143,7 +163,9 @@ class Screen {
   answer(value) {
     const visible = this.onScreen.filter((card) => card.source);
     const chosen = visible.filter((card) => card.chosen);
-    const cards = chosen.length ? chosen : visible.filter((card) => this.size === 1 || !card.answer);
+    const rest = visible.filter((card) => !this.isGrid || (!card.answer && inView(card.picture)));
+    const cards = chosen.length ? chosen : rest;
+    if (!cards.length && visible.some((card) => !card.answer)) this.warn("Scroll to the images that have no label yet.");
     if (!cards.length) return;
     const step = { at: this.at, cards, shown: cards.map((card) => card.answer) };
     cards.forEach((card) => Object.assign(card, { answer: value, chosen: false }));
@@ -170,7 +192,10 @@ class Screen {
   // One at a time and in order, so that an undo never overtakes its answer.
   save(step, work) {
     this.saving = this.saving.then(work).then(
-      () => this.warn(""),
+      () => {
+        this.warn("");
+        trigger("input");
+      },
       (error) => {
         this.warn(`Not saved. ${error.message}`);
         if (step.at <= this.at) this.back(step);

@@ -41,7 +41,8 @@ document.addEventListener("change", (event) => {
 // A share's slider and box move together. Of two groups, the other is the rest.
 document.addEventListener("input", (event) => {
   const rows = [...(event.target.closest("form.eh-shares")?.querySelectorAll(":scope > div") ?? [])];
-  const share = Number(event.target.value);
+  const share = event.target.valueAsNumber;
+  if (Number.isNaN(share)) return; // an empty box is not a share of 0
   for (const row of rows) {
     const own = row.contains(event.target);
     if (!own && (rows.length !== 2 || !(share >= 0 && share <= 100))) continue;
@@ -70,7 +71,25 @@ const warn = (text) => {
   warning.scrollIntoView({ block: "nearest" });
 };
 
+// Says why the page cannot go on. It can be closed, so that text that was being typed can be copied first.
+const askToReload = (heading, text, button = "Reload") => {
+  show(`<header><h2 id="eh-dialog-title"></h2><button class="eh-button" data-close>Close</button></header><p role="alert"></p>
+    <footer><button class="eh-button eh-main" onclick="location.reload()" autofocus></button></footer>`);
+  dialog.querySelector("h2").textContent = heading;
+  dialog.querySelector("p").textContent = text;
+  dialog.querySelector("footer button").textContent = button;
+  waiting.length = 0;
+  answered();
+};
+
+// The address names the study and the screen, and the server reads it as the page loads.
+window.addEventListener("hashchange", () => location.reload());
+
+let arrived = false;
 const carryOut = (reply) => {
+  // A click can overtake the page's own loading, which the server cannot tell from a page that it has forgotten.
+  if (reply.cut_off && arrived) return askToReload("This page is out of date", reply.cut_off);
+  arrived ||= Boolean(reply.address);
   if (reply.address) history.replaceState(null, "", reply.address);
   if (reply.dialog) show(reply.dialog);
   else if (reply.error) dialog.open && warn(reply.error);

@@ -90,7 +90,9 @@ def ask_to_delete(visit: Visit, kind: Kind, key: Any) -> None:
 @Action
 def delete(visit: Visit, kind: Kind, key: Any) -> None:
     _find(visit, kind, key).delete()
-    visit.switch_to(None if kind == "study" else visit.study.id)
+    visit.opened = True
+    if kind == "study":
+        visit.switch_to(None)
 
 
 @Action

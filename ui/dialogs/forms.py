@@ -1,7 +1,10 @@
 """Forms in a dialog, made from the options that the API declares or that a screen lists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from evenhand.api import BadInput, Option
 from evenhand.ui.action import Call
@@ -39,6 +42,21 @@ def still_pending(upload: T | None) -> T:
     if upload is None:
         raise BadInput("The upload that this asks about is gone. Close this, and upload it again.")
     return upload
+
+
+@contextmanager
+def checking(fields: Sequence[Option]) -> Iterator[None]:
+    """Have the refusal of an option that is out of range name it as the form does."""
+    try:
+        yield
+    except (BadInput, ValidationError) as error:
+        invalid = error if isinstance(error, ValidationError) else error.__cause__
+        if isinstance(invalid, ValidationError):
+            first = invalid.errors()[0]
+            for each in fields:
+                if each.name in first["loc"]:
+                    raise BadInput(f"“{each.title}” {first['msg'].removeprefix('Input ')}.") from None
+        raise
 
 
 def answers(fields: Sequence[Option], form: Form) -> dict[str, Any]:

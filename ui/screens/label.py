@@ -75,7 +75,9 @@ class Label(Screen):
         page.on([self._by_machine.click], _label_by_machine, [self._labeller])
         # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
         page.view([self._rater.blur, self._rater.submit], self._sign, [self._rater], [*self.outputs, page.rater])
-        page.view([agreement.expand], self._open_agreement, [], self.outputs)
+        page.view([agreement.expand], self._open_agreement, [], [self._agreement])
+        page.view([agreement.collapse], _close_agreement, [], [])
+        page.view([self._screen.input], self._show_agreement, [], [self._agreement])
 
     def on_opening(self, visit: Visit) -> Updates:
         visit.seen.labelling = None
@@ -88,8 +90,17 @@ class Label(Screen):
         return self.show(visit) | {self.page.rater: visit.rater}
 
     def _open_agreement(self, visit: Visit) -> Updates:
-        visit.seen.agreement = True
-        return self.show(visit)
+        visit.tab.agreement_is_open = True
+        return self._show_agreement(visit)
+
+    def _show_agreement(self, visit: Visit) -> Updates:
+        """Only while its panel is open, since it takes a whole report."""
+        if not visit.tab.agreement_is_open or not (run := visit.run):
+            return {}
+        run = _rated(visit, run)
+        report = run.report(Targets())  # with no target, it covers whatever has been labelled
+        tables = FRAGMENTS.tables([*labeller_tables(report), *track_records(report)], run.number)
+        return {self._agreement: _HTML.raters(visit.study.raters()) + tables}
 
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
@@ -120,11 +131,12 @@ class Label(Screen):
         if (question := (run.number, attribute, visit.rater, mode)) != visit.seen.labelling:
             visit.seen.labelling = question
             updates[self._screen] = labelling.task(visit, run, attribute, mode)
-        if visit.seen.agreement:
-            report = run.report(Targets())  # with no target, it covers whatever has been labelled
-            tables = FRAGMENTS.tables([*labeller_tables(report), *track_records(report)], run.number)
-            updates[self._agreement] = _HTML.raters(visit.study.raters()) + tables
-        return updates
+        return updates | self._show_agreement(visit)
+
+
+def _close_agreement(visit: Visit) -> Updates:
+    visit.tab.agreement_is_open = False
+    return {}
 
 
 def _rated(visit: Visit, run: Run) -> Run:

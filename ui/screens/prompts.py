@@ -21,6 +21,7 @@ from evenhand.ui.widgets import Updates, form_row, inform, line, lines, main_but
 
 _PER_PAGE, _REWRITES, _VARIANTS = 25, 20, 8
 _MODELS_READING, _DESCRIBE = "model", "describe"
+_PREVIEW = "Preview rewrites"
 _ABOUT_SETS = (
     "A set gets one verdict and a trend over time. It suits paraphrases, and traffic in which no prompt repeats."
 )
@@ -45,7 +46,7 @@ class Prompts(Screen):
         panel(_HTML.prompt_sets(files.prompt_sets()))
         with self.output(form_row()) as self._tools:
             self.control(Choices.prompts_search, line("Search prompts", scale=4))
-            preview = gr.Button("Preview rewrites", scale=0, min_width=170)
+            self._toggle = preview = self.output(gr.Button(_PREVIEW, scale=0, min_width=170))
         self._list = self.output(panel(elem_id="prompt-list"))
 
         page.on([add.click], self._add, [self._typed], [self._typed])
@@ -59,8 +60,8 @@ class Prompts(Screen):
         return {self._typed: ""}
 
     def _preview(self, visit: Visit) -> Updates:
-        """From now on the list shows rewrites, which are made afresh each time and so are never out of date."""
-        visit.choices.previewing = True
+        """Show or hide the rewrites. They are made afresh each time, and so are never out of date."""
+        visit.choices.previewing = not visit.choices.previewing
         return self.show(visit)
 
     def show(self, visit: Visit) -> Updates:
@@ -68,7 +69,8 @@ class Prompts(Screen):
             empty = PARTS.empty("No prompts yet. Type some above, or add a ready set.")
             return {self._tools: gr.Row(visible=False), self._list: empty}
         words = visit.choices.prompts_search.casefold().strip()
-        page = chosen_page(visit, [p for p in prompts if words in p.text.casefold()], Choices.prompts_page, _PER_PAGE)
+        found = [prompt for prompt in prompts if words in prompt.text.casefold()]
+        page = chosen_page(visit, found, Choices.prompts_page, _PER_PAGE)
         entries, notes = [_entry(prompt) for prompt in page.items], list[str]()
         if visit.choices.previewing and entries:
             try:
@@ -77,18 +79,30 @@ class Prompts(Screen):
                 notes = [f"There is no preview. {error}"]
         return {
             self._tools: gr.Row(visible=True),
-            self._list: _HTML.prompt_list(entries, page, len(prompts), notes, visit.study.sets()),
+            self._toggle: "Hide rewrites" if visit.choices.previewing else _PREVIEW,
+            self._list: _HTML.prompt_list(entries, page, len(found), len(prompts), notes, visit.study.sets()),
         }
 
 
 def _add_all(visit: Visit, texts: Sequence[str]) -> None:
-    if (added := visit.study.setup.add_prompts(texts)) < len(texts):
-        inform(f"Added {counted(added, 'prompt')}. The other {len(texts) - added:,} were there already.")
+    added = visit.study.setup.add_prompts(texts)
+    _show_the_last(visit, added)
+    if added < len(texts):
+        inform(f"Added {counted(added, 'prompt')}. The study already had {len(texts) - added:,} of these.")
+
+
+def _show_the_last(visit: Visit, added: int) -> None:
+    """End any search, and turn to the first of the prompts that were just added."""
+    if added:
+        visit.choices.prompts_search, visit.opened = "", True
+        visit.choices.prompts_page = (len(visit.study.setup.prompts) - added) // _PER_PAGE + 1
 
 
 @Action
 def add_prompt_set(visit: Visit, name: str) -> None:
+    before = len(visit.study.setup.prompts)
     visit.study.setup.add_prompt_set(name)
+    _show_the_last(visit, len(visit.study.setup.prompts) - before)
 
 
 @Action

@@ -87,14 +87,18 @@ def _about_to_change(visit: Visit) -> None:
     visit.choices.target_was_set = True
 
 
+def _share(group: str, typed: str) -> float:
+    if (points := optional_number(typed, f"Share of {group}")) is None:
+        raise BadInput(f"The share of {group} is empty. To ask for none, type 0.")
+    if not 0 <= points <= 100:
+        raise BadInput(f"The share of {group} must be from 0 to 100%, not {points:g}.")
+    return points / 100
+
+
 @Action
 def set_shares(visit: Visit, attribute: str) -> None:
     _about_to_change(visit)
-    points = {group: optional_number(text, f"Share of {group}") or 0 for group, text in visit.form.items()}
-    for group, share in points.items():
-        if not 0 <= share <= 100:
-            raise BadInput(f"The share of {group} must be from 0 to 100%, not {share:g}.")
-    visit.study.setup.set_shares(attribute, {group: share / 100 for group, share in points.items()})
+    visit.study.setup.set_shares(attribute, {group: _share(group, text) for group, text in visit.form.items()})
     visit.seen.target = visit.study.setup.target
 
 

@@ -3,7 +3,7 @@
 import gradio as gr
 
 from evenhand.api import BadInput, files
-from evenhand.api.display import Table
+from evenhand.api.display import Table, counted
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -43,8 +43,9 @@ class TrainingPrompts(Screen):
 def _add(visit: Visit, text: str) -> None:
     if not text.strip():
         raise BadInput(f"Type some under “{_TYPED}” first.")
+    visit.choices.training_page = len(visit.evenhand.training_prompts()) // _PER_PAGE + 1  # where they will appear
     if left_out := visit.evenhand.add_training_prompts(files.parse_prompts(text)):
-        inform(f"{len(left_out)} had no person to describe and were left out, such as '{left_out[0]}'.")
+        inform(f"Left out {counted(len(left_out), 'prompt')} with no person to describe, such as '{left_out[0]}'.")
 
 
 def _draft(visit: Visit, examples: str, amount: int | None, writer: str) -> None:
