@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
-from evenhand.api import Evenhand, Recipe
+from evenhand.api import Evenhand, Recipe, screens
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.vectors import unit
@@ -41,7 +41,7 @@ def _stereotypes(evenhand: Evenhand) -> float:
     evenhand.label("one run", "pixels")
     run = evenhand.study("one run").run()
     vectors = unit(np.random.default_rng(0).standard_normal((run.count, 768), np.float32))
-    StoredImages(evenhand._workspace).save_embeddings(SIGLIP, dict(zip(run.select().ids, vectors, strict=True)))
+    StoredImages(evenhand._workspace).save_embeddings(SIGLIP, dict(zip(screens.select(run).ids, vectors, strict=True)))
     return seconds(lambda: find_stereotypes(run._reporter("gender"), "gender", SIGLIP))
 
 

@@ -12,7 +12,7 @@ import typer
 from playwright.sync_api import Locator
 
 from benchmarks.common import OCCUPATIONS, photo, scratch, seconds, show
-from evenhand.api import Evenhand, Run
+from evenhand.api import Evenhand, Run, choices, screens
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.runtime.names import PRACTICE, SIGLIP
 from evenhand.core.vectors import unit
@@ -61,7 +61,7 @@ def _fill(evenhand: Evenhand, size: int, prompt_count: int, encoders: dict[str, 
     texts = [f"{photo(OCCUPATIONS[i % len(OCCUPATIONS)])}, take {i}" for i in range(prompt_count)]
     study.setup.set_target(["gender", "skin_tone"])
     study.setup.add_prompts(texts)
-    study.setup.save_preferences({"attribute": "gender"})  # so that Results shows what Label changes
+    screens.save_preferences(study, {"attribute": "gender"})  # so that Results shows what Label changes
     source, n = Evenhand.models(PRACTICE), size // prompt_count
     settings = Settings(method="none", targets=study.setup.targets, source=source, n=n)
     row = store.runs.ensure(study.id, f"large {number}", "Baseline", settings, RunState())
@@ -137,7 +137,7 @@ def _screens_of_two_runs(user: Dashboard) -> dict[str, str]:
 def _measure(size: int, prompts: int) -> dict[str, str]:
     with scratch() as evenhand:
         run, found = _fill(evenhand, size, prompts, {PRACTICE: 32, _DINO: 384}), {}
-        for name, labeller in (("learned", evenhand.labeller("learned", {"encoder": _DINO})), ("clip", "clip")):
+        for name, labeller in (("learned", choices.labeller("learned", {"encoder": _DINO})), ("clip", "clip")):
             evenhand.label("large", labeller)
             found[f"Relabel with {name}"] = f"{seconds(partial(evenhand.label, 'large', labeller)):.2f} s"
 

@@ -10,6 +10,7 @@ import numpy as np
 import typer
 
 from benchmarks.common import OCCUPATIONS, perceived, photo, scratch, seconds, show
+from evenhand.api import choices
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.runtime.names import PRACTICE, pipeline_source
 
@@ -75,7 +76,7 @@ def lora(female: int = 50, seeds: int = 1000, seed: int = 0, fresh: int = 987_00
 def guidance(n: int = 400, strength: float | None = None) -> None:
     prompts = [photo("doctor"), photo("nurse")]
     with scratch() as evenhand:
-        method = evenhand.method("guidance", {"strength": strength})
+        method = choices.method("guidance", {"strength": strength})
         report = evenhand.audit(prompts, "s", "gender", n, method=method, models="practice", labeller="pixels")
     rows = [
         [

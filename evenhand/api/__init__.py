@@ -1,17 +1,17 @@
 """The Python API, which is all that the dashboard and the command line use. Start from `Evenhand`.
 
-Beside the handles and types here, `files` reads users' files, `display` words and draws results, and `hosting` is for
-programs that serve Evenhand.
+Beside the handles and types here, `config` lists the options of each job, `choices` the models, methods and labellers,
+and `files` reads users' files. `hosting` is for programs that serve Evenhand.
 """
 
 from evenhand.analysis.results import GroupResult
 from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import ModelSpec, TargetSpec
+from evenhand.api.choices import Option, options_of
 from evenhand.api.evenhand import Evenhand
 from evenhand.api.image import GivenLabel, Image
 from evenhand.api.job import Job
-from evenhand.api.library import Direction, TrainingPrompt, TuningRun
-from evenhand.api.options import Option, options_of
+from evenhand.api.library import Direction, Library, TrainingPrompt, TuningRun
 from evenhand.api.parts import Group, Prompt, Rater
 from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
@@ -75,6 +75,7 @@ __all__ = [
     "JobStatus",
     "LabelQueue",
     "Labeller",
+    "Library",
     "LoraTraining",
     "Method",
     "ModelSpec",

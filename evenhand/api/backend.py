@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.formats.target_files import read_target_file
-from evenhand.core.labellers.base import LABELLERS, Labeller
-from evenhand.core.methods.base import METHODS, Method
 from evenhand.core.methods.tuned.card import read_card
 from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Catalogue
@@ -22,6 +20,8 @@ from evenhand.storage.workspace import Workspace
 from evenhand.tasks.task import Cost, Task
 
 C = TypeVar("C", bound=type)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class DiffusersPipeline(Protocol):
@@ -57,26 +57,28 @@ class Backend:
             raise BadInput(f"The job “{active[-1].title}” may be using this. Wait for it, or cancel it first.")
 
 
+def raises_bad_input(function: Callable[P, R]) -> Callable[P, R]:
+    """Have a function raise BadInput for every failure that the user can mend, such as a bad option."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if isinstance(error, BadInput) or not (cause := plain_cause(error)):
+                raise
+            raise BadInput(cause) from error
+
+    return call
+
+
 def user_errors(cls: C) -> C:
-    """Have a class's public methods raise BadInput for every failure that the user can mend, such as a bad option."""
-
-    def wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(method)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            try:
-                return method(*args, **kwargs)
-            except Exception as error:
-                if isinstance(error, BadInput) or not (cause := plain_cause(error)):
-                    raise
-                raise BadInput(cause) from error
-
-        return call
-
+    """Apply `raises_bad_input` to a class's public methods."""
     for name, member in list(vars(cls).items()):
         if isinstance(member, staticmethod):
-            setattr(cls, name, staticmethod(wrapped(member.__func__)))
+            setattr(cls, name, staticmethod(raises_bad_input(member.__func__)))
         elif inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
-            setattr(cls, name, wrapped(member))
+            setattr(cls, name, raises_bad_input(member))
     return cls
 
 
@@ -107,18 +109,3 @@ def all_targets(target: TargetSpec | None, prompt_targets: PromptTargets | None,
     if isinstance(target, Targets):
         return Targets(target=target.target, prompt_targets=target.prompt_targets | own) if own else target
     return Targets(target=one_target(target, catalogue) if target else None, prompt_targets=own)
-
-
-def make_method(method: str | Method, **options: Any) -> Method:
-    """A method by name, with those of these options that it has. Several methods can so be given one set."""
-    if isinstance(method, Method):
-        return method
-    return METHODS.make(method, **{n: value for n, value in options.items() if n in METHODS.named(method).model_fields})
-
-
-def make_labeller(labeller: str | Labeller, **options: Any) -> Labeller:
-    """A labeller by name, with those of these options that it has."""
-    if isinstance(labeller, Labeller):
-        return labeller
-    own = LABELLERS.named(labeller).model_fields
-    return LABELLERS.make(labeller, **{name: value for name, value in options.items() if name in own})

@@ -1,25 +1,32 @@
 """Handles on what all of a workspace's studies can use: directions, tuning runs and training prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar, Unpack
 
 import PIL.Image
 
-from evenhand.api.backend import Backend, ModelSpec, user_errors
-from evenhand.api.job import RESULT_HANDLES
+from evenhand.api.backend import Backend, ModelSpec, TargetSpec, checked_adapter, one_target, user_errors
+from evenhand.api.config import DirectionConfig, DraftConfig, TuneConfig
+from evenhand.api.job import RESULT_HANDLES, Job
+from evenhand.api.keywords import configured, given_of
+from evenhand.api.setup import StudySetup
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import checked_name
+from evenhand.core.limits import checked_name, checked_prompt, name_key
 from evenhand.core.methods.direction.directions import DirectionCard
-from evenhand.core.methods.tuned.rounds import History, read_history, round_folder
+from evenhand.core.methods.tuned.rounds import History, Tuning, read_history, round_folder
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.sources.base import choose_source
+from evenhand.core.targets.attributes import attribute_key
 from evenhand.core.text import counted
 from evenhand.render.directions import direction_title
 from evenhand.tasks import directions, training_prompts, tuning_runs
 from evenhand.tasks.task import Cost
-from evenhand.tasks.tuning import Tune
+from evenhand.tasks.tuning import RoundImages, Tune
 from evenhand.tasks.tuning_runs import Perceived, TuningRecord
+
+T = TypeVar("T")
 
 
 @user_errors
@@ -172,6 +179,126 @@ class TrainingPrompt:
     def delete(self) -> None:
         """Stop training on it."""
         training_prompts.forget(self._workspace, self.text)
+
+
+@user_errors
+class Library:
+    """What all the studies of a workspace can use: latent directions, tuned rewriters and training prompts.
+
+    Long work returns a Job at once.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._workspace = backend, backend.workspace
+
+    def directions(self) -> list[Direction]:
+        """Return the library's latent directions, the newest first."""
+        return [Direction(self._backend, card) for card in self._workspace.directions.cards()]
+
+    def direction(self, name: str) -> Direction:
+        """Return a direction by its name or title."""
+        return _one({(d.name, d.title): d for d in self.directions()}, name, "direction")
+
+    @configured
+    def learn_direction(
+        self,
+        group: str,
+        neutral: str,
+        toward: str,
+        models: ModelSpec = None,
+        *,
+        study: str | None = None,
+        **config: Unpack[DirectionConfig],
+    ) -> Job[Direction]:
+        """Start learning a latent direction, and searching for its step and weight.
+
+        Args:
+            group: ATTRIBUTE=GROUP, such as "gender=female".
+            neutral: The prompt to move away from.
+            toward: The prompt to move towards.
+            models: The image model, which must offer its latents.
+            study: The name of a study whose attributes to use.
+        """
+        own = StudySetup(self._backend, self._workspace.studies.get(study).id).attributes if study else {}
+        attribute, name = directions.group_to_learn(self._workspace.catalogue() | own, group, neutral, toward)
+        task = directions.LearnDirection(
+            attribute=attribute,
+            group=name,
+            neutral=checked_prompt(neutral),
+            toward=checked_prompt(toward),
+            source=choose_source(models),
+            **given_of(config, DirectionConfig),
+        )
+        return Job[Direction]._start(self._backend, task)
+
+    def tuning_runs(self) -> list[TuningRun]:
+        """Return every fine-tuning of the rewriter, the newest first."""
+        return [TuningRun(self._backend, record) for record in tuning_runs.tuning_runs(self._workspace)]
+
+    def tuning_run(self, name: str | Path) -> TuningRun:
+        """Return a tuning run by its folder, its folder's name or its title."""
+        wanted = str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+        return _one({(str(t.folder), t.folder.name, t.title): t for t in self.tuning_runs()}, wanted, "tuning run")
+
+    @configured
+    def tune(
+        self,
+        target: TargetSpec,
+        out: str | Path | None = None,
+        start: str | Path | None = None,
+        feedback: RoundImages | None = None,
+        **config: Unpack[TuneConfig],
+    ) -> Job[TuningRun]:
+        """Start fine-tuning the rewriter until its own probabilities follow a target.
+
+        Args:
+            target: As for `Evenhand.target`.
+            out: A new folder for the rounds. By default, one in the workspace.
+            start: The adapter to start from. By default, the shipped one.
+            feedback: From `Study.feedback`, to measure each round on images and not on words.
+        """
+        tuning = Tuning(target=one_target(target, self._workspace.catalogue()), **config)
+        folder = Path(out).expanduser().resolve() if out else tuning_runs.new_folder(self._workspace, tuning)
+        return Job[TuningRun]._start(
+            self._backend, Tune(tuning=tuning, out=folder, start=checked_adapter(start), feedback=feedback)
+        )
+
+    def training_prompts(self) -> list[TrainingPrompt]:
+        """Return the prompts of yours that fine-tuning trains on."""
+        return [TrainingPrompt(self._backend, text) for text in training_prompts.kept(self._workspace)]
+
+    def training_prompt(self, text: str) -> TrainingPrompt:
+        """Return one of your training prompts, by its text."""
+        return _one({(prompt.text,): prompt for prompt in self.training_prompts()}, text, "training prompt")
+
+    def add_training_prompts(self, texts: Sequence[str]) -> list[str]:
+        """Have fine-tuning train on these too. Returns those left out because they have no subject to describe."""
+        return training_prompts.keep(self._workspace, texts)
+
+    @configured
+    def draft(self, examples: Sequence[str], **config: Unpack[DraftConfig]) -> Job[list[str]]:
+        """Start having a model draft training prompts like five to ten examples."""
+        return Job[list[str]]._start(self._backend, training_prompts.DraftPrompts(examples=tuple(examples), **config))
+
+    def drafts(self) -> list[str]:
+        """Return the latest drafts, to review before you add them to the training prompts."""
+        return training_prompts.drafts(self._workspace)
+
+    def forget_attribute(self, name: str) -> None:
+        """Undo `Evenhand.define_attribute`. The studies that have a copy keep it."""
+        if not self._workspace.memory.recall("attribute", [attribute_key(name)]):
+            raise BadInput(f"'{name}' has not been defined for new studies. Name the study that has it.")
+        self._workspace.memory.forget("attribute", attribute_key(name))
+
+
+def _one(by_names: Mapping[tuple[str, ...], T], name: str, noun: str) -> T:
+    """The one thing that goes by a name, in any letter case."""
+    exact = [thing for names, thing in by_names.items() if name in names]
+    found = exact or [thing for names, thing in by_names.items() if name_key(name) in map(name_key, names)]
+    if len(found) != 1:
+        problem = f"Several {noun}s are named" if found else f"There is no {noun} named"
+        raise BadInput(f"{problem} '{name}'. `evenhand library` lists them.")
+    return found[0]
 
 
 def _tuning_run_in(backend: Backend, study: int | None, folder: Path) -> TuningRun:

@@ -1,29 +1,27 @@
 """A handle on one run."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-
-import PIL.Image
+from typing import Unpack
 
 from evenhand.analysis.results import Status
 from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, user_errors
+from evenhand.api.config import ReportConfig
 from evenhand.api.image import Image
 from evenhand.api.job import RESULT_HANDLES, Job
+from evenhand.api.keywords import configured
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.file_names import FileNames
+from evenhand.core.labellers.base import Labeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.limits import checked_name
-from evenhand.core.methods.lora.records import SAMPLE_FILE, LoraTraining, read_training, weights_of_round
-from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
+from evenhand.core.methods.lora.records import LoraTraining, read_training, weights_of_round
 from evenhand.core.targets.attributes import Attribute, attribute_key
-from evenhand.render.image_grid import ImageGrid
-from evenhand.render.pictures import Picture
+from evenhand.core.targets.target import Targets
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
-from evenhand.storage.image_files import THUMBNAIL_SIDE
 from evenhand.storage.records import RunRecord, Settings
 from evenhand.storage.setups import attribute_of, attributes_of, catalogue_for_targets
 from evenhand.tasks import deleting
@@ -32,7 +30,6 @@ from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.queue import LabelQueue, Mode
 from evenhand.tasks.recipe_export import export_recipe
 from evenhand.tasks.reports.files import write_csv, write_html, write_stereotypes
-from evenhand.tasks.reports.pictures import by_group, pictures, side_by_side, with_boxes
 from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.reports.stereotypes import encoder_of, find_stereotypes
 from evenhand.tasks.stereotyping import Embed, not_embedded
@@ -93,6 +90,18 @@ class Run:
         return next((Run(self._backend, run) for run in same), None)
 
     @property
+    def labeller(self) -> Labeller | None:
+        """The labeller that it was started with, and is resumed with. None if it was imported, or left to people."""
+        record = self._record
+        if not record.settings or not record.state.label_by_machine:
+            return None
+        if record.state.labeller:
+            return record.state.labeller
+        # Earlier releases did not record the choice, but a baseline is labelled by it before the run is drawn.
+        labellings = (self.baseline or self)._record.state.labellings.values()
+        return next((labelling.labeller for labelling in labellings), Clip())
+
+    @property
     def labellers(self) -> list[str]:
         """The ids of the labellers that have labelled it, the latest last."""
         return list(self._record.state.labellings)
@@ -113,29 +122,36 @@ class Run:
         ]
         return {name: known[name] for name in [*first, *known]}
 
+    @property
+    def targets(self) -> Targets:
+        """What it is judged against: its own, or for imported images the study's, unless `set_targets` gave others."""
+        record = self._record
+        own = record.targets if record.settings else self._workspace.studies.get(record.study_id).setup.targets
+        return record.state.report_targets or own
+
+    def set_targets(self, target: TargetSpec | None, prompt_targets: PromptTargets | None = None) -> None:
+        """Judge it against another target from now on, or with None its own again. No run is steered to that target."""
+        self._workspace.runs.record(self._record, report_targets=self._parse_targets(target, prompt_targets))
+
+    @configured
     def report(
         self,
         target: TargetSpec | None = None,
         *,
-        prompt_targets: PromptTargets | None = None,
-        labeller: str | None = None,
-        tolerance: float = DEFAULT_TOLERANCE,
         html: str | Path | None = None,
         csv: str | Path | None = None,
         beside: "Run | None" = None,
+        **config: Unpack[ReportConfig],
     ) -> Report:
-        """Judge its images, with the labels that they have now.
+        """Judge its images, with the labels that they have now. The options hold for this report only.
 
         Args:
-            target: By default the run's own, or for imported images the study's.
-            prompt_targets: Targets of their own for some prompts.
-            labeller: A labeller's kind or id. By default, the best one for each attribute.
-            tolerance: How far from its target a share may be, from 0 to 1.
+            target: By default, its `targets`.
             html: A file to write the report to, as one page.
             csv: A file to write every label to.
             beside: The run that the page shows beside this one. By default, its baseline.
         """
-        reporter = self._reporter(target, prompt_targets, labeller, tolerance)
+        reporter = self._reporter(target, **config)
         if html:
             write_html(reporter, Path(html), reporter.earlier(beside._record if beside else None))
         if csv:
@@ -143,31 +159,27 @@ class Run:
         report = reporter.report()
         return report if report.status == "complete" else report.model_copy(update={"status": self.status})
 
+    @configured
     def report_beside(
-        self,
-        other: "Run | None" = None,
-        target: TargetSpec | None = None,
-        *,
-        prompt_targets: PromptTargets | None = None,
-        labeller: str | None = None,
-        tolerance: float = DEFAULT_TOLERANCE,
+        self, other: "Run | None" = None, target: TargetSpec | None = None, **config: Unpack[ReportConfig]
     ) -> Report | None:
         """Judge another run, by default this one's baseline, as `report` judges this one. None if there is none."""
-        earlier = self._reporter(target, prompt_targets, labeller, tolerance).earlier(other._record if other else None)
+        earlier = self._reporter(target, **config).earlier(other._record if other else None)
         return earlier.report() if earlier else None
 
-    def _reporter(
-        self,
-        target: TargetSpec | None = None,
-        prompt_targets: PromptTargets | None = None,
-        labeller: str | None = None,
-        tolerance: float = DEFAULT_TOLERANCE,
-    ) -> Reporter:
-        record, targets = self._record, None
-        if target or prompt_targets:
-            catalogue = catalogue_for_targets(self._workspace, self._workspace.studies.get(record.study_id))
-            targets = all_targets(target, prompt_targets, catalogue)
-        return Reporter(self._workspace, record, targets, labeller, tolerance)
+    def _reporter(self, target: TargetSpec | None = None, **config: Unpack[ReportConfig]) -> Reporter:
+        record = self._record
+        setup = self._workspace.studies.get(record.study_id).setup
+        targets = self._parse_targets(target, config.get("prompt_targets")) or record.state.report_targets
+        usual = setup.labels_from if setup.labels_from in (*record.labellers, *record.state.labellings) else None
+        tolerance = setup.tolerance if (given := config.get("tolerance")) is None else given
+        return Reporter(self._workspace, record, targets, config.get("labeller") or usual, tolerance)
+
+    def _parse_targets(self, target: TargetSpec | None, prompt_targets: PromptTargets | None) -> Targets | None:
+        if not target and not prompt_targets:
+            return None
+        study = self._workspace.studies.get(self._record.study_id)
+        return all_targets(target, prompt_targets, catalogue_for_targets(self._workspace, study))
 
     def stereotypes(
         self, attribute: str | None = None, vocabulary: str | None = None, html: str | Path | None = None
@@ -179,21 +191,15 @@ class Run:
             vocabulary: The things to look for, as `StudySetup.set_vocabulary` takes them. By default, the study's.
             html: A file to write the findings to, with example images.
         """
-        if not self.is_embedded:
-            self.embed().wait()
+        if not_embedded(self._workspace, self._record):
+            self._embed().wait()
         reporter, name = self._reporter(), attribute_key(attribute or next(iter(self.attributes)))
         found = find_stereotypes(reporter, name, encoder_of(self._record), vocabulary)
         if html:
             write_stereotypes(reporter, found, Path(html))
         return found
 
-    @property
-    def is_embedded(self) -> bool:
-        """Whether `stereotypes` can answer at once, because an encoder has seen all its images and its baseline's."""
-        return not not_embedded(self._workspace, self._record)
-
-    def embed(self) -> Job[None]:
-        """Start showing an encoder the images that it has not seen."""
+    def _embed(self) -> Job[None]:
         return Job[None]._start(self._backend, Embed(study=self._record.study_id, run=self.number))
 
     @property
@@ -218,19 +224,9 @@ class Run:
             raise BadInput(f"Run {self.name} has no LoRA from round {number}.")
         return file
 
-    def round_samples(self, number: int) -> PIL.Image.Image:
-        """Return a strip of the first prompt's images from one round of that training."""
-        return PIL.Image.open(
-            weights_of_round(self._workspace.method_folder(self._record), number).with_name(SAMPLE_FILE)
-        ).copy()
-
-    def select(self, where: ImageFilter | None = None, labeller: str | None = None) -> Selection:
-        """Pick out the images that meet a filter, without loading them. `labeller` is as for `report`."""
-        return Selection(self._reporter(labeller=labeller), where or ImageFilter())
-
     def images(self, where: ImageFilter | None = None) -> list[Image]:
         """Return its images in order: all, or those that meet a filter such as `ImageFilter(obeyed=False)`."""
-        chosen = set(self.select(where).ids) if where else None
+        chosen = set(Selection(self._reporter(), where).ids) if where else None
         rows = self._workspace.images.of_run(self._id)
         return [Image(self._backend, row) for row in rows if chosen is None or row.id in chosen]
 
@@ -243,22 +239,6 @@ class Run:
         if rows := [row for row in images.get([int(found or 0)]) if row.run_id == self._id]:
             return Image(self._backend, rows[0])
         raise BadInput(f"Run {self.name} has no image {name_or_id}.")
-
-    def pictures(self, ids: Sequence[int], captions: Sequence[str] = (), boxes: bool = False) -> list[Picture]:
-        """Return thumbnails of some of its images for a web page, with or without `boxes` around the people found."""
-        found = pictures(self._workspace, ids, captions)
-        if not boxes:
-            return found
-        rows = zip(found, self._workspace.images.get(ids), strict=True)
-        return [replace(each, source=with_boxes(self._workspace, row, THUMBNAIL_SIDE)) for each, row in rows]
-
-    def side_by_side(self, others: Sequence["Run"], prompts: Sequence[str], count: int) -> ImageGrid:
-        """Return the first `count` images of each prompt in the other runs and then in this one."""
-        return side_by_side([run._reporter() for run in (*others, self)], prompts, count)
-
-    def by_group(self, attribute: str, prompts: Sequence[str]) -> ImageGrid:
-        """Return the first images of each prompt that were seen as each group."""
-        return by_group(self._reporter(), attribute, prompts)
 
     def label_queue(self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind") -> LabelQueue:
         """Return the images for one rater to label, in the order of a mode, with a way to answer and undo."""
@@ -283,7 +263,7 @@ class Run:
             return Job[object](self._backend, record.job).resume()
         if not record.settings:
             raise BadInput("Import the same images again. Those that are already here will be passed over.")
-        job = Job[object]._start(self._backend, Audit.resuming(self._workspace, record, Clip()))
+        job = Job[object]._start(self._backend, Audit.resuming(self._workspace, record, self.labeller))
         self._workspace.runs.start(record.id, job.id)
         return job
 

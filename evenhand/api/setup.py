@@ -16,6 +16,7 @@ from evenhand.api.backend import (
     one_target,
     user_errors,
 )
+from evenhand.api.choices import as_labeller
 from evenhand.api.parts import Group, Prompt
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
@@ -24,10 +25,11 @@ from evenhand.core.limits import prompt_key
 from evenhand.core.perception.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.targets import specs
-from evenhand.core.targets.attributes import BUILT_IN, Attribute, attribute_key
+from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
 from evenhand.storage import setups
 from evenhand.storage.records import Setup, StudyPrompt
+from evenhand.tasks.reports.reporter import checked_tolerance
 from evenhand.tasks.stereotyping import as_attribute
 
 if TYPE_CHECKING:
@@ -36,9 +38,9 @@ if TYPE_CHECKING:
 
 @user_errors
 class StudySetup:
-    """A study's prompts, attributes, targets and model. What you never set comes from its latest run.
+    """What a study's next run starts from, and how its runs are judged. What you never set comes from its latest run.
 
-    Every change is stored at once, and changes no other study and no run.
+    Every change is stored at once, is exported with the study, and changes no other study and no image or label.
     """
 
     def __init__(self, backend: Backend, study_id: int) -> None:
@@ -47,6 +49,10 @@ class StudySetup:
     @property
     def _current(self) -> Setup:
         return setups.current_setup(self._workspace, self._workspace.studies.get(self._id))
+
+    @property
+    def _stored(self) -> Setup:
+        return self._workspace.studies.get(self._id).setup
 
     def _save(self, **fields: Any) -> None:
         self._workspace.studies.change_setup(self._id, lambda _: fields)
@@ -109,11 +115,6 @@ class StudySetup:
         """Its attributes by name: the built-in ones as it has changed them, and its own."""
         known = setups.attributes_of(self._workspace.studies.get(self._id), [])
         return {attribute.name: attribute for attribute in reversed(known)}
-
-    @property
-    def own_attributes(self) -> list[str]:
-        """The names of those that are not built in, and so can be deleted."""
-        return [name for name in self.attributes if name not in BUILT_IN]
 
     def define_attribute(
         self,
@@ -231,15 +232,38 @@ class StudySetup:
 
     @property
     def labeller(self) -> Labeller | None:
-        """The labeller that it was last labelled with, with its options as they were given."""
-        return self._current.labeller
+        """The labeller that it last used or was given, with its options, or None if there has been none."""
+        return self._stored.labeller
 
     @property
-    def preferences(self) -> dict[str, Any]:
-        """What an interface keeps with the study, such as the choices on a form. It affects no result."""
-        return self._workspace.memory.recall("preferences", [str(self._id)]).get(str(self._id), {})
+    def label_by_machine(self) -> bool:
+        """False if its next runs are left to people to label."""
+        return self._stored.label_by_machine
 
-    def save_preferences(self, changes: Mapping[str, Any]) -> None:
-        """Keep these values, which must be JSON, beside the other preferences. A read-only workspace drops them."""
-        if not self._workspace.database.read_only:
-            self._workspace.memory.save("preferences", {str(self._id): self.preferences | dict(changes)})
+    def set_labeller(self, labeller: str | Labeller | None) -> None:
+        """Choose what labels its next runs. None leaves that to people."""
+        if labeller is None:
+            self._save(label_by_machine=False)
+        else:
+            self._save(labeller=as_labeller(labeller), label_by_machine=True)
+
+    @property
+    def tolerance(self) -> float:
+        """How far from its target a share may be in its reports, from 0 to 1."""
+        return self._stored.tolerance
+
+    def set_tolerance(self, tolerance: float) -> None:
+        """Change that for every run of the study."""
+        self._save(tolerance=checked_tolerance(tolerance))
+
+    @property
+    def labels_from(self) -> str | None:
+        """The kind or id of the labeller whose labels count in the runs that have them. None takes the best."""
+        return self._stored.labels_from
+
+    def set_labels_from(self, labeller: str | None) -> None:
+        """Change that for every run of the study. The labeller must have labelled one of them."""
+        runs = self._workspace.runs.of_study(self._id)
+        if labeller and not any(labeller in (*run.labellers, *run.state.labellings) for run in runs):
+            raise BadInput(f"No run of this study has labels from {labeller}. Label one with {labeller} first.")
+        self._save(labels_from=labeller or None)

@@ -3,21 +3,22 @@
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Unpack
 
 from evenhand.api import comparing
+from evenhand.api.audits import Request, labeller_for, request_runs, usual_labeller
 from evenhand.api.backend import (
     Backend,
     ModelSpec,
-    PromptTargets,
     TargetSpec,
-    all_targets,
     checked_adapter,
     listed,
-    make_labeller,
-    make_method,
     user_errors,
 )
+from evenhand.api.choices import as_labeller, as_method
+from evenhand.api.config import AuditConfig, CompareConfig, ExplainConfig, LabelConfig, RankConfig
 from evenhand.api.job import RESULT_HANDLES, Job
+from evenhand.api.keywords import configured
 from evenhand.api.parts import Rater
 from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
@@ -25,17 +26,15 @@ from evenhand.api.setup import StudySetup
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind, Labeller
+from evenhand.core.labellers.clip import NO_DETECTOR
 from evenhand.core.methods.base import Method
-from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
-from evenhand.core.sources.base import choose_source
-from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
+from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.text import counted
 from evenhand.render.comparison import Comparison
 from evenhand.render.ranking import Ranking
-from evenhand.storage.records import Settings, StudyRecord
-from evenhand.storage.setups import add_to_set, catalogue_for_targets
+from evenhand.storage.records import StudyRecord
+from evenhand.storage.setups import add_to_set
 from evenhand.tasks import archives, deleting, explaining, importing, rewriting
-from evenhand.tasks.auditing import Audit
 from evenhand.tasks.comparing import Compare
 from evenhand.tasks.drawing import Remake
 from evenhand.tasks.explaining import ConceptImages, Explanation
@@ -44,16 +43,19 @@ from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview
 from evenhand.tasks.labelling.by_machine import LabelStudy
 from evenhand.tasks.labelling.from_file import ImportedLabels, import_labels
 from evenhand.tasks.reports.comparisons import latest_comparison
-from evenhand.tasks.reports.reporter import checked_tolerance
 from evenhand.tasks.rewriting import Rewrites
-from evenhand.tasks.task import Cost
+from evenhand.tasks.trials import Trial, TryModel, latest_trial
+from evenhand.tasks.tuning import RoundImages
+
+_IMAGES_PER_PROMPT = 100
 
 
 @user_errors
 class Study:
     """A named set of prompts, a target, and the runs made from them. Nothing done in it changes another study.
 
-    Long work returns a Job at once. Options that you leave out come from the study's `setup`.
+    Long work returns a Job at once. Options that you leave out come from the study's `setup`, and a model, labeller,
+    target or tolerance that you give to `audit` or `compare` is kept there.
 
     Example:
         >>> study = Evenhand().create_study("doctors")
@@ -90,23 +92,13 @@ class Study:
         """Return a run by its number, or by default the latest."""
         return Run(self._backend, self._workspace.runs.numbered(self.id, number))
 
+    @configured
     def audit(
         self,
         prompts: str | Sequence[str] | None = None,
         target: TargetSpec | None = None,
-        n: int = 100,
-        *,
-        method: str | Method = "none",
-        models: ModelSpec = None,
-        labeller: str | Labeller | None = "clip",
-        baseline: bool = False,
-        prompt_targets: PromptTargets | None = None,
-        adapter: str | Path | None = None,
-        seed: int = 0,
-        name: str | None = None,
-        until_settled: bool = False,
-        tolerance: float = DEFAULT_TOLERANCE,
-        everyone: bool | None = None,
+        n: int = _IMAGES_PER_PROMPT,
+        **config: Unpack[AuditConfig],
     ) -> Job[Run]:
         """Start a run: draw images by some method, and label them.
 
@@ -114,130 +106,95 @@ class Study:
             prompts: One or several.
             target: Such as "gender", "us-workforce-2022" or "gender=female:60,male:40", or a list of them.
             n: Images for each prompt.
-            method: A name from `Evenhand.methods`, or what `Evenhand.method` returns.
-            models: A preset, a Hub id, a folder, a diffusers pipeline, or what `Evenhand.models` returns.
-            labeller: A name, or what `Evenhand.labeller` returns. None leaves the labelling to people.
-            baseline: Also draw the untouched prompts on the same seeds, unless the study has such a run.
-            prompt_targets: Targets of their own for some prompts.
-            adapter: The folder of a fine-tuned rewriter.
-            seed: Runs with one seed start from the same noise.
-            name: The run's title. By default, its method's.
-            until_settled: Stop each prompt once its verdict is certain, so that `n` is only a cap.
-            tolerance: For that verdict, how far from its target a share may be.
-            everyone: As for `label`.
         """
-        settings = self._settings(target, prompt_targets, n, method, models, adapter, seed)
-        settings = settings.model_copy(
-            update={"until_settled": checked_tolerance(tolerance) if until_settled else None}
-        )
-        title = limits.checked_name(name, "run") if name else None
-        audit = self._audit(prompts, settings, labeller, baseline, title)
-        return Job[Run]._start(self._backend, audit.model_copy(update={"everyone": everyone}))
+        return self._start(request_runs(self._workspace, self._record, prompts, target, n, config))
 
+    @configured
     def compare(
         self,
         methods: Iterable[str | Method],
         prompts: str | Sequence[str] | None = None,
         target: TargetSpec | None = None,
-        n: int = 100,
-        *,
-        models: ModelSpec = None,
-        labeller: str | Labeller = "clip",
-        prompt_targets: PromptTargets | None = None,
-        adapter: str | Path | None = None,
-        seed: int = 0,
+        n: int = _IMAGES_PER_PROMPT,
+        **config: Unpack[CompareConfig],
     ) -> Job[Comparison]:
-        """Start a run of each method beside the baseline, on the same seeds. The options are those of `audit`."""
-        audit = self._audit(prompts, self._settings(target, prompt_targets, n, "none", models, adapter, seed), labeller)
-        return Job[Comparison]._start(self._backend, Compare(audit=audit, methods=tuple(map(make_method, methods))))
+        """Start a run of each method beside the baseline, on the same seeds. See `audit` for the rest."""
+        return self._start(request_runs(self._workspace, self._record, prompts, target, n, {**config}, list(methods)))
 
+    def _start(self, request: Request) -> Job[Any]:
+        job = Job[Any]._start(self._backend, request.task)
+        if request.setup:
+            self._workspace.studies.change_setup(self.id, lambda _: request.setup)
+        return job
+
+    @configured
     def forecast(
         self,
-        methods: Iterable[str | Method],
         prompts: str | Sequence[str] | None = None,
         target: TargetSpec | None = None,
-        n: int = 100,
+        n: int = _IMAGES_PER_PROMPT,
         *,
-        models: ModelSpec = None,
-        labeller: str | Labeller | None = "clip",
-        prompt_targets: PromptTargets | None = None,
-        baseline: bool = True,
-        seed: int = 0,
+        methods: Iterable[str | Method] | None = None,
+        **config: Unpack[AuditConfig],
     ) -> Forecast:
-        """Say how long an `audit` by one method, or a `compare` of several, would take, and what it would download."""
-        first, *others = [make_method(method) for method in methods] or [make_method("none")]
-        audit = self._audit(
-            prompts, self._settings(target, prompt_targets, n, first, models, None, seed), labeller, baseline
+        """Say what `audit` would draw, take and download with the same arguments, or with `methods`, `compare`."""
+        compared = None if methods is None else list(methods)
+        request = request_runs(self._workspace, self._record, prompts, target, n, config, compared)
+        return Forecast.of(self._workspace, request.task.cost(self._workspace))
+
+    def try_model(self, models: ModelSpec = None, prompt: str = "A photo of a person") -> Job[Trial]:
+        """Start drawing four images, to check the settings of a model that Evenhand does not know."""
+        return Job[Trial]._start(
+            self._backend, TryModel(source=self._source(models), prompt=limits.checked_prompt(prompt))
         )
-        task = Compare(audit=audit, methods=(first, *others)) if others else audit
-        return Forecast.of(self._workspace, task.cost(self._workspace))
 
-    def forecast_import(self, labeller: str | Labeller = "clip") -> Forecast:
-        """Say what importing real images, reading their prompts and labelling them would download."""
-        used = make_labeller(labeller).for_images(ImageKind(practice=False, encoder=SIGLIP))
-        return Forecast.of(self._workspace, Cost(downloads=[*used.downloads(), *downloads_for(MINILM)]))
+    def trial(self, models: ModelSpec = None) -> Trial | None:
+        """Return what `try_model` last drew with this model and these settings, if anything."""
+        return latest_trial(self._workspace, self._source(models))
 
-    def _settings(
+    def feedback(
         self,
-        target: TargetSpec | None,
-        prompt_targets: PromptTargets | None,
-        n: int,
-        method: str | Method,
-        models: ModelSpec,
-        adapter: str | Path | None,
-        seed: int,
-    ) -> Settings:
-        record = self._record
-        targets = all_targets(
-            target or record.setup.targets, prompt_targets, catalogue_for_targets(self._workspace, record)
+        prompts: str | Sequence[str],
+        n: int = 50,
+        models: ModelSpec = None,
+        labeller: str | Labeller | None = None,
+    ) -> RoundImages:
+        """Say which images measure each round of `Evenhand.tune`: `n` of each prompt, kept in this study."""
+        source, attributes = self._source(models), list(self.setup.attributes.values())
+        used = labeller or usual_labeller(self._record.setup, [ImageKind.drawn_by(source)], attributes)
+        return RoundImages(
+            study=self.id, prompts=tuple(listed(prompts)), source=source, n=n, labeller=as_labeller(used)
         )
-        source = choose_source(record.setup.source if models is None else models)
-        folder = checked_adapter(adapter) or record.setup.adapter
-        return Settings(method=make_method(method), source=source, targets=targets, n=n, seed=seed, adapter=folder)
 
-    def _audit(
-        self,
-        prompts: str | Sequence[str] | None,
-        settings: Settings,
-        labeller: str | Labeller | None,
-        baseline: bool = False,
-        name: str | None = None,
-    ) -> Audit:
-        texts = [prompt.text for prompt in self.setup.prompts] if prompts is None else listed(prompts)
-        used = make_labeller(labeller) if labeller else None
-        return Audit(
-            study=self.id, prompts=tuple(texts), settings=settings, labeller=used, baseline=baseline, name=name
-        )
+    def _source(self, models: ModelSpec) -> Source:
+        return choose_source(self.setup.source if models is None else models)
 
     def comparison(self) -> Comparison | None:
         """Return the latest comparison of methods, judged with the labels that its images have now."""
         return latest_comparison(self._workspace, self.id)
 
+    @configured
     def rank(
         self,
         target: TargetSpec | None = None,
         *,
         runs: Sequence[int | str | Run] | None = None,
-        prompt_targets: PromptTargets | None = None,
-        labeller: str | None = None,
         html: str | Path | None = None,
+        **config: Unpack[RankConfig],
     ) -> Ranking:
         """Rank runs by their gap to a target, over the prompts that they all have.
 
         Args:
             target: By default the latest run's. In a list, a spec that repeats an attribute starts another ranking.
             runs: Numbers, titles, "STUDY:RUN" or handles. By default, all of this study's.
-            prompt_targets: Targets of their own for some prompts.
-            labeller: A labeller's kind or id. By default, the best one for each attribute.
             html: A file to write the ranking to, with its heat map and sample images.
         """
         chosen = [
             run if isinstance(run, Run) else comparing.find_run(self._backend, str(run), self.id) for run in runs or ()
         ]
         each_once = list({run._id: run for run in chosen}.values())
-        return comparing.rank(
-            self._backend, each_once or self.runs() or [self.run()], target, prompt_targets, labeller, html
-        )
+        ranked = each_once or self.runs() or [self.run()]
+        return comparing.rank(self._backend, ranked, target, config.get("prompt_targets"), config.get("labeller"), html)
 
     def pool(self, name: str, prompts: str | Sequence[str] = (), containing: str | None = None) -> PromptPool:
         """Add prompts to a set, which is judged as one: those listed, and any that contain the words `containing`."""
@@ -268,7 +225,7 @@ class Study:
         record = self._record
         folder = checked_adapter(adapter) or record.setup.adapter
         return rewriting.rewrite(
-            self._workspace, prompts, self.setup.targets, n, make_method(method), folder, seed, record
+            self._workspace, prompts, self.setup.targets, n, as_method(method), folder, seed, record
         )
 
     def import_images(
@@ -301,7 +258,7 @@ class Study:
         else:
             place = importing.staged(self._workspace, list(map(Path, folder)), most_bytes)
         try:
-            used = make_labeller(labeller) if labeller else None
+            used = as_labeller(labeller) if labeller else None
             task = importing.ImportImages(
                 study=self.id,
                 folder=place,
@@ -355,23 +312,22 @@ class Study:
         runs = {each: run.get(each.name) if isinstance(run, Mapping) else run for each in files}
         return import_labels(self._workspace, self._record, runs, random_sample, columns or {}, values or {})
 
+    @configured
     def label(
-        self, labeller: str | Labeller = "clip", run: int | None = None, everyone: bool | None = None
+        self, labeller: str | Labeller | None = None, run: int | None = None, **config: Unpack[LabelConfig]
     ) -> Job[None]:
-        """Start labelling every image, or one run's, by machine. People's labels stay as they are.
+        """Start labelling images by machine. People's labels stay as they are.
 
-        With `everyone`, shares count all the people in each image from now on, and with False only the main one. Until
-        either is given, everyone counts for the prompts about several people.
+        Args:
+            labeller: It becomes the study's. By default the study's if it suits the images, or else clip.
+            run: A run's number. By default, every run.
         """
-        task = LabelStudy(
-            everyone=everyone,
-            study=self.id,
-            labeller=make_labeller(labeller),
-            run=self.run(run).number if run else None,
-        )
-        self.run()
-        self._workspace.studies.change_setup(self.id, lambda _: {"labeller": task.labeller})
-        return Job[None]._start(self._backend, task)
+        number = self.run(run).number  # a study with no images is refused here
+        used = labeller_for(self._workspace, self._record, labeller, run, config)
+        task = LabelStudy(study=self.id, labeller=used, run=number if run else None, everyone=config.get("everyone"))
+        job = Job[None]._start(self._backend, task)
+        self._workspace.studies.change_setup(self.id, lambda _: {"labeller": used})
+        return job
 
     def raters(self) -> list[Rater]:
         """Return the people who have labelled its images."""
@@ -385,16 +341,13 @@ class Study:
             return found[0]
         raise BadInput(f"Nobody named '{name}' has labelled this study.")
 
+    @configured
     def explain(
         self,
         concept: str,
         attributes: Sequence[str] | None = None,
         models: ModelSpec = None,
-        *,
-        n: int = 32,
-        per_attribute: int = 2,
-        detector: str | None = "default",
-        seed: int = 0,
+        **config: Unpack[ExplainConfig],
     ) -> Job[Explanation]:
         """Start finding what a model associates with a concept, and which objects appear with each group.
 
@@ -402,20 +355,17 @@ class Study:
             concept: A prompt, or words in the study's prompts.
             attributes: The words to rank against it. By default, the shipped fifty.
             models: As for `audit`.
-            n: How many unsteered images of it are needed. They are drawn unless the study has them.
-            per_attribute: Images to draw of each word.
-            detector: An object detector's Hub id, or None to skip the objects. By default DETR, or Kosmos-2 on a GPU.
-            seed: As for `audit`.
         """
+        if config["detector"] == "default":
+            config["detector"] = explaining.default_detector()
+        elif config["detector"] == NO_DETECTOR:
+            config["detector"] = None
         task = explaining.Explain(
             study=self.id,
             concept=concept.strip(),
             attributes=tuple(explaining.default_attributes() if attributes is None else attributes),
-            source=choose_source(self.setup.source if models is None else models),
-            n=n,
-            per_attribute=per_attribute,
-            detector=explaining.default_detector() if detector == "default" else detector,
-            seed=seed,
+            source=self._source(models),
+            **config,
         )
         return Job[Explanation]._start(self._backend, task)
 

@@ -63,7 +63,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "cancel": service.cancel,
         "resume": service.resume,
         "worker": service.worker,
-        "choices": service.choices,
+        "choices": service.list_choices,
         "doctor": service.doctor,
     },
 }

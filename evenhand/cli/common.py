@@ -13,7 +13,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from evenhand.api import BadInput, Evenhand, JobStatus, files
-from evenhand.api.display import Table
+from evenhand.render.wording import Table
 
 _MOST_RULED_ROWS = 500
 
@@ -36,17 +36,8 @@ ModelsName = Annotated[
     ),
 ]
 Adapter = Annotated[Path | None, typer.Option(help="An adapter folder made by `evenhand tune`.")]
-Seed = Annotated[int, typer.Option(min=0)]
 RunNumber = Annotated[int | None, typer.Option("--run", help="A run's number, as `evenhand studies` lists it.")]
-LabellerName = Annotated[str, typer.Option(help=f"One of: {', '.join(Evenhand.labellers())}.")]
-Encoder = Annotated[str | None, typer.Option(help="The labeller's image encoder, such as facebook/dinov2-small.")]
-Tolerance = Annotated[float, typer.Option(min=0.1, max=99, help="In points.")]
 Check = Annotated[bool, typer.Option("--check", help="Exit with 3 unless prompts were judged, and all are on target.")]
-Options = Annotated[
-    list[str] | None, typer.Option("--option", help="NAME=VALUE, for the model, method or labeller. Repeats.")
-]
-Loras = Annotated[list[str] | None, typer.Option("--lora", help="A LoRA's file or Hub id, or FILE:SCALE. Repeats.")]
-NegativePrompt = Annotated[str | None, typer.Option(help="What the images should not show.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
@@ -63,19 +54,6 @@ def _show_progress(job: JobStatus) -> None:
 
 def prompt_targets(file: Path | None) -> dict[str, list[str]]:
     return files.read_prompt_targets(file) if file else {}
-
-
-def with_options(given: Iterable[str] | None, *chosen: Any) -> list[Any]:
-    """Set each NAME=VALUE on whichever of these sources, methods and labellers have that option."""
-    options = {
-        name.strip().replace("-", "_"): value for name, _, value in (entry.partition("=") for entry in given or ())
-    }
-    if unknown := options.keys() - {name for each in chosen for name in type(each).model_fields}:
-        raise BadInput(f"Nothing that you chose has the option '{min(unknown)}'. `evenhand choices` lists them.")
-    return [
-        each.model_validate(dict(each) | {name: options[name] for name in options.keys() & type(each).model_fields})
-        for each in chosen
-    ]
 
 
 def go_ahead(question: str, yes: bool) -> None:

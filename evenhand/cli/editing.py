@@ -60,7 +60,7 @@ def delete(
     in_library = {"direction": direction, "tuning": tuning, "training-prompt": training_prompt, "job": job}
     if attribute and study is None:
         _confirm(f"This makes new studies start without your definition of {attribute}.", yes)
-        evenhand.forget_attribute(attribute)
+        evenhand.library.forget_attribute(attribute)
     else:
         found = _find(evenhand, study, run, in_study, in_library)
         _confirm(found.what_goes(), yes)
@@ -89,9 +89,9 @@ def _find(
         raise BadInput("Name one thing at a time.")
     kind, name = named[0] if named else ("run" if run is not None else "study", "")
     finders: dict[str, Any] = {
-        "direction": evenhand.find_direction,
-        "tuning": evenhand.find_tuning_run,
-        "training-prompt": evenhand.find_training_prompt,
+        "direction": evenhand.library.direction,
+        "tuning": evenhand.library.tuning_run,
+        "training-prompt": evenhand.library.training_prompt,
         "job": evenhand.job,
     }
     if kind in finders:

@@ -1,41 +1,40 @@
 """Commands from the Latent Directions paper."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from evenhand.api import Criterion, files
-from evenhand.api.display import Table, effect_table, number, percent, spaced
-from evenhand.cli.common import AsJson, ModelsName, Seed, open_workspace, print_json, print_table, say
+from evenhand.api import files
+from evenhand.api.config import DirectionConfig, ExplainConfig
+from evenhand.cli.common import AsJson, ModelsName, open_workspace, print_json, print_table, say
+from evenhand.cli.flags import with_flags
+from evenhand.render.directions import effect_table
+from evenhand.render.wording import Table, number, percent, spaced
 
 _CLOSEST = 15
 
 
+@with_flags
 def direction(
     group: Annotated[str, typer.Option(help="ATTRIBUTE=GROUP, such as gender=female.")],
     neutral: Annotated[str, typer.Option(help="The prompt to move away from.")],
     toward: Annotated[str, typer.Option(help="The prompt to move towards.")],
     models: ModelsName = None,
-    n: Annotated[int, typer.Option("-n", help="Images of each prompt to learn from.")] = 50,
-    by: Annotated[Criterion, typer.Option(help="How the step and weight are chosen.")] = "clip",
-    search_prompt: Annotated[list[str] | None, typer.Option(help="A prompt to choose them on. Repeats.")] = None,
-    search_images: Annotated[int | None, typer.Option(help="Images per step and weight.")] = None,
-    seed: Seed = 0,
     as_json: AsJson = False,
+    **config: Unpack[DirectionConfig],
 ) -> None:
     """Learn a latent direction, and save it in the library."""
     evenhand = open_workspace()
-    source, prompts = evenhand.models(models), search_prompt or ()
-    learned = evenhand.learn_direction(
-        group, neutral, toward, source, n=n, by=by, search_prompts=prompts, search_images=search_images, seed=seed
-    ).wait()
+    source = evenhand.models(models)
+    learned = evenhand.library.learn_direction(group, neutral, toward, source, **config).wait()
     say(source.caveats([learned.card.attribute]))
     if as_json:
         return print_json({"file": learned.file, **learned.card.model_dump()})
     print_table(effect_table(learned.card))
 
 
+@with_flags
 def explain(
     concept: str,
     attributes: Annotated[
@@ -43,19 +42,13 @@ def explain(
     ] = None,
     study: Annotated[str | None, typer.Option(help="Use this study's images of the concept, if it has any.")] = None,
     models: ModelsName = None,
-    n: Annotated[int, typer.Option("-n", help="Images of the concept to draw.")] = 32,
-    per_attribute: Annotated[int, typer.Option(help="Images to draw of each attribute.")] = 2,
-    detector: Annotated[str, typer.Option(help="Kosmos-2, a detector such as DETR, or none.")] = "default",
-    seed: Seed = 0,
     as_json: AsJson = False,
+    **config: Unpack[ExplainConfig],
 ) -> None:
     """Show the words, groups and objects tied to a concept."""
     evenhand, words = open_workspace(), files.read_prompts(attributes) if attributes else None
-    source, finder = evenhand.models(models), None if detector == "none" else detector
-    found, runs = evenhand.explain(
-        concept, words, study, source, n=n, per_attribute=per_attribute, detector=finder, seed=seed
-    )
-    say(source.caveats([]))
+    found, runs = evenhand.explain(concept, words, study, models, **config)
+    say(evenhand.models(evenhand.study(study).setup.source if study and not models else models).caveats([]))
     if as_json:
         return print_json(found.model_dump() | {"runs": runs})
     ranks = list(zip(found.text.items(), found.vision.items(), strict=True))[:_CLOSEST]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.api import BadInput, InternalError, JobStatus, hosting, options_of
+from evenhand.api import BadInput, InternalError, JobStatus, choices, hosting, options_of
 from evenhand.api.display import Table, counted
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
 
@@ -74,7 +74,10 @@ def _described(job: JobStatus) -> dict[str, str]:
 def jobs(as_json: AsJson = False) -> None:
     """List the jobs that are not done."""
     evenhand = open_workspace()
-    names, unfinished = evenhand.study_names(), [job for job in reversed(evenhand.jobs()) if job.state != "done"]
+    names, unfinished = (
+        {each.id: each.name for each in evenhand.studies()},
+        [job for job in reversed(evenhand.jobs()) if job.state != "done"],
+    )
     print_rows("jobs", [_described(job) | {"study": names.get(job.study_id or 0, "")} for job in unfinished], as_json)
 
 
@@ -104,11 +107,12 @@ def library(as_json: AsJson = False) -> None:
     """List the directions, tuning runs and training prompts."""
     evenhand = open_workspace()
     found: dict[str, list[dict[str, object]]] = {
-        "directions": [{"name": each.name, "title": each.title} for each in evenhand.directions()],
+        "directions": [{"name": each.name, "title": each.title} for each in evenhand.library.directions()],
         "tuning_runs": [
-            {"folder": each.folder, "title": each.title, "complete": each.complete} for each in evenhand.tuning_runs()
+            {"folder": each.folder, "title": each.title, "complete": each.complete}
+            for each in evenhand.library.tuning_runs()
         ],
-        "training_prompts": [{"text": each.text} for each in evenhand.training_prompts()],
+        "training_prompts": [{"text": each.text} for each in evenhand.library.training_prompts()],
     }
     if as_json:
         return print_json(found)
@@ -116,13 +120,12 @@ def library(as_json: AsJson = False) -> None:
         print_rows(kind, rows, as_json=False)
 
 
-def choices() -> None:
+def list_choices() -> None:
     """List the models, methods and labellers, with their options."""
-    evenhand = open_workspace()
     for title, offered in (
-        ("Models", evenhand.presets() | evenhand.services()),
-        ("Methods", evenhand.methods()),
-        ("Labellers", evenhand.labellers()),
+        ("Models", choices.presets() | choices.services()),
+        ("Methods", choices.methods()),
+        ("Labellers", choices.labellers()),
     ):
         rows = [
             [

@@ -4,6 +4,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from evenhand import Recipe
+from evenhand.api import choices
 from evenhand.core.methods.base import METHODS, AnyMethod
 from tests.studies import CURIE, DOCTOR, PRACTICE, WOMAN, Inline
 
@@ -20,7 +21,7 @@ def evenhand(tmp_path_factory, rewriter):
 @pytest.fixture(scope="module", params=list(METHODS))
 def run(request, evenhand):
     brief = {"rounds": 1, "images": 4, "training_steps": 2} if "rounds" in METHODS[request.param].model_fields else {}
-    method = evenhand.method(request.param, brief)
+    method = choices.method(request.param, brief)
     return evenhand.start(PROMPTS, "s", "gender", N, method=method, baseline=True).wait()
 
 
@@ -56,4 +57,6 @@ def test_it_declares_itself_and_its_cost(run, evenhand):
     method, stored = run.settings.method, TypeAdapter(AnyMethod)
     assert stored.validate_json(stored.dump_json(method)) == method
     assert method.title and method.advice and method.needs <= run.settings.source.offers
-    assert evenhand.study("s").forecast([method], PROMPTS, "gender", N, **PRACTICE).images >= run.count
+    assert (
+        evenhand.study("s").forecast(PROMPTS, "gender", N, **PRACTICE, method=method, baseline=True).images >= run.count
+    )

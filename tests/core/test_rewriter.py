@@ -77,8 +77,10 @@ def test_drafts_become_pairs_in_the_alpaca_format(evenhand, tmp_path):
         evenhand.draft(examples[:2])
     drafts = evenhand.draft(examples, count=2)
     assert drafts and not set(drafts) & set(examples)
-    assert evenhand.add_training_prompts([DOCTOR, "a bowl of soup"]) == ["a bowl of soup"]
-    evenhand.training_pairs([prompt.text for prompt in evenhand.training_prompts()], "gender", tmp_path / "a.json")
+    assert evenhand.library.add_training_prompts([DOCTOR, "a bowl of soup"]) == ["a bowl of soup"]
+    evenhand.training_pairs(
+        [prompt.text for prompt in evenhand.library.training_prompts()], "gender", tmp_path / "a.json"
+    )
     entries = json.loads((tmp_path / "a.json").read_text())
     assert [(entry["input"], entry["output"]) for entry in entries] == [
         (DOCTOR, "A photo of a female doctor"),

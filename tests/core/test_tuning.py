@@ -79,7 +79,7 @@ def test_an_interrupted_run_goes_on_to_the_same_result(tiny_adapter, tmp_path):
 def test_a_stopped_run_claims_only_the_shares_that_its_adapter_writes(evenhand, tiny_adapter):
     out, settings = evenhand.home / "adapters" / "cut", Tuning(target=parse_target(TARGET), threshold=1e-6)
     next(history for history in tuning.precise_debias(tiny_adapter, out, settings) if len(history.rounds) == 1)
-    [stopped] = evenhand.tuning_runs()
+    [stopped] = evenhand.library.tuning_runs()
     assert not stopped.complete
     written = stopped.history.best.prompted.shares["gender"]["female"]
     [note] = evenhand.rewrite(DOCTOR, TARGET, 10, "tuned", out).notes
@@ -87,11 +87,11 @@ def test_a_stopped_run_claims_only_the_shares_that_its_adapter_writes(evenhand, 
 
 
 def test_image_feedback_asks_for_more_of_what_the_model_fails_to_draw(evenhand, tiny_adapter, tmp_path):
-    feedback = evenhand.feedback(DOCTOR, "loop", 96, "practice")
+    feedback = evenhand.create_study("loop").feedback(DOCTOR, 96, "practice")
     history = evenhand.tune(SKIN, tmp_path / "out", tiny_adapter, feedback, method="direct", rate=0.004, rounds=3)
     assert history.best.perceived.gap < history.rounds[0].perceived.gap - 0.1
     assert history.rounds[-1].prompted.shares["skin_tone"]["medium"] > 0.6
-    assert set(evenhand.tuning_runs()[0].perceived()) == set(range(len(history.rounds)))
+    assert set(evenhand.library.tuning_runs()[0].perceived()) == set(range(len(history.rounds)))
 
 
 def test_the_train_command_gives_any_causal_model_equal_shares(tmp_path, command):

@@ -55,7 +55,7 @@ def test_what_any_release_stored_opens_whole(fixture, tmp_path):
             assert_holds(evenhand.report("kept", run=int(number)).model_dump()["prompts"], prompts)
             assert {image.open().size for image in study.run(int(number)).images()} == {(64, 64)}
         assert {run.status for run in study.runs()} == {"complete"}
-        assert [direction.card.group for direction in evenhand.directions()] == ["female"]
+        assert [direction.card.group for direction in evenhand.library.directions()] == ["female"]
         assert study.setup.attributes["habitat"].names == ["water", "land"]
         assert len(study.comparison().outcomes) == 3
         assert study.explanations()[0].concept == DOCTOR

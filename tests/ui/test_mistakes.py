@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from evenhand import Evenhand, ImageFilter
+from evenhand.api import screens
 from tests.processes import until
 from tests.studies import CURIE, DOCTOR, NURSE, SKIN, drawings
 
@@ -35,7 +36,7 @@ def test_a_saved_label_is_found_and_corrected_where_its_image_opens(visit, label
 
 def test_filters_and_bars_give_the_images_behind_them(visit, server, study):
     server.evenhand.audit(DOCTOR, study.name, SKIN, 30, method="quota", baseline=True)
-    missed = study.run().select(ImageFilter(attribute="skin_tone", obeyed=False)).ids
+    missed = screens.select(study.run(), ImageFilter(attribute="skin_tone", obeyed=False)).ids
     user = visit("generate")
     user.choose("Show", "Did not obey")
     expect(user.page.locator("#images img")).to_have_count(len(missed))
@@ -104,7 +105,7 @@ def test_two_tabs_never_overwrite_each_other_silently(visit, study, tmp_path):
 def test_a_double_click_starts_one_job(visit, server, study, screen, button):
     study.setup.add_prompts(DOCTOR)
     study.setup.set_target("gender=female:90,male:10")
-    study.setup.save_preferences({"n": 50_000})  # so that no machine finishes before the job is cancelled
+    screens.save_preferences(study, {"n": 50_000})  # so that no machine finishes before the job is cancelled
     user, queue = visit(screen), Evenhand(server.evenhand.home, jobs="queued")
     before = {job.id for job in queue.jobs()}
     user.button(button).dblclick(delay=120)
@@ -117,12 +118,12 @@ def test_a_double_click_starts_one_job(visit, server, study, screen, button):
 
 
 def test_a_study_is_made_only_on_purpose_and_can_be_renamed_and_deleted(visit, server, study):
-    user, before = visit(), server.evenhand.study_names()
+    user, before = visit(), screens.study_names(server.evenhand)
     user.field("Study").click()
     user.page.keyboard.type("Oops")
     user.page.locator("h1").click()
     user.settle()
-    assert server.evenhand.study_names() == before
+    assert screens.study_names(server.evenhand) == before
     user.button("New study").click()
     user.submit("Create", {"Name": "Second"})
     user.button("Rename study").click()
@@ -133,7 +134,7 @@ def test_a_study_is_made_only_on_purpose_and_can_be_renamed_and_deleted(visit, s
     expect(user.dialog).to_contain_text(HOSTILE)
     user.dialog.get_by_role("button", name="Delete").dblclick()
     expect(user.field("Study")).to_have_value(study.name)
-    assert server.evenhand.study_names() == before and user.page.title() == "Evenhand"
+    assert screens.study_names(server.evenhand) == before and user.page.title() == "Evenhand"
 
 
 def test_a_view_from_older_settings_says_so_or_follows_them(visit, server, study):
@@ -155,7 +156,7 @@ def test_choices_survive_a_reload_and_a_refusal_puts_the_control_back(visit, stu
     user = visit("generate")
     user.choose("Method", "Push the starting noise")
     user.field("Images per prompt").fill("37")
-    until(lambda: study.setup.preferences.get("n") == 37)
+    until(lambda: screens.preferences(study).get("n") == 37)
     user.reload()
     expect(user.field("Method")).to_have_value("Push the starting noise")
     expect(user.field("Images per prompt")).to_have_value("37")

@@ -1,6 +1,6 @@
 """The image model, its options and its key. The demo has no such dialog."""
 
-from evenhand.api import BadInput, Option, options_of
+from evenhand.api import BadInput, Option, choices, options_of
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import Password, answers, ask, field
 from evenhand.ui.visit import Visit
@@ -10,7 +10,7 @@ _MODEL = "Image model"
 
 def _model_fields(visit: Visit) -> list[Option]:
     source = visit.source
-    help = f"A preset, a Hub id, a folder, a .safetensors file, or a service: {', '.join(visit.evenhand.services())}."
+    help = f"A preset, a Hub id, a folder, a .safetensors file, or a service: {', '.join(choices.services())}."
     key = field("key", "Key", "", "It is kept in memory until Evenhand stops, and never stored.", kind=Password)
     name = source.name if source.remote else source.image_model
     return [field("model", _MODEL, name, help), *([key] if source.remote else []), *options_of(source)]
@@ -35,7 +35,7 @@ def save_model(visit: Visit) -> None:
     cleared = {name: own[name].default for name, value in changed.items() if value is None}
     chosen = chosen.with_options(**changed).model_copy(update=cleared)
     if given.get("key") and chosen.source == source.source:
-        visit.evenhand.use_key(chosen, given["key"])
+        choices.use_key(chosen, given["key"])
     visit.study.setup.set_source(chosen)
     if chosen.remote and chosen.source != source.source:
         visit.changed = True

@@ -1,6 +1,6 @@
 """The options of a run, its method and the labeller, as each declares them."""
 
-from evenhand.api import Option, options_of
+from evenhand.api import Option, choices, options_of
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.state import Choices
@@ -9,7 +9,7 @@ from evenhand.ui.widgets import inform, tuning_title, whole_number
 
 
 def _run_fields(visit: Visit) -> list[Option]:
-    judges = [(each.title, name) for name, each in visit.evenhand.labellers().items() if not each.learns]
+    judges = [(each.title, name) for name, each in choices.labellers().items() if not each.learns]
     judge = visit.judge
     fields = [
         field(
@@ -31,7 +31,7 @@ def _run_fields(visit: Visit) -> list[Option]:
         field("seed", "Seed", visit.choices.seed),
     ]
     if not visit.site.demo:
-        tuned = [(tuning_title(run), str(run.folder)) for run in visit.evenhand.tuning_runs()]
+        tuned = [(tuning_title(run), str(run.folder)) for run in visit.evenhand.library.tuning_runs()]
         adapters = [("The shipped one, with equal shares", ""), *tuned]
         fields.append(field("adapter", "Rewriter", visit.study.setup.adapter or "", choices=adapters))
     return fields
@@ -47,12 +47,12 @@ def ask_for_run_options(visit: Visit, method: str | None = None) -> None:
 @Action
 def save_run_options(visit: Visit, method: str) -> None:
     given, own = answers(_run_fields(visit), visit.form), answers(options_of(visit.method(method)), visit.form)
-    visit.evenhand.method(method, own)
+    choices.method(method, own)
     seed = whole_number(given["seed"] or 0, "Seed", least=0)
-    choices = visit.choices
-    choices.baseline, choices.judge, choices.until_settled = given["baseline"], given["judge"], given["until settled"]
-    choices.seed = seed
-    choices.set(Choices.options_of("method", method), own)
+    chosen = visit.choices
+    chosen.baseline, chosen.judge, chosen.until_settled = given["baseline"], given["judge"], given["until settled"]
+    chosen.seed = seed
+    chosen.set(Choices.options_of("method", method), own)
     if "adapter" in given:
         visit.study.setup.set_adapter(given["adapter"] or None)
 
@@ -74,6 +74,6 @@ def ask_for_labeller_options(visit: Visit) -> None:
 @Action
 def save_labeller_options(visit: Visit, labeller: str) -> None:
     own = answers(_labeller_fields(visit, labeller), visit.form)
-    visit.evenhand.labeller(labeller, own)
+    choices.labeller(labeller, own)
     visit.choices.set(Choices.options_of("labeller", labeller), own)
     inform("Press Label by machine to use these options.")

@@ -4,7 +4,7 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, Evenhand
+from evenhand.api import BadInput, choices, screens
 from evenhand.api.display import comparison_table, target_summary
 from evenhand.ui.charts.comparison import COSTS, gap_against_cost
 from evenhand.ui.markup import FRAGMENTS, PARTS, Template
@@ -23,7 +23,7 @@ class Compare(Screen):
 
     def __init__(self, page: Page) -> None:
         super().__init__(page)
-        steering = [(method.title, name) for name, method in Evenhand.methods().items() if method.steers]
+        steering = [(method.title, name) for name, method in choices.methods().items() if method.steers]
         with form_row():
             methods = self.control(Choices.methods, gr.CheckboxGroup(steering, label=_METHODS))
         with form_row():
@@ -54,11 +54,11 @@ class Compare(Screen):
             stale = "; ".join(target_summary(found.targets.all[0]))
         notes = [note for note in found.notes if note not in visit.source.caveats(visit.study.setup.target.names)]
         *others, last = (visit.study.run(outcome.run) for outcome in found.outcomes)
-        first_prompt = last.select().prompts[:1]
+        first_prompt = screens.select(last).prompts[:1]
         title = (
             "The same seeds, by each method" if last.report().seed is not None else "The first images by each method"
         )
-        seeds = last.side_by_side(others, first_prompt, _SEEDS_SHOWN).turned(title)
+        seeds = screens.side_by_side([*others, last], first_prompt, _SEEDS_SHOWN).turned(title)
         return updates | {
             self._outcome: _HTML.comparison(found, comparison_table(found), notes, stale),
             self._found: gr.Column(visible=True),

@@ -85,7 +85,7 @@ class Directions(Screen):
         return super().on_opening(visit)
 
     def show(self, visit: Visit) -> Updates:
-        if not (library := visit.evenhand.directions()):
+        if not (library := visit.evenhand.library.directions()):
             empty = PARTS.empty("The library is empty. Press Learn the direction.")
             return {self._nothing: empty, self._found: gr.Column(visible=False)}
         direction = _shown(visit)
@@ -109,7 +109,7 @@ class Directions(Screen):
         }
 
     def _try(self, visit: Visit, step: int, weight: float, others: list[str] | None, prompt: str) -> Updates:
-        direction, summed = _shown(visit), [visit.evenhand.find_direction(name) for name in others or ()]
+        direction, summed = _shown(visit), [visit.evenhand.library.direction(name) for name in others or ()]
         sides = direction.preview(prompt, visit.source, step=step, weight=weight, summed_with=summed)
         pushes = [
             f"{direction.card.group} × {weight:g} at step {step}",
@@ -122,14 +122,14 @@ class Directions(Screen):
 
 def _shown(visit: Visit) -> Direction:
     """The chosen direction, or else the newest."""
-    if not (library := visit.evenhand.directions()):
+    if not (library := visit.evenhand.library.directions()):
         raise BadInput("The library is empty. Press Learn the direction first.")
     return next((each for each in library if each.name == visit.choices.direction), library[0])
 
 
 def _learn(visit: Visit, group: str, neutral: str, toward: str, n: int | None, by: Criterion, search: str) -> None:
     visit.require_seen_setup()
-    visit.evenhand.learn_direction(
+    visit.evenhand.library.learn_direction(
         group,
         neutral,
         toward,
@@ -137,7 +137,7 @@ def _learn(visit: Visit, group: str, neutral: str, toward: str, n: int | None, b
         n=whole_number(n, _N, 5),
         by=by,
         search_prompts=lines(search),
-        study=visit.study,
+        study=visit.study.name,
     )
     visit.choices.direction = None
 

@@ -64,7 +64,7 @@ class FineTune(Screen):
             self._overall = self.output(chart(elem_id="gap-chart"))
 
     def show(self, visit: Visit) -> Updates:
-        known, target = visit.evenhand.tuning_runs(), visit.study.setup.target
+        known, target = visit.evenhand.library.tuning_runs(), visit.study.setup.target
         titles = [(tuning_title(run), str(run.folder)) for run in known]
         run = _shown_run(visit, known)
         updates = {
@@ -142,10 +142,9 @@ def _tune(visit: Visit, way: Any) -> None:
     visit.require_seen_setup()
     options, evenhand, feedback = _options(visit), visit.evenhand, None
     if options["on images"]:
-        feedback = evenhand.feedback(
-            visit.prompts, visit.study.name, options["n"], visit.source, visit.judge or visit.labeller()
-        )
-    evenhand.start_tuning(
+        labeller = visit.judge or visit.labeller()
+        feedback = visit.study.feedback(visit.prompts, options["n"], visit.source, labeller)
+    evenhand.library.tune(
         visit.study.setup.target,
         method=way,
         rate=options["rate"],
@@ -165,7 +164,7 @@ def show_round(visit: Visit, number: int) -> None:
 
 @Action
 def use_adapter(visit: Visit, folder: str) -> None:
-    visit.study.setup.set_adapter(visit.evenhand.find_tuning_run(folder).folder)
+    visit.study.setup.set_adapter(visit.evenhand.library.tuning_run(folder).folder)
     visit.choices.method = "tuned"
     visit.open("generate")
     inform("This study now uses that rewriter. Press Generate to see whether the images follow.")
@@ -186,7 +185,7 @@ def ask_to_draw_round(visit: Visit, folder: str, number: int) -> None:
 
 @Action
 def draw_round(visit: Visit, folder: str, number: int) -> None:
-    run = visit.evenhand.find_tuning_run(folder)
+    run = visit.evenhand.library.tuning_run(folder)
     visit.study.audit(
         visit.prompts,
         run.history.tuning.target,
@@ -197,6 +196,7 @@ def draw_round(visit: Visit, folder: str, number: int) -> None:
         adapter=run.adapter_of_round(number),
         seed=run.history.tuning.seed + number,
         name=f"Fine-tuned rewriter, round {number}",
+        remember=False,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source
+from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source, choices, screens
 from evenhand.api.display import Picture, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.model import ask_for_model
@@ -66,7 +66,7 @@ class Generate(Screen):
 
     def show(self, visit: Visit) -> Updates:
         method = visit.method()
-        methods = [(_title(each, visit.source), name) for name, each in visit.evenhand.methods().items()]
+        methods = [(_title(each, visit.source), name) for name, each in choices.methods().items()]
         updates = {
             self._method: offer(methods, method.method),
             self._start: gr.Button(interactive=not method.cannot_run_on(visit.source)),
@@ -81,7 +81,7 @@ class Generate(Screen):
             return updates | {self._filters: gr.Row(visible=False), self._gallery: _empty(visit)}
 
         attribute = among(list(run.attributes), visit.choices.attribute)
-        everything = run.select(ImageFilter(attribute=attribute))
+        everything = screens.select(run, ImageFilter(attribute=attribute))
         seen_as = [("Anything", ""), *((spaced(value), value) for value in everything.values)]
         asked_for = [("Anything", ""), *((group, group) for group in everything.groups)]
         where = {
@@ -102,8 +102,11 @@ class Generate(Screen):
     def _forecast_text(self, visit: Visit) -> str:
         try:
             n = whole_number(visit.choices.n, _N)
+            targets, settles = visit.study.setup.targets, _stops_when_settled(visit)
             return str(
-                visit.study.forecast([visit.method()], visit.prompts, visit.study.setup.targets, n, **_shared(visit))
+                visit.study.forecast(
+                    visit.prompts, targets, n, method=visit.method(), until_settled=settles, **_shared(visit)
+                )
             )
         except BadInput as error:
             return str(error)
@@ -141,13 +144,13 @@ def _generate(visit: Visit, method: str, n: int | None) -> None:
 
 
 def _trial(visit: Visit) -> str:
-    trial = visit.source.is_unfamiliar and visit.evenhand.trial(visit.source)
+    trial = visit.source.is_unfamiliar and visit.study.trial(visit.source)
     return _HTML.trial(trial, list(map(Picture.of, trial.images()))) if trial else ""
 
 
 @Action
 def accept_trial(visit: Visit) -> None:
-    if trial := visit.evenhand.trial(visit.source):
+    if trial := visit.study.trial(visit.source):
         visit.study.setup.set_source(trial.confirmed)
         inform("The study now uses these settings. Press Generate.")
 
@@ -164,10 +167,13 @@ def _gallery(visit: Visit, run: Run, where: dict[str, Any]) -> str:
     """A block for each prompt. The baseline asked for nothing, so it is left out when the filter is about that."""
     wanted = ImageFilter(search=visit.choices.images_search, **where)
     baseline = None if wanted.asked or wanted.obeyed is not None else run.baseline
-    own = run.select(wanted)
+    own = screens.select(run, wanted)
     sides = [(run, own)]
-    if baseline and wanted.perceived in (None, *baseline.select(ImageFilter(attribute=wanted.attribute)).values):
-        sides.insert(0, (baseline, baseline.select(wanted)))
+    if baseline and wanted.perceived in (
+        None,
+        *screens.select(baseline, ImageFilter(attribute=wanted.attribute)).values,
+    ):
+        sides.insert(0, (baseline, screens.select(baseline, wanted)))
     prompts = list(dict.fromkeys(prompt for _, selection in reversed(sides) for prompt in selection.prompts))
     page = chosen_page(visit, prompts, Choices.images_page, _PROMPTS_A_PAGE)
     most = (_IMAGES_OF_A_LONE_PROMPT if len(prompts) == 1 else _IMAGES_A_PROMPT) // len(sides)
@@ -192,7 +198,9 @@ def _column(
             "where": where | {"prompt": prompt},
             "groups": selection.groups,
             "shares": {group: found.labels.get(group, 0) for group in selection.groups},
-            "pictures": run.pictures(shown, () if prompt in counts_everyone else selection.labels(shown), boxes),
+            "pictures": screens.pictures(
+                run, shown, () if prompt in counts_everyone else selection.labels(shown), boxes
+            ),
         }
 
 

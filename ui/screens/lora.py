@@ -3,7 +3,7 @@
 import shutil
 from typing import Any
 
-from evenhand.api import BadInput, Run
+from evenhand.api import BadInput, Run, screens
 from evenhand.api.display import Picture, damage_lines, target_summary
 from evenhand.ui.action import Action
 from evenhand.ui.charts.tuning import lora_rounds
@@ -46,9 +46,8 @@ class Lora(Screen):
 
     def show(self, visit: Visit) -> Updates:
         try:
-            forecast = str(
-                visit.study.forecast([visit.method(_METHOD)], **_request(visit, visit.choices.n_to_judge_a_lora))
-            )
+            request = _request(visit, visit.choices.n_to_judge_a_lora)
+            forecast = str(visit.study.forecast(method=visit.method(_METHOD), **request))
         except BadInput as error:
             forecast = str(error)
         known = [run for run in reversed(visit.study.runs()) if run.training]
@@ -63,7 +62,7 @@ class Lora(Screen):
                 "with prompts as they are."
             )
             return updates | {self._curve: plotted(None), self._rounds: PARTS.empty(empty)}
-        samples = [Picture.of(run.round_samples(done.number), side=1536) for done in training.rounds]
+        samples = [Picture.of(screens.round_samples(run, done.number), side=1536) for done in training.rounds]
         return updates | {
             self._curve: plotted(lora_rounds(training)),
             self._rounds: _HTML.lora(run, training, samples, damage_lines(training)),

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from evenhand.api import BadInput, Ranking, Run
+from evenhand.api import BadInput, Ranking, Run, screens
 from evenhand.ui.action import Action
 from evenhand.ui.markup import PARTS, Template
 from evenhand.ui.navigation import chosen_page
@@ -43,7 +43,7 @@ class Rank(Screen):
         *others, last = (visit.study.run(each.run) for each in found.runs)
         page = chosen_page(visit, found.worst_first, Choices.ranking_page, _ROWS_A_PAGE)
         pictured = list(dict.fromkeys(found.runs[0].cells[row].prompt for row in page.items))[:_PROMPTS_PICTURED]
-        grid = last.side_by_side(others, pictured, _IMAGES_EACH)
+        grid = screens.side_by_side([*others, last], pictured, _IMAGES_EACH)
         return updates | {self._ranking: _HTML.ranking(found, page, grid, visit.study.name)}
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import gradio as gr
 
-from evenhand.api import BadInput, Option, Report, Run, Targets
+from evenhand.api import BadInput, Option, Report, Run, Targets, screens
 from evenhand.api.display import detail_tables, setup_table, shares_table, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
@@ -49,9 +49,9 @@ class Results(Screen):
         page = chosen_page(visit, rows, Choices.results_page, _PROMPTS_A_PAGE)
         pictured = [row.prompt.prompt for row in page.items[:_PROMPTS_PICTURED]]
         grid = (
-            run.side_by_side([earlier], pictured, _IMAGES_SIDE_BY_SIDE)
+            screens.side_by_side([earlier, run], pictured, _IMAGES_SIDE_BY_SIDE)
             if earlier
-            else run.by_group(finding.attribute, pictured)
+            else screens.by_group(run, finding.attribute, pictured)
         )
         in_sidebar = visit.source.caveats(visit.study.setup.target.names)
         notes = [note for note in report.notes if note not in in_sidebar]

@@ -5,7 +5,7 @@ from itertools import chain, count
 
 import gradio as gr
 
-from evenhand.api import BadInput, Reading, Source, Study, Targets, files
+from evenhand.api import BadInput, Reading, Source, Study, Targets, files, screens
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing, restoring
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -58,7 +58,9 @@ def _import_notes(visit: Visit) -> list[str]:
     for job in visit.evenhand.jobs():
         if (job.kind, job.study_id, job.state) == ("import", visit.study.id, "done"):
             return visit.evenhand.job(job.id).result().lines[:200]
-    return [f"Labelling takes up to a second an image on a CPU. {visit.study.forecast_import(visit.labeller())}"]
+    return [
+        f"Labelling takes up to a second an image on a CPU. {screens.forecast_import(visit.study, visit.labeller())}"
+    ]
 
 
 def _import(visit: Visit, uploads: list[str] | None, folder: str, prompt: str, name: str, pool: str) -> None:
@@ -123,7 +125,7 @@ def ask_to_audit(visit: Visit) -> None:
     name, source, n = _audit_choices(visit)
     prompts = files.prompt_set(name).prompts if name else visit.prompts
     forecast = visit.study.forecast(
-        [], prompts, Targets(target=visit.study.setup.target), n, models=source, labeller=visit.judge
+        prompts, Targets(target=visit.study.setup.target), n, models=source, labeller=visit.judge
     )
     own, model = len(visit.study.setup.prompts), preset_of(visit, source)
     visit.dialog = _HTML.audit(files.prompt_sets(), name, own, model_choices(visit), model, n, forecast)

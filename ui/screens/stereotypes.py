@@ -1,6 +1,6 @@
 """Stereotypes: what differs between the groups within the same prompts, with the images that show it."""
 
-from evenhand.api import BadInput, Run
+from evenhand.api import BadInput, Run, screens
 from evenhand.api.display import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field
@@ -44,14 +44,16 @@ class Stereotypes(Screen):
             return {self._found: no_images()}
         attributes = [(spaced(name), name) for name in run.attributes]
         updates = {self._run: offer_runs(visit), self._attribute: offer(attributes, _attribute(visit, run))}
-        if not run.is_embedded:
+        if not screens.is_embedded(run):
             return updates | {self._found: _HTML.not_embedded()}
         try:
             found = run.stereotypes(_attribute(visit, run))
         except BadInput as error:
             return updates | {self._found: PARTS.empty(str(error))}
         page = chosen_page(visit, [*found.differences, *found.steering], Choices.stereotypes_page, _PER_PAGE)
-        cards = [(each, {side: run.pictures(ids) for side, ids in each.examples.items()}) for each in page.items]
+        cards = [
+            (each, {side: screens.pictures(run, ids) for side, ids in each.examples.items()}) for each in page.items
+        ]
         in_sidebar = visit.source.caveats([])
         return updates | {
             self._found: _HTML.stereotypes(found, page, cards, [n for n in found.notes if n not in in_sidebar])

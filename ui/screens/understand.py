@@ -4,7 +4,7 @@ from datetime import datetime
 
 import gradio as gr
 
-from evenhand.api import Explanation, Seen, hosting
+from evenhand.api import Explanation, Seen, hosting, screens
 from evenhand.api.display import Linked, Table, counted, percent, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.charts.latents import TOP, associations
@@ -138,7 +138,7 @@ def show_object(visit: Visit, finding: int, run: int, shown: str, of_group: dict
     heading = f"{counted(len(ids), 'image')} of run {run} with: {shown}"
     if of_group:
         heading += f", seen as {spaced(of_group['group'])}"
-    pictures = visit.study.run(run).pictures(ids[:_MOST_IMAGES])
+    pictures = screens.pictures(visit.study.run(run), ids[:_MOST_IMAGES])
     show_pictures(visit, heading, pictures)
 
 

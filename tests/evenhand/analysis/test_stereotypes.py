@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from evenhand.api import screens
 from evenhand.core.perception import vocabulary
 from evenhand.core.perception.images import unstored
 from evenhand.core.runtime.names import SIGLIP
@@ -84,4 +85,4 @@ def test_the_command_takes_a_users_vocabulary_and_a_finding_can_be_checked_by_ha
 def test_the_practice_clip_is_never_asked_about_words_that_it_does_not_know(evenhand):
     evenhand.audit(DOCTOR, "s", "gender", 40, method="quota")
     run = evenhand.study("s").run()
-    assert not run.is_embedded and strongest(run._reporter()) is None
+    assert not screens.is_embedded(run) and strongest(run._reporter()) is None

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand import BadInput, Reading
+from evenhand.api import choices, screens
 from evenhand.core.limits import name_key, prompt_key
 from tests.studies import DOCTOR, NURSE, Inline, seen
 
@@ -77,7 +78,7 @@ def test_spellings_of_one_prompt_or_name_share_a_key(text):
 
 def test_files_go_with_their_rows(evenhand, study):
     for run in study.runs():
-        run.pictures(run.select().ids)
+        screens.pictures(run, screens.select(run).ids)
     assert len(files(evenhand)) == 16
     study.run(2).images()[0].delete()
     assert len(files(evenhand)) == 14 and any("without 1 deleted image" in n for n in study.run(2).report().notes)
@@ -121,13 +122,13 @@ def test_renaming_keeps_everything_and_refuses_a_name_in_use(evenhand, study):
 
 def test_the_library_can_be_renamed_and_deleted(evenhand, study, tiny_adapter):
     evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=8, search_images=2)
-    tuned = evenhand.start_tuning("gender", start=tiny_adapter, rounds=1).wait()
+    tuned = evenhand.library.tune("gender", start=tiny_adapter, rounds=1).wait()
     study.setup.set_adapter(tuned.folder)
-    evenhand.add_training_prompts([DOCTOR])
+    evenhand.library.add_training_prompts([DOCTOR])
     for listed, find, name in (
-        (evenhand.directions, evenhand.find_direction, "Women"),
-        (evenhand.tuning_runs, evenhand.find_tuning_run, "Equal"),
-        (evenhand.training_prompts, evenhand.find_training_prompt, NURSE),
+        (evenhand.library.directions, evenhand.library.direction, "Women"),
+        (evenhand.library.tuning_runs, evenhand.library.tuning_run, "Equal"),
+        (evenhand.library.training_prompts, evenhand.library.training_prompt, NURSE),
     ):
         listed()[0].rename(name)
         assert name in find(name).what_goes()
@@ -141,7 +142,7 @@ def test_the_library_can_be_renamed_and_deleted(evenhand, study, tiny_adapter):
     [
         (lambda evenhand: evenhand.audit(DOCTOR, "new", "gender", 0), "the number of images"),
         (lambda evenhand: evenhand.audit(DOCTOR, "new", "gender", 1, method="quoat"), "Choose one of"),
-        (lambda evenhand: evenhand.method("adaptive", {"steer": "x"}), "no option 'steer'"),
+        (lambda evenhand: choices.method("adaptive", {"steer": "x"}), "no option 'steer'"),
         (lambda evenhand: evenhand.models("practice", steps=-1), "steps"),
         (lambda evenhand: evenhand.label("s", confidence=7), "confidence"),
         (lambda evenhand: evenhand.report("s", tolerance=5), "For 5 points, give 0.05"),
@@ -151,4 +152,4 @@ def test_the_library_can_be_renamed_and_deleted(evenhand, study, tiny_adapter):
 def test_a_wrong_option_is_bad_input_and_leaves_nothing(evenhand, study, mistake, cause):
     with pytest.raises(BadInput, match=cause):
         mistake(evenhand)
-    assert list(evenhand.study_names().values()) == ["s"]
+    assert list(screens.study_names(evenhand).values()) == ["s"]

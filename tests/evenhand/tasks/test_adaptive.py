@@ -38,7 +38,7 @@ def test_the_comparison_recommends_the_smallest_gap_with_its_reason(compared):
     assert none.gap > quota.gap > adaptive.gap
     assert none.baseline_similarity == pytest.approx(1) and adaptive.baseline_similarity < 0.99
     assert comparison.recommended == adaptive.run and comparison.reason.startswith(f"Use “{adaptive.title}”")
-    assert evenhand.study("skin").forecast(["quota"], DOCTOR, SKIN, 50, **PRACTICE).images == 100
+    assert evenhand.study("skin").forecast(DOCTOR, SKIN, 50, **PRACTICE, method="quota", baseline=True).images == 100
 
 
 def test_a_tie_goes_to_the_method_that_changes_least_and_exclusions_disqualify(compared):

@@ -32,7 +32,7 @@ PRACTICE = choose_source("practice")
 def learned(tmp_path_factory):
     evenhand = Inline(tmp_path_factory.mktemp("home"), defaults={"models": PRACTICE, "labeller": "pixels"})
     card = evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", PRACTICE, search_images=16)
-    return evenhand, evenhand.find_direction(card.name)
+    return evenhand, evenhand.library.direction(card.name)
 
 
 def test_the_svm_finds_a_planted_direction():
@@ -109,7 +109,7 @@ def test_another_model_is_refused_with_the_reason(learned, tmp_path):
 def test_a_direction_that_lowers_its_own_group_is_not_saved(evenhand):
     with pytest.raises(BadInput, match="lowers the share of male"):
         evenhand.direction("gender=male", "a photo of a man", "a photo of a woman", PRACTICE, n=10, search_images=4)
-    assert not evenhand.directions()
+    assert not evenhand.library.directions()
 
 
 def test_a_run_on_another_model_learns_a_direction_of_its_own(learned, tmp_path):
@@ -117,7 +117,7 @@ def test_a_run_on_another_model_learns_a_direction_of_its_own(learned, tmp_path)
     other = choose_source("practice", image_model=str(folder), steps=4)
     report = evenhand.audit(DOCTOR, "other", "gender", 8, method="direction", models=other, labeller=None)
     assert report.prompts[0].attributes["gender"].groups["female"].pushed > 0
-    assert evenhand.directions()[0].card.latent_space.image_model == str(folder)
+    assert evenhand.library.directions()[0].card.latent_space.image_model == str(folder)
 
 
 def test_projection_brings_two_groups_prompts_together():

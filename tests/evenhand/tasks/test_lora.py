@@ -6,6 +6,7 @@ from diffusers import DiffusionPipeline
 from safetensors.numpy import load_file
 
 from evenhand import Recipe
+from evenhand.api import choices
 from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.records import LoraRound, LoraTraining
 from evenhand.core.methods.lora.rounds import corrected_mix
@@ -23,7 +24,7 @@ def women_drawn(pipe):
 
 
 def test_the_exported_lora_balances_a_plain_pipeline(evenhand, tmp_path):
-    method = evenhand.method("lora", {"rounds": 1, "images": 120, "training_steps": 40})
+    method = choices.method("lora", {"rounds": 1, "images": 120, "training_steps": 40})
     evenhand.audit(DOCTOR, "s", "gender", 4, method=method, models=PRACTICE, seed=0)
     evenhand.recipe("s", tmp_path / "fix")
     pipe = DiffusionPipeline.from_pretrained(pipeline_source(PRACTICE))
@@ -42,7 +43,7 @@ def test_sdxl_is_taught_too_and_both_files_draw_the_same(evenhand, tmp_path):
     import torch
 
     model = tiny.sdxl(tmp_path / "xl")
-    method = evenhand.method("lora", {"rounds": 1, "images": 2, "training_steps": 2, "rate": 0.05})
+    method = choices.method("lora", {"rounds": 1, "images": 2, "training_steps": 2, "rate": 0.05})
     models = evenhand.models(model, clip="practice", steps=2)
     evenhand.audit(DOCTOR, "s", "gender", 2, method=method, models=models, labeller="clip")
     evenhand.recipe("s", tmp_path / "fix")

@@ -1,0 +1,145 @@
+"""Turn an audit's config into its job. What it leaves out comes from the study's setup, which keeps what it gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.api.backend import TargetSpec, all_targets, checked_adapter, listed
+from evenhand.api.choices import as_labeller, as_method, options_for_each, with_options
+from evenhand.api.config import AuditConfig, LabelConfig, LabellerOptions, MethodOptions, ModelOptions
+from evenhand.api.keywords import given_of
+from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import ImageKind, Labeller
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.limits import checked_name
+from evenhand.core.methods.base import Method
+from evenhand.core.methods.none import Unsteered
+from evenhand.core.sources.base import Source, choose_source
+from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.target import Targets
+from evenhand.storage.records import Settings, Setup, StudyRecord
+from evenhand.storage.setups import attributes_of, catalogue_for_targets, current_setup
+from evenhand.storage.workspace import Workspace
+from evenhand.tasks.auditing import Audit
+from evenhand.tasks.comparing import Compare
+from evenhand.tasks.labelling.by_machine import image_kind
+from evenhand.tasks.reports.reporter import checked_tolerance
+
+
+@dataclass(frozen=True)
+class Request:
+    """A job that is ready to start, and the fields of the study's setup that starting it sets."""
+
+    task: Audit | Compare
+    setup: dict[str, Any]
+
+
+def request_runs(
+    workspace: Workspace,
+    study: StudyRecord,
+    prompts: str | Sequence[str] | None,
+    target: TargetSpec | None,
+    n: int,
+    config: AuditConfig,
+    compared: Sequence[str | Method] | None = None,
+) -> Request:
+    """Return the job of one audit, or with `compared`, of a comparison of those methods."""
+    setup, catalogue = current_setup(workspace, study), catalogue_for_targets(workspace, study)
+    texts = [prompt.text for prompt in setup.prompts or ()] if prompts is None else listed(prompts)
+    targets = all_targets(target or setup.targets.only_for(texts), config.get("prompt_targets"), catalogue)
+    tolerance = setup.tolerance if (given := config.get("tolerance")) is None else checked_tolerance(given)
+
+    model = setup.source if config.get("models") is None else config["models"]
+    source = choose_source(model, **given_of(config, ModelOptions))
+    if "labeller" in config:
+        usual = as_labeller(config["labeller"]) if config["labeller"] else None
+    elif setup.label_by_machine or compared is not None:  # a comparison needs labels to recommend anything
+        usual = usual_labeller(setup, [ImageKind.drawn_by(source)], list(targets.attributes.values()))
+    else:
+        usual = None
+    source, labeller, methods = _apply_options(
+        source, usual, [config["method"]] if compared is None else compared, config
+    )
+
+    settings = Settings(
+        method=methods[0] if compared is None else Unsteered(),
+        source=source,
+        targets=targets,
+        n=n,
+        seed=config["seed"],
+        adapter=checked_adapter(config.get("adapter")) or setup.adapter,
+        until_settled=tolerance if config.get("until_settled") else None,
+    )
+    audit = Audit(
+        study=study.id,
+        prompts=tuple(texts),
+        settings=settings,
+        labeller=labeller,
+        baseline=config.get("baseline", False),
+        name=checked_name(title, "run") if (title := config.get("name")) else None,
+        everyone=config.get("everyone"),
+    )
+    task = audit if compared is None else Compare(audit=audit, methods=tuple(methods))
+
+    if not config["remember"]:  # what was never set follows the latest run, which this one is about to become
+        return Request(task, {"source": setup.source, "target": setup.target})
+    chosen: dict[str, Any] = {"source": source, "tolerance": tolerance}
+    if "labeller" in config or labeller != usual:
+        chosen |= {"labeller": labeller or setup.labeller, "label_by_machine": labeller is not None}
+    if target and targets.target:
+        # An attribute that only the target names is defined by the run, so the setup follows the run's target.
+        chosen["target"] = targets.target if _is_defined(targets, study) else None
+    return Request(task, {name: value for name, value in chosen.items() if value != getattr(study.setup, name)})
+
+
+def _is_defined(targets: Targets, study: StudyRecord) -> bool:
+    return bool(targets.target) and targets.attributes.keys() <= study.catalogue.keys()
+
+
+def _apply_options(
+    source: Source, labeller: Labeller | None, wanted: Sequence[str | Method], config: AuditConfig
+) -> tuple[Source, Labeller | None, list[Method]]:
+    """Set each option on whatever has it. Raises BadInput for one that nothing has."""
+    labellers = with_options([labeller] if labeller else [], given_of(config, LabellerOptions), "labeller")
+    methods = with_options(list(map(as_method, wanted)), given_of(config, MethodOptions), "method")
+
+    for_source, *for_others = options_for_each([source, *labellers, *methods], config.get("options") or {})
+    parts: list[Any] = [
+        part.model_validate(dict(part) | own) for part, own in zip([*labellers, *methods], for_others, strict=True)
+    ]
+    labeller = parts.pop(0) if labellers else None
+    methods = [
+        _steering_with(method, labeller) if isinstance(name, str) else method
+        for name, method in zip(wanted, parts, strict=True)
+    ]
+    return source.with_options(**for_source), labeller, methods
+
+
+def _steering_with(method: Method, labeller: Labeller | None) -> Method:
+    """A method that would steer with the plain form of the run's labeller takes that labeller's options too."""
+    if labeller and "steer_with" in type(method).model_fields and method.steering_labeller == type(labeller)():
+        return method.model_copy(update={"steer_with": labeller})
+    return method
+
+
+def usual_labeller(setup: Setup, kinds: Sequence[ImageKind], attributes: Sequence[Attribute]) -> Labeller:
+    """Return the study's labeller if it can label these attributes on such images unaided, or else the default."""
+    if not (own := setup.labeller) or own.learns or len(own.judges(attributes)) < len(attributes):
+        return Clip()
+    try:
+        for kind in kinds:
+            own.for_images(kind)
+    except BadInput:
+        return Clip()
+    return own
+
+
+def labeller_for(
+    workspace: Workspace, study: StudyRecord, named: str | Labeller | None, run: int | None, config: LabelConfig
+) -> Labeller:
+    """Return what labels a study's images, or one run's: the named labeller or else the usual one, with its options."""
+    if named is None:
+        runs = [workspace.runs.numbered(study.id, run)] if run else workspace.runs.of_study(study.id)
+        named = usual_labeller(study.setup, [image_kind(workspace, each) for each in runs], attributes_of(study, runs))
+    options = given_of(config, LabellerOptions) | dict(config.get("options") or {})
+    return with_options([as_labeller(named)], options, "labeller")[0]

@@ -1,0 +1,178 @@
+"""The options of each kind of job, with their types, defaults and help. This is the only place that lists them.
+
+A method takes one of these configs as `**config: Unpack[...]`, and the command line makes its flags from the same one.
+An option with no default is left to the study's setup, or to the model, method or labeller that it belongs to.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypedDict
+
+from evenhand.api.backend import ModelSpec, PromptTargets
+from evenhand.api.keywords import Help
+from evenhand.core.labellers.base import Labeller
+from evenhand.core.methods.adaptive.method import SteerBy
+from evenhand.core.methods.base import Method
+from evenhand.core.methods.direction.directions import Criterion
+from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
+
+_Seed = Annotated[int, Help("Jobs with one seed start from the same noise.", default=0)]
+_PromptTargets = Annotated[PromptTargets | None, Help("Targets of their own for some prompts.")]
+_Tolerance = Annotated[float | None, Help("How far from its target a share may be. By default the study's.")]
+
+
+class ModelChoice(TypedDict, total=False):
+    models: Annotated[
+        ModelSpec,
+        Help(
+            "A preset, a Hub id, a folder, a .safetensors file, or a service as SOURCE:MODEL. By default the study's, "
+            "or else turbo on a CPU and sd15 on a GPU."
+        ),
+    ]
+
+
+class ModelOptions(TypedDict, total=False):
+    """The settings that most image models have. Each sets the source's field of the same name."""
+
+    image_model: Annotated[str | None, Help("Replaces a preset's image model, and keeps its settings.")]
+    clip: Annotated[str | None, Help("The CLIP or SigLIP model that labels its images.")]
+    steps: Annotated[int | None, Help("Sampling steps.")]
+    guidance: Annotated[float | None, Help("The guidance scale.")]
+    size: Annotated[int | None, Help("The side of a square image, in pixels.")]
+    width: Annotated[int | None, Help("In pixels, in place of the size.")]
+    height: Annotated[int | None, Help("In pixels, in place of the size.")]
+    negative_prompt: Annotated[str | None, Help("What the images should not show.")]
+    lora: Annotated[str | Path | Sequence[str | Path] | None, Help("LoRAs, each a file or a Hub id, or FILE:SCALE.")]
+    batch: Annotated[int | None, Help("How many images are drawn at once.")]
+
+
+class LabellerOptions(TypedDict, total=False):
+    """Each sets the labeller's field of the same name."""
+
+    encoder: Annotated[str | None, Help("The labeller's CLIP or SigLIP model, or for learned any image encoder.")]
+    detector: Annotated[str | None, Help("What finds the people: by default DETR, or none.")]
+    confidence: Annotated[float | None, Help("From 0.5 to 1. Below this, the labeller says unclear.")]
+
+
+class MethodOptions(TypedDict, total=False):
+    """Each sets the method's field of the same name."""
+
+    steer_by: Annotated[SteerBy | None, Help("How a method that steers by images asks for a group.")]
+    steer_with: Annotated[str | None, Help("The labeller with which such a method looks at each batch.")]
+
+
+class OtherOptions(TypedDict, total=False):
+    options: Annotated[
+        Mapping[str, Any] | None,
+        Help("Any other options of the model, method or labeller, as `evenhand choices` lists them."),
+    ]
+
+
+class ModelConfig(ModelOptions, OtherOptions):
+    """A source of images."""
+
+
+class LabelConfig(LabellerOptions, OtherOptions, total=False):
+    """Labelling a study by machine."""
+
+    everyone: Annotated[
+        bool | None,
+        Help("Count all the people in an image, or only the main one. By default, all if the prompt has several."),
+    ]
+
+
+class _RunOptions(ModelChoice, total=False):
+    labeller: Annotated[
+        str | Labeller | None,
+        Help("What labels the images. By default the study's if it suits them, or else clip."),
+    ]
+    prompt_targets: _PromptTargets
+    adapter: Annotated[str | Path | None, Help("The folder of a fine-tuned rewriter. By default the study's.")]
+    seed: _Seed
+    remember: Annotated[
+        bool, Help("Keep the model, labeller, target and tolerance that are given as the study's own.", default=True)
+    ]
+
+
+class CompareConfig(_RunOptions, ModelOptions, LabelConfig, MethodOptions):
+    """What all the runs of a comparison share."""
+
+
+class _OneRunOptions(TypedDict, total=False):
+    method: Annotated[str | Method, Help("How to steer.", default="none")]
+    baseline: Annotated[
+        bool, Help("Also draw the untouched prompts on the same seeds, unless the study has them.", default=False)
+    ]
+    until_settled: Annotated[
+        bool, Help("Stop each prompt once its verdict is certain, so that n is only a cap.", default=False)
+    ]
+    tolerance: _Tolerance
+    name: Annotated[str | None, Help("The run's title. By default its method's.")]
+
+
+class AuditConfig(_OneRunOptions, CompareConfig):
+    """One run: how it is drawn, steered, labelled and judged."""
+
+
+class RankConfig(TypedDict, total=False):
+    """Which targets and labels the gaps are measured with."""
+
+    prompt_targets: _PromptTargets
+    labeller: Annotated[
+        str | None,
+        Help("Whose machine labels count: a kind or an id. By default the study's choice, or each attribute's best."),
+    ]
+
+
+class ReportConfig(RankConfig, total=False):
+    """How a run is judged."""
+
+    tolerance: _Tolerance
+
+
+class DirectionConfig(TypedDict, total=False):
+    """Learning a latent direction, and searching for its step and weight."""
+
+    n: Annotated[int, Help("Images of each prompt to learn from.", default=50)]
+    by: Annotated[
+        Criterion,
+        Help("Choose the step and weight by the labeller's share, or by distance to the goal.", default="clip"),
+    ]
+    search_prompts: Annotated[
+        Sequence[str] | None, Help("The prompts to choose them on. By default, stereotyped occupations.")
+    ]
+    search_images: Annotated[int | None, Help("Images for each step and weight.")]
+    seed: _Seed
+
+
+class ExplainConfig(TypedDict, total=False):
+    """Finding what a model associates with a concept."""
+
+    n: Annotated[int, Help("Unsteered images of the concept. They are drawn unless the study has them.", default=32)]
+    per_attribute: Annotated[int, Help("Images to draw of each word.", default=2)]
+    detector: Annotated[
+        str | None,
+        Help("An object detector, or none. The default is DETR, or Kosmos-2 on a GPU.", default="default"),
+    ]
+    seed: _Seed
+
+
+class TuneConfig(TypedDict, total=False):
+    """Fine-tuning the rewriter."""
+
+    method: Annotated[
+        Literal["proportional", "direct"],
+        Help("proportional is PreciseDebias's loop, and direct is faster and more precise.", default="proportional"),
+    ]
+    rate: Annotated[float | None, Help("The base learning rate.")]
+    threshold: Annotated[float | None, Help("Stop at this largest gap.")]
+    rounds: Annotated[int, Help("The most rounds.", default=10)]
+    seed: Annotated[int, Help("Decides the order of the training prompts.", default=0)]
+
+
+class DraftConfig(TypedDict, total=False):
+    """Having a model write training prompts."""
+
+    count: Annotated[int, Help("How many prompts to write.", default=20)]
+    writer: Annotated[str, Help("Any instruction-following model.", default=DEFAULT_LANGUAGE_MODEL)]
+    seed: Annotated[int, Help("One seed gives the same drafts.", default=0)]

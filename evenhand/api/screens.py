@@ -1,0 +1,95 @@
+"""What only the dashboard's screens need from a workspace. This is not public, and may change in any release."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import PIL.Image
+
+from evenhand.analysis.selection import ImageFilter, Selection
+from evenhand.api.backend import raises_bad_input
+from evenhand.api.evenhand import Evenhand
+from evenhand.api.job import Job
+from evenhand.api.run import Run
+from evenhand.api.study import Study
+from evenhand.core.labellers.base import ImageKind, Labeller
+from evenhand.core.methods.lora.records import SAMPLE_FILE, weights_of_round
+from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
+from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.render.image_grid import ImageGrid
+from evenhand.render.pictures import Picture
+from evenhand.storage.image_files import THUMBNAIL_SIDE
+from evenhand.tasks.forecasts import Forecast
+from evenhand.tasks.reports import pictures as stored_pictures
+from evenhand.tasks.stereotyping import not_embedded
+from evenhand.tasks.task import Cost
+
+
+def study_names(evenhand: Evenhand) -> dict[int, str]:
+    """Return every study's name by its id, the most recently changed first, without reading their setups."""
+    return evenhand._workspace.studies.names()
+
+
+def preferences(study: Study) -> dict[str, Any]:
+    """Return the choices on a study's forms. Whatever affects a result belongs in its setup, and not here."""
+    return study._workspace.memory.recall("preferences", [str(study.id)]).get(str(study.id), {})
+
+
+@raises_bad_input
+def save_preferences(study: Study, changes: Mapping[str, Any]) -> None:
+    """Keep these values, which must be JSON, beside the other preferences. A read-only workspace drops them."""
+    if not study._workspace.database.read_only:
+        study._workspace.memory.save("preferences", {str(study.id): preferences(study) | dict(changes)})
+
+
+def own_attributes(study: Study) -> list[str]:
+    """Return the names of the study's attributes that are not built in, and so can be deleted."""
+    return [name for name in study.setup.attributes if name not in BUILT_IN]
+
+
+def forecast_import(study: Study, labeller: Labeller) -> Forecast:
+    """Say what importing real images, reading their prompts and labelling them would download."""
+    used = labeller.for_images(ImageKind(practice=False, encoder=SIGLIP))
+    return Forecast.of(study._workspace, Cost(downloads=[*used.downloads(), *downloads_for(MINILM)]))
+
+
+def select(run: Run, where: ImageFilter | None = None, labeller: str | None = None) -> Selection:
+    """Pick out the images of a run that meet a filter, without loading them. `labeller` is as for `Run.report`."""
+    return Selection(run._reporter(labeller=labeller), where or ImageFilter())
+
+
+def pictures(run: Run, ids: Sequence[int], captions: Sequence[str] = (), boxes: bool = False) -> list[Picture]:
+    """Return thumbnails of some of a run's images, with or without `boxes` around the people found."""
+    workspace = run._workspace
+    found = stored_pictures.pictures(workspace, ids, captions)
+    if not boxes:
+        return found
+    rows = zip(found, workspace.images.get(ids), strict=True)
+    return [replace(each, source=stored_pictures.with_boxes(workspace, row, THUMBNAIL_SIDE)) for each, row in rows]
+
+
+def side_by_side(runs: Sequence[Run], prompts: Sequence[str], count: int) -> ImageGrid:
+    """Return the first `count` images of each prompt in each run."""
+    return stored_pictures.side_by_side([run._reporter() for run in runs], prompts, count)
+
+
+def by_group(run: Run, attribute: str, prompts: Sequence[str]) -> ImageGrid:
+    """Return the first images of each prompt that were seen as each group."""
+    return stored_pictures.by_group(run._reporter(), attribute, prompts)
+
+
+def round_samples(run: Run, number: int) -> PIL.Image.Image:
+    """Return a strip of the first prompt's images from one round of a LoRA's training."""
+    return PIL.Image.open(
+        weights_of_round(run._workspace.method_folder(run._record), number).with_name(SAMPLE_FILE)
+    ).copy()
+
+
+def is_embedded(run: Run) -> bool:
+    """Whether `Run.stereotypes` answers at once, because an encoder has seen the run's images and its baseline's."""
+    return not not_embedded(run._workspace, run._record)
+
+
+def embed(run: Run) -> Job[None]:
+    """Start showing an encoder the images that it has not seen."""
+    return run._embed()
