@@ -14,14 +14,23 @@ from evenhand.core.sources.base import SOURCES
 
 ROOT = Path(__file__).parent.parent
 SOURCE = [file for top in ("core", "evenhand", "storage", "ui") for file in (ROOT / top).rglob("*.py")]
-HANDLES = [api.Evenhand, api.Study, api.StudySetup, api.Run, api.Job, api.Image, api.Prompt, api.Direction, api.Recipe]
-# These words are also the names of other things: a criterion of the search, no detector, a training label,
-# the name of a weight.
+HANDLES = [
+    api.Evenhand,
+    api.Study,
+    api.StudySetup,
+    api.Run,
+    api.Job,
+    api.Image,
+    api.Prompt,
+    api.Library,
+    api.Direction,
+    api.Recipe,
+]
+# These words are also the names of other things: a criterion of the search, a training label, the name of a weight.
 OTHER_MEANINGS = {
     ("core/sources/diffusers/loading.py", "lora"),
     ("core/methods/direction/directions.py", "clip"),
     ("ui/charts/latents.py", "clip"),
-    ("evenhand/cli/latents.py", "none"),
     ("core/prompts/augmentation.py", "none"),
 }
 

@@ -117,7 +117,9 @@ def _apply_options(
 
 def _steering_with(method: Method, labeller: Labeller | None) -> Method:
     """A method that would steer with the plain form of the run's labeller takes that labeller's options too."""
-    if labeller and "steer_with" in type(method).model_fields and method.steering_labeller == type(labeller)():
+    if not labeller or "steer_with" not in type(method).model_fields:
+        return method
+    if method.steering_labeller == as_labeller(labeller.labeller):
         return method.model_copy(update={"steer_with": labeller})
     return method
 

@@ -59,7 +59,9 @@ def configured(method: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **given: P.kwargs) -> R:
         if unknown := given.keys() - signature.parameters.keys():
             raise BadInput(f"{method.__qualname__} has no option '{min(unknown)}'. help() lists those that it has.")
-        return method(*args, **defaults | given)
+        for name, default in defaults.items():
+            given.setdefault(name, default)
+        return method(*args, **given)
 
     options = "".join(f"\n    {each.name}: {each.help}" for each in keywords)
     call.__doc__ = f"{inspect.getdoc(method)}\n\nKeyword Args:{options}"

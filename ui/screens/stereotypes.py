@@ -66,7 +66,7 @@ def _attribute(visit: Visit, run: Run) -> str:
 
 @Action
 def embed_images(visit: Visit) -> None:
-    (visit.run or visit.study.run()).embed()
+    screens.embed(visit.run or visit.study.run())
 
 
 @Action
