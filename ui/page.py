@@ -16,7 +16,7 @@ from urllib.parse import parse_qs, urlencode
 
 import gradio as gr
 
-from evenhand.api import BadInput, plain_cause
+from evenhand.api import BadInput, plain_cause, screens
 from evenhand.ui import bridge
 from evenhand.ui.action import actions_in
 from evenhand.ui.sidebar import Sidebar
@@ -193,7 +193,7 @@ class Page:
         wanted = {name: values[0] for name, values in parse_qs((address or "").lstrip("#")).items()}
         visit = self._visit(secret or secrets.token_hex(24), rater, tab)
         with handling(visit):
-            known = {str(study_id): study_id for study_id in visit.evenhand.study_names()}
+            known = {str(study_id): study_id for study_id in screens.study_names(visit.evenhand)}
             if "study" in wanted and wanted["study"] not in known:
                 expired = self.site.demo and secret and not known
                 gr.Info(EXPIRED if expired else "The study at this address is gone, so another is shown.", 15)

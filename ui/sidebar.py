@@ -8,7 +8,7 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, Job, JobStatus, Source, hosting
+from evenhand.api import BadInput, Job, JobStatus, Source, hosting, screens
 from evenhand.api.display import target_summary
 from evenhand.ui import bridge
 from evenhand.ui.dialogs.editing import ask_for_a_study, export_study
@@ -68,7 +68,7 @@ class Sidebar:
             can_set_model=not visit.site.demo,
             sign_out=visit.site.has_login and bridge.SIGN_OUT,
         )
-        studies = [(name, str(study_id)) for study_id, name in visit.evenhand.study_names().items()]
+        studies = [(name, str(study_id)) for study_id, name in screens.study_names(visit.evenhand).items()]
         return self.job_updates(visit) | {
             self.study: gr.update(choices=studies, value=str(study.id)),
             self.model: gr.update(choices=model_choices(visit), value=preset_of(visit, source)),
@@ -80,7 +80,7 @@ class Sidebar:
         job, active = _job_to_show(jobs), sum(each.active for each in jobs)
         visit.seen.job, line = job.id if job else None, ""
         if job:
-            elsewhere = job.study_id != visit.study.id and visit.evenhand.study_names().get(job.study_id or 0)
+            elsewhere = job.study_id != visit.study.id and screens.study_names(visit.evenhand).get(job.study_id or 0)
             line = _HTML.job(job, elsewhere, max(0, active - 1))
         stopped = bool(job and job.stopped)
         # A job can end in the middle of a request. The timer goes on until the screen was drawn after that.

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
-from evenhand.api import Evenhand, Source
+from evenhand.api import Evenhand, Source, choices
 
 EXPIRED = (
     "The demo's storage is temporary, and your studies have been deleted: you were idle for too long, "
@@ -39,7 +39,7 @@ class OwnMachine:
 
     def __init__(self, evenhand: Evenhand, has_login: bool = False) -> None:
         self._evenhand, self.has_login = evenhand, has_login
-        self.presets = evenhand.presets()
+        self.presets = choices.presets()
         self.notes: list[str] = []
 
     def evenhand(self, secret: object) -> Evenhand:

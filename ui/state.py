@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Self, TypeVar, overload
 
-from evenhand.api import Attribute, Criterion, Evenhand, Source, Study, Target, files, hosting
+from evenhand.api import Attribute, Criterion, Evenhand, Source, Study, Target, choices, files, hosting, screens
 from evenhand.ui.site import Site
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class PageNumber(Choice[int]):
 
 
 def _first_steering_methods(_: Site) -> list[str]:
-    return [name for name, method in Evenhand.methods().items() if method.steers][:2]
+    return [name for name, method in choices.methods().items() if method.steers][:2]
 
 
 class Choices:
@@ -167,7 +167,7 @@ class Choices:
         return self._values[choice.key] if choice.key in self._values else choice.default(self._site)
 
     def set(self, choice: Choice[T], value: T) -> None:
-        self._study.setup.save_preferences({choice.key: value})
+        screens.save_preferences(self._study, {choice.key: value})
         self._values[choice.key] = value
 
     def go_to_first_pages(self) -> None:

@@ -7,7 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evenhand.api import LONG_RUN, BadInput, Evenhand, Job, Labeller, Method, Run, Source, Study, Targets
+from evenhand.api import (
+    LONG_RUN,
+    BadInput,
+    Evenhand,
+    Job,
+    Labeller,
+    Method,
+    Run,
+    Source,
+    Study,
+    Targets,
+    choices,
+    screens,
+)
 from evenhand.ui.site import Site
 from evenhand.ui.state import LATEST, BrowserTab, Choices, Following, Pending, ScreenName, Seen, StudyView
 
@@ -44,7 +57,7 @@ class Visit:
         if self._view.study_id is None:
             latest = next(iter(self.evenhand.studies()), None) or self.evenhand.create_study(FIRST_STUDY)
             self._view.study_id = latest.id
-        if self._view.study_id not in self.evenhand.study_names():
+        if self._view.study_id not in screens.study_names(self.evenhand):
             self.switch_to(None)
             raise BadInput("This study was deleted, perhaps in another tab. Nothing was changed.")
         return self.evenhand.study(self._view.study_id)
@@ -53,7 +66,7 @@ class Visit:
     def choices(self) -> Choices:
         study = self.study
         if self._view.choices is None:
-            self._view.choices = study.setup.preferences
+            self._view.choices = screens.preferences(study)
         return Choices(self.site, study, self._view.choices)
 
     @property
@@ -101,23 +114,23 @@ class Visit:
 
     def method(self, name: str | None = None) -> Method:
         """A method with the options chosen for it. By default the chosen one, or else the recommended one."""
-        methods = self.evenhand.methods()
+        methods = choices.methods()
         if (name := name or self.choices.method) not in methods:
             name = next(known for known, method in methods.items() if method.recommended)
-        return self.evenhand.method(name, self.choices.get(Choices.options_of("method", name)))
+        return choices.method(name, self.choices.get(Choices.options_of("method", name)))
 
     def labeller(self, name: str | None = None) -> Labeller:
         """A labeller with the options chosen for it. By default the chosen one, or else the study's last."""
-        last, known = self.study.setup.labeller, self.evenhand.labellers()
+        last, known = self.study.setup.labeller, choices.labellers()
         if (name := name or self.choices.labeller) not in known:
             name = last.labeller if last else next(iter(known))
         options = self.choices.get(Choices.options_of("labeller", name))
-        return last if last and last.labeller == name and options is None else self.evenhand.labeller(name, options)
+        return last if last and last.labeller == name and options is None else choices.labeller(name, options)
 
     @property
     def judge(self) -> Labeller | None:
         """What labels a new run. None leaves that to people."""
-        name = next(iter(self.evenhand.labellers())) if self.choices.judge is None else self.choices.judge
+        name = next(iter(choices.labellers())) if self.choices.judge is None else self.choices.judge
         return self.labeller(name) if name else None
 
     @property
@@ -149,9 +162,9 @@ class Visit:
         if self.site.demo or images <= LONG_RUN or not self.source.is_unfamiliar:
             return False
         self.open("generate")
-        if self.evenhand.trial(self.source):
+        if self.study.trial(self.source):
             raise BadInput("First look at the trial images, and press “Yes, use these settings” or change them.")
-        self.evenhand.try_model(self.source, prompt)
+        self.study.try_model(self.source, prompt)
         return True
 
     def scratch_file(self, name: str) -> Path:

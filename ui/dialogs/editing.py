@@ -55,9 +55,9 @@ def _find(visit: Visit, kind: Kind, key: Any) -> Any:
         "attribute": lambda: study.setup.group(key),
         "rater": lambda: study.rater(key),
         "set": lambda: study.set(key),
-        "direction": lambda: evenhand.find_direction(key),
-        "tuning run": lambda: evenhand.find_tuning_run(key),
-        "training prompt": lambda: evenhand.find_training_prompt(key),
+        "direction": lambda: evenhand.library.direction(key),
+        "tuning run": lambda: evenhand.library.tuning_run(key),
+        "training prompt": lambda: evenhand.library.training_prompt(key),
         "job": lambda: evenhand.job(key),
     }
     if kind == "tuning run" and visit.site.demo:

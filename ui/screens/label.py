@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from evenhand.api import BadInput, Run, Targets, files
+from evenhand.api import BadInput, Run, Targets, choices, files
 from evenhand.api.display import labeller_tables, spaced, track_records
 from evenhand.ui import labelling
 from evenhand.ui.action import Action
@@ -110,7 +110,7 @@ class Label(Screen):
             run.attributes[among(list(run.attributes), visit.choices.attribute)],
             visit.choices.mode,
         )
-        labellers = [(each.title, name) for name, each in visit.evenhand.labellers().items()]
+        labellers = [(each.title, name) for name, each in choices.labellers().items()]
         status = (
             f"This run is labelled by {', '.join(run.labellers)}."
             if run.labellers

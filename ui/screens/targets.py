@@ -4,7 +4,7 @@ import secrets
 
 import gradio as gr
 
-from evenhand.api import BadInput, files
+from evenhand.api import BadInput, files, screens
 from evenhand.api.display import counted, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import tables
@@ -68,7 +68,7 @@ class Targets(Screen):
         }
         updates = {
             self._in_use: _HTML.target_in_use(target, [*notes, *target.notes]),
-            self._tools: _HTML.target_tools(table, setup.own_attributes),
+            self._tools: _HTML.target_tools(table, screens.own_attributes(visit.study)),
         }
         # The sliders are left alone while they show the target, so that nothing being typed into them is lost.
         if visit.seen.target != target:

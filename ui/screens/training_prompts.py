@@ -35,28 +35,30 @@ class TrainingPrompts(Screen):
         self._list = self.output(panel(elem_id="training-prompts"))
 
     def show(self, visit: Visit) -> Updates:
-        page = chosen_page(visit, visit.evenhand.training_prompts(), Choices.training_page, _PER_PAGE)
-        drafts = visit.evenhand.drafts()
+        page = chosen_page(visit, visit.evenhand.library.training_prompts(), Choices.training_page, _PER_PAGE)
+        drafts = visit.evenhand.library.drafts()
         return {self._list: _HTML.training_prompts(page, 0 if drafts == visit.choices.drafts_reviewed else len(drafts))}
 
 
 def _add(visit: Visit, text: str) -> None:
     if not text.strip():
         raise BadInput(f"Type some under “{_TYPED}” first.")
-    visit.choices.training_page = len(visit.evenhand.training_prompts()) // _PER_PAGE + 1  # where they will appear
-    if left_out := visit.evenhand.add_training_prompts(files.parse_prompts(text)):
+    visit.choices.training_page = (
+        len(visit.evenhand.library.training_prompts()) // _PER_PAGE + 1
+    )  # where they will appear
+    if left_out := visit.evenhand.library.add_training_prompts(files.parse_prompts(text)):
         inform(f"Left out {counted(len(left_out), 'prompt')} with no person to describe, such as '{left_out[0]}'.")
 
 
 def _draft(visit: Visit, examples: str, amount: int | None, writer: str) -> None:
-    visit.evenhand.start_drafting(
-        files.parse_prompts(examples), whole_number(amount, "How many drafts"), writer.strip()
+    visit.evenhand.library.draft(
+        files.parse_prompts(examples), count=whole_number(amount, "How many drafts"), writer=writer.strip()
     )
 
 
 @Action
 def review_drafts(visit: Visit) -> None:
-    drafts = field("drafts", "Edit or remove any, one a line", visit.evenhand.drafts())
+    drafts = field("drafts", "Edit or remove any, one a line", visit.evenhand.library.drafts())
     ask(visit, "Review the drafts", keep_drafts(), [drafts], "Add to training")
 
 
@@ -64,11 +66,11 @@ def review_drafts(visit: Visit) -> None:
 def keep_drafts(visit: Visit) -> None:
     if visit.form["drafts"].strip():
         _add(visit, visit.form["drafts"])
-    visit.choices.drafts_reviewed = visit.evenhand.drafts()
+    visit.choices.drafts_reviewed = visit.evenhand.library.drafts()
 
 
 def _pairs(visit: Visit, export: bool = False) -> list[dict[str, str]]:
-    texts = [prompt.text for prompt in visit.evenhand.training_prompts()]
+    texts = [prompt.text for prompt in visit.evenhand.library.training_prompts()]
     file = visit.scratch_file("training-pairs.json") if export else None
     return visit.evenhand.training_pairs(texts, visit.study.setup.target, file)
 

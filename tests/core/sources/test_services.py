@@ -6,6 +6,7 @@ from zipfile import ZipFile
 import pytest
 
 from evenhand import BadInput, Recipe
+from evenhand.api import choices
 from evenhand.core.sources.base import choose_source
 from evenhand.core.sources.remote import base as remote
 from tests import processes
@@ -71,7 +72,7 @@ def test_a_rewritten_prompt_is_kept_and_nothing_claims_the_same_seeds(evenhand, 
     run.recipe(tmp_path / "recipe")
     assert len(set(Recipe.load(tmp_path / "recipe").rewrite(DOCTOR, 2))) == 2
     assert "You pay OpenAI for up to 20 images" in str(
-        evenhand.study("s").forecast(["quota"], DOCTOR, "gender", 10, models=source)
+        evenhand.study("s").forecast(DOCTOR, "gender", 10, models=source, method="quota", baseline=True)
     )
 
 
@@ -98,7 +99,7 @@ def test_adaptive_meets_its_target_through_a_service(evenhand, server, tmp_path)
 @pytest.mark.parametrize("typed", [True, False])
 def test_the_key_is_in_no_file(command, evenhand, server, tmp_path, monkeypatch, caplog, typed):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    evenhand.use_key("openai:m", KEY) if typed else monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    choices.use_key("openai:m", KEY) if typed else monkeypatch.setenv("OPENAI_API_KEY", KEY)
     (tmp_path / "p.txt").write_text(DOCTOR)
     audit = ["audit", "p.txt", "--study=s", "--target=gender", "-n4", "--models=openai:m", "--clip=practice"]
     server.key = "another"
