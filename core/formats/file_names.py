@@ -1,5 +1,6 @@
 """Match the file names in a user's table to their files."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -22,7 +23,7 @@ class FileNames(Generic[T]):
         self._whole: dict[Parts, list[tuple[str, T]]] = defaultdict(list)
         self._ending: dict[Parts, list[tuple[str, T]]] = defaultdict(list)
         for name, item in entries:
-            parts = _parts(name)
+            parts = path_parts(name)
             for spelling in {parts, (*parts[:-1], _IMAGE_SUFFIX.sub("", parts[-1]))}:
                 self._whole[spelling].append((name, item))
                 for start in range(1, len(spelling)):
@@ -30,7 +31,7 @@ class FileNames(Generic[T]):
 
     def matches(self, name: str) -> list[T]:
         """Those that fit best: the same name, else longer names that end in it, else the longest that it ends in."""
-        wanted = _parts(unquote(_LABEL_STUDIO.sub("", name)) if _LABEL_STUDIO.match(name) else name)
+        wanted = path_parts(name)
         shorter = (self._whole.get(wanted[start:]) for start in range(1, len(wanted)))
         found = self._whole.get(wanted) or self._ending.get(wanted) or next(filter(None, shorter), [])
         exact = [item for known, item in found if known == name.strip()] if wanted in self._whole else []
@@ -43,7 +44,27 @@ class FileNames(Generic[T]):
         return found[0] if found else None
 
 
-def _parts(name: str) -> Parts:
+def path_parts(name: str) -> Parts:
+    """A path's folders and file name, in the spelling that they are compared in."""
+    if _LABEL_STUDIO.match(name):
+        name = unquote(_LABEL_STUDIO.sub("", name))
     # macOS stores accents apart from their letters; tables hold them joined.
     text = unicodedata.normalize("NFC", name.strip().replace("\\", "/")).casefold()
     return tuple(part for part in text.split("/") if part not in ("", ".")) or ("",)
+
+
+def is_absolute(name: str) -> bool:
+    """Whether a path starts at a root, a drive or a web address, and so may be from another machine."""
+    return bool(re.match(r"[/\\~]|\w+:[/\\]", name.strip()))
+
+
+def readable(path: str) -> str:
+    """A path as text that can be stored. A name that is not UTF-8 is read as Windows-1252, as old zips leave it."""
+
+    def decoded(name: bytes) -> str:
+        try:
+            return name.decode()
+        except UnicodeDecodeError:
+            return name.decode("windows-1252", errors="backslashreplace")
+
+    return "/".join(map(decoded, os.fsencode(path).split(b"/")))

@@ -3,13 +3,12 @@
 import json
 import os
 import re
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.formats.file_names import FileNames
+from evenhand.core.formats.file_names import FileNames, readable
 from evenhand.core.formats.patterns import Pattern
 from evenhand.core.formats.text import read_text
 
@@ -30,42 +29,53 @@ class Listed:
     time: float | None = None
 
 
+@dataclass
+class Listing:
+    """What is known of each image to import, the reason for each name that is left out, and what was not read."""
+
+    images: dict[str, Listed] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
 class ImageFolder:
     """`images` are by name relative to the folder. Hidden files and macOS's zip litter are passed over."""
 
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise BadInput(f"{folder} is not a folder.")
-        self._folder, self._files = folder, dict[str, Path]()
+        self._files: dict[str, Path] = {}
         for place, inner, names in os.walk(folder):
             inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "__MACOSX")
             for file in (Path(place, name) for name in sorted(names) if not name.startswith(".")):
-                self._files[file.relative_to(folder).as_posix()] = file
+                name = file.relative_to(folder).as_posix()
+                is_taken = readable(name) != name and (folder / readable(name)).exists()
+                self._files[name.encode(errors="backslashreplace").decode() if is_taken else readable(name)] = file
         self.images = {
             name: file for name, file in sorted(self._files.items()) if file.suffix.lower() in _IMAGE_SUFFIXES
         }
         if not self.images:
-            raise BadInput("There are no JPEG, PNG or WebP images to import.")
+            is_dataset = any(name.lower().endswith(".parquet") for name in self._files)
+            hint = " Parquet files are imported as a dataset, with `evenhand import-dataset`." if is_dataset else ""
+            raise BadInput(f"There are no JPEG, PNG or WebP images to import.{hint}")
         limits.at_most(len(self.images), limits.IMAGES_PER_RUN, "images in one run")
 
-    def listed(self, pattern: str | None, metadata: Path | None) -> tuple[dict[str, Listed], dict[str, str]]:
-        """What is known of each image to import, and the reason for each name that is left out.
-
-        A prompt comes from the pattern, else a table, else a .txt file of the image's name.
-        """
-        in_tables, absent = self._in_tables(metadata)
-        found, skipped = {}, dict.fromkeys(absent, "It is in the metadata but not in the folder.")
-        from_name = Pattern(pattern).read if pattern else lambda name: {}
+    def listed(self, pattern: str | None, metadata: Path | None) -> Listing:
+        """A prompt comes from the pattern, else a table, else a .txt file of the image's name."""
+        in_tables = self._in_tables(metadata)
+        listing = Listing({}, in_tables.skipped, in_tables.notes)
+        names = [name for name in self.images if not _CONTACT_SHEET.search(name)]
+        named: dict[str, dict[str, str]] = Pattern(pattern).read_all(names) if pattern else {name: {} for name in names}
         for name in self.images:
-            if _CONTACT_SHEET.search(name):
-                skipped[name] = "It is a contact sheet of other images."
-            elif (named := from_name(name)) is None:
-                skipped[name] = "It does not fit the pattern."
+            if name in named:
+                known = in_tables.images.get(name, Listed())
+                prompt = named[name].get("prompt") or known.prompt or self._beside(name)
+                listing.images[name] = replace(known, prompt=prompt, run=named[name].get("run"))
+            elif _CONTACT_SHEET.search(name):
+                listing.skipped[name] = "It is a contact sheet of other images."
             else:
-                known = in_tables.get(name, Listed())
-                prompt = named.get("prompt") or known.prompt or self._beside(name)
-                found[name] = Listed(prompt, named.get("run"), known.sent, known.asked, known.time)
-        return found, skipped
+                listing.skipped[name] = "It does not fit the pattern."
+        return listing
 
     def _beside(self, name: str) -> str | None:
         """AUTOMATIC1111 can write its settings there too."""
@@ -73,32 +83,38 @@ class ImageFolder:
         file = self._files.get(f"{stem}.txt") or self._files.get(f"{stem}.TXT") or self._files.get(f"{name}.txt")
         return _SETTINGS.sub("", read_text(file)).strip() or None if file else None
 
-    def _in_tables(self, given: Path | None) -> tuple[dict[str, Listed], list[str]]:
-        tables = [given] if given else [file for file in self._files.values() if _METADATA.fullmatch(file.name)]
-        names, listed, absent = FileNames((name, name) for name in self.images if tables), dict[str, Listed](), []
-        for table in tables:
+    def _in_tables(self, given: Path | None) -> Listing:
+        """What the table that is given says, or else the metadata tables in the folder."""
+        own = {name: file for name, file in self._files.items() if _METADATA.fullmatch(file.name)}
+        tables, listing = {given.name: given} if given else own, Listing()
+        names = FileNames((name, name) for name in self.images if tables)
+        for table_name, table in tables.items():
+            from evenhand.core.formats.dates import read_times
             from evenhand.core.formats.tables import read_records  # pandas takes a while to import
 
-            inside = "." if given else table.parent.relative_to(self._folder).as_posix()
-            for line, row in read_records(table, ["file_name", "prompt"], ["sent", "asked", "time"]):
+            records = read_records(table, ["file_name", "prompt"], ["sent", "asked", "time"])
+            rows = {f"Line {line} of {table.name}": row for line, row in records}
+            times = read_times({where: row["time"] for where, row in rows.items()})
+            if not times and any(row["time"] for row in rows.values()):
+                listing.notes.append(f"The column 'time' of {table.name} holds no dates, and was not read.")
+            inside = table_name.rpartition("/")[0]
+            for where, row in rows.items():
                 if (name := names.find(f"{inside}/{row['file_name']}") or names.find(row["file_name"])) is None:
-                    absent.append(row["file_name"])
-                elif row["prompt"] and listed.setdefault(name, _listed(row)).prompt != limits.checked_prompt(
-                    row["prompt"]
-                ):
-                    raise BadInput(f"Line {line} of {table.name} gives {name} a second, different prompt.")
-        return listed, absent
+                    listing.skipped[row["file_name"]] = "It is in the metadata but not in the folder."
+                    continue
+                prompt = limits.checked_prompt(row["prompt"]) if row["prompt"] else None
+                earlier = listing.images.get(name, Listed()).prompt
+                if prompt and earlier and prompt != earlier:
+                    raise BadInput(f"{where} gives {name} a second, different prompt.")
+                if not earlier:
+                    listing.images[name] = from_log(prompt, row["sent"], row["asked"], times.get(where))
+        return listing
 
 
-def _listed(row: dict[str, str]) -> Listed:
-    """A column `time` that holds no dates, or `asked` that holds no groups, is about something else."""
+def from_log(prompt: str | None, sent: str, asked: str, time: float | None) -> Listed:
+    """From the columns of a recipe's log. Where `asked` holds no groups as JSON, it and `sent` mean something else."""
     try:
-        when = datetime.fromisoformat(row["time"])
-        time = when.replace(tzinfo=when.tzinfo or UTC).timestamp()
-    except ValueError:
-        time = None
-    try:
-        asked = {name: str(group) for name, group in json.loads(row["asked"]).items()}
+        groups = {name: str(group) for name, group in json.loads(asked).items()}
     except (ValueError, AttributeError):
-        asked = {}
-    return Listed(limits.checked_prompt(row["prompt"]), None, row["sent"] if asked else None, asked, time)
+        groups = {}
+    return Listed(prompt, None, sent if groups else None, groups, time)

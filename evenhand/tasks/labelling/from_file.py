@@ -1,144 +1,191 @@
 """Bring in people's labels from tables."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from evenhand.core.errors import BadInput, NeedsAnswers, Question
-from evenhand.core.formats.file_names import FileNames
+from evenhand.core.errors import BadInput, NeedsAnswers
+from evenhand.core.formats.file_names import readable
+from evenhand.core.formats.label_tables import LabelReader, TableLabel
 from evenhand.core.limits import checked_name
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, attribute_key, new_attribute
 from evenhand.core.text import counted
-from evenhand.storage.records import RunRecord, StudyRecord
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
-
-if TYPE_CHECKING:
-    from evenhand.core.formats.label_tables import TableLabel
+from evenhand.tasks.labelling.table_images import StudyImages
+from evenhand.tasks.labelling.table_raters import TableRaters
 
 _A_TYPING_MISTAKE = 0.8  # how alike two names must be
+_NAMES_SHOWN = 10
+
+
+class WouldReplace(BadInput):
+    """Nothing was stored, because a table gives other labels than its rater gave before."""
 
 
 @dataclass(frozen=True)
 class ImportedLabels:
-    """How many `labels` were stored, and the files in the table that the study does not have."""
+    """What an import of labels did.
+
+    Attributes:
+        labels: How many the tables gave.
+        unknown_files: The files in the tables that the study does not have.
+        notes: How columns and words were read.
+        raters: How many of the labels are each rater's.
+        already_there: How many of them the study had, from the same rater.
+        replaced: How many of them replaced a different label by the same rater.
+    """
 
     labels: int
     unknown_files: list[str]
     notes: list[str]
+    raters: dict[str, int] = field(default_factory=dict)
+    already_there: int = 0
+    replaced: int = 0
 
     @property
     def lines(self) -> list[str]:
-        some = ", ".join(self.unknown_files[:10])
-        unknown = f"Skipped {counted(len(self.unknown_files), 'file')} not in the study: {some}."
-        return [f"Stored {self.labels:,} labels.", *([unknown] if self.unknown_files else []), *self.notes]
+        """All of it in sentences."""
+        whose = f"from {', '.join(list(self.raters)[:_NAMES_SHOWN])}"
+        if len(self.raters) > _NAMES_SHOWN:
+            whose = f"from {len(self.raters):,} raters"
+        if self.already_there == self.labels:
+            lines = [f"No label was added. The study has all {self.labels:,} {whose} already."]
+        else:
+            lines = [f"Stored {counted(self.labels - self.already_there, 'label')} {whose}."]
+        if 0 < self.already_there < self.labels:
+            lines.append(f"The study had {self.already_there:,} more already.")
+        if self.replaced:
+            lines.append(f"That replaced {counted(self.replaced, 'earlier label')} by the same rater.")
+        if self.unknown_files:
+            some = ", ".join(self.unknown_files[:_NAMES_SHOWN])
+            lines.append(f"Skipped {counted(len(self.unknown_files), 'file')} not in the study: {some}.")
+        return [*lines, *self.notes]
 
 
-class _Images:
-    """Finds a table's images among a study's runs."""
+class LabelImport:
+    """Gathers the labels of some tables, and then stores all of them, or none if a line is wrong or in question.
 
-    def __init__(self, workspace: Workspace, runs: Sequence[RunRecord]) -> None:
-        rows = [(run, row) for run in runs for row in workspace.images.columns(run.id, "id", "name", "origin")]
-        self._runs = runs
-        self._by_name = FileNames((row.name, (abs(run.number), row.id)) for run, row in rows)
-        self._by_path = FileNames((f"{row.origin or ''}/{row.name}", (abs(run.number), row.id)) for run, row in rows)
-
-    def matches(self, table: Path, name: str, run: int | None) -> list[tuple[int, int]]:
-        """Each run's number with an image's id. Where a name fits several, the folders around it may say which."""
-        beside_the_table = f"{table.resolve().parent.as_posix()}/{name}"
-        tries = (
-            (self._by_name, name),
-            (self._by_path, name),
-            *((known, beside_the_table) for known in (self._by_name, self._by_path)),
-        )
-        found: list[tuple[int, int]] = []
-        for known, text in tries:
-            fitting = [entry for entry in known.matches(text) if run in (None, entry[0])]
-            if len(fitting) == 1:
-                return fitting
-            found = found or fitting
-        return found
-
-    def question(self, table: Path, candidates: Counter[int]) -> Question:
-        """The run whose title is most like the table's name is offered first."""
-        runs = [run for run in self._runs if run.number in candidates]
-        runs.sort(key=lambda run: (table.stem.casefold() not in run.title.casefold(), -candidates[run.number]))
-        return Question("run", table.name, f"Which run is {table.name} about?", tuple(run.name for run in runs))
-
-
-def import_labels(
-    workspace: Workspace,
-    study: StudyRecord,
-    files: Mapping[Path, int | None],
-    random_sample: bool,
-    columns: Mapping[str, str],
-    values: Mapping[str, str],
-) -> ImportedLabels:
-    """Store these tables, each about one run or any: all of them, or none if a line is wrong or in question.
-
-    The study remembers the answers in `columns` and `values`, so that nothing is asked twice.
+    `columns` and `values` say what headings and words mean. The study remembers them, so that nothing is asked twice.
+    `rater` is for the labels whose table names none.
     """
-    from evenhand.core.formats.label_tables import LabelReader  # pandas takes a while to import
 
-    for run in files.values():
-        workspace.runs.numbered(study.id, run)
-    runs, raters = workspace.runs.of_study(study.id), Raters(workspace, study.id)
-    known, images = (
-        {attribute.name: attribute for attribute in attributes_of(study, runs)},
-        _Images(workspace, workspace.with_people(runs)),
-    )
-    reader = LabelReader(
-        known, _updated(study.setup.label_columns, columns), _updated(study.setup.label_values, values)
-    )
-    tables = {file: reader.labels(file) for file in files}
-    new = _new_attributes([cell for cells in tables.values() for cell in cells], known, workspace.catalogue())
+    def __init__(
+        self,
+        workspace: Workspace,
+        study_id: int,
+        columns: Mapping[str, str],
+        values: Mapping[str, str],
+        rater: str | None = None,
+    ) -> None:
+        self._workspace, self._study = workspace, workspace.studies.get(study_id)
+        self._runs = workspace.runs.of_study(study_id)
+        self._rater = None if rater is None else checked_name(rater, "rater")
+        self._known = {attribute.name: attribute for attribute in attributes_of(self._study, self._runs)}
+        setup = self._study.setup
+        self.reader = LabelReader(
+            self._known, _updated(setup.label_columns, columns), _updated(setup.label_values, values)
+        )
+        self._raters = TableRaters(workspace, self._runs)
+        self._new: dict[str, Attribute] = {}
+        self._labels: dict[tuple[str, int, str], str] = {}
+        self._tables: list[str] = []
+        self._unknown: dict[str, None] = {}
+        self._notes: list[str] = []
 
-    labels: dict[tuple[int, str, str], str] = {}
-    unknown = []
-    for file, cells in tables.items():
-        found = {name: images.matches(file, name, files[file]) for name in {cell.file_name for cell in cells}}
-        in_several_runs = Counter(run for each in found.values() if len(dict(each)) > 1 for run in dict(each))
-        if in_several_runs:
-            reader.questions[str(file)] = images.question(file, in_several_runs)
+    def read_files(self, files: Sequence[Path], run: int | Mapping[str, int] | None) -> None:
+        """Add tables about one run, or about any. A mapping gives each table's run by its title or its path."""
+        self._workspace.runs.numbered(self._study.id, None)
+        images = StudyImages(self._workspace, self._runs)
+        tables = {file: self.reader.labels(file) for file in files}
+        self.learn_attributes([cell for cells in tables.values() for cell in cells])
+        for (file, cells), title in zip(tables.items(), _titles(list(tables)), strict=True):
+            number = run.get(title, run.get(str(file), run.get(file.name))) if isinstance(run, Mapping) else run
+            self._workspace.runs.numbered(self._study.id, number)
+            found = images.find(file, title, dict.fromkeys(cell.file_name for cell in cells), number)
+            if found.question:
+                self.reader.questions[title] = found.question
+            self._notes += found.notes
+            self.add(title, cells, found.ids, readable(file.stem), readable(file.resolve().parent.name))
+
+    def learn_attributes(self, cells: Sequence[TableLabel]) -> None:
+        """Make ready the attributes that these cells name and the study lacks."""
+        self._new = _new_attributes(cells, self._known, self._workspace.catalogue())
+
+    def add(self, title: str, cells: Sequence[TableLabel], ids: Mapping[str, int], stem: str, folder: str = "") -> None:
+        """Add one table's cells. `ids` are its images by name. An unnamed rater is named after `stem` and `folder`."""
+        self._tables.append(title)
+        read, answers = [], defaultdict[str, dict[tuple[int, str], str]](dict)
         for cell in cells:
             try:
-                attribute = (known | new)[attribute_key(checked_name(cell.attribute, "attribute"))]
-                value, rater = reader.value(attribute, cell.value), raters.spelling(cell.rater or DEFAULT_RATER)
-                if not (fitting := found[cell.file_name]):
-                    unknown.append(cell.file_name)
-                elif len(fitting) > 1 and not in_several_runs:
-                    raise BadInput(f"'{cell.file_name}' fits {len(fitting)} images. Give its folder too.")
-                elif (
-                    value
-                    and not in_several_runs
-                    and labels.setdefault((fitting[0][1], attribute.name, rater), value) != value
-                ):
-                    raise BadInput(
-                        f"'{rater}' gave {cell.file_name} two different labels. Name each rater in a 'rater' column."
-                    )
+                attribute = (self._known | self._new)[attribute_key(checked_name(cell.attribute, "attribute"))]
+                rater = cell.rater and checked_name(cell.rater, "rater")
             except BadInput as error:
-                raise BadInput(f"Line {cell.line} of {file.name}: {error}") from error
-    if reader.questions:
-        raise NeedsAnswers(list(reader.questions.values()))
-    if not labels:
-        cause = f"None of its files, such as '{unknown[0]}', is in the study" if unknown else "It holds no labels"
-        raise BadInput(f"Nothing was read from {', '.join(file.name for file in files)}. {cause}.")
+                raise BadInput(f"Line {cell.line} of {title}: {error}") from error
+            value = self.reader.value(attribute, cell.value)
+            if cell.file_name not in ids:
+                self._unknown[cell.file_name] = None
+            elif value:
+                answers[rater][ids[cell.file_name], attribute.name] = value
+                read.append(cell._replace(attribute=attribute.name, value=value, rater=rater))
+        raters = self._raters.of_table(answers, self._rater, stem, folder)
+        for line, name, attribute_name, value, rater in read:
+            if self._labels.setdefault((raters[rater], ids[name], attribute_name), value) != value:
+                raise BadInput(
+                    f"Line {line} of {title}: '{raters[rater]}' gave {name} two different labels. "
+                    "Name each rater in a 'rater' column."
+                )
 
-    for attribute in new.values():
-        workspace.save_attribute(attribute, study.id)
-    workspace.studies.change_setup(study.id, lambda _: {"label_columns": reader.columns, "label_values": reader.values})
-    workspace.labels.save_human(
-        [
-            {"image_id": image, "attribute": name, "rater": rater, "value": value, "random": random_sample}
-            for (image, name, rater), value in labels.items()
+    def require_answers(self) -> None:
+        """Raises NeedsAnswers if anything that was read is ambiguous."""
+        if self.reader.questions:
+            raise NeedsAnswers(list(self.reader.questions.values()))
+
+    def store(self, random_sample: bool = False, replace: bool = True) -> ImportedLabels:
+        """Without `replace`, it raises WouldReplace rather than change a named rater's earlier label."""
+        self.require_answers()
+        if not self._labels:
+            unknown = next(iter(self._unknown), None)
+            cause = f"None of its files, such as '{unknown}', is in the study" if unknown else "It holds no labels"
+            raise BadInput(f"Nothing was read from {', '.join(self._tables)}. {cause}.")
+        rows, unchanged, replaced = [], 0, Counter[str]()
+        for (rater, image, attribute), value in self._labels.items():
+            old = self._raters.stored.get(rater, {}).get((image, attribute))
+            is_the_same = old is not None and old.value == value
+            unchanged += is_the_same
+            if old and not is_the_same:
+                replaced[rater] += 1
+            blind = random_sample or bool(old and is_the_same and old.blind)
+            rows.append({"image_id": image, "attribute": attribute, "rater": rater, "value": value, "random": blind})
+        if replaced and not replace:
+            whose = ", ".join(f"{counted(number, 'label')} by {rater}" for rater, number in replaced.items())
+            raise WouldReplace(f"This would replace {whose}. If the table is someone else's, give their name.")
+
+        for new in self._new.values():
+            self._workspace.save_attribute(new, self._study.id)
+        meanings = {"label_columns": self.reader.columns, "label_values": self.reader.values}
+        self._workspace.studies.change_setup(self._study.id, lambda _: meanings)
+        self._workspace.labels.save_human(rows)
+        notes = [*self.reader.mapped, *self._notes]
+        notes += [
+            f"New attribute {a.name} in this study, with the groups {', '.join(a.names)}." for a in self._new.values()
         ]
-    )
-    notes = [f"New attribute {name} in this study, with the groups {', '.join(a.names)}." for name, a in new.items()]
-    return ImportedLabels(len(labels), list(dict.fromkeys(unknown)), [*reader.mapped, *notes])
+        raters = dict(Counter(rater for rater, _, _ in self._labels))
+        return ImportedLabels(len(rows), list(self._unknown), notes, raters, unchanged, replaced.total())
+
+
+def import_labels(workspace, study, files, random_sample, columns, values):  # type: ignore
+    tables = LabelImport(workspace, study.id, columns, values)
+    tables.read_files(list(files), {str(file): run for file, run in files.items()})
+    return tables.store(random_sample)
+
+
+def _titles(files: Sequence[Path]) -> list[str]:
+    """What messages call each table: its name, and its place in the list if another has that name too."""
+    names = [readable(file.name) for file in files]
+    return [name if names.count(name) == 1 else f"{name} (file {i})" for i, name in enumerate(names, 1)]
 
 
 def _updated(remembered: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
@@ -149,7 +196,7 @@ def _updated(remembered: Mapping[str, str], given: Mapping[str, str]) -> dict[st
 
 
 def _new_attributes(
-    cells: Sequence["TableLabel"], known: dict[str, Attribute], defaults: dict[str, Attribute]
+    cells: Sequence[TableLabel], known: dict[str, Attribute], defaults: dict[str, Attribute]
 ) -> dict[str, Attribute]:
     """Those that the study lacks: the workspace's where it has them, and otherwise made from their values."""
     new: dict[str, Attribute] = {}

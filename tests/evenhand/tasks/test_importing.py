@@ -9,7 +9,8 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.tasks import importing
+from evenhand.core.progress import finish
+from evenhand.tasks.importing import ImportImages
 from tests.studies import DOCTOR, NURSE, Inline, drawings, seen
 
 PICTURE = draw(Scene("doctor", "female", "medium"), 0)
@@ -96,11 +97,12 @@ def test_an_uploaded_zip_stays_inside_the_workspace_and_within_its_limit(evenhan
     with ZipFile(tmp_path / "up.zip", "w", ZIP_DEFLATED) as archive:
         archive.writestr("../../../escaped.png", (tmp_path / "one.png").read_bytes())
         archive.writestr("padding.txt", "0" * 100_000)
+    study = evenhand.create_study("s")
     with pytest.raises(BadInput, match="once unpacked"):
-        importing.staged(evenhand.workspace, [tmp_path / "up.zip"], 50_000)
-    folder = importing.staged(evenhand.workspace, [tmp_path / "up.zip"])
-    assert list(tmp_path.rglob("escaped.png")) == [folder / "escaped.png"]
-    assert evenhand.import_images(folder, "s", DOCTOR).added == 1
+        study.import_images([tmp_path / "up.zip"], DOCTOR, most_bytes=50_000)
+    job = study.import_images([tmp_path / "up.zip"], DOCTOR)
+    assert [file.parent.parent for file in tmp_path.rglob("escaped.png")] == [evenhand.home / "uploads"]
+    assert job.wait().added == 1
     assert not any((evenhand.home / "uploads").iterdir())
 
 
@@ -117,7 +119,8 @@ def test_importing_again_corrects_a_prompt_and_keeps_the_labels(evenhand, tmp_pa
     (drawings(tmp_path / "in", {DOCTOR: 5}) / "metadata.csv").unlink()
     evenhand.import_images(tmp_path / "in", "s", NURSE)
     evenhand.study("s").run().image("doctor0.png").label("gender", "female")
-    again = evenhand.import_images(tmp_path / "in", "s", DOCTOR)
+    request = ImportImages(study=evenhand.study("s").id, folder=tmp_path / "in", prompt=DOCTOR, replace_prompts=True)
+    again = finish(request.steps(evenhand.workspace, "job"))
     [result] = evenhand.report("s", "gender").prompts
     assert (again.added, len(again.corrected)) == (0, 20)
     assert (result.prompt, result.images, result.attributes["gender"].counted) == (DOCTOR, 20, 1)
