@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.dialects.postgresql import psycopg
 
-from evenhand.storage.migrations import bring_up_to_date
+from evenhand.storage.migrations import UnusableWorkspace, bring_up_to_date
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -34,11 +34,7 @@ class Database:
             for file in home.glob("evenhand.sqlite*"):
                 shutil.copyfile(file, Path(self._copy.name, file.name))
             home = Path(self._copy.name)
-        self.url = (
-            sa.make_url(url).set(drivername="postgresql+psycopg")
-            if url
-            else sa.URL.create("sqlite", database=str(home / "evenhand.sqlite"))
-        )
+        self.url = _postgres_url(url) if url else sa.URL.create("sqlite", database=str(home / "evenhand.sqlite"))
         bring_up_to_date(self.url, home)
         self.engine = sa.create_engine(self.url, max_overflow=64, pool_pre_ping=self.shared)
         if not self.shared:
@@ -99,6 +95,22 @@ class Database:
         insert = self.insert(table)
         changes = {name: insert.excluded[name] for name in columns if name not in keys}
         return insert.on_conflict_do_update(index_elements=keys, set_=changes)
+
+
+def _postgres_url(text: str) -> sa.URL:
+    """A password in the query moves to the URL's own place for it, which every library hides when it prints one."""
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    # An @ in a password spills the rest of it into the host or the database, which a failed connection names.
+    if url is None or "@" in f"{url.host}{url.database}":
+        raise UnusableWorkspace(
+            "The database's URL must have the form postgresql://NAME:PASSWORD@HOST/DATABASE. In a password, write "
+            "%40 for @, and %2F for /."
+        )
+    password = url.normalized_query.get("password", [url.password])[-1]
+    return url.difference_update_query(["password"]).set(drivername="postgresql+psycopg", password=password)
 
 
 def is_on_a_network(folder: Path) -> bool:

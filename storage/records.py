@@ -48,7 +48,8 @@ class Setup(Record):
 
     `attributes` are the study's own, and the built-in ones that it has changed. `label_columns` and
     `label_values` are what the user has said that the words in their tables of labels mean. Without
-    `label_by_machine`, new runs are left to people.
+    `label_by_machine`, new runs are left to people. `corrected_addresses` has each service's address that the user
+    replaced, with the one that a stopped job should use instead.
 
     Every report of the study is judged with `tolerance`, and takes its machine labels from `labels_from`, a labeller's
     kind or id, if the run has such labels.
@@ -67,6 +68,7 @@ class Setup(Record):
     vocabulary: str | None = None
     label_columns: dict[str, str] = {}
     label_values: dict[str, str] = {}
+    corrected_addresses: dict[str, str] = {}
 
     @property
     def targets(self) -> Targets:

@@ -83,6 +83,10 @@ class Runs:
     def rename(self, run_id: int, title: str) -> None:
         self._set(run_id, title=title)
 
+    def set_settings(self, run_id: int, settings: Settings) -> None:
+        """Only for a run that has no image yet, since a run records how its images were made."""
+        self._set(run_id, settings=to_jsonable_python(settings))
+
     def start(self, run_id: int, job: str) -> None:
         """Record that a job is adding to a run, which is not complete until `finish`."""
         self._set(run_id, job=job, complete=False)

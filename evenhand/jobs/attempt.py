@@ -11,6 +11,7 @@ from evenhand.core.errors import BadInput, InternalError, ModelUnavailable, Need
 from evenhand.core.progress import Progress, Steps
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.task import TASKS
+from evenhand.tasks.trials import try_first
 
 log = logging.getLogger(__name__)
 _STEP_SECONDS = 0.5
@@ -50,7 +51,7 @@ class Attempt:
 
     def _advance(self) -> dict[str, Any] | None:
         if not self._steps:
-            self._steps = TASKS.named(self._request["kind"])(**self._request).steps(self._workspace, self._id)
+            self._steps = self._all_steps()
         until = time.monotonic() + _STEP_SECONDS
         while True:
             try:
@@ -62,6 +63,12 @@ class Attempt:
             if is_new_stage or time.monotonic() > until:
                 self._report(progress._asdict() | {"seconds_left": seconds_left})
                 return None
+
+    def _all_steps(self) -> Steps[Any]:
+        task = TASKS.named(self._request["kind"])(**self._request)
+        if task.allowance and task.allowance.trial:
+            yield from try_first(self._workspace, task.cost(self._workspace), self._id)
+        return (yield from task.steps(self._workspace, self._id))
 
     def _seconds_left(self, progress: Progress) -> float | None:
         """In the current stage, at its pace so far."""

@@ -91,10 +91,10 @@ class DurableQueue(JobQueue):
             self._file.exists() or self._workspace.memory.recall(_HANDED_OVER)
         )
 
-    def submit(self, task: Task[Any]) -> str:
+    def submit(self, task: Task[Any], job_id: str | None = None) -> str:
         from evenhand.jobs.worker import SHARED_QUEUE, Worker
 
-        client, job_id = self._client, new_job_id()
+        client, job_id = self._client, job_id or new_job_id()
         if not self._at_once:
             same_work = hashlib.sha256(task.identity.encode()).hexdigest()
             options = {"deduplication_id": same_work, "duplication_policy": "return-existing"}
@@ -111,6 +111,12 @@ class DurableQueue(JobQueue):
         options: Any = {"workflow_name": JOB, "queue_name": queue, "workflow_id": job_id, "app_version": VERSION}
         options |= {"attributes": _attributes(task), "serialization_type": WorkflowSerializationFormat.PORTABLE} | more
         return client.enqueue(options, task.model_dump(mode="json")).workflow_id
+
+    def task(self, job_id: str) -> Task[Any]:
+        [workflow] = self._client.list_workflows(workflow_ids=[job_id], load_output=False)
+        assert workflow.input
+        [request] = workflow.input["args"]
+        return TASKS.named(request["kind"])(**request)
 
     def find(self, job_id: str) -> JobStatus | None:
         return next(iter(self._list(workflow_ids=[job_id])), None)

@@ -22,15 +22,18 @@ class InlineQueue(JobQueue):
         self._jobs: dict[str, JobStatus] = {}
         self._tasks: dict[str, Task[Any]] = {}
 
-    def submit(self, task: Task[Any]) -> str:
+    def submit(self, task: Task[Any], job_id: str | None = None) -> str:
         with self._changing:
             for job in self.recent():
                 if job.active and self._tasks[job.id].identity == task.identity:
                     return job.id
-            job_id = new_job_id()
+            job_id = job_id or new_job_id()
             self._tasks[job_id] = task
             self._jobs[job_id] = JobStatus(job_id, task.kind, task.title, task.study_id, time.time())
             return job_id
+
+    def task(self, job_id: str) -> Task[Any]:
+        return self._tasks[job_id]
 
     def find(self, job_id: str) -> JobStatus | None:
         return self._jobs.get(job_id)

@@ -11,8 +11,15 @@ from evenhand.tasks.task import Task
 
 class JobQueue(ABC):
     @abstractmethod
-    def submit(self, task: Task[Any]) -> str:
-        """Add a job, and return its id. If the same work is already queued or running, that job's id."""
+    def submit(self, task: Task[Any], job_id: str | None = None) -> str:
+        """Add a job, and return its id. If the same work is already queued or running, that job's id.
+
+        With the `job_id` of one that was forgotten, it goes on from what that one stored.
+        """
+
+    @abstractmethod
+    def task(self, job_id: str) -> Task[Any]:
+        """What a job was asked to do."""
 
     @abstractmethod
     def find(self, job_id: str) -> JobStatus | None: ...

@@ -16,13 +16,16 @@ from evenhand.core.prompts.reading import Reading
 from evenhand.core.steering.parsed_prompt import with_targets
 from evenhand.core.targets.attributes import Attribute, Catalogue
 from evenhand.core.targets.target import Targets
+from evenhand.core.text import counted
 from evenhand.storage.records import RunRecord, RunState, Settings
 from evenhand.storage.setups import catalogue_for_targets
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks import readings
+from evenhand.tasks.baselines import find_baseline, what_decides_the_images
 from evenhand.tasks.directions import images_to_learn_lacking
 from evenhand.tasks.drawing import require_same_weights
 from evenhand.tasks.labelling.by_machine import label_runs
+from evenhand.tasks.locks import exclusively
 from evenhand.tasks.planning import plan_and_draw
 from evenhand.tasks.rewriting import token_warnings
 from evenhand.tasks.settling import draw_until_settled
@@ -82,7 +85,16 @@ class Audit(Task[int]):
 
     @property
     def title(self) -> str:
-        return f"{self.settings.method.title}: {'up to ' * bool(self.settings.until_settled)}{self.images:,} images"
+        images = counted(self.images, "image")
+        if self.settings.until_settled:
+            images = f"up to {images}"
+        if self._has_a_baseline:
+            images += f", and up to {self.images:,} for the baseline"
+        return f"{self.settings.method.title}: {images}"
+
+    @property
+    def _has_a_baseline(self) -> bool:
+        return self.baseline and self.settings.method.steers
 
     def _labellers(self) -> list[Labeller]:
         """Those that judge and steer the run. Raises BadInput if one cannot be used on its images."""
@@ -91,8 +103,10 @@ class Audit(Task[int]):
 
     def cost(self, workspace: Workspace) -> Cost:
         settings, method, source = self.settings, self.settings.method, self.settings.source
-        draws_baseline = self.baseline and method.steers and not self._existing_baseline(workspace, None)
-        kept = self.images * (1 + draws_baseline)
+        baseline = (
+            find_baseline(workspace, self.study, settings, self.prompts, None).missing if self._has_a_baseline else 0
+        )
+        kept = self.images + baseline
         on_the_side = len(self.prompts) * method.side_images(settings.targets, settings.n, source)
         on_the_side += method.images_for_all_prompts(source)
         if method.uses_directions:
@@ -102,14 +116,18 @@ class Audit(Task[int]):
             *(needed for labeller in self._labellers() for needed in labeller.downloads()),
         ]
         downloads += readings.reader_downloads(workspace, self.prompts, workspace.studies.get(self.study))
-        return Cost(kept, kept + on_the_side, source, list(dict.fromkeys(downloads)))
+        trial_prompt = None if self.resumes else self.prompts[0]
+        return Cost(kept, kept + on_the_side, source, list(dict.fromkeys(downloads)), baseline, trial_prompt)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
         run = yield from self.make(workspace, job, self.resumes or job)
         return run.number
 
     def make(self, workspace: Workspace, job: str, key: str) -> Steps[RunRecord]:
-        """Make the run with this key, or finish it."""
+        """Make the run with this key, or finish it. A job that comes to the same run meanwhile waits its turn."""
+        return exclusively(workspace, (self.study, key), self._make(workspace, job, key))
+
+    def _make(self, workspace: Workspace, job: str, key: str) -> Steps[RunRecord]:
         run = next((run for run in workspace.runs.of_study(self.study) if run.key == key), None)
         if not run or not workspace.runs.prompts(run.id):
             run = yield from self._begin(workspace, job, key)
@@ -127,35 +145,28 @@ class Audit(Task[int]):
         return workspace.runs.get(run.id)
 
     def make_baseline(self, workspace: Workspace, job: str) -> Steps[RunRecord]:
-        """The run of the untouched prompts on the same seeds. The target has no part in it, so runs can share one."""
+        """The run of the untouched prompts on the same seeds. Jobs that need the same one draw it once between them."""
         yield Progress("Loading the image model")
-        self = self._resolved()
-        existing = self._existing_baseline(workspace, self.settings.source.load())
-        untouched = self.settings.model_copy(update={"method": Unsteered()})
+        untouched = self._resolved().settings.model_copy(update={"method": Unsteered()})
         audit = self.model_copy(update={"settings": untouched, "baseline": False, "name": None})
-        return (yield from audit.make(workspace, job, existing.key if existing else f"{job} baseline"))
+        name = self.study, what_decides_the_images(untouched), sorted(self.prompts)
+        return (yield from exclusively(workspace, name, audit._share_or_make(workspace, job)))
+
+    def _share_or_make(self, workspace: Workspace, job: str) -> Steps[RunRecord]:
+        source = self.settings.source
+        found = find_baseline(workspace, self.study, self.settings, self.prompts, source.load())
+        if source.paid_to and self.allowance and found.missing > self.allowance.baseline:
+            raise BadInput(
+                f"The baseline that this job counted on is gone or has changed, and drawing it would cost "
+                f"{counted(found.missing, 'image')} that were not forecast. Start the job anew."
+            )
+        return (yield from self.make(workspace, job, found.run.key if found.run else f"{job} baseline"))
 
     def _resolved(self) -> Self:
         """With the settings that were left to the model filled in. Only now is it sure what the model offers."""
         self.settings.source.load()
         settings = self.settings.model_copy(update={"source": self.settings.source.resolved()})
         return self.model_validate(dict(self) | {"settings": settings})
-
-    def _existing_baseline(self, workspace: Workspace, weights: str | None) -> RunRecord | None:
-        wanted = self.settings.source.identity, self.settings.n, self.settings.seed
-        for run in reversed(workspace.runs.of_study(self.study)):
-            if (
-                not run.settings
-                or run.steered
-                or run.state.deleted
-                or run.settings.until_settled != self.settings.until_settled
-            ):
-                continue
-            same_model = None in (weights, run.state.weights) or weights == run.state.weights
-            drawn_alike = same_model and (run.settings.source.identity, run.settings.n, run.settings.seed) == wanted
-            if drawn_alike and {row.text for row in workspace.runs.prompts(run.id)} == set(self.prompts):
-                return run
-        return None
 
     def _begin(self, workspace: Workspace, job: str, key: str) -> Steps[RunRecord]:
         """Store the run with its prompts, once everything that it needs is known to load."""
@@ -176,7 +187,7 @@ class Audit(Task[int]):
         if method.changes_prompt:
             notes["tokens"] = _token_note(settings, read)
 
-        baseline = (yield from self.make_baseline(workspace, job)) if self.baseline and method.steers else None
+        baseline = (yield from self.make_baseline(workspace, job)) if self._has_a_baseline else None
         state = RunState(
             versions={
                 name: found.version for name in _RECORDED_VERSIONS for found in metadata.distributions(name=name)

@@ -1,6 +1,7 @@
 """Run several methods on the same prompts and seeds, and measure what each does to the pictures."""
 
 from collections import defaultdict
+from dataclasses import replace
 from statistics import fmean
 from typing import Self
 
@@ -54,10 +55,12 @@ class Compare(Task[None]):
         first, *others = self._audits()
         costs = [first.cost(workspace), *(a.model_copy(update={"baseline": False}).cost(workspace) for a in others)]
         downloads = list(dict.fromkeys(needed for cost in costs for needed in cost.downloads))
-        return Cost(sum(c.kept for c in costs), sum(c.drawn for c in costs), self.audit.settings.source, downloads)
+        kept, drawn = sum(cost.kept for cost in costs), sum(cost.drawn for cost in costs)
+        return replace(costs[0], kept=kept, drawn=drawn, downloads=downloads)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
-        runs = [(yield from self.audit.make_baseline(workspace, job))]
+        shared = self.audit.model_copy(update={"allowance": self.allowance})
+        runs = [(yield from shared.make_baseline(workspace, job))]
         for audit in self._audits():
             runs.append((yield from audit.make(workspace, job, f"{job} {audit.settings.method.method}")))
         costs = []

@@ -2,23 +2,32 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from itertools import islice
 from threading import Event
+from typing import TypeVar
 
 from PIL import Image
 
 from evenhand.core.errors import BadInput
 from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.progress import Progress, Steps
+from evenhand.core.sources.base import Source
 from evenhand.storage.image_files import png
 from evenhand.storage.images import ImageRow
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.task import Task
 
+T = TypeVar("T")
 _WAIT_FOR_OTHERS = 0.2
+_MOST_LOST_IN_A_ROW = 3
+_LOST_NOTE = (
+    "Some images never arrived, though the service may have charged for them. So as not to pay twice, they were not "
+    "asked for again. They count as refused, and each says why."
+)
 
 
 def store_plan(workspace: Workspace, run: RunRecord, specs: Sequence[ImageSpec], first_position: int) -> None:
@@ -37,24 +46,31 @@ def draw_planned(workspace: Workspace, run: RunRecord, total: int, job: str) -> 
     """Go on until every planned image is stored, whoever draws it."""
     images, message = workspace.images, f"Drawing run {run.name}"
     (stored, planned), source = images.counts(run.id), run.drawn_with.source
-    workspace.ask_for_help(job, run.id, math.ceil((planned - stored) / source.batch) - 1 if source.at_once == 1 else 0)
+    if not _is_concurrent(source):
+        workspace.ask_for_help(job, run.id, math.ceil((planned - stored) / source.batch) - 1)
     while stored < planned:
         yield Progress(message, stored, total)
-        for drawn in draw_unclaimed(workspace, run):
-            stored = images.counts(run.id)[0] if workspace.database.shared else stored + drawn
-            yield Progress(message, stored, total)
+        with closing(draw_unclaimed(workspace, run)) as arrivals:
+            for drawn in arrivals:
+                stored = images.counts(run.id)[0] if workspace.database.shared else stored + drawn
+                yield Progress(message, stored, total)
         if (stored := images.counts(run.id)[0]) < planned:
             time.sleep(_WAIT_FOR_OTHERS)
 
 
-def draw_unclaimed(workspace: Workspace, run: RunRecord) -> Iterator[int]:
-    """Draw the batches that no other worker has taken, yielding how many images have come since it last did."""
-    source = run.drawn_with.source
+def draw_unclaimed(workspace: Workspace, run: RunRecord) -> Generator[int, None, None]:
+    """Draw the batches that no other worker has taken, yielding how many images have come since it last did.
+
+    However it ends, a cancel included, the batches that it took and did not draw are free for others again.
+    """
     try:
-        yield from (_side_by_side if source.remote or source.at_once > 1 else _in_turn)(workspace, run)
-    except Exception:
+        yield from (_concurrently if _is_concurrent(run.drawn_with.source) else _in_turn)(workspace, run)
+    finally:
         workspace.images.release(run.id, workspace.worker)
-        raise
+
+
+def _is_concurrent(source: Source) -> bool:
+    return source.remote or source.at_once > 1
 
 
 def _claimed_batches(workspace: Workspace, run: RunRecord) -> Iterator[list[ImageRow]]:
@@ -81,25 +97,47 @@ def _in_turn(workspace: Workspace, run: RunRecord) -> Iterator[int]:
         last.result()
 
 
-def _side_by_side(workspace: Workspace, run: RunRecord) -> Iterator[int]:
-    """Keep several requests under way. Each image is stored as it arrives, since it may have been paid for."""
-    at_once, stop = run.drawn_with.source.at_once, Event()
+def _concurrently(workspace: Workspace, run: RunRecord) -> Iterator[int]:
+    """Each image is stored as it arrives, since it may have been paid for."""
+    at_once = run.drawn_with.source.at_once
 
-    def draw_and_store(rows: list[ImageRow]) -> int:
+    def draw_and_store(rows: list[ImageRow], stop: Event) -> list[Drawn]:
         began = time.perf_counter()
         drawn = _draw(workspace, run, rows, stop)
+        if any(each.lost for each in drawn):
+            workspace.runs.note(run, "lost", _LOST_NOTE)
         _store(workspace, run, rows, drawn, (time.perf_counter() - began) / at_once)
-        return len(rows)
+        return drawn
 
-    batches, under_way = _claimed_batches(workspace, run), set[Future[int]]()
+    return side_by_side(at_once, _claimed_batches(workspace, run), draw_and_store)
+
+
+def side_by_side(
+    at_once: int, batches: Iterator[T], draw_and_store: Callable[[T, Event], Sequence[Drawn]]
+) -> Generator[int, None, None]:
+    """Keep several requests under way, yielding every moment how many images have come.
+
+    When it is closed or fails, the requests that wait to be tried again are stopped by their event, and those that
+    are under way are finished. It gives up when images are lost one after another, so that no more are paid for.
+    """
+    stop, under_way, lost_in_a_row = Event(), set[Future[Sequence[Drawn]]](), 0
     with ThreadPoolExecutor(at_once) as threads:
         try:
             while True:
-                under_way |= {threads.submit(draw_and_store, r) for r in islice(batches, at_once - len(under_way))}
+                starting = islice(batches, at_once - len(under_way))
+                under_way |= {threads.submit(draw_and_store, batch, stop) for batch in starting}
                 if not under_way:
                     return
                 ended, under_way = wait(under_way, _WAIT_FOR_OTHERS, FIRST_COMPLETED)
-                yield sum(request.result() for request in ended)
+                arrived = [drawn for request in ended for drawn in request.result()]
+                for drawn in arrived:
+                    lost_in_a_row = lost_in_a_row + 1 if drawn.lost else 0
+                    if lost_in_a_row == _MOST_LOST_IN_A_ROW:
+                        raise BadInput(
+                            f"{lost_in_a_row} images in a row were lost, so the job stopped before paying for more. "
+                            f"{drawn.refusal}"
+                        )
+                yield len(arrived)
         finally:
             stop.set()
 

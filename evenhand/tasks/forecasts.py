@@ -1,19 +1,24 @@
-"""How long a task will take on this computer, and what it will download."""
+"""What a task will draw, take and download. A forecast is a ceiling on what its job then does."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
+from evenhand.core.text import counted
 from evenhand.render.wording import duration
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.task import Cost
+from evenhand.tasks.task import Allowance, Cost, Task
+from evenhand.tasks.trials import TRIAL_IMAGES, lacks_its_trial, needs_a_trial
 
 
 @dataclass(frozen=True)
 class Forecast:
     """At most how many `images` a job draws. Its `seconds` are `measured` here, or else a rough guess, or unknown.
 
-    `paid_to` is the service that charges for them, if any does, and `source` is what draws them.
+    `paid_to` is the service that charges for them, if any does, and `source` is what draws them. A job that
+    `needs_trial` is a long run of a model that is no preset. Unless its trial images have been drawn, they come first,
+    and `trial_images` of the `images` are those.
     """
 
     images: int
@@ -22,18 +27,24 @@ class Forecast:
     downloads: list[Download]
     paid_to: str | None = None
     source: Source | None = None
+    needs_trial: bool = False
+    trial_images: int = 0
 
     @classmethod
     def of(cls, workspace: Workspace, cost: Cost) -> "Forecast":
         measured = seconds_per_image(workspace, cost.source) if cost.source else None
         each = measured or (cost.source.rough_seconds() if cost.source else None)
+        trial_images = TRIAL_IMAGES if lacks_its_trial(workspace, cost) else 0
+        images = cost.drawn + trial_images
         return cls(
-            cost.drawn,
-            each * cost.drawn if each else None,
-            bool(measured),
-            cost.downloads,
-            cost.source.title if cost.source and cost.source.paid else None,
-            cost.source,
+            images=images,
+            seconds=each * images if each else None,
+            measured=bool(measured),
+            downloads=cost.downloads,
+            paid_to=cost.source.paid_to if cost.source else None,
+            source=cost.source,
+            needs_trial=needs_a_trial(cost),
+            trial_images=trial_images,
         )
 
     def __str__(self) -> str:
@@ -43,9 +54,10 @@ class Forecast:
         time_taken = "The time left will show once it has begun."
         if self.seconds:
             time_taken = f"That takes {'about' if self.measured else 'very roughly'} {duration(self.seconds)} here."
-        draws = f"This draws up to {self.images:,} images."
-        if self.paid_to:
-            draws = f"You pay {self.paid_to} for up to {self.images:,} images."
+        images = counted(self.images, "image")
+        if self.trial_images:
+            images += f", of which the first {self.trial_images} are a trial of its settings"
+        draws = f"You pay {self.paid_to} for up to {images}." if self.paid_to else f"This draws up to {images}."
         return f"{draws} {time_taken} {self._downloading}"
 
     @property
@@ -54,6 +66,12 @@ class Forecast:
             return "It downloads nothing."
         sizes = [f"{model} ({size:g} GB)" if size else model for model, size in self.downloads]
         return f"It first downloads {', '.join(sizes)}."
+
+
+def as_forecast(workspace: Workspace, task: Task[Any], cost: Cost) -> Task[Any]:
+    """The task, held to what its forecast includes now, whatever changes before it runs or is resumed."""
+    allowance = Allowance(trial=lacks_its_trial(workspace, cost), baseline=cost.baseline)
+    return task.model_copy(update={"allowance": allowance})
 
 
 def seconds_per_image(workspace: Workspace, source: Source) -> float | None:

@@ -17,12 +17,25 @@ TASKS: Registry["Task[Any]"] = Registry("kind", "evenhand.tasks")
 
 @dataclass(frozen=True)
 class Cost:
-    """At most how many images a task adds to its study, and draws in all, trial images included."""
+    """At most how many images a task adds to its study, and draws in all, those that it only measures included.
+
+    `baseline` of them are a baseline's. `trial_prompt` is for the trial images that may come before it, and is None
+    where it is too late for those.
+    """
 
     kept: int = 0
     drawn: int = 0
     source: Source | None = None
     downloads: list[Download] = field(default_factory=list)
+    baseline: int = 0
+    trial_prompt: str | None = "A photo of a person"
+
+
+class Allowance(Record):
+    """What a job's forecast included when it was queued: trial images or none, and so many images of a baseline."""
+
+    trial: bool
+    baseline: int
 
 
 class Task(Record, Generic[R]):
@@ -32,6 +45,7 @@ class Task(Record, Generic[R]):
     """
 
     kind: str
+    allowance: Allowance | None = None
     result_type: ClassVar[Any] = type(None)
 
     @classmethod
@@ -50,7 +64,7 @@ class Task(Record, Generic[R]):
     @property
     def identity(self) -> str:
         """The same for two requests for the same work, such as those of a double click."""
-        return self.model_dump_json()
+        return self.model_dump_json(exclude={"allowance"})
 
     def cost(self, workspace: Workspace) -> Cost:
         return Cost()

@@ -71,7 +71,9 @@ class Tune(Task[Path]):
     @property
     def identity(self) -> str:
         """A folder in the workspace has a random name, which must not make one request into two."""
-        return self.model_dump_json(exclude={"out"} if self.out.parent.name == "adapters" else None)
+        return self.model_dump_json(
+            exclude={"allowance", "out"} if self.out.parent.name == "adapters" else {"allowance"}
+        )
 
     def cost(self, workspace: Workspace) -> Cost:
         downloads = downloads_for(read_card(adapter_folder(self.start)).language_model)

@@ -19,7 +19,8 @@ def bring_up_to_date(url: sa.URL, home: Path, revision: str = REVISION) -> None:
         if _revision(engine) != revision:
             _migrate(engine, home, revision)
     except sa.exc.DatabaseError as error:
-        raise UnusableWorkspace(f"Could not open the database {url}: {str(error.orig).splitlines()[0]}") from error
+        shown = url.set(query={})  # a query can hold secrets, such as sslpassword
+        raise UnusableWorkspace(f"Could not open the database {shown}: {str(error.orig).splitlines()[0]}") from error
 
 
 def _revision(engine: sa.Engine) -> str | None:
