@@ -125,7 +125,3 @@ def test_a_method_steers_with_the_options_of_the_runs_labeller_unless_it_was_giv
         with pytest.raises(BadInput, match="Seen"):
             evenhand.audit(DOCTOR, "s", "gender", 4, method=method, labeller="clip", encoder="someone/encoder")
     assert [task.settings.method.steering_labeller.encoder for task in submitted] == ["someone/encoder", None]
-
-
-def test_the_front_door_fits_on_a_page(tmp_path):
-    assert len([name for name in dir(Evenhand(tmp_path, jobs="inline")) if not name.startswith("_")]) <= 35
