@@ -11,7 +11,9 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import Answer, Attribute, BadInput, LabelQueue, Run, plain_cause
-from evenhand.api.display import colour, spaced, web_file
+from evenhand.render.chart_style import colour
+from evenhand.render.markup import web_file
+from evenhand.render.wording import spaced
 from evenhand.ui.dialogs.images import add_missed_person, answers_for
 from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import LabelMode

@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from evenhand.api import BadInput, Evenhand, hosting
-from evenhand.api.display import web_file
+from evenhand.render.markup import web_file
 from evenhand.ui.dashboard import build
 from evenhand.ui.site import OwnMachine, Site
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 import typer
 
 from evenhand.api import BadInput, Labeller, Method, choices, files
-from evenhand.api.config import LabellerOptions, MethodOptions, ModelOptions, OtherOptions
+from evenhand.api.config import LabellerOptions, MethodOptions, ModelOptions
 from evenhand.api.keywords import Keyword, keywords_of, with_keywords
 
 
@@ -49,10 +49,17 @@ _FORMS = {
     "tolerance": _Form(read=_from_points, help="In points."),
     "threshold": _Form(read=_from_points, help="In points."),
 }
-_HEADINGS = dict.fromkeys(ModelOptions.__annotations__, "Settings of the model") | dict.fromkeys(
-    LabellerOptions.__annotations__ | MethodOptions.__annotations__ | OtherOptions.__annotations__,
-    "Settings of the labeller and the method",
-)
+# The headings of --help, by option. The others come first.
+_HEADINGS = {
+    name: heading
+    for heading, names in {
+        "Image model": ModelOptions.__annotations__,
+        "Labelling": LabellerOptions.__annotations__,
+        "Steering": [*MethodOptions.__annotations__, "adapter"],
+        "More": ["everyone", "options", "remember"],
+    }.items()
+    for name in names
+}
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from evenhand.api import BadInput, Reading, Reason, files
-from evenhand.api.display import REASONS, Table, percent, spaced
 from evenhand.cli.common import (
     Adapter,
     AsJson,
@@ -24,6 +23,7 @@ from evenhand.cli.common import (
     prompt_targets,
     say,
 )
+from evenhand.render.wording import REASONS, Table, percent, spaced
 
 _MOST_TABLE_ROWS = 500
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.api import BadInput, display, files
+from evenhand.api import BadInput, files
 from evenhand.cli.common import (
     AsJson,
     PromptTargets,
@@ -18,6 +18,7 @@ from evenhand.cli.common import (
     prompt_targets,
     say,
 )
+from evenhand.render.ranking import ranking_table
 
 RunName = Annotated[str, typer.Argument(help="A STUDY, a STUDY:RUN, or a file from report --json.")]
 
@@ -43,7 +44,7 @@ def rank(
     if as_json:
         return print_json(found)
     for ranking in (found, *found.others):
-        print_table(display.ranking_table(ranking))
+        print_table(ranking_table(ranking))
         print(ranking)
     say(dict.fromkeys(note for ranking in (found, *found.others) for note in ranking.notes))
 

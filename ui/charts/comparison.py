@@ -5,7 +5,7 @@ from itertools import chain, cycle
 import plotly.graph_objects as go
 
 from evenhand.api import Comparison
-from evenhand.api.display import GREY, PALETTE, plain, styled
+from evenhand.render.chart_style import GREY, PALETTE, plain, styled
 
 COSTS = {
     "baseline_similarity": "Similarity to the baseline's image of the same seed",

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import plotly.graph_objects as go
 
 from evenhand.api import Criterion, DirectionCard
-from evenhand.api.display import PALETTE, plain, styled
+from evenhand.render.chart_style import PALETTE, plain, styled
 
 TOP = 15
 

@@ -6,7 +6,8 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from evenhand.api import GroupResult, History, LoraTraining
-from evenhand.api.display import GREY, PALETTE, colour, plain, spaced, styled
+from evenhand.render.chart_style import GREY, PALETTE, colour, plain, styled
+from evenhand.render.wording import spaced
 
 Perceived = Mapping[int, Mapping[str, Mapping[str, GroupResult]]]  # by round, attribute and group
 _MOST_CURVES = 8

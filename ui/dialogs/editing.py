@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evenhand.api import BadInput
-from evenhand.api.display import counted
+from evenhand.core.text import counted
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, confirm, field
 from evenhand.ui.dialogs.images import find_image

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api import BadInput, Prompt, Target, files
-from evenhand.api.display import counted, target_summary
+from evenhand.core.text import counted
+from evenhand.render.wording import target_summary
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field, still_pending
 from evenhand.ui.markup import Template

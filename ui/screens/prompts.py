@@ -8,7 +8,8 @@ from typing import Any, get_args
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Prompt, Reading, Reason, Rewrites, files
-from evenhand.api.display import REASONS, counted, spaced
+from evenhand.core.text import counted
+from evenhand.render.wording import REASONS, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.dialogs.tables import described, find_row

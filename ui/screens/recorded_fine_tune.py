@@ -3,7 +3,7 @@
 import gradio as gr
 
 from evenhand.api import files
-from evenhand.api.display import tuning_summary
+from evenhand.render.wording import tuning_summary
 from evenhand.ui.charts.tuning import bias_by_group
 from evenhand.ui.markup import FRAGMENTS
 from evenhand.ui.page import Page, Screen

@@ -1,7 +1,7 @@
 """Stereotypes: what differs between the groups within the same prompts, with the images that show it."""
 
 from evenhand.api import BadInput, Run, screens
-from evenhand.api.display import spaced
+from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field
 from evenhand.ui.markup import PARTS, Template

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from evenhand.api import Evenhand, files
-from evenhand.api.display import Table
 from evenhand.cli.common import print_table
+from evenhand.render.wording import Table
 from tests.studies import CURIE, DOCTOR, NURSE, drawings
 
 AUDIT = ("audit", "prompts.txt", "--study", "s", "--models", "practice", "--target", "gender=female:50,male:50")
