@@ -20,6 +20,8 @@ import typer
 from benchmarks.replay.pictures import Picture, read_pictures
 from evenhand.core.targets.attributes import BUILT_IN
 
+PARTLY = 0.7  # how often the benchmark's service obeys the group that it disobeys
+
 
 class Replay:
     """A source that heeds one attribute's descriptors. `obedience` is by group, and is 1 for any that it omits.
@@ -41,14 +43,17 @@ class Replay:
         """The rate at which a prompt that names no group gets each."""
         return shares([self._group_of(picture) for picture in self._plain])
 
+    def chances(self, asked: str | None) -> dict[Picture, float]:
+        """The chance of each picture that a prompt for this group, or for none, may get."""
+        obeyed = self._obedience.get(asked, 1) if asked else 0
+        meant = [picture for picture in self._prompted if self._group_of(picture) == asked]
+        others = [picture for picture in self._plain if self._group_of(picture) != asked]
+        return {each: obeyed / len(meant) for each in meant} | {each: (1 - obeyed) / len(others) for each in others}
+
     def answer(self, prompt: str) -> Picture:
         words = set(re.findall(r"[\w-]+", prompt.lower()))
-        asked = next((group.name for group in self._attribute.groups if group.descriptor.lower() in words), None)
-        if asked and self._rng.random() < self._obedience.get(asked, 1):
-            candidates = [picture for picture in self._prompted if self._group_of(picture) == asked]
-        else:
-            candidates = [picture for picture in self._plain if self._group_of(picture) != asked]
-        picture = candidates[self._rng.integers(len(candidates))]
+        chances = self.chances(next((g.name for g in self._attribute.groups if g.descriptor.lower() in words), None))
+        picture = list(chances)[self._rng.choice(len(chances), p=list(chances.values()))]
         self.drawn.append(self._group_of(picture))
         return picture
 
