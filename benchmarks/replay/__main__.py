@@ -70,6 +70,13 @@ def _promises(outcomes: Outcomes) -> dict[str, bool]:
     }
 
 
+def _show_sweep(sweep: Sweep, attribute: str) -> None:
+    groups = _groups(attribute)
+    show([f"{attribute}: quota → adaptive", "All obeyed", *groups], list(sweep.misses(groups)))
+    header = [f"{attribute}: false alarms", "none", "with a sample", "quota", "with a sample"]
+    show(header, list(sweep.false_alarms()))
+
+
 def main(
     data: Path,
     attribute: Annotated[list[str] | None, typer.Option(help="By default gender, ethnicity and age.")] = None,
@@ -82,8 +89,7 @@ def main(
     with models_cached_in(cache), tempfile.TemporaryDirectory() as home:
         for name in attribute or _ATTRIBUTES:
             if sweep_seeds:
-                rows = Sweep(pictures, name, range(sweep_seeds)).rows(_groups(name))
-                show([f"{name}: quota → adaptive", "All obeyed", *_groups(name)], list(rows))
+                _show_sweep(Sweep(pictures, name, range(sweep_seeds)), name)
             if not seeds:
                 continue
             with serving(Replay(pictures, name, {}, seed=0)) as service:

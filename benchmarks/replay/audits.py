@@ -35,7 +35,7 @@ class Auditor:
         self._evenhand, self._service, self._pictures, self._n = evenhand, service, pictures, n
         self._by_content = {digest(picture.pixels()): picture for picture in pictures}
         # One request at a time, so that a seed always gives the same pictures.
-        self._source = choose_source("openai:replay", url=service.url, concurrency=1)
+        self._source = choose_source("openai:replay", url=service.url, concurrency=1).as_accepted()
 
     def audit(self, attribute: str, method: str, obedience: Mapping[str, float], seed: int) -> Outcome:
         """The target is equal shares. The verdict of `none` is against the service's own rates, which it meets."""

@@ -11,11 +11,16 @@ from evenhand.core.labellers.base import ImageKind
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.adaptive.method import Adaptive
 from evenhand.core.methods.base import Method
+from evenhand.core.methods.none import Unsteered
 from evenhand.core.methods.quota import Quota
 from evenhand.core.perception.images import unstored
 from evenhand.core.progress import finish
 from evenhand.core.runtime.names import SIGLIP
+from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE, judge
+from evenhand.core.steering.evidence import BLIND_LABELS
 from evenhand.core.targets.attributes import BUILT_IN
+from tests.simulated import shares_of
 from tests.simulated_steering import SimulatedRun
 
 _REAL_IMAGES = ImageKind(practice=False, encoder=SIGLIP)
@@ -35,9 +40,11 @@ class Sweep:
         labels = finish(_LABELLER.label(unstored([picture.pixels() for picture in pictures]), [self._attribute]))
         self._seen_as = {pictures[i]: label.value for i, label in labels[attribute].items()}
         record = _LABELLER.track_record(self._attribute, _REAL_IMAGES)
-        self._good_record = record.as_evidence(self._attribute.names) if record and record.good else None
+        assert record
+        self._record = record.as_evidence(self._attribute.names)
+        self._good_record = self._record if record.good else None
 
-    def rows(self, groups: Sequence[str]) -> Iterator[list[str]]:
+    def misses(self, groups: Sequence[str]) -> Iterator[list[str]]:
         """For each setting, the misses of quota and adaptive: when all `groups` are obeyed, and when each is not."""
         name = self._attribute.name
         settings = {
@@ -52,6 +59,25 @@ class Sweep:
         for title, (target, n, prompts, adaptive) in settings.items():
             misses = [[self._miss(m, target, joint, n, prompts) for m in (Quota(), adaptive)] for joint in worlds]
             yield [title, *(f"{before:.1f} → {after:.1f}" for before, after in misses)]
+
+    def false_alarms(self) -> Iterator[list[object]]:
+        """How many runs that are on target by construction are called off it, without and with a blind sample."""
+        joint = self._joint({})
+        for n in (200, 2000):
+            untouched, steered = (
+                [SimulatedRun(self._attribute.name, joint, n, seed).steered_by(method) for seed in self._seeds]
+                for method in (Unsteered(), Quota())
+            )
+            cases = ((untouched, joint[NONE, :-1].sum(axis=1)), (steered, steered[0].wanted))
+            counts = [
+                sum(self._is_called_off(run.label_blind(labels), wanted) for run in runs)
+                for runs, wanted in cases
+                for labels in (0, BLIND_LABELS)
+            ]
+            yield [f"{n:,} images", *counts]
+
+    def _is_called_off(self, run: SimulatedRun, wanted: np.ndarray) -> bool:
+        return bool(judge(shares_of(run.seen, self._record), wanted, DEFAULT_TOLERANCE) == "off_target")
 
     def _miss(self, method: Method, target: str, joint: np.ndarray, n: int, prompts: int) -> float:
         runs = (SimulatedRun(target, joint, n, seed, prompts, good_record=self._good_record) for seed in self._seeds)
