@@ -19,6 +19,8 @@ _GOOD_NAME = 2.0
 _VARIATION = 0.5
 # With this many blind labels, a share is corrected for half of the errors that only the record has seen.
 _HALF_CONVINCED = 30
+# What a blind label that shows the group asked for says of the stratum's other cells, in labels of their own.
+_WORTH_OF_AN_OBEYED_LABEL = 0.25
 _EM_ROUNDS = 12
 
 
@@ -27,10 +29,12 @@ class ErrorRates:
     """By cell and label, the chance that an image which no person has labelled really has that other label.
 
     `mean` and `weight` give its Beta posterior. `forecast` leaves out the imagined errors of the prior, and `estimate`
-    also the errors that only the record has seen. `unknown` marks the cells about which nothing is known.
+    also the errors that only the record has seen. `if_obeyed` is the estimate if labels that contradict a request are
+    doubted as far as people saw it obeyed. `unknown` marks the cells about which nothing is known.
     """
 
     estimate: np.ndarray
+    if_obeyed: np.ndarray
     forecast: np.ndarray
     mean: np.ndarray
     weight: np.ndarray
@@ -54,9 +58,11 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     mean = (errors + weight * borrowed + prior) / (labels + weight + prior_weight)
     # However people chose the images that they corrected, the cell held at least those errors.
     mean = np.maximum(mean, ratio(tally.picked * wrong, tally.images[:, None]))
+    implied = _implied_by_obedience(tally) * wrong
     informed = tally.by_machine & (record.any() | (sample.sum(axis=0)[tally.presumed] > 0))
     return ErrorRates(
         estimate=_at_most_all((errors + weight * believed) / seen),
+        if_obeyed=_at_most_all((errors + weight * believed + implied) / (seen + implied.sum(axis=1, keepdims=True))),
         forecast=_at_most_all((errors + weight * borrowed) / seen),
         mean=_at_most_all(mean),
         weight=labels + weight + prior_weight,
@@ -74,6 +80,17 @@ def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndar
     right_elsewhere = (right.sum() - right) / (given.sum() - given + _HALF_CONVINCED)
     agreeing = _AGREEING + _GOOD_NAME * right_elsewhere[tally.presumed] * tally.by_machine
     return errors, errors.sum(axis=1, keepdims=True) + agreeing[:, None]
+
+
+def _implied_by_obedience(tally: Tally) -> np.ndarray:
+    """By cell, imagined labels of the group that its images asked for.
+
+    Where people saw that group in every image that they checked, a machine's label of another may well be wrong, even
+    if none of those images had that label. Each image that people saw disobey takes most of this evidence away.
+    """
+    is_asked = tally.asked[:, None] == np.arange(tally.groups + 1)
+    obeyed, disobeyed = (tally.in_stratum((tally.blind * side).sum(axis=1)) for side in (is_asked, ~is_asked))
+    return is_asked * (tally.by_machine * _WORTH_OF_AN_OBEYED_LABEL * obeyed / (1 + disobeyed) ** 2)[:, None]
 
 
 def borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:

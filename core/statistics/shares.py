@@ -63,6 +63,9 @@ def estimate(tally: Tally, record: np.ndarray | None = None) -> Intervals:
     # Labels picked by hand move the share if they were picked for being wrong, and not otherwise. Allow for both.
     moved = share - _shares(tally, by_people + counted[:, None] * with_errors(tally, rates.estimate))
     low, high = low + np.minimum(moved, 0), high + np.maximum(moved, 0)
+    # A small sample cannot tell a labeller that errs from a model that disobeys. Allow for both here too.
+    moved = _shares(tally, by_people + known[:, None] * with_errors(tally, rates.if_obeyed)) - _shares(tally, counts)
+    low, high = low + np.minimum(moved, 0), high + np.maximum(moved, 0)
     shown = np.where(share.any(axis=1, keepdims=True), 1, np.nan)
     return Intervals(shown * share, shown * low.clip(0, share), shown * high.clip(share, 1))
 

@@ -11,7 +11,7 @@ from evenhand.core.statistics.intervals import ratio, wilson
 NO_GROUP = "excluded"
 GOOD_RECALL, GOOD_IMAGES = 0.95, 50
 # A record comes from other images than the user's, so each group's row is worth at most this many blind labels.
-_WORTH_IF_GOOD, _WORTH_IF_POOR = 200, 20
+_WORTH_IF_GOOD, _WORTH_IF_POOR = 200, 10
 _NOTABLE_GAP = 0.05
 
 
