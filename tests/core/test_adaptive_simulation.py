@@ -102,6 +102,17 @@ def test_intervals_still_cover_when_prompts_depend_on_earlier_labels(labeller, r
     assert np.mean(covered) >= 0.93
 
 
+def test_intervals_cover_a_large_obedient_run_whose_sample_missed_some_kinds_of_error():
+    scattered, covered = 0.7 * np.eye(4) + 0.1 * (1 - np.eye(4)), []
+    for seed in range(30):
+        rng, asked = np.random.default_rng(seed), np.arange(2000) % 4
+        machine = simulated.draw_from(rng, np.vstack([scattered[:1], np.eye(4)[1:]]), asked)
+        seen = simulated.observed(4, machine, asked, simulated.sample(rng, 2000, 40), asked)
+        _, low, high = simulated.shares_of(seen, 10 * np.eye(5))
+        covered += [*(low <= 0.25) & (high >= 0.25)]
+    assert np.mean(covered) >= 0.93
+
+
 def test_a_direction_goes_to_just_enough_images():
     response = Response.of([LEAVE, "female"], ["female", "male"], np.array([[0.1, 0.9], [0.9, 0.1]]))
     mix, _ = best_mix(parse_target("gender=female:30,male:70"), {"gender": response})
