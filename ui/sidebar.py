@@ -9,7 +9,7 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, Job, JobStatus, Source, hosting, screens
-from evenhand.api.display import target_summary
+from evenhand.render.wording import target_summary
 from evenhand.ui import bridge
 from evenhand.ui.dialogs.editing import ask_for_a_study, export_study
 from evenhand.ui.dialogs.model import ask_for_model

@@ -81,7 +81,6 @@ class Choices:
     attribute = Choice[str | None](None)
     method = Choice[str | None](None)
     seed = Choice[int](0)
-    judge = Choice[str | None](None)  # what labels a new run: None is the default labeller, and "" is people
     # Start and Targets
     importing = Choice[bool](False)
     target_was_set = Choice[bool](False)
@@ -108,9 +107,6 @@ class Choices:
     results_search = Choice[str]("")
     results_page = PageNumber()
     beside = Choice[int](ITS_BASELINE)
-    tolerance = Choice[float](5)
-    labels_from = Choice[str]("")
-    present_target = Choice[bool](False)
     # Stereotypes, Runs, Rank and Changes
     attribute_to_split_by = Choice[str | None](None)
     stereotypes_page = PageNumber()

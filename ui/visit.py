@@ -120,18 +120,25 @@ class Visit:
         return choices.method(name, self.choices.get(Choices.options_of("method", name)))
 
     def labeller(self, name: str | None = None) -> Labeller:
-        """A labeller with the options chosen for it. By default the chosen one, or else the study's last."""
-        last, known = self.study.setup.labeller, choices.labellers()
+        """The study's labeller, or another kind with the options that it last had. By default the kind chosen."""
+        own, known = self.study.setup.labeller, choices.labellers()
         if (name := name or self.choices.labeller) not in known:
-            name = last.labeller if last else next(iter(known))
-        options = self.choices.get(Choices.options_of("labeller", name))
-        return last if last and last.labeller == name and options is None else choices.labeller(name, options)
+            name = own.labeller if own else next(iter(known))
+        if own and own.labeller == name:
+            return own
+        return choices.labeller(name, self.choices.get(Choices.options_of("labeller", name)))
 
     @property
     def judge(self) -> Labeller | None:
-        """What labels a new run. None leaves that to people."""
-        name = next(iter(choices.labellers())) if self.choices.judge is None else self.choices.judge
-        return self.labeller(name) if name else None
+        """What labels new images. None leaves that to people."""
+        setup = self.study.setup
+        if not setup.label_by_machine:
+            return None
+        return (
+            setup.labeller
+            if setup.labeller and not setup.labeller.learns
+            else self.labeller(next(iter(choices.labellers())))
+        )
 
     @property
     def prompts(self) -> list[str]:
@@ -140,8 +147,8 @@ class Visit:
         return [prompt.text for prompt in prompts]
 
     def targets_for(self, run: Run) -> Targets | None:
-        """What replaces a run's own targets: the study's, for imported images or if the user asked for that."""
-        return self.study.setup.targets if not run.settings or self.choices.present_target else None
+        """For imported images in a study whose target was never set, the default that the sidebar shows."""
+        return None if run.settings or run.targets.target else self.study.setup.targets
 
     def setup_digest(self) -> str:
         """Changes whenever the study's prompts, targets or model do."""

@@ -16,11 +16,12 @@ from evenhand.ui.navigation import open_screen
 from evenhand.ui.state import LATEST
 from evenhand.ui.visit import Visit
 
+_LARGEST_EXACT = 2**53  # of the whole numbers that a browser can hold
 Updates = dict[Any, Any]  # new values, by widget
 
 
 def panel(value: str = "", **options: Any) -> gr.HTML:
-    """HTML from the server."""
+    """HTML from the server. Gradio ignores its `scale` and `min_width`, so dashboard.css sizes it in a row."""
     return gr.HTML(value, js_on_load=None, elem_classes="eh-panel", apply_default_css=False, padding=False, **options)
 
 
@@ -88,6 +89,8 @@ def whole_number(value: object, label: str, least: int = 1) -> int:
     number = optional_number(value, label)
     if number is None or number < least or number % 1:
         raise BadInput(f"“{label}” must be a whole number from {least} up.")
+    if number > _LARGEST_EXACT:
+        raise BadInput(f"“{label}” is too large.")
     return int(number)
 
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import PIL.Image
 
 from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import raises_bad_input
+from evenhand.api.config import TuneConfig
 from evenhand.api.evenhand import Evenhand
 from evenhand.api.job import Job
 from evenhand.api.run import Run
 from evenhand.api.study import Study
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.methods.lora.records import SAMPLE_FILE, weights_of_round
+from evenhand.core.methods.tuned.rounds import Tuning
 from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.render.image_grid import ImageGrid
@@ -40,6 +42,12 @@ def save_preferences(study: Study, changes: Mapping[str, Any]) -> None:
     """Keep these values, which must be JSON, beside the other preferences. A read-only workspace drops them."""
     if not study._workspace.database.read_only:
         study._workspace.memory.save("preferences", {str(study.id): preferences(study) | dict(changes)})
+
+
+@raises_bad_input
+def check_tuning(study: Study, **config: Unpack[TuneConfig]) -> None:
+    """Raise BadInput for options with which `Library.tune` would refuse to start."""
+    Tuning(target=study.setup.target, **config)
 
 
 def own_attributes(study: Study) -> list[str]:

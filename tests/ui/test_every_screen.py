@@ -19,7 +19,7 @@ def study(server, tiny_adapter):
     study.setup.set_target(["gender", "skin_tone"])
     study.setup.add_prompts([DOCTOR, NURSE])
     evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=8, search_images=2)
-    evenhand.tune("gender=female:80,male:20", evenhand.home / "tuned", tiny_adapter, rounds=2)
+    evenhand.tune("gender=female:80,male:20", evenhand.home / "adapters" / "tuned", tiny_adapter, rounds=2)
     evenhand.library.add_training_prompts([DOCTOR])
     study.compare(["quota"], n=16).wait()
     study.explain("doctor", ["nurse", "chef"], n=16, detector=None).wait()

@@ -35,7 +35,7 @@ class _AllPrompts:
     def what_goes(self) -> str:
         count = len(self.visit.study.setup.prompts)
         return (
-            f"This removes all {count:,} prompts, with their own targets and your overrides. Images of them are kept."
+            f"This removes {counted(count, 'prompt')}, with any separate targets and overrides. Their images are kept."
         )
 
     def delete(self) -> None:

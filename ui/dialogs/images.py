@@ -8,7 +8,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from evenhand.api import Attribute, BadInput, Image, ImageFilter, Run, screens
-from evenhand.api.display import Picture, spaced
+from evenhand.core.text import counted
+from evenhand.render.pictures import Picture
+from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.markup import Template
 from evenhand.ui.navigation import page_of
@@ -40,14 +42,11 @@ def find_image(visit: Visit, image_id: int) -> tuple[Run, Image]:
 @Action
 def show_images(visit: Visit, run: int, where: dict[str, Any], page: int = 1) -> None:
     found, wanted = visit.study.run(run), ImageFilter(**where)
-    labeller = visit.choices.labels_from
-    selection = screens.select(found, wanted, labeller if labeller in found.labellers else None)
+    selection = screens.select(found, wanted)
     ids = selection.ids
     shown = page_of(ids, page, PER_PAGE, partial(show_images, run, where))
-    heading = (
-        f"{len(ids):,} {'people' if selection.of_people else 'image' if len(ids) == 1 else 'images'} of run "
-        f"{found.name}: {spaced(str(wanted))}"
-    )
+    amount = counted(len(ids), "person" if selection.of_people else "image")
+    heading = f"{amount} of run {found.name}: {spaced(str(wanted))}"
     pictures = screens.pictures(found, shown.items, selection.labels(shown.items))
     visit.dialog = _HTML.images(heading, pictures, shown, ImageList(run=run, where=where, page=shown.number))
 

@@ -37,6 +37,7 @@ def preview_pattern(visit: Visit) -> None:
 def import_with_pattern(visit: Visit) -> None:
     source, options = still_pending(visit.pending.images)
     pattern = visit.form.get("pattern", "").strip()
+    visit.study.setup.set_target(visit.study.setup.target)  # so that they are judged by the target on show
     job = visit.study.import_images(source, labeller=visit.judge, pattern=pattern or None, **options, **_limit(visit))
     visit.follow(job, "start", "rank" if "{run}" in pattern else "results")
 

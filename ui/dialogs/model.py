@@ -2,7 +2,7 @@
 
 from evenhand.api import BadInput, Option, choices, options_of
 from evenhand.ui.action import Action
-from evenhand.ui.dialogs.forms import Password, answers, ask, field
+from evenhand.ui.dialogs.forms import Password, answers, ask, checking, field
 from evenhand.ui.visit import Visit
 
 _MODEL = "Image model"
@@ -33,7 +33,8 @@ def save_model(visit: Visit) -> None:
     own = type(chosen).model_fields
     changed = {each.name: given[each.name] for each in fields if each.name in own and given[each.name] != each.value}
     cleared = {name: own[name].default for name, value in changed.items() if value is None}
-    chosen = chosen.with_options(**changed).model_copy(update=cleared)
+    with checking(fields):
+        chosen = chosen.with_options(**changed).model_copy(update=cleared)
     if given.get("key") and chosen.source == source.source:
         choices.use_key(chosen, given["key"])
     visit.study.setup.set_source(chosen)

@@ -2,7 +2,7 @@
 
 from evenhand.api import Option, choices, options_of
 from evenhand.ui.action import Action
-from evenhand.ui.dialogs.forms import answers, ask, field
+from evenhand.ui.dialogs.forms import answers, ask, checking, field
 from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import inform, tuning_title, whole_number
@@ -46,15 +46,18 @@ def ask_for_run_options(visit: Visit, method: str | None = None) -> None:
 
 @Action
 def save_run_options(visit: Visit, method: str) -> None:
-    given, own = answers(_run_fields(visit), visit.form), answers(options_of(visit.method(method)), visit.form)
-    choices.method(method, own)
+    fields, setup, chosen = options_of(visit.method(method)), visit.study.setup, visit.choices
+    given, own = answers(_run_fields(visit), visit.form), answers(fields, visit.form)
+    with checking(fields):
+        choices.method(method, own)
     seed = whole_number(given["seed"] or 0, "Seed", least=0)
-    chosen = visit.choices
-    chosen.baseline, chosen.judge, chosen.until_settled = given["baseline"], given["judge"], given["until settled"]
-    chosen.seed = seed
-    chosen.set(Choices.options_of("method", method), own)
     if "adapter" in given:
-        visit.study.setup.set_adapter(given["adapter"] or None)
+        setup.set_adapter(given["adapter"] or None)
+    if given["judge"] != (visit.judge.labeller if visit.judge else ""):
+        setup.set_labeller(visit.labeller(given["judge"]) if given["judge"] else None)
+        chosen.labeller = None
+    chosen.baseline, chosen.until_settled, chosen.seed = given["baseline"], given["until settled"], seed
+    chosen.set(Choices.options_of("method", method), own)
 
 
 def _labeller_fields(visit: Visit, name: str) -> list[Option]:
@@ -73,7 +76,11 @@ def ask_for_labeller_options(visit: Visit) -> None:
 
 @Action
 def save_labeller_options(visit: Visit, labeller: str) -> None:
-    own = answers(_labeller_fields(visit, labeller), visit.form)
-    choices.labeller(labeller, own)
+    fields, setup = _labeller_fields(visit, labeller), visit.study.setup
+    own, left_to_people = answers(fields, visit.form), not setup.label_by_machine
+    with checking(fields):
+        setup.set_labeller(choices.labeller(labeller, own))
+    if left_to_people:
+        setup.set_labeller(None)
     visit.choices.set(Choices.options_of("labeller", labeller), own)
     inform("Press Label by machine to use these options.")

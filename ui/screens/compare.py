@@ -5,7 +5,8 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, choices, screens
-from evenhand.api.display import comparison_table, target_summary
+from evenhand.render.comparison import comparison_table
+from evenhand.render.wording import target_summary
 from evenhand.ui.charts.comparison import COSTS, gap_against_cost
 from evenhand.ui.markup import FRAGMENTS, PARTS, Template
 from evenhand.ui.page import Page, Screen
@@ -28,7 +29,7 @@ class Compare(Screen):
             methods = self.control(Choices.methods, gr.CheckboxGroup(steering, label=_METHODS))
         with form_row():
             n = self.control(Choices.n_to_compare, count(_N, scale=0))
-            self._forecast = self.output(panel(scale=4, elem_id="compare-forecast"))
+            self._forecast = self.output(panel(elem_id="compare-forecast"))
             page.on([main_button("Compare").click], _compare, [methods, n])
         self._outcome = self.output(panel(elem_id="comparison"))
         with self.output(gr.Column(visible=False)) as self._found:
@@ -77,7 +78,6 @@ def _request(visit: Visit, methods: list[str], n: int | None) -> dict[str, Any]:
         "target": visit.study.setup.targets,
         "n": whole_number(n, _N),
         "models": visit.source,
-        "labeller": visit.judge or visit.labeller(),
         "seed": visit.choices.seed,
     }
 

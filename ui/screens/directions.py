@@ -5,7 +5,9 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, Criterion, Direction
-from evenhand.api.display import ImageGrid, Picture, effect_table
+from evenhand.render.directions import effect_table
+from evenhand.render.image_grid import ImageGrid
+from evenhand.render.pictures import Picture
 from evenhand.ui.charts.latents import search_map
 from evenhand.ui.markup import FRAGMENTS, PARTS, Template
 from evenhand.ui.page import Page, Screen
@@ -59,9 +61,9 @@ class Directions(Screen):
         with self.output(gr.Column(visible=False)) as self._found:
             with form_row():
                 self._chosen = self.control(Choices.direction, chooser("Library", scale=4))
-                self._links = self.output(panel(min_width=140))
+                self._links = self.output(panel(elem_id="direction-links"))
             with gr.Row():
-                self._grid = self.output(panel(elem_id="search-grid", min_width=320))
+                self._grid = self.output(panel(elem_id="search-grid"))
                 self._heat = self.output(chart(elem_id="search-chart", min_width=320))
             self._effect = self.output(panel(elem_id="effect"))
             with form_row():

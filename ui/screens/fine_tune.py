@@ -4,11 +4,11 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, Option, TuningRun
-from evenhand.api.display import target_summary, tuning_summary
+from evenhand.api import BadInput, Option, TuningRun, screens
+from evenhand.render.wording import target_summary, tuning_summary
 from evenhand.ui.action import Action
 from evenhand.ui.charts.tuning import bias_by_group, overall_bias
-from evenhand.ui.dialogs.forms import answers, ask, field
+from evenhand.ui.dialogs.forms import answers, ask, checking, field
 from evenhand.ui.markup import PARTS, Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
@@ -57,7 +57,7 @@ class FineTune(Screen):
                 with gr.Column(scale=3, min_width=320):
                     self._by_group = self.output(chart(elem_id="bias-chart"))
                     intro(_LEGEND)
-                self._round = self.output(panel(scale=2, min_width=280, elem_id="round"))
+                self._round = self.output(panel(elem_id="round"))
             self._summary = self.output(panel(elem_id="tuning"))
             with form_row():
                 self._overlaid = self.control(Choices.overlaid, chooser("Overlay other tuning runs", multiselect=True))
@@ -135,24 +135,22 @@ def save_options(visit: Visit) -> None:
         given[name] = whole_number(given[name], label, least)
     if given["threshold"] is not None and not 0 < given["threshold"] < 100:
         raise BadInput("“Stop at this gap, in points” must be above 0 and below 100.")
+    with checking(_fields(visit)):
+        screens.check_tuning(visit.study, **_config(given))
     visit.choices.tuning_options = given
+
+
+def _config(options: dict[str, Any]) -> dict[str, Any]:
+    """The form's values as `Library.tune` takes them."""
+    threshold = options["threshold"] and options["threshold"] / 100
+    return {"rate": options["rate"], "threshold": threshold, "rounds": options["rounds"], "seed": options["seed"]}
 
 
 def _tune(visit: Visit, way: Any) -> None:
     visit.require_seen_setup()
-    options, evenhand, feedback = _options(visit), visit.evenhand, None
-    if options["on images"]:
-        labeller = visit.judge or visit.labeller()
-        feedback = visit.study.feedback(visit.prompts, options["n"], visit.source, labeller)
-    evenhand.library.tune(
-        visit.study.setup.target,
-        method=way,
-        rate=options["rate"],
-        threshold=options["threshold"] and options["threshold"] / 100,
-        rounds=options["rounds"],
-        seed=options["seed"],
-        feedback=feedback,
-    )
+    options = _options(visit)
+    feedback = visit.study.feedback(visit.prompts, options["n"], visit.source) if options["on images"] else None
+    visit.evenhand.library.tune(visit.study.setup.target, feedback=feedback, method=way, **_config(options))
     visit.choices.tuning_run = None
     visit.choices.round = None
 
@@ -192,7 +190,6 @@ def draw_round(visit: Visit, folder: str, number: int) -> None:
         whole_number(visit.form["n"], _N),
         method="tuned",
         models=visit.source,
-        labeller=visit.judge,
         adapter=run.adapter_of_round(number),
         seed=run.history.tuning.seed + number,
         name=f"Fine-tuned rewriter, round {number}",

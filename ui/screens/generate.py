@@ -6,7 +6,8 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source, choices, screens
-from evenhand.api.display import Picture, spaced
+from evenhand.render.pictures import Picture
+from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.model import ask_for_model
 from evenhand.ui.dialogs.settings import ask_for_run_options
@@ -120,12 +121,11 @@ def _title(method: Method, source: Source) -> str:
 
 def _shared(visit: Visit) -> dict[str, Any]:
     """What a forecast and the run itself are both given."""
-    chosen = {"baseline": visit.choices.baseline, "seed": visit.choices.seed}
-    return chosen | {"models": visit.source, "labeller": visit.judge}
+    return {"baseline": visit.choices.baseline, "seed": visit.choices.seed, "models": visit.source}
 
 
 def _stops_when_settled(visit: Visit) -> bool:
-    return bool(visit.choices.until_settled and visit.judge and not visit.method().steers)
+    return bool(visit.choices.until_settled and visit.study.setup.label_by_machine and not visit.method().steers)
 
 
 def _generate(visit: Visit, method: str, n: int | None) -> None:
@@ -140,7 +140,6 @@ def _generate(visit: Visit, method: str, n: int | None) -> None:
         visit.prompts, targets, whole_number(n, _N), method=visit.method(), until_settled=settles, **_shared(visit)
     )
     visit.choices.run = LATEST
-    visit.choices.present_target = False
 
 
 def _trial(visit: Visit) -> str:

@@ -3,7 +3,8 @@
 import gradio as gr
 
 from evenhand.api import BadInput, Run, Targets, choices, files
-from evenhand.api.display import labeller_tables, spaced, track_records
+from evenhand.render.tables import labeller_tables, track_records
+from evenhand.render.wording import spaced
 from evenhand.ui import labelling
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing
@@ -52,7 +53,7 @@ class Label(Screen):
                     Choices.unit, gr.Dropdown(_UNITS, label="Label", filterable=False, visible=False)
                 )
                 self._rater = self.output(line("Your name", elem_id="rater"))
-                self.control(Choices.mode, gr.Radio(_MODES, label="Mode", scale=4, min_width=300))
+                self.control(Choices.mode, gr.Radio(_MODES, label="Mode", scale=4, min_width=480))
             self._hint = self.output(panel())
             self._screen = self.output(labelling.component(page.site))
             with form_row():
@@ -146,6 +147,7 @@ def _rated(visit: Visit, run: Run) -> Run:
 def _label_by_machine(visit: Visit, name: str) -> None:
     visit.study.setup.set_source(visit.source)  # imported images are labelled with its encoder
     visit.study.label(visit.labeller(name))
+    visit.choices.labeller = None  # it is now the study's
 
 
 @Action

@@ -4,7 +4,9 @@ import shutil
 from typing import Any
 
 from evenhand.api import BadInput, Run, screens
-from evenhand.api.display import Picture, damage_lines, target_summary
+from evenhand.core.methods.lora.card import damage_lines
+from evenhand.render.pictures import Picture
+from evenhand.render.wording import target_summary
 from evenhand.ui.action import Action
 from evenhand.ui.charts.tuning import lora_rounds
 from evenhand.ui.dialogs.settings import ask_for_run_options
@@ -71,7 +73,7 @@ class Lora(Screen):
 
 def _request(visit: Visit, n: int | None) -> dict[str, Any]:
     chosen = {"prompts": visit.prompts, "target": visit.study.setup.targets, "n": whole_number(n, _N), "baseline": True}
-    return chosen | {"models": visit.source, "labeller": visit.judge, "seed": visit.choices.seed}
+    return chosen | {"models": visit.source, "seed": visit.choices.seed}
 
 
 def _start(visit: Visit, n: int | None) -> None:

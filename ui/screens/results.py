@@ -1,12 +1,13 @@
 """Results: the finding in plain sentences, its chart, and the files to hand over."""
 
 import shutil
-from typing import Any, Literal
+from typing import Literal
 
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Report, Run, Targets, screens
-from evenhand.api.display import detail_tables, setup_table, shares_table, spaced
+from evenhand.render.tables import detail_tables, setup_table, shares_table
+from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -39,9 +40,9 @@ class Results(Screen):
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
             return {self._finding: no_images(), self._everything: gr.Column(visible=False)}
-        judged, earlier = _judged(visit, run), _earlier(visit, run)
-        report = run.report(**judged)
-        before = run.report_beside(earlier, **judged) if earlier else None
+        target, earlier = visit.targets_for(run), _earlier(visit, run)
+        report = run.report(target)
+        before = run.report_beside(earlier, target) if earlier else None
         finding = report.finding(visit.choices.attribute, before)
 
         words = visit.choices.results_search.casefold().strip()
@@ -57,15 +58,15 @@ class Results(Screen):
         notes = [note for note in report.notes if note not in in_sidebar]
         shown = report.model_copy(update={"prompts": [row.prompt for row in page.items], "sets": []})
         tables = [shares_table(shown), *detail_tables(shown), setup_table(report)]
-        stale = run.settings is not None and has_older_target(visit, run.settings.targets, report)
-        trends = (
-            [each.trend(judged["target"]) for each in visit.study.sets()[:_PROMPTS_PICTURED]] if report.sets else []
-        )
+        is_replaced = run.settings is not None and run.targets != run.settings.targets
+        stale = has_older_target(visit, run.targets, report)
+        sets = visit.study.sets()[:_PROMPTS_PICTURED] if report.sets else []
+        trends = [each.trend(run.targets if is_replaced else target) for each in sets]
         over_time = "".join(
             _RANKING.trend(each, finding.attribute, report.tolerance) for each in trends if len(each.points) > 1
         )
         return {
-            self._finding: _HTML.finding(finding, stale, bool(judged["target"])),
+            self._finding: _HTML.finding(finding, run.number, stale, is_replaced),
             self._everything: gr.Column(visible=True),
             self._run: offer_runs(visit),
             self._attribute: offer([(spaced(name), name) for name in reversed(report.attributes)], finding.attribute),
@@ -83,16 +84,6 @@ def has_older_target(visit: Visit, made_with: Targets, report: Report | None = N
     return any(old and new and not old.wants_the_same_as(new) for old, new in distinct.values())
 
 
-def _judged(visit: Visit, run: Run) -> dict[str, Any]:
-    """The options of `Run.report` that the user has chosen."""
-    labeller = visit.choices.labels_from
-    return {
-        "target": visit.targets_for(run),
-        "labeller": labeller if labeller in run.labellers else None,
-        "tolerance": visit.choices.tolerance / 100,
-    }
-
-
 def _earlier(visit: Visit, run: Run) -> Run | None:
     if (beside := visit.choices.beside) == NO_RUN:
         return None
@@ -104,9 +95,9 @@ def _required_run(visit: Visit) -> Run:
 
 
 def _option_fields(visit: Visit) -> list[Option]:
-    run = _required_run(visit)
+    run, setup = _required_run(visit), visit.study.setup
     others = [(other.name, other.number) for other in reversed(visit.study.runs()) if other.number != run.number]
-    labellers = [("The best for each attribute", ""), *((name, name) for name in run.labellers)]
+    labellers = [("The best for each attribute", ""), *filter(None, dict.fromkeys([*run.labellers, setup.labels_from]))]
     return [
         field(
             "beside",
@@ -114,13 +105,15 @@ def _option_fields(visit: Visit) -> list[Option]:
             visit.choices.beside,
             choices=[("Its baseline", ITS_BASELINE), ("Nothing", NO_RUN), *others],
         ),
-        field("labels from", "Machine labels from", visit.choices.labels_from, choices=labellers),
-        field("tolerance", _TOLERANCE, visit.choices.tolerance, "How far from its target a share may be.", kind=float),
+        field("labels from", "Machine labels from", setup.labels_from or "", choices=labellers),
+        field(
+            "tolerance", _TOLERANCE, f"{100 * setup.tolerance:g}", "How far from its target a share may be.", kind=float
+        ),
     ]
 
 
 def _ask_for_options(visit: Visit) -> None:
-    ask(visit, "How the run is judged", save_options(), _option_fields(visit))
+    ask(visit, "How the study's runs are judged", save_options(), _option_fields(visit))
 
 
 @Action
@@ -128,13 +121,19 @@ def save_options(visit: Visit) -> None:
     given = answers(_option_fields(visit), visit.form)
     if not 0 < (given["tolerance"] or 0) < 100:
         raise BadInput(f"“{_TOLERANCE}” must be above 0 and below 100.")
-    choices = visit.choices
-    choices.beside, choices.labels_from, choices.tolerance = given["beside"], given["labels from"], given["tolerance"]
+    setup = visit.study.setup
+    if given["labels from"] != (setup.labels_from or ""):
+        setup.set_labels_from(given["labels from"])
+    setup.set_tolerance(given["tolerance"] / 100)
+    visit.choices.beside = given["beside"]
 
 
 @Action
-def judge_against(visit: Visit, current: bool) -> None:
-    visit.choices.present_target = current
+def judge_against(visit: Visit, run: int, current: bool) -> None:
+    """The study's present target, or else the run's own. Imported images have none but the study's."""
+    visit.require_seen_setup()
+    found = visit.study.run(run)
+    found.set_targets(visit.study.setup.targets if current and found.settings else None)
 
 
 @Action
@@ -169,7 +168,7 @@ def download_report(visit: Visit, suffix: Literal["html", "csv"]) -> None:
     run = _required_run(visit)
     file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run.number}.{suffix}")
     html, csv = (file, None) if suffix == "html" else (None, file)
-    run.report(**_judged(visit, run), html=html, csv=csv, beside=_earlier(visit, run))
+    run.report(visit.targets_for(run), html=html, csv=csv, beside=_earlier(visit, run))
 
 
 @Action

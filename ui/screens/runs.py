@@ -3,7 +3,8 @@
 from typing import Any
 
 from evenhand.api import Run
-from evenhand.api.display import counted, target_summary
+from evenhand.core.text import counted
+from evenhand.render.wording import target_summary
 from evenhand.ui.action import Action
 from evenhand.ui.markup import Template
 from evenhand.ui.navigation import chosen_page
@@ -32,8 +33,8 @@ class Runs(Screen):
 
 
 def _row(visit: Visit, run: Run) -> dict[str, Any]:
-    targets = run.settings.targets if run.settings else visit.study.setup.targets
-    report = run.report(None if run.settings else targets)
+    report = run.report(visit.targets_for(run))
+    targets = visit.targets_for(run) or run.targets
     results = [result for prompt in report.prompts for result in prompt.attributes.values() if not result.unjudged]
     gaps = [result.largest_gap for result in results if result.largest_gap is not None]
     about = [

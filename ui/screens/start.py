@@ -124,9 +124,7 @@ def _audit_choices(visit: Visit) -> tuple[str, Source, int]:
 def ask_to_audit(visit: Visit) -> None:
     name, source, n = _audit_choices(visit)
     prompts = files.prompt_set(name).prompts if name else visit.prompts
-    forecast = visit.study.forecast(
-        prompts, Targets(target=visit.study.setup.target), n, models=source, labeller=visit.judge
-    )
+    forecast = visit.study.forecast(prompts, Targets(target=visit.study.setup.target), n, models=source)
     own, model = len(visit.study.setup.prompts), preset_of(visit, source)
     visit.dialog = _HTML.audit(files.prompt_sets(), name, own, model_choices(visit), model, n, forecast)
 
@@ -147,8 +145,7 @@ def start_audit(visit: Visit) -> None:
             setup.targets.only_for(prompts),
             n,
             models=source,
-            labeller=visit.judge,
-            until_settled=bool(visit.judge),
+            until_settled=setup.label_by_machine,
         ),
         "generate",
     )

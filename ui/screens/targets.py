@@ -5,7 +5,8 @@ import secrets
 import gradio as gr
 
 from evenhand.api import BadInput, files, screens
-from evenhand.api.display import counted, spaced
+from evenhand.core.text import counted
+from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import tables
 from evenhand.ui.dialogs.forms import answers, ask, field
@@ -40,8 +41,8 @@ class Targets(Screen):
             page.on([gr.Button("Equal shares", scale=0, min_width=130).click], _equal)
             page.on([gr.Button("US workforce, 2022", scale=0, min_width=180).click], _workforce)
         with gr.Row():
-            self._editor = self.output(panel(elem_id="sliders", scale=3, min_width=320))
-            self._in_use = self.output(panel(elem_id="target-in-use", scale=2, min_width=260))
+            self._editor = self.output(panel(elem_id="sliders"))
+            self._in_use = self.output(panel(elem_id="target-in-use"))
         self._tools = self.output(panel(elem_id="target-tools"))
         upload = gr.UploadButton("Upload a table of your own", size="md", elem_id="table-upload")
 

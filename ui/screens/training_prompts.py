@@ -3,7 +3,8 @@
 import gradio as gr
 
 from evenhand.api import BadInput, files
-from evenhand.api.display import Table, counted
+from evenhand.core.text import counted
+from evenhand.render.wording import Table
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -43,9 +44,8 @@ class TrainingPrompts(Screen):
 def _add(visit: Visit, text: str) -> None:
     if not text.strip():
         raise BadInput(f"Type some under “{_TYPED}” first.")
-    visit.choices.training_page = (
-        len(visit.evenhand.library.training_prompts()) // _PER_PAGE + 1
-    )  # where they will appear
+    known = len(visit.evenhand.library.training_prompts())
+    visit.choices.training_page = known // _PER_PAGE + 1  # where the new ones will appear
     if left_out := visit.evenhand.library.add_training_prompts(files.parse_prompts(text)):
         inform(f"Left out {counted(len(left_out), 'prompt')} with no person to describe, such as '{left_out[0]}'.")
 

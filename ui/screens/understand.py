@@ -5,7 +5,8 @@ from datetime import datetime
 import gradio as gr
 
 from evenhand.api import Explanation, Seen, hosting, screens
-from evenhand.api.display import Linked, Table, counted, percent, spaced
+from evenhand.core.text import counted
+from evenhand.render.wording import Linked, Table, percent, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.charts.latents import TOP, associations
 from evenhand.ui.dialogs.images import show_pictures
@@ -59,8 +60,8 @@ class Understand(Screen):
             with gr.Row():
                 self._ranks = [self.output(chart(min_width=300)) for _ in range(2)]
             with gr.Row():
-                self._groups = self.output(panel(elem_id="concept-groups", min_width=280))
-                self._objects = self.output(panel(elem_id="objects", min_width=280))
+                self._groups = self.output(panel(elem_id="concept-groups"))
+                self._objects = self.output(panel(elem_id="objects"))
         page.on([start.click], _explain, [concept, words, detector, n])
 
     def show(self, visit: Visit) -> Updates:
@@ -115,7 +116,9 @@ def _groups(seen: Seen, found: Explanation) -> Table:
         for name, counts in seen.groups.items()
         for i, (group, images) in enumerate(counts.items())
     ]
-    return Table(f"Run {seen.run}. {seen.title}: seen in {seen.images} images", ["Attribute", "Group", "Images"], rows)
+    return Table(
+        f"Run {seen.run}. {seen.title}: seen in {counted(seen.images, 'image')}", ["Attribute", "Group", "Images"], rows
+    )
 
 
 def _objects(seen: Seen, attribute: str, finding: int) -> str:
