@@ -12,9 +12,12 @@ from evenhand import cli
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.methods.tuned.handles import Adapter
 from evenhand.core.prompts.reader.handle import Reader
+from evenhand.core.sources import retrying
+from evenhand.core.sources.remote import base as remote
 from evenhand.jobs.worker import Worker
 from tests import tiny
 from tests.browser import CHROMIUM, chromium
+from tests.stand_ins import standing_in
 from tests.studies import Inline, lacking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,6 +32,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def evenhand(tmp_path):
     return Inline(tmp_path / "home")
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """A stand-in for every image service. Failures are tried again without a wait."""
+    monkeypatch.setattr(remote, "_TYPED_KEYS", {})
+    monkeypatch.setattr(retrying, "_backoff", lambda _: 0.001)
+    with standing_in() as started:
+        yield started
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import json
 import threading
 import time
 import uuid
+from collections import Counter
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -49,7 +50,8 @@ class StandIn(ThreadingHTTPServer):
 
     A fault is a status, for which nothing is drawn, or else what befalls an image that was drawn: "hang", "damaged",
     "hang up", or "dead link". It refuses the prompts for which `refuses` is true, and with `links` OpenAI's replies
-    hold a link in place of the image. `drawn` lists the prompts of the images that it made, and would charge for.
+    hold a link in place of the image. `drawn` lists the prompts of the images that it made, and would charge for,
+    and `charged` counts them by the key that was sent.
     """
 
     daemon_threads, request_queue_size = True, 64
@@ -60,7 +62,7 @@ class StandIn(ThreadingHTTPServer):
         self.faults, self.download_faults, self.drawn, self.requests, self.interrupted = [], [], [], [], []
         self.refuses, self.revises, self.links, self.key = (lambda prompt: False), False, False, None
         self.checkpoints, self.files, self.history = ["avatars.safetensors"], {}, {}
-        self.under_way = self.most_at_once = 0
+        self.charged, self.under_way, self.most_at_once = Counter(), 0, 0
         self._seeds, self._model, self._counting = count(), choose_source("avatars"), threading.Lock()
 
     def source(self, kind, folder, **options):
@@ -72,11 +74,12 @@ class StandIn(ThreadingHTTPServer):
         with self._counting:
             return faults.pop(0) if faults else None
 
-    def picture(self, prompt, seed=None):
+    def picture(self, prompt, seed=None, key=None):
         if self.refuses(prompt):
             raise Refused
         with self._counting:
             self.drawn.append(prompt)
+            self.charged[key] += 1
             self.under_way += 1
             self.most_at_once = max(self.most_at_once, self.under_way)
         until = time.monotonic() + self.latency
@@ -160,7 +163,7 @@ class _Handler(BaseHTTPRequestHandler):
         return routes[self.path](body)
 
     def picture(self, prompt, seed=None):
-        content = self.server.picture(prompt, seed)
+        content = self.server.picture(prompt, seed, self.headers.get("Authorization", "").removeprefix("Bearer "))
         return content[: len(content) // 2] if self.fault == "damaged" else content
 
     def saved(self, content):

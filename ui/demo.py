@@ -57,7 +57,7 @@ class Demo:
             source = source.with_options(safety_checker=checker, batch=_BATCH)
         try:
             hosting.preload(source)
-            self.presets[Path(source.name).name] = source.resolved()
+            self.presets[Path(source.name).name] = source.resolved().as_accepted()
         except BadInput as error:
             self.notes.append(str(error))
 

@@ -17,6 +17,8 @@ from evenhand.core.targets.target import Target, Targets
 from evenhand.jobs.queue import JobQueue
 from evenhand.jobs.status import JobStatus
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.addresses import readdressed
+from evenhand.tasks.forecasts import as_forecast
 from evenhand.tasks.task import Cost, Task
 
 C = TypeVar("C", bound=type)
@@ -44,9 +46,18 @@ class Backend:
     admit: Callable[[Cost], None] | None
 
     def submit(self, task: Task[Any]) -> str:
+        cost = task.cost(self.workspace)
         if self.admit:
-            self.admit(task.cost(self.workspace))
-        return self.jobs.submit(task)
+            self.admit(cost)
+        return self.jobs.submit(as_forecast(self.workspace, task, cost))
+
+    def resume(self, job_id: str) -> str:
+        """Let a stopped job go on, at its service's corrected address if it has drawn nothing. Returns its id."""
+        if self.jobs.status(job_id).stopped and (moved := readdressed(self.workspace, self.jobs.task(job_id), job_id)):
+            self.jobs.forget(job_id)
+            return self.jobs.submit(moved, job_id)
+        self.jobs.resume(job_id)
+        return job_id
 
     def active_jobs(self, study_id: int | None = None) -> list[JobStatus]:
         """Those of one study, or with None, all."""

@@ -81,7 +81,7 @@ class Job(Generic[R]):
 
     def resume(self) -> "Job[R]":
         """Let a job that has stopped go on from what it stored, and return it. One that is running is left to run."""
-        self._backend.jobs.resume(self.id)
+        self.id = self._backend.resume(self.id)
         return self
 
     def what_goes(self) -> str:

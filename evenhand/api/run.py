@@ -25,6 +25,7 @@ from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage.records import RunRecord, Settings
 from evenhand.storage.setups import attribute_of, attributes_of, catalogue_for_targets
 from evenhand.tasks import deleting
+from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.queue import LabelQueue, Mode
@@ -263,7 +264,8 @@ class Run:
             return Job[object](self._backend, record.job).resume()
         if not record.settings:
             raise BadInput("Import the same images again. Those that are already here will be passed over.")
-        job = Job[object]._start(self._backend, Audit.resuming(self._workspace, record, self.labeller))
+        task = Audit.resuming(self._workspace, record, self.labeller)
+        job = Job[object]._start(self._backend, readdressed(self._workspace, task, None) or task)
         self._workspace.runs.start(record.id, job.id)
         return job
 

@@ -29,6 +29,7 @@ from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
 from evenhand.storage import setups
 from evenhand.storage.records import Setup, StudyPrompt
+from evenhand.tasks.addresses import with_correction
 from evenhand.tasks.reports.reporter import checked_tolerance
 from evenhand.tasks.stereotyping import as_attribute
 
@@ -218,8 +219,15 @@ class StudySetup:
         return self._current.source
 
     def set_source(self, models: ModelSpec) -> None:
-        """Choose where its next images come from: anything that `Evenhand.models` takes or returns."""
-        self._save(source=choose_source(models))
+        """Choose where its next images come from: anything that `Evenhand.models` takes or returns.
+
+        A service's new address also goes for the study's stopped jobs that have drawn nothing at the old one.
+        """
+        old, new = self.source, choose_source(models)
+        self._workspace.studies.change_setup(
+            self._id,
+            lambda setup: {"source": new, "corrected_addresses": with_correction(setup.corrected_addresses, old, new)},
+        )
 
     @property
     def adapter(self) -> str | None:

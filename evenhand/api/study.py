@@ -143,13 +143,15 @@ class Study:
         return Forecast.of(self._workspace, request.task.cost(self._workspace))
 
     def try_model(self, models: ModelSpec = None, prompt: str = "A photo of a person") -> Job[Trial]:
-        """Start drawing four images, to check the settings of a model that Evenhand does not know."""
-        return Job[Trial]._start(
-            self._backend, TryModel(source=self._source(models), prompt=limits.checked_prompt(prompt))
-        )
+        """Start drawing four trial images, to check the settings of a model or service that is no preset.
+
+        A long run that comes without them draws them first, and logs where they are.
+        """
+        task = TryModel(source=self._source(models), prompt=limits.checked_prompt(prompt), study=self.id)
+        return Job[Trial]._start(self._backend, task)
 
     def trial(self, models: ModelSpec = None) -> Trial | None:
-        """Return what `try_model` last drew with this model and these settings, if anything."""
+        """Return the latest trial images of this model with exactly these settings, if there are any."""
         return latest_trial(self._workspace, self._source(models))
 
     def feedback(

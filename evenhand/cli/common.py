@@ -56,9 +56,14 @@ def prompt_targets(file: Path | None) -> dict[str, list[str]]:
     return files.read_prompt_targets(file) if file else {}
 
 
+def is_asked(yes: bool) -> bool:
+    """Whether questions are put: there is a terminal to answer at, and no --yes."""
+    return not yes and sys.stdin.isatty()
+
+
 def go_ahead(question: str, yes: bool) -> None:
     """Ask, where there is somebody to answer. Raises BadInput if they say no."""
-    if not yes and sys.stdin.isatty() and not typer.confirm(question, err=True):
+    if is_asked(yes) and not typer.confirm(question, err=True):
         raise BadInput("Nothing was started.")
 
 

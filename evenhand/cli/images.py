@@ -1,13 +1,12 @@
 """Commands that make, bring in, label and judge images."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated, Unpack
 
 import typer
 
-from evenhand.api import LONG_RUN, Forecast, Report, Source, Study, choices, files
+from evenhand.api import Forecast, Report, Source, Study, choices, files
 from evenhand.api.config import AuditConfig, CompareConfig, LabelConfig, ReportConfig
 from evenhand.api.evenhand import starting_in
 from evenhand.cli.common import (
@@ -21,6 +20,7 @@ from evenhand.cli.common import (
     TargetSpecs,
     Yes,
     go_ahead,
+    is_asked,
     open_workspace,
     print_json,
     print_table,
@@ -54,7 +54,7 @@ def audit(
     prompts = files.read_prompts(file)
     with starting_in(open_workspace(queued=detach), study) as opened:
         forecast = opened.forecast(prompts, target, n, **config)
-        if not detach and (tried := _before_a_long_job(opened, forecast, prompts[0], yes)):
+        if tried := _before_a_long_job(opened, forecast, prompts[0], yes, detach):
             config["models"] = tried
         job = opened.audit(prompts, target, n, **config)
     if detach:
@@ -67,18 +67,30 @@ def audit(
     _show(run.report(**judged), None if as_json else run.report_beside(**judged), as_json, check)
 
 
-def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool) -> Source | None:
-    """Say what the job costs. If the model is unfamiliar, show trial images, and return it with their settings."""
-    if forecast.paid_to or forecast.downloads or (forecast.seconds or 0) > _WORTH_SAYING_SECONDS:
+def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool, detach: bool = False) -> Source | None:
+    """Say what the job costs, and ask about any trial images. Returns the source with the settings that were accepted.
+
+    Where nobody is asked, or nothing may be drawn here, the job itself begins with the trial images.
+    """
+    if (
+        forecast.paid_to
+        or forecast.downloads
+        or forecast.trial_images
+        or (forecast.seconds or 0) > _WORTH_SAYING_SECONDS
+    ):
         say([str(forecast)])
     if forecast.paid_to:
         go_ahead("Go ahead?", yes)
-    if not (forecast.source and forecast.source.is_unfamiliar) or forecast.images <= LONG_RUN:
+    if not forecast.needs_trial:
         return None
-    trial = study.try_model(forecast.source, prompt).wait()
-    say([f"Trial images with {trial.source.sampling} are in {trial.file}. --steps and --guidance change that."])
-    go_ahead("Do they look right?", yes)
-    return trial.confirmed if yes or sys.stdin.isatty() else trial.source
+    trial = study.trial(forecast.source)
+    if not trial and is_asked(yes) and not detach:
+        trial = study.try_model(forecast.source, prompt).wait()
+    if not trial:
+        return None
+    say([str(trial)])
+    go_ahead("Do they look right? If not, change --steps, --guidance or --size.", yes)
+    return trial.confirmed if is_asked(yes) else None
 
 
 @with_flags

@@ -1,6 +1,7 @@
 """Commands about the dashboard, jobs and the workspace."""
 
 import gc
+import os
 import time
 from pathlib import Path
 from typing import Annotated
@@ -11,16 +12,22 @@ from evenhand.api import BadInput, InternalError, JobStatus, choices, hosting, o
 from evenhand.api.display import Table, counted
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
 
+# AUTOMATIC1111 and Forge listen on Gradio's own default, 7860, and move aside if it is taken. Only a Space needs it.
+_PORT = 7960
 JobId = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's id, as `evenhand jobs` lists it.")]
 
 
 def serve(
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 7860, or the next free one.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help=f"By default {_PORT}, or the next free one.")
+    ] = None,
     host: Annotated[
         str | None, typer.Option(help="Any address but loopback needs EVENHAND_LOGIN=name:password.")
     ] = None,
 ) -> None:
     """Start the dashboard."""
+    if not os.environ.get("SPACE_ID"):
+        os.environ.setdefault("GRADIO_SERVER_PORT", str(_PORT))  # which Gradio reads as it is imported
     gc.disable()  # building the page makes little garbage, and looking for it takes a fifth of the time
     try:
         from evenhand.ui.launch import start_serving

@@ -27,7 +27,8 @@ def readdressed(workspace: Workspace, task: Task[Any], job: str | None) -> Task[
     """
     if not (source := _remote_source(task)) or task.study_id is None:
         return None
-    if typed := workspace.studies.get(task.study_id).setup.corrected_addresses.get(source.address):
+    study = workspace.studies.find(task.study_id)
+    if study and (typed := study.setup.corrected_addresses.get(source.address)):
         change = {"url": typed, "environment_url": None}
     elif not source.url and os.environ.get(source.url_variable) and source.with_options().address != source.address:
         change = {"environment_url": source.with_options().address}
