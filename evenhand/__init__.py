@@ -27,6 +27,7 @@ __all__ = [
 _WITHOUT_A_DATABASE = {
     "BadInput": "core.errors",
     "InternalError": "core.errors",
+    "NeedsAnswers": "core.errors",
     "NeedsLabels": "core.errors",
     "Recipe": "recipe",
 }

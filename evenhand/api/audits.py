@@ -16,7 +16,7 @@ from evenhand.core.methods.base import Method
 from evenhand.core.methods.none import Unsteered
 from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.targets.attributes import Attribute
-from evenhand.core.targets.target import Targets
+from evenhand.core.targets.target import Target
 from evenhand.storage.records import Settings, Setup, StudyRecord
 from evenhand.storage.setups import attributes_of, catalogue_for_targets, current_setup
 from evenhand.storage.workspace import Workspace
@@ -81,19 +81,21 @@ def request_runs(
     )
     task = audit if compared is None else Compare(audit=audit, methods=tuple(methods))
 
-    if not config["remember"]:  # what was never set follows the latest run, which this one is about to become
-        return Request(task, {"source": setup.source, "target": setup.target})
-    chosen: dict[str, Any] = {"source": source, "tolerance": tolerance}
-    if "labeller" in config or labeller != usual:
-        chosen |= {"labeller": labeller or setup.labeller, "label_by_machine": labeller is not None}
-    if target and targets.target:
-        # An attribute that only the target names is defined by the run, so the setup follows the run's target.
-        chosen["target"] = targets.target if _is_defined(targets, study) else None
+    chosen: dict[str, Any]
+    if config["remember"]:
+        chosen = {"source": source, "tolerance": tolerance}
+        if "labeller" in config or labeller != usual:
+            chosen |= {"labeller": labeller or setup.labeller, "label_by_machine": labeller is not None}
+        if target and targets.target:
+            chosen["target"] = _target_to_keep(targets.target, study)
+    else:  # what was never set follows the latest run, which this one is about to become
+        chosen = {"source": setup.source, "target": setup.target}
     return Request(task, {name: value for name, value in chosen.items() if value != getattr(study.setup, name)})
 
 
-def _is_defined(targets: Targets, study: StudyRecord) -> bool:
-    return bool(targets.target) and targets.attributes.keys() <= study.catalogue.keys()
+def _target_to_keep(target: Target, study: StudyRecord) -> Target | None:
+    """None has the setup follow the run's target, since the run defines an attribute which the study lacks."""
+    return target if set(target.names) <= study.catalogue.keys() else None
 
 
 def _apply_options(

@@ -1,11 +1,12 @@
 """Commands that set runs side by side."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from evenhand.api import BadInput, files
+from evenhand.api.config import RankConfig
 from evenhand.cli.common import (
     AsJson,
     PromptTargets,
@@ -18,29 +19,28 @@ from evenhand.cli.common import (
     prompt_targets,
     say,
 )
+from evenhand.cli.flags import with_flags
 from evenhand.render.ranking import ranking_table
 
 RunName = Annotated[str, typer.Argument(help="A STUDY, a STUDY:RUN, or a file from report --json.")]
 
 
+@with_flags
 def rank(
     study: StudyName,
     target: TargetSpecs = None,
     run: Annotated[
         list[str] | None, typer.Option(help="A number, a title or STUDY:RUN. By default all. Repeats.")
     ] = None,
-    targets: PromptTargets = None,
-    labeller: Annotated[str | None, typer.Option(help="A kind or an id. By default, each attribute's best.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write one page with the heat map and sample images.")] = None,
     as_json: AsJson = False,
+    **config: Unpack[RankConfig],
 ) -> None:
     """Rank runs by their gap to a target.
 
     Two targets for one attribute give two rankings.
     """
-    found = open_workspace().rank(
-        study, target, runs=run, prompt_targets=prompt_targets(targets), labeller=labeller, html=html
-    )
+    found = open_workspace().rank(study, target, runs=run, html=html, **config)
     if as_json:
         return print_json(found)
     for ranking in (found, *found.others):

@@ -77,7 +77,9 @@ def test_an_option_changes_the_job_alike_from_python_and_the_command_line(name, 
     assert from_the_command_line == from_python
 
 
-@pytest.mark.parametrize("name", ["audit", "compare", "label", "report", "direction", "explain", "tune", "draft"])
+@pytest.mark.parametrize(
+    "name", ["audit", "compare", "label", "report", "rank", "direction", "explain", "tune", "draft"]
+)
 def test_a_command_has_each_option_of_its_method_with_the_same_default_and_help(name):
     flags = {each.name: each for each in typer.main.get_command(cli.app).commands[name].params}
     method = getattr(Evenhand, name)
