@@ -90,7 +90,7 @@ def test_the_examples_that_need_no_model_run(run_examples):
 
 
 def test_the_examples_that_need_a_model_run(run_examples, evenhand, tiny_adapter, rewriter, capsys):
-    run_examples(examples("# Python", "## Options"), AVATARS)
+    run_examples(examples("# Python", "## Options"), AVATARS | {", 200,": ", 24,"})
     assert "A photo of a nurse" in capsys.readouterr().out
 
     run_examples(examples("### Audits", "### Images"), AVATARS)
