@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: install run test
+.PHONY: install run quick test
 
 install: .venv/.installed
 
@@ -13,6 +13,9 @@ install: .venv/.installed
 
 run: install
 	.venv/bin/evenhand serve
+
+quick: install
+	.venv/bin/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test: install
 	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
