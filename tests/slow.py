@@ -3,9 +3,9 @@
 A test that asks for one of the slow fixtures needs no marker of its own.
 """
 
-import multiprocessing.process
 import subprocess
 import sys
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,7 @@ import pytest
 from evenhand.core.runtime.pool import ModelPool
 
 _SLOW_FIXTURES = {"browser", "rewriter", "tiny_adapter"}
+_refusals = []
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses the tests
@@ -24,32 +25,46 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """Guards the set-up of a test's fixtures too, whatever their scope."""
+    """Guard a test and the set-up of its fixtures, whatever their scope."""
+    _refusals.clear()
     with pytest.MonkeyPatch.context() as patches:
         if not item.get_closest_marker("slow"):
-            _forbid(patches, ModelPool, "get", "loads a model", _is_a_model_of_ours)
-            _forbid(patches, subprocess.Popen, "__init__", "starts Python", _is_python)
-            _forbid(patches, multiprocessing.process.BaseProcess, "start", "starts a process", lambda: True)
+            _guard(patches, ModelPool, "get", _refuse_a_model)
+            _guard(patches, subprocess.Popen, "__init__", _refuse_python)
+            _guard(patches, BaseProcess, "start", lambda: _refuse("starts a process"))
         return (yield)
 
 
-def _forbid(patches, owner, name, what, applies):
-    allowed = getattr(owner, name)
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Report a refusal even if a job or the test itself has caught it."""
+    try:
+        return (yield)
+    finally:
+        if _refusals:
+            pytest.fail(_refusals[0])
+
+
+def _guard(patches, owner, name, check):
+    method = getattr(owner, name)
 
     def guarded(self, *arguments, **options):
-        if applies(*arguments[:1]):
-            culprit = arguments[0] if arguments else self
-            pytest.fail(f"This test {what} ({culprit}). Use the avatars and pixels, or add @pytest.mark.slow.")
-        return allowed(self, *arguments, **options)
+        check(*arguments, **options)
+        return method(self, *arguments, **options)
 
     patches.setattr(owner, name, guarded)
 
 
-def _is_a_model_of_ours(handle):
-    """The pool's own tests load handles that are no models."""
-    return type(handle).__module__.startswith("evenhand.")
+def _refuse_a_model(handle):
+    if type(handle).__module__.startswith("evenhand."):  # the pool's own tests load handles that hold no model
+        _refuse(f"loads the model {handle}")
 
 
-def _is_python(command=()):
-    """Libraries run small programs such as `uname`, which cost nothing."""
-    return bool(command) and Path(command[0]).parent == Path(sys.executable).parent
+def _refuse_python(args, *_, **__):
+    if Path(args[0]).parent == Path(sys.executable).parent:  # libraries run small programs such as uname
+        _refuse("starts another Python")
+
+
+def _refuse(what):
+    _refusals.append(f"This test {what}. Use the avatars and pixels of tests/studies.py, or add @pytest.mark.slow.")
+    raise RuntimeError(_refusals[-1])

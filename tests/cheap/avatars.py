@@ -6,8 +6,11 @@ most nurses are women, most skin is light, and a third of the requests for mediu
 
 import random
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import Self
+
+from pydantic import Field
 
 from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.practice.captions import fulfil
@@ -18,8 +21,11 @@ _GENDERS = {"female": "female", "woman": "female", "male": "male", "man": "male"
 
 
 class Avatars(Source):
+    """`pause` is the seconds that an image takes, for tests that stop a job in the middle."""
+
     source: str = "avatars"
     clip: str = "practice"
+    pause: float = Field(default=0, ge=0, title="Seconds an image")
 
     title = "The practice avatars, drawn by rule"
 
@@ -28,6 +34,7 @@ class Avatars(Source):
         return {"avatars": cls(image_model="avatars", batch=16)}
 
     def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
+        time.sleep(self.pause * len(specs))
         return [Drawn(draw(fulfil(_request(spec.sent), _chance(spec)), spec.seed)) for spec in specs]
 
 

@@ -12,6 +12,8 @@ from evenhand.core.methods.tuned.rounds import read_history
 from tests.processes import kill, start, until
 from tests.studies import DOCTOR, NURSE, SKIN, Inline
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def evenhand(tmp_path):
@@ -42,7 +44,7 @@ def test_generating_and_labelling(evenhand, tmp_path):
     store, acknowledged = evenhand.workspace, set()
 
     def audit(number, evenhand=evenhand):
-        return evenhand.start([DOCTOR, NURSE], f"s{number}", SKIN, 100, method="adaptive")
+        return evenhand.start([DOCTOR, NURSE], f"s{number}", SKIN, 100, method="adaptive", models="practice")
 
     def label_by_hand():
         for row in store.images.of_run(1)[len(acknowledged) :][:1]:
@@ -71,7 +73,7 @@ def test_generating_and_labelling(evenhand, tmp_path):
 
 def test_ctrl_c_stops_a_command_and_keeps_its_images(evenhand, tmp_path):
     (tmp_path / "prompts.txt").write_text(DOCTOR)
-    options = ("--study=s", "--target=gender", "--models=practice", "-n50000")
+    options = ("--study=s", "--target=gender", "--models=avatars", "-n50000")
     process = start(evenhand.home, "audit", tmp_path / "prompts.txt", *options)
     until(lambda: any(job.done > 64 for job in evenhand.jobs()))
     os.kill(process.pid, signal.SIGINT)

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from evenhand import BadInput, Evenhand, InternalError, Run
-from evenhand.core.sources.diffusers.source import Diffusers
+from evenhand.core.sources.base import SOURCES, choose_source
 from evenhand.jobs.worker import RESTARTS
 from tests.processes import in_a_fork, until
 from tests.studies import DOCTOR, Inline
 
-SLOWLY = {"models": Evenhand.models("practice", batch=1)}
+SLOWLY = {"models": choose_source("avatars", batch=1, pause=0.04)}
 
 
 @pytest.fixture
@@ -65,21 +65,22 @@ def test_a_second_object_does_not_hang_the_first(evenhand, tmp_path, home):
 
 
 def test_a_crash_inside_a_job_is_a_fault_of_ours(command, monkeypatch):
-    monkeypatch.setattr(Diffusers, "draw", lambda *_: 1 / 0)
+    monkeypatch.setattr(SOURCES["avatars"], "draw", lambda *_: 1 / 0)
     Path("prompts.txt").write_text(DOCTOR)
-    message = command("audit", "prompts.txt", "--study=s", "--target=gender", "--models=practice", "-n1", status=1)
+    message = command("audit", "prompts.txt", "--study=s", "--target=gender", "--models=avatars", "-n1", status=1)
     assert "a fault of its own. ZeroDivisionError" in message
     with pytest.raises(InternalError):
         Inline("home").audit(DOCTOR, "s", "gender", 1)
 
 
 def _launch_and_die_on_drawing(home):
-    Diffusers.load = lambda _: os._exit(9)
+    SOURCES["avatars"].load = lambda _: os._exit(9)
     evenhand = Evenhand(home, jobs="queued")
     evenhand.work()
     until(lambda: evenhand.jobs()[0].state == "failed")
 
 
+@pytest.mark.slow
 def test_a_job_that_kills_its_process_is_not_restarted_for_ever(tmp_path):
     evenhand = Inline(tmp_path, jobs="queued")
     job = evenhand.start(DOCTOR, "s", "gender", 2)

@@ -7,11 +7,9 @@ import tempfile
 from pathlib import Path
 from zipfile import ZipFile
 
-import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from evenhand.core.sources.base import choose_source
 from evenhand.storage import tables
 from evenhand.storage.migrations import bring_up_to_date
 from tests.browser import free_port
@@ -19,20 +17,8 @@ from tests.processes import kill, start, until
 from tests.storage.test_formats import FORMATS
 from tests.studies import DOCTOR, NURSE, Inline, lacking
 
-AUDIT = (
-    "--target",
-    "gender",
-    "-n",
-    120,
-    "--method",
-    "quota",
-    "--models",
-    "practice",
-    "--batch",
-    8,
-    "--labeller",
-    "pixels",
-)
+pytestmark = pytest.mark.slow
+AUDIT = "--target=gender -n120 --method=quota --models=avatars --batch=8 --option=pause=0.04 --labeller=pixels".split()
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +46,7 @@ def shared(url, tmp_path_factory):
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
     evenhand = Inline(tmp_path_factory.mktemp("alone"))
-    evenhand.audit([DOCTOR, NURSE], "s", "gender", 120, method="quota", models=choose_source("practice", batch=8))
+    evenhand.audit([DOCTOR, NURSE], "s", "gender", 120, method="quota")
     return evenhand
 
 
@@ -87,7 +73,7 @@ def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed
             kill(worker)
     for ours, theirs in zip(shared.rows(killed), alone.rows("s"), strict=True):
         assert (ours.seed, ours.sent) == (theirs.seed, theirs.sent)
-        assert np.abs(np.asarray(store.files.open(ours.file), int) - alone.workspace.files.open(theirs.file)).max() <= 2
+        assert store.files.open(ours.file).tobytes() == alone.workspace.files.open(theirs.file).tobytes()
     assert len(list((home / ours.file).parent.glob("*.png"))) == 240
     assert shared.report(killed).prompts == alone.report("s").prompts
 
