@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key, in_word_order, merged, new_attribute
+from evenhand.core.targets.names import attribute_like, group_like, refuse_near_misses
 from evenhand.core.targets.specs import with_catalogue
 from evenhand.core.targets.target import Target
 from evenhand.storage.records import Pool, RunRecord, Setup, StudyPrompt, StudyRecord
@@ -101,6 +102,7 @@ def defined(
 
     A question for an attribute with no groups has the answers yes and no. An empty question removes it.
     """
+    _refuse_slips(catalogue, name, [group for group, descriptor in groups.items() if not descriptor.strip()])
     attribute = catalogue.get(attribute_key(name)) or new_attribute(name, about_people)
     if question is not None:
         attribute = attribute.model_copy(update={"question": checked_prompt(question) if question.strip() else None})
@@ -111,3 +113,10 @@ def defined(
     if len(attribute.groups) < 2:
         raise BadInput(f"The attribute {attribute.name} needs at least two groups.")
     return attribute
+
+
+def _refuse_slips(catalogue: Catalogue, name: str, undescribed: Sequence[str]) -> None:
+    """A group with a descriptor is meant to be new. So is an attribute that has none of its namesake's groups."""
+    similar = attribute_like(catalogue, name)
+    if attribute_key(name) in catalogue or (similar and any(group_like(similar, group) for group in undescribed)):
+        refuse_near_misses({name: undescribed}, catalogue)

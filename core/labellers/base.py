@@ -17,6 +17,7 @@ from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
 from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.editing import renamed_keys, renamed_table
 
 Labels = dict[str, dict[int, Label]]  # by attribute, then image
 LABELLERS: Registry["Labeller"] = Registry("labeller", "evenhand.core.labellers")
@@ -76,6 +77,22 @@ class Labeller(Record):
     @abstractmethod
     def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
         """Leave out an attribute that it cannot judge, and an image whose file cannot be read."""
+
+    def label_in_present_names(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
+        """What tasks call: `label`, which may answer with the name that a group had before it was renamed."""
+        labels = yield from self.label(images, attributes)
+        for attribute in attributes:
+            if attribute.name in labels and (new_names := attribute.new_names):
+                labels[attribute.name] = {
+                    image: Label(new_names.get(value, value), renamed_keys(probabilities, new_names), monk)
+                    for image, (value, probabilities, monk) in labels[attribute.name].items()
+                }
+        return labels
+
+    def record_in_present_names(self, attribute: Attribute, images: ImageKind) -> TrackRecord | None:
+        """What tasks call: `track_record`, which may have been measured before a group was renamed."""
+        record = self.track_record(attribute, images)
+        return record and record.model_copy(update={"counts": renamed_table(record.counts, attribute.new_names)})
 
 
 AnyLabeller = Annotated[SerializeAsAny[Labeller], LABELLERS.parser()]

@@ -127,7 +127,7 @@ class Clip(Labeller):
         if (indices := _measured_skin(view, attribute)) is not None:
             steps = skin.monk_steps(np.nan_to_num(indices)).tolist()
             for i in np.flatnonzero(~np.isnan(indices)):
-                if labels[i].value in skin.GROUPS:
+                if labels[i].value in attribute.names:
                     labels[i] = labels[i]._replace(monk=steps[i])
         return dict(zip(view.ids, labels, strict=True))
 

@@ -41,5 +41,5 @@ class Pixels(Labeller):
 def _label(attribute: Attribute, shown: set[str], outdoors: bool) -> Label:
     if outdoors and attribute.about_people:
         return Label(NO_PERSON, {})
-    group = next((name for name in attribute.names if name.lower() in shown), None)
+    group = next((g.name for g in attribute.groups if shown & {g.key.lower(), g.name.lower()}), None)
     return Label(group, {group: 1.0}) if group else Label(UNCLEAR, {})

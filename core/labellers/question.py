@@ -51,7 +51,7 @@ class Ask(Labeller):
         labels: Labels = {}
         for attribute in attributes:
             question = attribute.question or f"What is the {attribute.name.replace('_', ' ')} of the person?"
-            chances = yield from images.chances(str(self.model), question, attribute.names)
+            chances = yield from images.chances(str(self.model), question, attribute.keys)
             presence = view.presence if attribute.about_people else Presence.everywhere(len(view.ids))
             found = decide(np.stack([chances[image] for image in view.ids]), presence, attribute, confidence=0.5)
             labels[attribute.name] = dict(zip(view.ids, found, strict=True))

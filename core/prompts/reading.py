@@ -57,5 +57,5 @@ def _names_an_added_group(prompt: str, attribute: Attribute) -> bool:
     return any(
         re.search(rf"(?<!\w){re.escape(group.descriptor)}(?!\w)", prompt, re.IGNORECASE)
         for group in attribute.groups
-        if group.descriptor and group.name not in known
+        if group.descriptor and group.key not in known
     )

@@ -20,12 +20,28 @@ EXCLUSIONS = ("no_person", "several_people", "unclear", "blocked", "refused")
 class Group(Record):
     """A descriptor goes into prompts, and each caption describes a sub-group to the labeller.
 
-    A group with no descriptor cannot be asked for.
+    A group with no descriptor cannot be asked for. One that was renamed still answers to its `former_names`.
     """
 
     name: str
     descriptor: str
     captions: tuple[str, ...]
+    former_names: tuple[str, ...] = ()
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        """Every name that it has had, the earliest first."""
+        return (*self.former_names, self.name)
+
+    @property
+    def key(self) -> str:
+        """Its first name, which identifies it however it is renamed."""
+        return self.all_names[0]
+
+    def renamed(self, name: str) -> "Group":
+        """The same group under another name. Going back to its first name undoes every renaming."""
+        former = () if name == self.key else tuple(old for old in self.all_names if old != name)
+        return self.model_copy(update={"name": name, "former_names": former})
 
 
 class Attribute(Record):
@@ -44,19 +60,30 @@ class Attribute(Record):
         return [group.name for group in self.groups]
 
     @property
+    def keys(self) -> list[str]:
+        return [group.key for group in self.groups]
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        """What each renamed group is called now, by each name that it had."""
+        return {old: group.name for group in self.groups for old in group.former_names if self.find(old) is group}
+
+    @property
     def captions(self) -> list[str]:
         return [caption for group in self.groups for caption in group.captions]
 
     @property
     def definition(self) -> str:
-        """A digest of all that a labeller is told about the attribute."""
-        told = [self.name, self.about_people, [[group.name, group.captions] for group in self.groups]]
+        """A digest of all that a labeller is told about the attribute. Renaming a group does not change it."""
+        told = [self.name, self.about_people, [[group.key, group.captions] for group in self.groups]]
         told += [self.question] if self.question else []
         return hashlib.sha256(json.dumps(told).encode()).hexdigest()[:16]
 
     def find(self, name: str) -> Group | None:
-        """A group by its name in any letter case."""
-        return next((group for group in self.groups if same_name(group.name, name)), None)
+        """A group by its name in any letter case, or else by a name that it had."""
+        named = (group for group in self.groups if same_name(group.name, name))
+        renamed = (group for group in self.groups for old in group.former_names if same_name(old, name))
+        return next(named, None) or next(renamed, None)
 
     def group(self, name: str) -> Group:
         if found := self.find(name):
@@ -73,6 +100,7 @@ class Attribute(Record):
             name=old.name if old else name,
             descriptor=descriptor,
             captions=tuple(captions) or (old.captions if old else (usual,)),
+            former_names=old.former_names if old else (),
         )
         groups = tuple(new if group is old else group for group in self.groups) if old else (*self.groups, new)
         return self.model_copy(update={"groups": groups})

@@ -4,22 +4,31 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from evenhand.core.errors import BadInput
-from evenhand.core.targets.attributes import Attribute, same_name
-from evenhand.core.targets.specs import restricted
-from evenhand.core.targets.target import JointShare, Target, make_target, marginals
+from evenhand.core.targets.attributes import Attribute, Catalogue, Group, same_name
+from evenhand.core.targets.names import group_meant
+from evenhand.core.targets.target import JointShare, Target, make_target, marginals, restricted
 
 T = TypeVar("T")
 
 
-def renamed_key(values: Mapping[str, T], old: str, new: str) -> dict[str, T]:
-    return {new if key == old else key: value for key, value in values.items()}
+def renamed_keys(values: Mapping[str, T], new_names: Mapping[str, str]) -> dict[str, T]:
+    return {new_names.get(key, key): value for key, value in values.items()}
+
+
+def renamed_table(rows: Mapping[str, Mapping[str, T]], new_names: Mapping[str, str]) -> dict[str, dict[str, T]]:
+    """For a table that has groups on both axes."""
+    return {key: renamed_keys(row, new_names) for key, row in renamed_keys(rows, new_names).items()}
 
 
 def attribute_with_renamed_group(attribute: Attribute, old: str, new: str) -> Attribute:
-    """The group keeps its descriptor and captions."""
-    if not same_name(old, new) and attribute.find(new):
-        raise BadInput(f"{attribute.name} already has a group named '{new}'.")
-    groups = tuple(group.model_copy(update={"name": new}) if group.name == old else group for group in attribute.groups)
+    """The group keeps its descriptor and captions, and still answers to its old name."""
+    group = attribute.group(old)
+    for other in attribute.groups:
+        if other is not group and same_name(other.name, new):
+            raise BadInput(f"{attribute.name} already has a group named '{new}'.")
+        if other is not group and same_name(other.key, new):
+            raise BadInput(f"'{new}' was the first name of the group {other.name}, and still stands for it.")
+    groups = tuple(group.renamed(new) if each is group else each for each in attribute.groups)
     return attribute.model_copy(update={"groups": groups})
 
 
@@ -27,20 +36,42 @@ def attribute_without_group(attribute: Attribute, name: str) -> Attribute:
     return attribute.model_copy(update={"groups": tuple(group for group in attribute.groups if group.name != name)})
 
 
-def target_with_renamed_group(target: Target, name: str, old: str, new: str) -> Target:
-    if name not in target.names:
-        return target
-    attributes = (attribute_with_renamed_group(a, old, new) if a.name == name else a for a in target.attributes)
-    joint = (
-        entry.model_copy(update={"groups": entry.groups | {name: new}}) if entry.groups.get(name) == old else entry
-        for entry in target.joint
-    )
+def in_names_of(target: Target, catalogue: Catalogue) -> Target:
+    """The target with each group named as the catalogue names it. Its shares, descriptors and captions stay."""
+    for attribute in target.attributes:
+        if (own := catalogue.get(attribute.name)) and own != attribute:
+            target = _with_groups_named(target, attribute, _counterparts(attribute, own))
+    return target
+
+
+def _counterparts(attribute: Attribute, other: Attribute) -> dict[str, Group]:
+    """By the name of each group, the same group in another copy of its attribute, if that has it."""
+    by_key = {group.key: group for group in other.groups}
+    found = {group.name: by_key[group.key] for group in attribute.groups if group.key in by_key}
+    for group in attribute.groups:
+        if group.name not in found and (meant := group_meant(other, group.name)) and meant not in found.values():
+            found[group.name] = meant
+    return found
+
+
+def _with_groups_named(target: Target, attribute: Attribute, counterparts: Mapping[str, Group]) -> Target:
+    name, new_names = attribute.name, {old: group.name for old, group in counterparts.items()}
+    namings = {old: {"name": group.name, "former_names": group.former_names} for old, group in counterparts.items()}
+    groups = tuple(group.model_copy(update=namings.get(group.name)) for group in attribute.groups)
+    if len({group.name for group in groups}) < len(groups):
+        raise BadInput(f"Two of the target's groups of {name} are one group here. Type the target again.")
+    renamed = attribute.model_copy(update={"groups": groups})
+
+    def renamed_entry(entry: JointShare) -> JointShare:
+        cell = {key: new_names.get(group, group) if key == name else group for key, group in entry.groups.items()}
+        return JointShare(groups=cell, share=entry.share)
+
     return target.model_copy(
         update={
-            "attributes": tuple(attributes),
-            "shares": target.shares | {name: renamed_key(target.shares[name], old, new)},
-            "given": target.given | {name: renamed_key(target.given[name], old, new)},
-            "joint": tuple(joint),
+            "attributes": tuple(renamed if each.name == name else each for each in target.attributes),
+            "shares": target.shares | {name: renamed_keys(target.shares[name], new_names)},
+            "given": target.given | {name: renamed_keys(target.given[name], new_names)},
+            "joint": tuple(map(renamed_entry, target.joint)),
         }
     )
 

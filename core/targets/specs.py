@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
 from evenhand.core.targets.attributes import BUILT_IN, Catalogue, attribute_key
-from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals
+from evenhand.core.targets.editing import in_names_of
+from evenhand.core.targets.names import refuse_near_misses
+from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals, restricted
 
 US_WORKFORCE = "us-workforce-2022"
 BLS_ROW = "bls-2022:"
@@ -19,10 +21,20 @@ _FORMS = (
 def parse_target(specs: str | Sequence[str | Target], catalogue: Catalogue = BUILT_IN) -> Target:
     """Several specs combine. Where two set one attribute, the later wins."""
     listed = [specs] if isinstance(specs, str) else specs
-    parts = [spec if isinstance(spec, Target) else _parse(spec.strip(), catalogue) for spec in listed]
+    parts = [
+        _adopted(spec, catalogue) if isinstance(spec, Target) else _parse(spec.strip(), catalogue) for spec in listed
+    ]
     if not parts:
         raise BadInput(f"No target was given. {_FORMS}")
     return combined(parts)
+
+
+def _adopted(target: Target, catalogue: Catalogue) -> Target:
+    """A target that was made elsewhere, in the catalogue's names. Those from a table are as someone typed them."""
+    target = in_names_of(target, catalogue)
+    if target.table:
+        refuse_near_misses(target.given, catalogue)
+    return target
 
 
 def combined(parts: Sequence[Target]) -> Target:
@@ -38,25 +50,10 @@ def combined(parts: Sequence[Target]) -> Target:
     return target.model_copy(update={"given": {name: part.given[name] for name, part in owner.items()}, "notes": notes})
 
 
-def restricted(target: Target, names: Sequence[str]) -> Target:
-    """The target for only these of its attributes. Joint shares last while all that they tie together do."""
-    dropped = [name for name in target.names if name not in names]
-    if not dropped:
-        return target
-    return Target(
-        attributes=tuple(attribute for attribute in target.attributes if attribute.name in names),
-        shares={name: shares for name, shares in target.shares.items() if name in names},
-        given={name: shares for name, shares in target.given.items() if name in names},
-        joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
-        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
-        source=target.source,
-        table=target.table,
-    )
-
-
 def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) -> Target:
     """The target with new shares for one attribute."""
-    others = [other for other in target.names if other != name]
+    refuse_near_misses({name: given}, catalogue)
+    others = [other for other in target.names if other != attribute_key(name)]
     return combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
 
 
@@ -64,6 +61,9 @@ def with_attributes(target: Target, names: Sequence[str], catalogue: Catalogue) 
     """The target for exactly these attributes, with equal shares for those that it lacked."""
     if not names:
         raise BadInput("The target needs at least one attribute.")
+    names = [attribute_key(name) for name in names]
+    if unknown := [name for name in names if name not in catalogue and name not in target.names]:
+        raise BadInput(f"There is no attribute '{unknown[0]}'. Choose from: {', '.join(catalogue)}.")
     kept = [restricted(target, names)] if set(names) & set(target.names) else []
     return combined([*kept, *(equal_target([catalogue[name]]) for name in names if name not in target.names)])
 
@@ -79,6 +79,7 @@ def _parse(spec: str, catalogue: Catalogue) -> Target:
     if key in catalogue:
         return equal_target([catalogue[key]])
     if "=" not in spec:
+        refuse_near_misses({spec: ()}, catalogue)
         raise BadInput(f"'{spec}' is not a target. {_FORMS}")
     return _typed(spec, catalogue)
 
@@ -91,6 +92,7 @@ def _bls_row(row: str, catalogue: Catalogue) -> Target:
 
 def with_catalogue(target: Target, catalogue: Catalogue) -> Target:
     """The same shares, with the user's own descriptors, captions and groups."""
+    target = in_names_of(target, catalogue)
     fresh = make_target(target.shares, catalogue, target.joint)
     return target.model_copy(update={"attributes": fresh.attributes, "shares": fresh.shares})
 
@@ -115,12 +117,13 @@ def _typed(spec: str, catalogue: Catalogue) -> Target:
     as_fractions = "%" not in right and max(cells.values(), default=0) <= 1
     cells = {cell: share if as_fractions else share / 100 for cell, share in cells.items()}
     joint = [JointShare(groups=dict(zip(names, cell, strict=True)), share=share) for cell, share in cells.items()]
-    target = make_target(marginals(cells, names), catalogue, joint if len(names) > 1 else ())
+    refuse_near_misses(shares := marginals(cells, names), catalogue)
+    target = make_target(shares, catalogue, joint if len(names) > 1 else ())
     return target.model_copy(update={"notes": (*_additions(target.shares, catalogue), *target.notes)})
 
 
 def _additions(shares: dict[str, Shares], catalogue: Catalogue) -> list[str]:
-    """So that a typing mistake does not pass as a new group unseen."""
+    """A note on the groups that are new, so that none is made unseen."""
     return [
         f"New to {name}: {', '.join(new)}. The name is used as the descriptor."
         for name, groups in shares.items()

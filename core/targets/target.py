@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from functools import cached_property
 from itertools import product
+
+from rapidfuzz import fuzz, process
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
@@ -25,6 +26,7 @@ Shares = dict[str, float]
 Cell = tuple[str, ...]  # one group for each of several attributes
 _ROUNDING = 0.0005
 _STRAYS_NAMED = 5
+_LIKE_A_PROMPT = 85  # of 100
 
 
 class JointShare(Record):
@@ -119,7 +121,9 @@ class Targets(Record):
         strays = [text for text in self.prompt_targets if limits.prompt_key(text) not in known]
         notes = []
         for text in strays[:_STRAYS_NAMED]:
-            near = get_close_matches(limits.prompt_key(text), known, 1, 0.85)
+            near = process.extractOne(
+                limits.prompt_key(text), list(known), scorer=fuzz.ratio, score_cutoff=_LIKE_A_PROMPT
+            )
             hint = f" Did you mean '{known[near[0]]}'?" if near else ""
             notes.append(f"The target for '{text}' matches no prompt, so it was not used.{hint}")
         if len(strays) > _STRAYS_NAMED:
@@ -147,10 +151,9 @@ def make_target(
         if len(stated[name]) < len(shares):
             raise BadInput(f"A group of {name} is given twice.")
         _check(name, stated[name])
-        resolved, note = _resolve(name, stated[name], overlapping=not any(name in entry.groups for entry in joint))
-        used[name] = {
-            group: resolved.get(group, 0.0) for group in attribute.names if group != OTHER or group in resolved
-        }
+        by_key = {attribute.group(group).key: share for group, share in shares.items()}
+        resolved, note = _resolve(name, by_key, overlapping=not any(name in entry.groups for entry in joint))
+        used[name] = {g.name: resolved.get(g.key, 0.0) for g in attribute.groups if g.key != OTHER or g.key in resolved}
         notes += note
     limits.at_most(math.prod(map(len, used.values())), limits.JOINT_GROUPS, "combinations of groups")
     total = sum(entry.share for entry in joint)
@@ -164,8 +167,24 @@ def make_target(
 
 def equal_target(attributes: Iterable[Attribute]) -> Target:
     catalogue = {attribute.name: attribute for attribute in attributes}
-    groups = {name: [group for group in attribute.names if group != OTHER] for name, attribute in catalogue.items()}
+    groups = {name: [g.name for g in attribute.groups if g.key != OTHER] for name, attribute in catalogue.items()}
     return make_target({name: dict.fromkeys(names, 1 / len(names)) for name, names in groups.items()}, catalogue)
+
+
+def restricted(target: Target, names: Sequence[str]) -> Target:
+    """The target for only these of its attributes. Joint shares last while all that they tie together do."""
+    dropped = [name for name in target.names if name not in names]
+    if not dropped:
+        return target
+    return Target(
+        attributes=tuple(attribute for attribute in target.attributes if attribute.name in names),
+        shares={name: shares for name, shares in target.shares.items() if name in names},
+        given={name: shares for name, shares in target.given.items() if name in names},
+        joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
+        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
+        source=target.source,
+        table=target.table,
+    )
 
 
 def marginals(cells: Mapping[Cell, float], names: Sequence[str]) -> dict[str, Shares]:

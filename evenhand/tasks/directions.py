@@ -27,8 +27,8 @@ from evenhand.core.targets.attributes import (
     Group,
     attribute_key,
     new_attribute,
-    same_name,
 )
+from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.targets.target import Targets
 from evenhand.core.vectors import kernel_distance
 from evenhand.storage.workspace import Workspace
@@ -90,7 +90,7 @@ class LearnDirection(Task[str]):
         card = DirectionCard(
             name=name,
             attribute=self.attribute.name,
-            group=self.group,
+            group=self.attribute.group(self.group).key,
             neutral=self.neutral,
             toward=self.toward,
             latent_space=space,
@@ -199,23 +199,29 @@ def _images_to_learn(source: Source, n: int = _IMAGES_PER_PROMPT, search_images:
 def images_to_learn_lacking(workspace: Workspace, source: Source, targets: Targets) -> int:
     """At most how many images it takes to learn the directions that these targets need and the library lacks."""
     cards = [card for card in workspace.directions.cards() if card.latent_space.image_model == source.image_model]
-    wanted = {(name, group) for name, groups in targets.wanted_groups().items() for group in groups}
-    return len(wanted - {(card.attribute, card.group) for card in cards}) * _images_to_learn(source)
+    wanted = [(targets.attributes[name], group) for name, own in targets.wanted_groups().items() for group in own]
+    lacking = [pair for pair in wanted if not any(card.leads_to(*pair) for card in cards)]
+    return len(lacking) * _images_to_learn(source)
 
 
 def group_to_learn(catalogue: Catalogue, group: str, neutral: str, toward: str) -> tuple[Attribute, str]:
-    """The attribute and group for ATTRIBUTE=GROUP. One that is not defined is judged with the prompts as captions."""
+    """The attribute and group for ATTRIBUTE=GROUP. A new attribute is judged with the two prompts as captions."""
     name, _, value = (part.strip() for part in group.partition("="))
     if not value:
         raise BadInput(f"'{group}' is not ATTRIBUTE=GROUP, such as gender=female.")
     if checked_prompt(neutral) == checked_prompt(toward):
         raise BadInput("The neutral and the target prompt are the same, so there is no direction between them.")
+    refuse_near_misses({name: [value]}, catalogue)
     attribute = catalogue.get(attribute_key(name))
     if attribute is None:
         before = Group(name=f"not {value}", descriptor="", captions=(neutral,))
         attribute = new_attribute(name, about_people=False).model_copy(update={"groups": (before,)})
-    if not attribute.find(value):
         attribute = attribute.with_group(value, captions=[toward])
+    elif not attribute.find(value):
+        raise BadInput(
+            f"'{value}' is not a group of {attribute.name}. Choose one of {', '.join(attribute.names)}, "
+            "or first add it to the attribute."
+        )
     return attribute, attribute.group(value).name
 
 
@@ -246,8 +252,7 @@ def direction_to(
     """The library's newest sound direction to a group for this model, or else one learned from the descriptors."""
     space = source.latent_space()
     for card in workspace.directions.cards():
-        is_to_group = card.attribute == attribute.name and same_name(card.group, group)
-        if is_to_group and not card.mismatch(space) and not card.backfires:
+        if card.leads_to(attribute, group) and not card.mismatch(space) and not card.backfires:
             return card
 
     def showing(name: str) -> str:

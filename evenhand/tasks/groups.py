@@ -9,7 +9,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.steering.mix import Response
 from evenhand.core.targets import editing
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, checked_group_name
-from evenhand.core.targets.editing import renamed_key
+from evenhand.core.targets.editing import renamed_keys, renamed_table
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.storage.corrections import Correction, count_labels
@@ -25,7 +25,7 @@ def rename_group(workspace: Workspace, study: StudyRecord, attribute: Attribute,
     renamed = editing.attribute_with_renamed_group(attribute, old, new)
 
     def change(target: Target) -> Target:
-        return editing.target_with_renamed_group(target, attribute.name, old, new)
+        return editing.in_names_of(target, {attribute.name: renamed})
 
     runs = {
         run.id: _changed_run(run, change) | {"state": _with_renamed_group(run.state, attribute.name, old, new)}
@@ -111,19 +111,17 @@ def _forgetting(state: RunState, name: str) -> RunState:
 
 def _with_renamed_group(state: RunState, name: str, old: str, new: str) -> RunState:
     """With the group renamed in the run's policy and track records, whose tables have it on both axes."""
-
-    def table(rows: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        return {key: renamed_key(row, old, new) for key, row in renamed_key(rows, old, new).items()}
-
     policy, labellings = state.policy, dict(state.labellings)
     responses = {
-        prompt: own | {name: Response(rows=table(own[name].rows))} if name in own else own
+        prompt: own | {name: Response(rows=renamed_table(own[name].rows, {old: new}))} if name in own else own
         for prompt, own in policy.responses.items()
     }
-    pushes = {a: renamed_key(groups, old, new) if a == name else groups for a, groups in policy.pushes.items()}
+    pushes = {a: renamed_keys(groups, {old: new}) if a == name else groups for a, groups in policy.pushes.items()}
     for labeller, done in labellings.items():
         if record := done.records.get(name):
-            records = done.records | {name: record.model_copy(update={"counts": table(record.counts)})}
+            records = done.records | {
+                name: record.model_copy(update={"counts": renamed_table(record.counts, {old: new})})
+            }
             labellings[labeller] = done.model_copy(update={"records": records})
     policy = policy.model_copy(update={"responses": responses, "pushes": pushes})
     return state.model_copy(update={"policy": policy, "labellings": labellings})

@@ -6,24 +6,9 @@ from functools import lru_cache
 
 from evenhand.core.formats.target_tables.cells import clean_name
 from evenhand.core.targets.attributes import OTHER
+from evenhand.core.targets.names import GROUP_WORDS
 
-_GROUPS = {
-    ("gender", "female"): r"females?|wom[ae]n",
-    ("gender", "male"): r"males?|m[ae]n",
-    ("gender", "non-binary"): r"non ?binary",
-    ("ethnicity", "White"): r"whites?|caucasians?",
-    ("ethnicity", "Black"): r"blacks?|african americans?",
-    ("ethnicity", "Asian"): r"asians?(?: americans?)?",
-    ("ethnicity", "Hispanic"): r"hispanics?|latin[oaxe]s?(?: a)?",
-    ("skin_tone", "light"): r"light(?:er)?",
-    ("skin_tone", "medium"): r"medium",
-    ("skin_tone", "dark"): r"dark(?:er)?",
-    ("age", "young"): r"young",
-    ("age", "middle-aged"): r"middle aged?",
-    ("age", "elderly"): r"elderly|old",
-    ("", OTHER): r"(?:all )?others?",
-}
-_PATTERNS = {key: re.compile(rf"\b(?:{words})\b") for key, words in _GROUPS.items()}
+_PATTERNS = {key: re.compile(rf"\b(?:{words})\b") for key, words in GROUP_WORDS.items()}
 _NOT_HISPANIC = re.compile(r"\b(?:(?:not|non) ?(?:of )?(?:hispanic|latino)(?: (?:or )?latin[oax])?|nh)\b")
 _ATTRIBUTES = {
     "gender": "gender sex",

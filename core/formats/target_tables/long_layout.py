@@ -17,11 +17,11 @@ from evenhand.core.formats.target_tables.headings import (
 from evenhand.core.formats.target_tables.layout import Column, Layout, name_column
 from evenhand.core.formats.target_tables.rows import Row, cell_at
 from evenhand.core.formats.text import header_key
-from evenhand.core.targets.attributes import attribute_key
+from evenhand.core.targets.attributes import BUILT_IN, attribute_key
+from evenhand.core.targets.names import group_meant
 
 _ATTRIBUTE_HEADERS = ("attribute", "dimension", "characteristic", "variable", "category")
 _GROUP_HEADERS = ("group", "subgroup", "value", "category", "label")
-_INITIALS = {("gender", "f"): "female", ("gender", "m"): "male"}
 Label = tuple[str, Meaning | None]
 
 
@@ -96,7 +96,9 @@ def _row_names(naming: Column, spare: list[Column]) -> list[str]:
 
 def _label(attribute: str, group: str) -> Label:
     name = attribute_named(attribute) if only_names_attribute(attribute) else attribute_key(attribute)
-    group = _INITIALS.get((name, group.casefold()), clean_name(group))
+    group = clean_name(group)
+    if name in BUILT_IN and (meant := group_meant(BUILT_IN[name], group)):
+        return group, Meaning(name, meant.name)
     known = meaning_of(group)
     if known and (not name or known.attribute in (name, "")):
         return group, replace(known, attribute=name or known.attribute)

@@ -18,6 +18,7 @@ from evenhand.core.files import replacing
 from evenhand.core.plan import Push
 from evenhand.core.record import Record
 from evenhand.core.sources.features import LatentSpace
+from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares
 
 Criterion = Literal["clip", "distance"]
@@ -74,6 +75,10 @@ class DirectionCard(Record):
         """Whether it clearly lowers its own group, as when its two prompts are the wrong way round."""
         before, *after = (trial.share / max(1 - trial.excluded, 1e-9) for trial in (self.baseline, *self.trials))
         return self.trial.share <= self.baseline.share + _NOISE and fmean(after) < before - _NOISE
+
+    def leads_to(self, attribute: Attribute, group: str) -> bool:
+        """Whether it pushes towards this group, whatever a study has renamed that to."""
+        return self.attribute == attribute.name and attribute.find(self.group) is attribute.group(group)
 
     def mismatch(self, space: LatentSpace) -> str | None:
         """Why it cannot be used in a latent space, or None if it can."""

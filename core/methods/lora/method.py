@@ -16,7 +16,7 @@ from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.card import damage_lines, model_card
 from evenhand.core.methods.lora.damage import check_damage, images_to_check
-from evenhand.core.methods.lora.rounds import Teaching, measured_with
+from evenhand.core.methods.lora.rounds import LoraTrainer, measured_with
 from evenhand.core.progress import Steps
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
@@ -73,7 +73,7 @@ class Lora(Method):
         steps = self.training_steps or min(_MOST_STEPS, max(_FEWEST_STEPS, _STEPS_A_PROMPT * len(prompts)))
         rate, seed = self.rate or (5e-3 if source.is_practice else 3e-4), run.first_seed(prompts[0])
         sizes = self.rounds, self._examples(source), self._images(source), steps
-        training = yield from Teaching(source, prompts, folder, seed, *sizes, rate).run()
+        training = yield from LoraTrainer(source, prompts, folder, seed, *sizes, rate).run()
 
         # The last round has had the most corrections, so an earlier one must be clearly better.
         kept = min(

@@ -6,6 +6,8 @@ from statistics import fmean
 from evenhand.core.files import replacing
 from evenhand.core.methods.tuned.rounds import round_folder
 from evenhand.core.record import Record
+from evenhand.core.targets.attributes import Catalogue
+from evenhand.core.targets.editing import renamed_keys
 from evenhand.core.targets.target import Shares
 
 RECORD_FILE, WEIGHTS_FILE, KOHYA_FILE = "lora.json", "pytorch_lora_weights.safetensors", "comfyui_a1111.safetensors"
@@ -55,6 +57,18 @@ class LoraTraining(Record):
 
     def mean_gap(self, number: int) -> float:
         return fmean(self.gaps(number).values())
+
+    def renamed(self, attributes: Catalogue) -> "LoraTraining":
+        """With the present names of any groups that were renamed since it was saved."""
+
+        def renamed(by_prompt: ByPrompt) -> ByPrompt:
+            return {
+                prompt: {name: renamed_keys(shares, attributes[name].new_names) for name, shares in own.items()}
+                for prompt, own in by_prompt.items()
+            }
+
+        rounds = (r.model_copy(update={"mix": renamed(r.mix), "perceived": renamed(r.perceived)}) for r in self.rounds)
+        return self.model_copy(update={"wanted": renamed(self.wanted), "rounds": tuple(rounds)})
 
     def save(self, folder: Path) -> None:
         with replacing(folder / RECORD_FILE) as partial:

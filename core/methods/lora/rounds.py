@@ -28,6 +28,7 @@ from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.probes import probe
+from evenhand.core.targets.attributes import merged
 from evenhand.core.targets.target import Shares
 
 _STEPS_A_CALL = 10
@@ -39,8 +40,11 @@ _TRUST_IN_THE_FIRST_ROUND = 0.2
 
 
 @dataclass(frozen=True)
-class Teaching:
-    """`examples` are drawn of each prompt and group, and up to `images` of each prompt measure a round."""
+class LoraTrainer:
+    """Trains a LoRA in rounds.
+
+    `examples` are drawn of each prompt and group, and up to `images` of each prompt measure a round.
+    """
 
     source: Source
     prompts: Sequence[ParsedPrompt]
@@ -55,7 +59,8 @@ class Teaching:
     def run(self) -> Steps[LoraTraining]:
         """Every round is saved, and a job that finds rounds in the folder goes on from them."""
         wanted = {p.text: {name: p.target.shares[name] for name in p.open} for p in self.prompts}
-        training = read_training(self.folder) or LoraTraining(wanted=wanted)
+        attributes = merged(attribute for prompt in self.prompts for attribute in prompt.target.attributes)
+        training = (read_training(self.folder) or LoraTraining(wanted=wanted)).renamed(attributes)
         while (number := len(training.rounds)) <= self.rounds:
             began, mix = time.perf_counter(), corrected_mix(training)
             weights = (yield from self._train(number, mix)) if number else {}

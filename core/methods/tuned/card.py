@@ -11,6 +11,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.methods.tuned.rounds import unfinished_shares
 from evenhand.core.record import Record
 from evenhand.core.runtime.names import SMOLLM
+from evenhand.core.targets.editing import in_names_of
 from evenhand.core.targets.target import Target
 
 SHIPPED_ADAPTER = ASSETS / "adapter"
@@ -41,7 +42,9 @@ def read_card(folder: Path) -> Card:
 
 def differences(folder: Path, target: Target) -> list[str]:
     """Where an adapter will not follow the target, because its shares come from its weights alone."""
-    own = {name: tuned.shares[name] for tuned in read_card(folder).targets for name in tuned.names}
+    tuned_for = read_card(folder).targets
+    target = in_names_of(target, {attribute.name: attribute for tuned in tuned_for for attribute in tuned.attributes})
+    own = {name: tuned.shares[name] for tuned in tuned_for for name in tuned.names}
     reached = unfinished_shares(folder)
     own, source = (
         (reached, "what the adapter reached before its tuning ended") if reached else (own, "the adapter's own target")

@@ -14,6 +14,8 @@ from evenhand.core.progress import Progress, Steps
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.allocation import allocate
+from evenhand.core.targets.attributes import merged
+from evenhand.core.targets.editing import in_names_of
 from evenhand.core.targets.target import Cell, Target, Targets
 
 Chances = dict[tuple[tuple[str, str], ...], float]  # by pairs of an attribute and its group
@@ -40,7 +42,9 @@ class Tuned(Method):
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
     ) -> list[list[Cell]]:
         adapter = Adapter.at(policy.adapter)
-        by_target = [_chances(adapter, target, prompts) for target in read_card(adapter.folder).targets]
+        attributes = merged(dict.fromkeys(attribute for prompt in prompts for attribute in prompt.target.attributes))
+        tuned_for = [in_names_of(target, attributes) for target in read_card(adapter.folder).targets]
+        by_target = [_chances(adapter, target, prompts) for target in tuned_for]
         batches = []
         for i, prompt in enumerate(prompts):
             tables = [chances[i] for chances in by_target if i in chances]

@@ -121,7 +121,7 @@ def _label(
     labelled, readable = set[str](), set[int]()
     for done, chunk in chunks(ids, max(len(ids), 1) if labeller.learns else _IMAGES_AT_ONCE):
         images = replace(stored_images(workspace, chunk), answers=answers)
-        labels = yield from as_part(labeller.label(images, attributes), done, len(ids))
+        labels = yield from as_part(labeller.label_in_present_names(images, attributes), done, len(ids))
         _save(workspace, labeller, chunk, labels)
         labelled.update(labels)
         readable.update(*labels.values())
@@ -162,7 +162,7 @@ def _record(
     labellings[labeller.id] = Labelling(
         labeller=labeller,
         definitions=earlier.definitions | {a.name: a.definition for a in labelled},
-        records=earlier.records | {a.name: labeller.track_record(a, kind) for a in labelled},
+        records=earlier.records | {a.name: labeller.record_in_present_names(a, kind) for a in labelled},
     )
     workspace.runs.record(run, labellings=labellings)
 
