@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 
+from evenhand.api import choices
 from evenhand.core.methods.tuned.rounds import read_history
 from tests.processes import kill, start, until
 from tests.studies import DOCTOR, NURSE, SKIN, Inline
@@ -64,7 +65,7 @@ def test_generating_and_labelling(evenhand, tmp_path):
     assert len(list(evenhand.home.rglob("*.png"))) == 200 * studies
 
     def relabel(number):
-        return evenhand.study("s0").label(evenhand.labeller("clip", {"confidence": 0.5 + number / 1000}))
+        return evenhand.study("s0").label(choices.labeller("clip", {"confidence": 0.5 + number / 1000}))
 
     crash(evenhand, relabel, 6, label_by_hand)
     assert len(store.labels.machine(1, evenhand.study("s0").run().labellers[-1], "gender")) == 200
@@ -85,7 +86,7 @@ def test_ctrl_c_stops_a_command_and_keeps_its_images(evenhand, tmp_path):
 def test_tuning(evenhand, tiny_adapter, tmp_path):
     def tune(number, evenhand=evenhand):
         options = {"start": tiny_adapter, "rounds": 12, "threshold": 1e-9}
-        return evenhand.start_tuning("gender=female:80,male:20", tmp_path / str(number), **options)
+        return evenhand.library.tune("gender=female:80,male:20", tmp_path / str(number), **options)
 
     crash(evenhand, tune, 6)
     tune("undisturbed", Inline(tmp_path / "undisturbed home")).wait()

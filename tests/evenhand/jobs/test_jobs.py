@@ -97,4 +97,4 @@ def test_the_same_request_twice_is_one_job(tmp_path, jobs):
     evenhand = Inline(tmp_path, jobs=jobs)
     first, twin, other = (evenhand.start(DOCTOR, "s", "gender", n).id for n in (2, 2, 3))
     assert first == twin != other
-    assert evenhand.start_tuning("gender").id == evenhand.start_tuning("gender").id
+    assert evenhand.library.tune("gender").id == evenhand.library.tune("gender").id
