@@ -82,7 +82,7 @@ def main(
     attribute: Annotated[list[str] | None, typer.Option(help="By default gender, ethnicity and age.")] = None,
     seeds: Annotated[int, typer.Option(help="For whole audits.")] = 20,
     sweep_seeds: Annotated[int, typer.Option(help="For the sweep in arrays.")] = 40,
-    n: Annotated[int, typer.Option(help="Images in each whole audit.")] = 200,
+    n: Annotated[int, typer.Option(help="Images in each whole audit.")] = 150,
     cache: Annotated[Path, typer.Option(help="Where what the labeller's models computed is kept.")] = _CACHE,
 ) -> None:
     pictures, broken = read_pictures(data), []
