@@ -45,7 +45,10 @@ def service(monkeypatch):
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    """Run the command line in this process. Returns its JSON or its output, or its message when it fails."""
+    """Run the command line in this process. Returns its JSON or its output, or its message when it fails.
+
+    `said` is what the last command wrote to standard error.
+    """
     monkeypatch.setenv("EVENHAND_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("EVENHAND_DATABASE_URL", raising=False)
     monkeypatch.chdir(tmp_path)
@@ -56,6 +59,7 @@ def command(tmp_path, monkeypatch, capsys):
         with pytest.raises(SystemExit) as ended:
             cli.main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
+        run.said = err
         assert ended.value.code == status, err
         if "--json" in arguments and status != 2:
             lines = [json.loads(line) for line in out.splitlines()]

@@ -100,5 +100,6 @@ def launch(site: Site, host: str, port: int | None, **options: Any) -> None:
             **options,
         )
     except OSError as error:
-        raise BadInput(f"Could not listen on {host}, port {port or 7860}. Choose another with --port.") from error
+        where = f"{host}, port {port}" if port else host
+        raise BadInput(f"Could not listen on {where}. Choose another port with --port.") from error
     print(f"Evenhand is running at {url} (stop it with Ctrl+C).", flush=True)

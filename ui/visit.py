@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api import (
-    LONG_RUN,
     BadInput,
     Evenhand,
+    Forecast,
     Job,
     Labeller,
     Method,
@@ -164,9 +164,9 @@ class Visit:
                 "them and try again."
             )
 
-    def tries_the_model_first(self, images: int, prompt: str) -> bool:
+    def tries_the_model_first(self, forecast: Forecast, prompt: str) -> bool:
         """In place of a long run with settings that may be wrong, draw a few images and show them under Generate."""
-        if self.site.demo or images <= LONG_RUN or not self.source.is_unfamiliar:
+        if not forecast.needs_trial:
             return False
         self.open("generate")
         if self.study.trial(self.source):

@@ -126,3 +126,19 @@ def test_wal_mode_is_not_used_on_a_network(tmp_path, monkeypatch, file_system, j
     ]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: disks)
     assert Inline(tmp_path).workspace.database.rows(sa.text("PRAGMA journal_mode"))[0][0] == journal
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "ada:{secret}@/db?host={folder}",
+        "ada@/db?host={folder}&password={secret}",
+        "ada@/db?host={folder}&sslpassword={secret}",
+        "ada:a@{secret}@/db?host={folder}",
+        "ada:{secret}/db?host={folder}",
+    ],
+)
+def test_a_database_that_cannot_be_reached_keeps_its_password(tmp_path, form):
+    with pytest.raises(BadInput, match="database") as failed:
+        Evenhand(tmp_path, "postgresql://" + form.format(secret="hunter2", folder=tmp_path))
+    assert "hunter2" not in str(failed.value)

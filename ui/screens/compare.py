@@ -87,7 +87,7 @@ def _compare(visit: Visit, methods: list[str], n: int | None) -> None:
     visit.choices.n_to_compare = n
     visit.require_seen_setup()
     request = _request(visit, methods, n)
-    if not visit.tries_the_model_first(2 * len(visit.prompts) * request["n"], visit.prompts[0]):
+    if not visit.tries_the_model_first(visit.study.forecast(**request), visit.prompts[0]):
         visit.study.compare(**request)
 
 

@@ -102,13 +102,7 @@ class Generate(Screen):
 
     def _forecast_text(self, visit: Visit) -> str:
         try:
-            n = whole_number(visit.choices.n, _N)
-            targets, settles = visit.study.setup.targets, _stops_when_settled(visit)
-            return str(
-                visit.study.forecast(
-                    visit.prompts, targets, n, method=visit.method(), until_settled=settles, **_shared(visit)
-                )
-            )
+            return str(visit.study.forecast(**_request(visit)))
         except BadInput as error:
             return str(error)
 
@@ -119,9 +113,19 @@ def _title(method: Method, source: Source) -> str:
     return f"{method.title} (recommended)" if method.recommended else method.title
 
 
-def _shared(visit: Visit) -> dict[str, Any]:
-    """What a forecast and the run itself are both given."""
-    return {"baseline": visit.choices.baseline, "seed": visit.choices.seed, "models": visit.source}
+def _request(visit: Visit) -> dict[str, Any]:
+    """What the forecast and the run itself are both given."""
+    return {
+        "prompts": visit.prompts,
+        "target": visit.study.setup.targets,
+        "n": whole_number(visit.choices.n, _N),
+        "method": visit.method(),
+        "models": visit.source,
+        "labeller": visit.judge,
+        "baseline": visit.choices.baseline,
+        "seed": visit.choices.seed,
+        "until_settled": _stops_when_settled(visit),
+    }
 
 
 def _stops_when_settled(visit: Visit) -> bool:
@@ -132,13 +136,10 @@ def _generate(visit: Visit, method: str, n: int | None) -> None:
     visit.choices.method = method
     visit.choices.n = n
     visit.require_seen_setup()
-    targets = visit.study.setup.targets
-    if visit.tries_the_model_first(len(visit.prompts) * whole_number(n, _N), visit.prompts[0]):
+    request = _request(visit)
+    if visit.tries_the_model_first(visit.study.forecast(**request), visit.prompts[0]):
         return
-    settles = _stops_when_settled(visit)
-    visit.study.audit(
-        visit.prompts, targets, whole_number(n, _N), method=visit.method(), until_settled=settles, **_shared(visit)
-    )
+    visit.study.audit(**request)
     visit.choices.run = LATEST
 
 

@@ -78,9 +78,9 @@ def _request(visit: Visit, n: int | None) -> dict[str, Any]:
 
 def _start(visit: Visit, n: int | None) -> None:
     visit.require_seen_setup()
-    request = _request(visit, n)
-    if not visit.tries_the_model_first(len(visit.prompts) * request["n"], visit.prompts[0]):
-        visit.study.audit(method=visit.method(_METHOD), **request)
+    request = _request(visit, n) | {"method": visit.method(_METHOD)}
+    if not visit.tries_the_model_first(visit.study.forecast(**request), visit.prompts[0]):
+        visit.study.audit(**request)
         visit.choices.lora_run = None
         visit.choices.run = LATEST
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import chain, count
+from typing import Any
 
 import gradio as gr
 
@@ -137,18 +138,10 @@ def start_audit(visit: Visit) -> None:
     setup.set_source(source)
     prompts = setup.add_prompt_set(name) if name else visit.prompts
     visit.choices.n = n
-    if visit.tries_the_model_first(len(prompts) * n, prompts[0]):
-        return
-    visit.follow(
-        visit.study.audit(
-            prompts,
-            setup.targets.only_for(prompts),
-            n,
-            models=source,
-            until_settled=setup.label_by_machine,
-        ),
-        "generate",
-    )
+    request: dict[str, Any] = {"prompts": prompts, "target": setup.targets.only_for(prompts), "n": n}
+    request |= {"models": source, "labeller": visit.judge, "until_settled": bool(visit.judge)}
+    if not visit.tries_the_model_first(visit.study.forecast(**request), prompts[0]):
+        visit.follow(visit.study.audit(**request), "generate")
 
 
 @Action

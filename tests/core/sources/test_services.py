@@ -1,12 +1,16 @@
 """Image services, against a stand-in for each."""
 
+import base64
+import re
 from zipfile import ZipFile
 
 import pytest
 
-from evenhand import BadInput, Recipe
+from evenhand import BadInput, InternalError, Recipe
 from evenhand.api import choices
-from evenhand.core.sources.base import choose_source
+from evenhand.core.plan import plain_specs
+from evenhand.core.sources.base import SOURCES, choose_source
+from evenhand.core.sources.remote.openai import OpenAI
 from evenhand.tasks.trials import TRIAL_IMAGES
 from tests import processes
 from tests.stand_ins import KEY, SERVICES
@@ -121,3 +125,114 @@ def test_the_environments_key_goes_to_no_other_address(evenhand, service, tmp_pa
 def test_an_unknown_checkpoint_is_refused_and_not_replaced(evenhand, service, tmp_path):
     with pytest.raises(BadInput, match=r"no checkpoint named .other.. It has: avatars"):
         evenhand.audit(DOCTOR, "s", "gender", 1, models=service.source("a1111", tmp_path, image_model="other"))
+
+
+@pytest.mark.parametrize("kind", ["a1111", "comfyui"])
+def test_a_free_service_is_asked_again_for_an_image_that_was_lost(service, tmp_path, kind):
+    service.faults = ["hang", "damaged", "hang up"]
+    [drawn] = service.source(kind, tmp_path, timeout=0.5).draw_steered(plain_specs(DOCTOR, 0, 1), {})
+    assert not drawn.blocked and not service.faults
+    if kind == "comfyui":
+        [job] = service.interrupted[0]["delete"]
+        assert service.interrupted[1] == {"prompt_id": job}
+
+
+@pytest.mark.parametrize("kind", ["openai", "hf"])
+@pytest.mark.parametrize("fault", ["hang", "damaged", "hang up"])
+def test_a_paid_service_is_not(evenhand, service, tmp_path, kind, fault):
+    service.faults = [fault]
+    report = evenhand.audit(DOCTOR, "s", "gender", 3, models=service.source(kind, tmp_path, timeout=1))
+    assert len(service.drawn) == 3 and report.prompts[0].attributes["gender"].excluded == {"refused": 1}
+    assert "never arrived" in " ".join(report.notes)
+
+
+@pytest.mark.parametrize("kind", ["openai", "comfyui"])
+def test_a_download_that_fails_is_repeated_and_the_image_is_not(evenhand, service, tmp_path, kind):
+    service.links, service.download_faults = True, [500, 503, 502, 500]
+    report = evenhand.audit(DOCTOR, "s", "gender", 4, models=service.source(kind, tmp_path))
+    assert report.prompts[0].attributes["gender"].counted == len(service.drawn) == 4
+
+
+def test_a_job_stops_paying_when_no_image_can_be_fetched(evenhand, service, tmp_path):
+    service.links, service.faults = True, ["dead link"] * 20
+    with pytest.raises(BadInput, match=r"3 images in a row were lost.*link to 127.0.0.1 failed \(404\)"):
+        evenhand.audit(DOCTOR, "s", "gender", 20, models=service.source("openai", tmp_path, concurrency=1))
+    assert len(service.drawn) == 3
+
+
+def test_a_sources_own_fault_is_tried_once_and_shows_no_key(evenhand, service, tmp_path, monkeypatch, caplog):
+    def request(self, spec):
+        attempts.append(spec)
+        raise TypeError(f"Cannot send {self.key}")
+
+    attempts, source = [], service.source("openai", tmp_path)
+    source.use_key(KEY)
+    monkeypatch.setattr(OpenAI, "request", request)
+    with pytest.raises(InternalError, match=r"TypeError: Cannot send \[key\]"):
+        evenhand.audit(DOCTOR, "s", "gender", 1, models=source)
+    assert len(attempts) == 1 and KEY not in caplog.text
+
+
+@pytest.fixture(params=["replicate", "wavespeed"])
+def provider(request, service, monkeypatch):
+    """Hugging Face's own client for a provider, with the stand-in as that provider and no question to the Hub."""
+    from huggingface_hub.hf_api import InferenceProviderMapping
+    from huggingface_hub.inference._providers import PROVIDERS, _common, wavespeed
+
+    name = request.param
+    served = InferenceProviderMapping(
+        provider=name, providerId="avatars", hf_model_id="a/b", task="text-to-image", status="live"
+    )
+    monkeypatch.setitem(_common.HARDCODED_MODEL_INFERENCE_MAPPING, name, {"a/b": served})
+    monkeypatch.setattr(PROVIDERS[name]["text-to-image"], "base_url", service.url)
+    monkeypatch.setattr(wavespeed, "_POLLING_INTERVAL", 0)
+    monkeypatch.delenv("HF_INFERENCE_ENDPOINT", raising=False)
+    monkeypatch.setenv("HF_TOKEN", KEY)  # a key that is not Hugging Face's goes straight to the provider
+    return choose_source("hf:a/b", provider=name, clip="practice")
+
+
+def test_an_image_that_a_provider_moderates_is_refused_and_the_job_goes_on(evenhand, service, provider):
+    service.refuses, service.download_faults = lambda prompt: "female" in prompt, [503]
+    report = evenhand.audit(DOCTOR, "s", "gender", 8, models=provider, method="quota")
+    assert report.refusals["gender"].groups["female"].refused == len(service.drawn) == 4
+    assert len(service.requests) == 8 and "never arrived" not in " ".join(report.notes)
+
+
+def test_every_suggested_provider_draws_images(monkeypatch):
+    monkeypatch.delenv("HF_INFERENCE_ENDPOINT", raising=False)
+    monkeypatch.setenv("HF_TOKEN", KEY)
+    suggested = SOURCES["hf"].model_fields["provider"].description.removeprefix("Such as ")
+    for name in re.split(", | or ", suggested.rstrip(".")):
+        choose_source("hf:a/b", provider=name).load()
+    with pytest.raises(BadInput, match=r"No provider named 'together'.*fal-ai"):
+        choose_source("hf:a/b", provider="together").load()
+
+
+def test_a_password_is_hidden_in_every_form(evenhand, service, tmp_path, monkeypatch):
+    login, service.key = "ada:tr0ub/dor&3", "other"
+    monkeypatch.setenv("A1111_URL", service.url)
+    monkeypatch.setenv("A1111_AUTH", login)
+    with pytest.raises(BadInput, match=r"provided: Basic \[key\]") as refused:
+        evenhand.audit(DOCTOR, "s", "gender", 1, models=(source := service.source("a1111", tmp_path)))
+    assert base64.b64encode(login.encode()).decode()[:12] not in str(refused.value)
+    assert source.hidden("tr0ub/dor&3 tr0ub%2Fdor%263 tr0ub\\/dor&3 tr0ub/dor&amp;3") == " ".join(["[key]"] * 4)
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "given", "expected"),
+    [
+        ("realisticVision_v60", {}, {"width": 512, "steps": 25, "cfg_scale": 7}),
+        ("juggernautXL_v9", {}, {"width": 1024, "height": 1024, "steps": 30, "cfg_scale": 6}),
+        ("juggernautXL_v9", {"width": 832, "steps": 12}, {"width": 832, "height": 1024, "steps": 12}),
+        ("dreamshaperXL_lightning_8step", {}, {"width": 1024, "steps": 8, "cfg_scale": 1, "sampler_name": "Euler"}),
+        ("flux1-dev", {"guidance": 2.5}, {"width": 1024, "cfg_scale": 1, "distilled_cfg_scale": 2.5}),
+    ],
+)
+def test_a_checkpoint_is_drawn_with_settings_of_its_kind(evenhand, service, checkpoint, given, expected):
+    service.checkpoints = [f"{checkpoint}.safetensors"]
+    source = choose_source("a1111:", url=service.url, clip="practice", **given)
+    report = evenhand.audit(DOCTOR, "s", "gender", 1, models=source)
+    [sent] = service.requests
+    assert {name: sent[name] for name in expected} == expected
+    assert sent["override_settings"] == {"sd_model_checkpoint": service.checkpoints[0]}
+    assert "by its name" in " ".join(report.notes)
