@@ -53,6 +53,7 @@ def audit(
     """
     prompts = files.read_prompts(file)
     with starting_in(open_workspace(queued=detach), study) as opened:
+        _say_what_is_reused(opened, config)
         forecast = opened.forecast(prompts, target, n, **config)
         if tried := _before_a_long_job(opened, forecast, prompts[0], yes, detach):
             config["models"] = tried
@@ -65,6 +66,12 @@ def audit(
         "tolerance": config.get("tolerance"),
     }
     _show(run.report(**judged), None if as_json else run.report_beside(**judged), as_json, check)
+
+
+def _say_what_is_reused(study: Study, config: CompareConfig) -> None:
+    """The report names the target, the labeller and the tolerance, but the model should be known before it draws."""
+    if "models" not in config and (source := study.setup.source):
+        say([f"Drawing with the study's model, {source.name}. --models chooses another."])
 
 
 def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool, detach: bool = False) -> Source | None:
@@ -107,6 +114,7 @@ def compare(
     """Try several fixes on the same seeds, and recommend one."""
     prompts = files.read_prompts(file)
     with starting_in(open_workspace(), study) as opened:
+        _say_what_is_reused(opened, config)
         forecast = opened.forecast(prompts, target, n, methods=methods, **config)
         if tried := _before_a_long_job(opened, forecast, prompts[0], yes):
             config["models"] = tried

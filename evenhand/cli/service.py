@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from evenhand.api import BadInput, InternalError, JobStatus, choices, hosting, options_of
-from evenhand.api.display import Table, counted
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_rows, print_table, say
+from evenhand.core.text import counted
+from evenhand.render.wording import Table
 
 # AUTOMATIC1111 and Forge listen on Gradio's own default, 7860, and move aside if it is taken. Only a Space needs it.
 _PORT = 7960

@@ -4,7 +4,9 @@ import pytest
 
 from evenhand.api import BadInput, Evenhand, choices
 from evenhand.api.backend import Backend
+from evenhand.ui.screens import results
 from tests.studies import AVATARS, DOCTOR, NURSE, drawings
+from tests.ui.headless import Headless
 
 MOSTLY_WOMEN = "gender=female:80,male:20"
 
@@ -119,6 +121,35 @@ def test_a_reports_options_hold_for_it_alone_unless_they_are_kept(evenhand, comm
         assert women_wanted(study.audit(n=4, method="quota").wait().report()) == 0.5
     restored.run(1).set_targets(None)
     assert women_wanted(restored.run(1).report()) == 0.5
+
+
+def test_the_dashboard_and_the_command_line_judge_and_draw_alike(evenhand, command):
+    evenhand.audit(DOCTOR, "s", "gender", 40, method="quota")
+    page = Headless(evenhand, evenhand.study("s"))
+    assert (page.visit().source.name, page.visit().judge.labeller) == ("avatars", "pixels")
+    command("report", "--study=s", "--check", status=3)
+
+    page.do(results.save_options(), **{"tolerance": "30", "labels from": "pixels", "beside": "0"})
+    command("report", "--study=s", "--check")
+    command("report", "--study=s", "--tolerance=12", "--keep")
+    assert "within 12 points" in page.see("results").text
+
+
+def test_a_kept_target_follows_a_renamed_group(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender", 40)
+    before = evenhand.report("s", MOSTLY_WOMEN, keep=True).prompts[0].attributes["gender"].groups
+    evenhand.study("s").setup.group("gender", "female").rename("woman")
+    after = evenhand.report("s").prompts[0].attributes["gender"].groups
+    assert after == {"woman": before["female"], "male": before["male"]}
+
+
+def test_a_set_is_judged_with_the_studys_tolerance(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender", 40, method="quota")
+    study = evenhand.study("s")
+    everything = study.pool("all", DOCTOR)
+    assert "on_target" not in everything.trend().model_dump_json()
+    study.setup.set_tolerance(0.3)
+    assert "on_target" in everything.trend().model_dump_json()
 
 
 def test_imported_images_keep_their_first_target_and_no_run_is_steered_to_it(evenhand, tmp_path):
