@@ -28,7 +28,7 @@ def rename_group(workspace: Workspace, study: StudyRecord, attribute: Attribute,
         return editing.in_names_of(target, {attribute.name: renamed})
 
     runs = {
-        run.id: _changed_run(run, change) | {"state": _with_renamed_group(run.state, attribute.name, old, new)}
+        run.id: _changed_run(run, _with_renamed_group(run.state, attribute.name, old, new), change)
         for run in workspace.with_people(workspace.runs.of_study(study.id))
     }
     setup = _changed_setup(study.setup, attribute.name, renamed, change)
@@ -75,7 +75,7 @@ class Removal:
         left = editing.attribute_without_group(self._attribute, self._group) if self._group else None
         setup = _changed_setup(study.setup, name, left, self._change)
         runs = {
-            run.id: _changed_run(run, self._change) | {"state": run.state if left else _forgetting(run.state, name)}
+            run.id: _changed_run(run, run.state if left else _forgetting(run.state, name), self._change)
             for run in self._others
         }
         _correction(study, setup, runs).remove_labels(self._workspace.database, list(runs), name, self._group)
@@ -96,8 +96,13 @@ def _changed_setup(setup: Setup, name: str, attribute: Attribute | None, change:
     return setup.model_copy(update={"attributes": attributes, "prompts": prompts, "target": target})
 
 
-def _changed_run(run: RunRecord, change: TargetChange) -> dict[str, Any]:
-    return {"settings": run.settings and run.settings.model_copy(update={"targets": run.targets.changed(change)})}
+def _changed_run(run: RunRecord, state: RunState, change: TargetChange) -> dict[str, Any]:
+    """A run's settings and this state of it, with the change made to its own targets and to those of its reports."""
+    kept = state.report_targets and state.report_targets.changed(change)
+    return {
+        "settings": run.settings and run.settings.model_copy(update={"targets": run.targets.changed(change)}),
+        "state": state.model_copy(update={"report_targets": kept if kept and kept.all else None}),
+    }
 
 
 def _forgetting(state: RunState, name: str) -> RunState:

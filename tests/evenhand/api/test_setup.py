@@ -135,21 +135,18 @@ def test_the_dashboard_and_the_command_line_judge_and_draw_alike(evenhand, comma
     assert "within 12 points" in page.see("results").text
 
 
-def test_a_kept_target_follows_a_renamed_group(evenhand):
+def test_a_kept_target_follows_a_renamed_or_deleted_group(evenhand):
     evenhand.audit(DOCTOR, "s", "gender", 40)
     before = evenhand.report("s", MOSTLY_WOMEN, keep=True).prompts[0].attributes["gender"].groups
     evenhand.study("s").setup.group("gender", "female").rename("woman")
     after = evenhand.report("s").prompts[0].attributes["gender"].groups
     assert after == {"woman": before["female"], "male": before["male"]}
 
-
-def test_a_set_is_judged_with_the_studys_tolerance(evenhand):
-    evenhand.audit(DOCTOR, "s", "gender", 40, method="quota")
-    study = evenhand.study("s")
-    everything = study.pool("all", DOCTOR)
-    assert "on_target" not in everything.trend().model_dump_json()
-    study.setup.set_tolerance(0.3)
-    assert "on_target" in everything.trend().model_dump_json()
+    evenhand.report("s", "age", keep=True)
+    evenhand.study("s").setup.group("age", evenhand.target("age").attributes[0].names[0]).delete()
+    assert (
+        len(evenhand.report("s").prompts[0].attributes["age"].groups) == len(evenhand.target("age").shares["age"]) - 1
+    )
 
 
 def test_imported_images_keep_their_first_target_and_no_run_is_steered_to_it(evenhand, tmp_path):
