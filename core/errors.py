@@ -19,6 +19,12 @@ _OPTION_NAMES = {
     "clip": "the labeller's encoder",
     "threshold": "the gap to stop at",
 }
+_OUT_OF_MEMORY = (
+    "out of memory",  # MPS, and CUDA's driver
+    "Invalid buffer size",  # MPS, for one tensor that is larger than a buffer can be
+    "_STATUS_ALLOC_FAILED",  # cuBLAS and cuDNN
+    "DefaultCPUAllocator",
+)
 _DISK_FULL = "The disk is full. Free some space, then resume: everything stored so far is kept."
 _READ_ONLY = "The workspace is read-only, so it can be read but not changed. Copy it to a folder of your own."
 _SQLITE_FAULTS = {
@@ -143,17 +149,17 @@ def plain_cause(error: BaseException) -> str | None:
         if isinstance(cause, zlib.error):
             return "A compressed file is damaged."
         if is_out_of_memory(cause):
-            return "The GPU is out of memory. Close other programs that use it, or choose a smaller model or size."
+            return "The model ran out of memory. Close other programs, or choose a smaller model or size."
         if isinstance(cause, OSError) and cause.filename:
             return f"{cause.strerror}: {cause.filename}"
     return None
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has an error of its own for that. MPS raises a plain RuntimeError."""
-    return type(error).__name__ == "OutOfMemoryError" or (
-        isinstance(error, RuntimeError) and "out of memory" in str(error)
-    )
+    """CUDA's allocator has an error of its own for that. Everything else raises a plain RuntimeError."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
 def _bad_value(error: ValidationError) -> str:

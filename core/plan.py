@@ -1,7 +1,7 @@
 """A plan is a list of image specs. Every method is only a way of making one."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,6 +10,8 @@ from evenhand.core.record import Record
 
 LAST_STEP = -1
 GUIDE_SCALE = 4.0
+Scheduler = Literal["own", "euler-trailing", "ddim-trailing", "lcm", "dmd2", "tcd"]
+Prediction = Literal["own", "epsilon", "v", "v-zero-snr"]
 
 
 class Push(Record):
@@ -77,11 +79,19 @@ class Sampling(NamedTuple):
     width: int | None = None
     height: int | None = None
     negative_prompt: str | None = None
+    scheduler: Scheduler = "own"
+    prediction: Prediction = "own"
 
     def __str__(self) -> str:
         sides = dict.fromkeys(str(side or self.size or "default") for side in (self.width, self.height))
-        negative = f", without “{self.negative_prompt}”" if self.negative_prompt else ""
-        return f"{self.steps} steps, guidance {self.guidance:g}, size {' × '.join(sides)}{negative}"
+        parts = [f"{self.steps} steps", f"guidance {self.guidance:g}", f"size {' × '.join(sides)}"]
+        if self.scheduler != "own":
+            parts.append(f"scheduler {self.scheduler}")
+        if self.prediction != "own":
+            parts.append(f"prediction {self.prediction}")
+        if self.negative_prompt:
+            parts.append(f"without “{self.negative_prompt}”")
+        return ", ".join(parts)
 
 
 def first_seed(seed: int, *purpose: object) -> int:

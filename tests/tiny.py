@@ -42,6 +42,17 @@ def adapter(folder):
     return folder / "adapter"
 
 
+def adapter_with_shares(folder):
+    """Its card says that it holds shares for gender, so the method `tuned` accepts it. They are random."""
+    from evenhand.core.methods.tuned.model import Rewriter
+    from evenhand.core.targets.specs import parse_target
+
+    rewriter = Rewriter.untrained(language_model(folder / "model"), rank=8)
+    rewriter.card = rewriter.card.model_copy(update={"targets": (parse_target("gender"),)})
+    rewriter.save(folder / "adapter")
+    return folder / "adapter"
+
+
 def sdxl(folder):
     from diffusers import AutoencoderKL, EulerDiscreteScheduler, StableDiffusionXLPipeline, UNet2DConditionModel
     from transformers import CLIPTextModel, CLIPTextModelWithProjection

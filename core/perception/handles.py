@@ -11,6 +11,7 @@ from evenhand.core.perception.finding import Found, find_everyone, find_people
 from evenhand.core.perception.people import Box
 from evenhand.core.runtime.names import PRACTICE, SIGLIP
 from evenhand.core.runtime.pool import PooledModel, importing, model_call
+from evenhand.core.runtime.weights import gigabytes_to_load
 
 if TYPE_CHECKING:
     from evenhand.core.perception.answering import VisionLanguageModel
@@ -28,6 +29,10 @@ class Encoder(PooledModel["OpenClip | VisionModel"]):
     @property
     def needs_a_gpu(self) -> bool:
         return self.name != PRACTICE
+
+    @property
+    def gigabytes(self) -> float:
+        return 0.0 if self.name == PRACTICE else gigabytes_to_load(self.name)
 
     def load(self) -> "OpenClip | VisionModel":
         with importing:
@@ -51,7 +56,10 @@ class PeopleFinder(PooledModel["PersonDetector"]):
     """Finds each person with the named detector, and their face with SigLIP."""
 
     name: str
-    gigabytes = 0.3
+
+    @property
+    def gigabytes(self) -> float:
+        return gigabytes_to_load(self.name)
 
     def load(self) -> "PersonDetector":
         with importing:
@@ -78,7 +86,13 @@ class Answerer(PooledModel["VisionLanguageModel"]):
     """Answers questions about images."""
 
     name: str
-    gigabytes = 2.0
+
+    @property
+    def gigabytes(self) -> float:
+        with importing:
+            from evenhand.core.runtime.devices import best_device, has_fast_bfloat16
+
+        return gigabytes_to_load(self.name, 2 if has_fast_bfloat16(best_device()) else 4)
 
     def load(self) -> "VisionLanguageModel":
         with importing:
@@ -96,6 +110,10 @@ class ObjectFinder(PooledModel["Detector"]):
     """Names the objects in images."""
 
     name: str
+
+    @property
+    def gigabytes(self) -> float:
+        return gigabytes_to_load(self.name)
 
     def load(self) -> "Detector":
         with importing:

@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 CUDA_ADVICE = "Install a CUDA build of PyTorch: the README says how."
+KERNEL_ADVICE = "pytorch.org has other builds: CUDA 12.6 suits the GTX 10 series, and CUDA 13 the RTX 50 series."
+# The oldest and the newest compute capability that PyTorch's builds have kernels for, from each CUDA version on.
+_CAPABILITIES = {(13, 0): (7.5, 99.0), (12, 8): (7.0, 99.0), (0, 0): (5.0, 9.9)}
 
 
 class Hardware(NamedTuple):
@@ -26,9 +29,17 @@ def likely_hardware() -> Hardware:
         return Hardware("mps", "Apple GPU", "This Mac has Apple silicon.")
     if not (card := _nvidia_card()):
         return Hardware("cpu", "CPU", "No NVIDIA or Apple GPU was found.")
-    if not _torch_has_cuda():
+    if not (cuda := _torchs_cuda()):
         return Hardware("cpu", "CPU", f"There is an {card}, but this PyTorch is built for the CPU only. {CUDA_ADVICE}")
+    oldest, newest = next(span for version, span in _CAPABILITIES.items() if cuda >= version)
+    if (capability := _compute_capability()) and not oldest <= capability <= newest:
+        return without_kernels(card)
     return Hardware("cuda", card, "PyTorch is built for CUDA, and the driver lists this card.")
+
+
+def without_kernels(card: str) -> Hardware:
+    """The CPU, in place of a card that this build of PyTorch cannot run on."""
+    return Hardware("cpu", "CPU", f"This build of PyTorch has no kernels for the {card}. {KERNEL_ADVICE}")
 
 
 def likely_device() -> str:
@@ -36,19 +47,31 @@ def likely_device() -> str:
     return likely_hardware().device
 
 
-def _nvidia_card() -> str | None:
+def _nvidia_smi(*arguments: str) -> str:
+    """What it prints, or nothing if it is missing or fails."""
     if not (program := shutil.which("nvidia-smi")):
-        return None
+        return ""
     try:
-        listed = subprocess.run([program, "-L"], capture_output=True, text=True, timeout=10, check=True).stdout
+        return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=10, check=True).stdout
     except (OSError, subprocess.SubprocessError):
-        return None
-    found = re.search(r"GPU \d+: (?:NVIDIA )?(.+?)(?: \(UUID|$)", listed, re.MULTILINE)
+        return ""
+
+
+def _nvidia_card() -> str | None:
+    found = re.search(r"GPU \d+: (?:NVIDIA )?(.+?)(?: \(UUID|$)", _nvidia_smi("-L"), re.MULTILINE)
     return f"NVIDIA {found[1]}" if found else None
 
 
-def _torch_has_cuda() -> bool:
-    """PyPI's torch for Windows has none."""
+def _compute_capability() -> float | None:
+    """The first card's. Old drivers do not report it."""
+    found = re.match(r"\d+\.\d", _nvidia_smi("--query-gpu=compute_cap", "--format=csv,noheader"))
+    return float(found[0]) if found else None
+
+
+def _torchs_cuda() -> tuple[int, int] | None:
+    """The CUDA version that torch was built for. PyPI's torch for Windows has none."""
     torch = find_spec("torch")
     assert torch and torch.origin
-    return bool(re.search(r"^cuda\b.*= *['\"]\d", Path(torch.origin).with_name("version.py").read_text(), re.MULTILINE))
+    versions = Path(torch.origin).with_name("version.py").read_text()
+    found = re.search(r"^cuda\b.*= *['\"](\d+)\.(\d+)", versions, re.MULTILINE)
+    return (int(found[1]), int(found[2])) if found else None

@@ -14,7 +14,24 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QWEN_VL = "Qwen/Qwen3-VL-2B-Instruct"
 PRACTICE_ATTRIBUTES = ("skin_tone", "gender")
-_GIGABYTES = {SIGLIP: 0.8, DETR: 0.2, KOSMOS: 6.7, SMOLLM: 0.3, MINILM: 0.1, SMOLVLM: 0.5, QWEN_VL: 4.3}
+
+
+class Size(NamedTuple):
+    """The `gigabytes` of a model's download, and the number of its `weights`."""
+
+    gigabytes: float
+    weights: float
+
+
+KNOWN_SIZES = {
+    SIGLIP: Size(0.8, 203e6),
+    DETR: Size(0.2, 42e6),
+    KOSMOS: Size(6.7, 1664e6),
+    SMOLLM: Size(0.3, 135e6),
+    MINILM: Size(0.1, 23e6),
+    SMOLVLM: Size(0.5, 256e6),
+    QWEN_VL: Size(4.3, 2128e6),
+}
 
 
 class Download(NamedTuple):
@@ -26,13 +43,18 @@ class Download(NamedTuple):
 
 def downloads_for(model: str, gigabytes: float | None = None) -> list[Download]:
     """What using this model would download: nothing if it is bundled, a folder, or in Hugging Face's cache."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    cached = Path(HF_HUB_CACHE, "--".join(["models", *model.split("/")]), "snapshots")
-    weights = (file for suffix in ("safetensors", "bin") for file in cached.rglob(f"*.{suffix}"))
+    patterns = "*.safetensors", "*.bin"
+    weights = (file for folder in snapshots_of(model) for pattern in patterns for file in folder.rglob(pattern))
     if model == PRACTICE or Path(model).exists() or any(weights):
         return []
-    return [Download(model, gigabytes or _GIGABYTES.get(model))]
+    return [Download(model, gigabytes or (KNOWN_SIZES[model].gigabytes if model in KNOWN_SIZES else None))]
+
+
+def snapshots_of(model: str) -> list[Path]:
+    """The folders in Hugging Face's cache that hold a model's revisions."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return list(Path(HF_HUB_CACHE, "--".join(["models", *model.split("/")]), "snapshots").glob("*"))
 
 
 def absolute(model: str) -> str:

@@ -28,11 +28,15 @@ importing = threading.Lock()
 class PooledModel(Generic[M]):
     """A handle on a model. Its fields say which one, and equal handles share it.
 
-    `kept` is how many models of this kind stay loaded, and `gigabytes` about how much memory one needs.
+    `kept` is how many models of this kind stay loaded.
     """
 
     kept: ClassVar[int] = 1
-    gigabytes: ClassVar[float] = 1.0
+
+    @property
+    def gigabytes(self) -> float:
+        """About how much memory it needs. The pool unloads idle models until so much is free."""
+        return 1.0
 
     def load(self) -> M:
         """Load the model afresh. Only the pool calls this."""
@@ -121,8 +125,9 @@ class ModelPool:
         surplus = sum(type(handle) is type(wanted) for handle in self.loaded) + 1 - wanted.kept
         for handle in [handle for handle in idle if type(handle) is type(wanted)][: max(0, surplus)]:
             self._unload(handle)
+        needed = wanted.gigabytes if idle else 0.0
         for handle in idle:
-            if free_gigabytes() >= wanted.gigabytes:
+            if free_gigabytes() >= needed:
                 break
             self._unload(handle)
 
@@ -134,8 +139,10 @@ class ModelPool:
 
 def free_gigabytes() -> float:
     """On the GPU once one is in use, and otherwise in main memory."""
-    cuda = sys.modules.get("torch.cuda")
-    return (cuda.mem_get_info()[0] if cuda and cuda.is_initialized() else psutil.virtual_memory().available) / 1e9
+    devices = sys.modules.get("evenhand.core.runtime.devices")
+    if devices and devices.torch.cuda.is_initialized():
+        return devices.free_gigabytes_on(devices.best_device())
+    return psutil.virtual_memory().available / 1e9
 
 
 POOL = ModelPool()

@@ -123,6 +123,10 @@ class Source(Record):
         """Get ready to draw, or raise ModelUnavailable. Returns the weights' fingerprint, where they can be seen."""
         return None
 
+    def has_weights(self, fingerprint: str | None) -> bool:
+        """Load the model, and say whether its weights are those that `load` once gave this fingerprint for."""
+        return fingerprint in (self.load(), None)
+
     @property
     def name(self) -> str:
         """Its preset's name, or else its model's."""

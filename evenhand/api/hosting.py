@@ -12,7 +12,7 @@ from evenhand.core.errors import ModelUnavailable
 from evenhand.core.limits import UPLOAD_BYTES
 from evenhand.core.perception.handles import Encoder, ObjectFinder, PeopleFinder
 from evenhand.core.prompts.reader.handle import Reader
-from evenhand.core.runtime.hardware import Hardware, likely_hardware
+from evenhand.core.runtime.hardware import Hardware, likely_hardware, without_kernels
 from evenhand.core.runtime.names import DETR, KOSMOS, MINILM, SIGLIP, SMOLLM, downloads_for
 from evenhand.core.runtime.pool import POOL, ModelCall, PooledModel
 from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
@@ -36,9 +36,11 @@ __all__ = [
 def hardware() -> Hardware:
     """Say where models run, and why. Until one has been loaded, that is worked out without importing torch."""
     likely = likely_hardware()
-    best = getattr(sys.modules.get("evenhand.core.runtime.devices"), "best_device", None)
-    if not best or (device := best().type) == likely.device:
+    devices = sys.modules.get("evenhand.core.runtime.devices")
+    if not devices or not hasattr(devices, "has_kernels") or (device := devices.best_device().type) == likely.device:
         return likely
+    if device == "cpu" and devices.torch.cuda.is_available():
+        return without_kernels(likely.name)
     if device == "cpu":
         return Hardware(
             "cpu", "CPU", f"PyTorch cannot use the {likely.name}. Update its driver, and check CUDA_VISIBLE_DEVICES."

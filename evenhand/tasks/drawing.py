@@ -162,7 +162,7 @@ def _store(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], drawn
 def require_same_weights(run: RunRecord) -> None:
     """Load a run's image model. Raises BadInput if its weights are no longer those that the run was made with."""
     source = run.drawn_with.source
-    if run.state.weights not in (None, source.load()):
+    if not source.has_weights(run.state.weights):
         raise BadInput(
             f"The weights of {source.name} have changed since run {run.name} was started, so it would not draw the "
             "same images. Start a new run."

@@ -1,55 +1,47 @@
-"""What a checkpoint's name and small files say about it, without importing torch or reading its weights."""
+"""What a checkpoint's small files and headers say about it, without importing torch or reading its weights."""
 
 import json
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 
 from evenhand.core.runtime.names import pipeline_source
+from evenhand.core.runtime.weights import TensorInfo, tensors_in
 
 INDEX_FILE = "model_index.json"
-
-
-class Settings(NamedTuple):
-    """Sampling steps and guidance, and in words where they come from. `sure` is False for a pipeline's defaults."""
-
-    steps: int
-    guidance: float
-    origin: str
-    sure: bool = True
-
-
-# What the makers of each kind of distilled model recommend. A number of steps in the name replaces these.
-_DISTILLED = {
-    "z.?image.?turbo": (9, 0.0),
-    "schnell|lightning|hyper|dmd2?|turbo": (4, 0.0),
-    "lcm|tcd": (4, 1.0),
-    "sprint": (2, 4.5),
-    "klein(?!.*base)": (4, 1.0),
-}
+# diffusers would take the configuration of an SD 2 file from a repository that has been deleted. This has the same.
+SD2_BASE = "stabilityai/sd-turbo"
+_CROSS_ATTENTION = "model.diffusion_model.input_blocks.2.1.transformer_blocks.0.attn2.to_k.weight"
+_SD2_TEXT_WIDTH = 1024
 
 
 def is_single_file(name: str) -> bool:
     return name.lower().endswith(".safetensors")
 
 
+def header_of(name: str) -> dict[str, TensorInfo]:
+    """A single file's tensors. Empty for any other model."""
+    return tensors_in(Path(name)) if is_single_file(name) else {}
+
+
+def is_sd2_file(name: str) -> bool:
+    found = header_of(name).get(_CROSS_ATTENTION)
+    return found is not None and found.shape[-1] == _SD2_TEXT_WIDTH
+
+
+def is_transformer_file(name: str) -> bool:
+    """Whether it is a single file with weights in it, and no UNet."""
+    tensors = header_of(name)
+    return bool(tensors) and not any("input_blocks." in tensor for tensor in tensors)
+
+
 def scaled(lora: str) -> tuple[str, float]:
     """The name and the scale in FILE or FILE:SCALE."""
     found = re.fullmatch(r"(.+):(-?\d*\.?\d+)", lora)
     return (found[1], float(found[2])) if found else (lora, 1.0)
-
-
-def settings_by_name(*names: str) -> Settings | None:
-    """For a model or LoRA whose name says that it is distilled."""
-    for name in (Path(name).name.lower() for name in names):
-        for words, (steps, guidance) in _DISTILLED.items():
-            if re.search(rf"(?<![a-z])(?:sd|xl|sdxl)?(?:{words})(?:xl|sd)?(?![a-z])", name):
-                stated = re.search(r"(\d+)[ _-]?steps?", name)
-                return Settings(int(stated[1]) if stated else steps, guidance, f"a distilled model's, as in {name}")
-    return None
 
 
 def index_of(name: str) -> dict[str, Any]:

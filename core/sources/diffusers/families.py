@@ -22,6 +22,7 @@ _FAMILIES = {
     "FluxPipeline": Family(_TRANSFORMER, pooled=1, packs=True),
     "SanaPipeline": Family(_TRANSFORMER),
 }
+ANY_TRANSFORMER = Family(_TRANSFORMER)
 
 
 def family_of(class_name: str | None) -> Family:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,13 @@ from transformers import CLIPImageProcessor
 
 from evenhand.core.errors import BadInput, is_out_of_memory, loading
 from evenhand.core.plan import LAST_STEP, Drawn, ImageSpec, Sampling
-from evenhand.core.runtime.devices import best_device, free_gigabytes_on, release_memory
+from evenhand.core.runtime.devices import best_device, forbid_paging, free_gigabytes_on, release_memory
 from evenhand.core.sources.diffusers.families import family_of
 from evenhand.core.sources.diffusers.hooks import with_guidance, with_lora
-from evenhand.core.sources.diffusers.loading import default_size, denoiser_of, fingerprint, guidance_option
+from evenhand.core.sources.diffusers.loading import default_size, denoiser_of, guidance_option
 from evenhand.core.sources.diffusers.placement import PLACEMENTS, Placement, gigabytes_of, place, placement_for
 from evenhand.core.sources.diffusers.prompt_encoder import PromptEncoder
+from evenhand.core.sources.diffusers.schedulers import scheduler_for, with_scheduler
 from evenhand.core.sources.features import LatentSpace
 
 
@@ -47,20 +47,21 @@ class Generator:
     Given a `device`, it fits the pipeline into that. Without one the pipeline is the caller's, and stays as it is.
     """
 
-    def __init__(self, pipe: Any, checker: SafetyChecker | None = None, device: torch.device | None = None) -> None:
-        self.pipe, self._checker, self._device = pipe, checker, device
+    def __init__(
+        self,
+        pipe: Any,
+        fingerprints: tuple[str, ...] = (),
+        checker: SafetyChecker | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        self.pipe, self.fingerprints, self._checker, self._device = pipe, fingerprints, checker, device
         self.family, self.encoder = family_of(type(pipe).__name__), PromptEncoder(pipe)
         self._takes = inspect.signature(pipe.__call__).parameters
-        self._fits_in_memory = 2**16
+        self.fits_in_memory = 2**16
         self.placement: Placement | None = None
         if device and device.type != "cpu":
-            self.fingerprint  # noqa: B018  (while every weight is still in reach)
             self.placement = placement_for(gigabytes_of(pipe.components), free_gigabytes_on(device))
             place(pipe, self.placement, device)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.pipe)
 
     def latent_space(self, image_model: str, sampling: Sampling) -> LatentSpace:
         if "latents" not in self.family.offers:
@@ -69,7 +70,7 @@ class Generator:
         channels, factor = denoiser_of(self.pipe).config.in_channels, self.pipe.vae_scale_factor
         return LatentSpace(
             image_model=image_model,
-            scheduler=type(self.pipe.scheduler).__name__,
+            scheduler=type(scheduler_for(self.pipe.scheduler, sampling)).__name__,
             size=width,
             latent_shape=(channels // 4 if self.family.packs else channels, height // factor, width // factor),
         )
@@ -92,18 +93,20 @@ class Generator:
         `vectors` are the directions that the specs name, and the weights of any LoRA to draw them all with.
         """
         drawn: list[Drawn] = []
+        if self._device:
+            forbid_paging(self._device)
         while len(drawn) < len(specs):
-            batch = specs[len(drawn) :][: min(sampling.batch, self._fits_in_memory)]
+            batch = specs[len(drawn) :][: min(sampling.batch, self.fits_in_memory)]
             try:
-                with self._decoder_restored():
+                with self._watching_the_decoder():
                     drawn += self._draw_batch(batch, sampling, vectors or {}, keep_steps, options)
                 continue
             except _Overflow:
                 self._widen()
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or (len(batch) == 1 and self.placement in (None, PLACEMENTS[-1])):
                     raise
-                self._fits_in_memory = max(1, len(batch) // 2)
+                self.fits_in_memory = max(1, len(batch) // 2)
                 if len(batch) == 1 and self.placement:
                     self.placement = PLACEMENTS[PLACEMENTS.index(self.placement) + 1]
                     place(self.pipe, self.placement, self._device)
@@ -111,12 +114,19 @@ class Generator:
         return drawn
 
     @contextmanager
-    def _decoder_restored(self) -> Iterator[None]:
-        """SDXL decodes in float32, and does not cast its VAE back if that fails."""
+    def _watching_the_decoder(self) -> Iterator[None]:
+        """Make up for what pipelines do when their decoder runs out of memory.
+
+        SDXL decodes in float32, and does not cast its VAE back. Sana only warns, and then trips over having no image.
+        """
         vae = self.pipe.components.get("vae")
         dtype = vae.dtype if vae else None
         try:
             yield
+        except UnboundLocalError as error:
+            if not type(self.pipe).__name__.startswith("Sana") or "'image'" not in str(error):
+                raise
+            raise torch.OutOfMemoryError("The decoder ran out of memory.") from error
         finally:
             if vae and vae.dtype != dtype:
                 vae.to(dtype=dtype)
@@ -157,7 +167,11 @@ class Generator:
         if any(guides) and "embeddings" not in self.family.offers:
             raise BadInput(f"Guidance needs Stable Diffusion or SDXL, not {type(self.pipe).__name__}.")
         steps = inputs.get("num_inference_steps", sampling.steps)
-        with with_lora(denoiser, vectors), with_guidance(denoiser, guides, self.encoder.arguments, steps):
+        with (
+            with_scheduler(self.pipe, sampling),
+            with_lora(denoiser, vectors),
+            with_guidance(denoiser, guides, self.encoder.arguments, steps),
+        ):
             output = self.pipe(**inputs, generator=generators, output_type="np")
         if not np.isfinite(output.images).all():
             raise _Overflow

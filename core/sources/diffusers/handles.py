@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -11,10 +11,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from evenhand.core.errors import ModelUnavailable, loading
-from evenhand.core.plan import Drawn, ImageSpec, Sampling
+from evenhand.core.plan import Drawn, ImageSpec, Prediction, Sampling
 from evenhand.core.runtime.names import PRACTICE, pipeline_source
 from evenhand.core.runtime.pool import PooledModel, importing, model_call
-from evenhand.core.sources.diffusers.checkpoints import Settings
+from evenhand.core.runtime.weights import gigabytes_to_load
+from evenhand.core.sources.diffusers.checkpoints import scaled
+from evenhand.core.sources.diffusers.distilled import Settings
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
@@ -35,8 +37,19 @@ class Pipeline(PooledModel["Generator"]):
     saved: int = 0
     loras: tuple[str, ...] = ()
     base: str | None = None
+    download_gb: float | None = field(default=None, compare=False)
     kept = 2
-    gigabytes = 5.0
+
+    @property
+    def gigabytes(self) -> float:
+        if self.given:
+            return 0.0
+        with importing:
+            from evenhand.core.runtime.devices import device_for
+
+        bytes_a_weight = 4 if device_for(self.name).type == "cpu" else 2
+        expected = self.download_gb and self.download_gb * 1e9 / 2  # downloads are in half precision
+        return gigabytes_to_load(pipeline_source(self.name), bytes_a_weight, expected)
 
     @property
     def needs_a_gpu(self) -> bool:
@@ -55,14 +68,22 @@ class Pipeline(PooledModel["Generator"]):
 
         checker = SafetyChecker(self.safety_checker) if self.safety_checker else None
         if self.given:
-            return Generator(GIVEN_PIPELINES[self.given], checker)
-        return Generator(load_pipeline(self.name, self.loras, self.base), checker, device_for(self.name))
+            return Generator(GIVEN_PIPELINES[self.given], (self.given,), checker)
+        return Generator(*load_pipeline(self.name, self.loras, self.base), checker, device_for(self.name))
 
-    def own_settings(self) -> Settings:
+    def settings(self) -> Settings:
+        """The steps, guidance and scheduler that seem to suit it."""
         pipe = self.preload().pipe
-        from evenhand.core.sources.diffusers.loading import own_settings
+        from evenhand.core.sources.diffusers.inspection import settings_for
 
-        return own_settings(pipe)
+        return settings_for(pipe, self.name, [scaled(lora)[0] for lora in self.loras])
+
+    @model_call
+    def prediction(self) -> Prediction:
+        generator = self.model
+        from evenhand.core.sources.diffusers.inspection import prediction_of
+
+        return prediction_of(generator, self.name)
 
     @model_call
     def draw(

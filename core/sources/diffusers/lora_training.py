@@ -15,9 +15,11 @@ import torch
 from diffusers import DDPMScheduler
 from diffusers.utils import convert_all_state_dict_to_peft, convert_state_dict_to_kohya
 from safetensors.torch import load_file, save_file
+from torch.autograd.graph import saved_tensors_hooks
 
 from evenhand.core.plan import Sampling
 from evenhand.core.sources.diffusers.hooks import predict, with_lora
+from evenhand.core.sources.diffusers.schedulers import scheduler_for
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
@@ -49,7 +51,8 @@ def untrained(unet: Any) -> Student:
 def train(generator: "Generator", student: Student, batches: Sequence["Batch"], sampling: Sampling) -> Student:
     """One step of Adam for each batch."""
     pipe, unet = generator.pipe, generator.pipe.unet
-    device, schedule = pipe._execution_device, DDPMScheduler.from_config(pipe.scheduler.config)
+    device = pipe._execution_device
+    schedule = DDPMScheduler.from_config(scheduler_for(pipe.scheduler, sampling).config)
     weights = {
         name: torch.tensor(values, device=device, requires_grad=True) for name, values in student.weights.items()
     }
@@ -70,7 +73,8 @@ def train(generator: "Generator", student: Student, batches: Sequence["Batch"], 
         )
         with torch.no_grad():
             wanted = predict(*given, taught, time_ids)
-        with with_lora(unet, weights):
+        # A compact or offloaded UNet swaps each layer's weights after use, so backward must hold on to those it saw.
+        with with_lora(unet, weights), saved_tensors_hooks(torch.Tensor.detach, lambda saved: saved):
             errors = (predict(*given, seen, time_ids) - wanted).float().square().mean(dim=(1, 2, 3))
         return _LOSS_SCALE * errors @ errors.new_tensor(batch.importance[rows])
 

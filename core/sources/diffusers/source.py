@@ -5,20 +5,21 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import BadInput
-from evenhand.core.plan import Drawn, ImageSpec, Sampling
+from evenhand.core.plan import Drawn, ImageSpec, Prediction, Sampling, Scheduler
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.runtime.hardware import likely_device
 from evenhand.core.runtime.names import PRACTICE, Download, absolute, downloads_for, pipeline_source
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.diffusers import checkpoints
-from evenhand.core.sources.diffusers.families import family_of
+from evenhand.core.sources.diffusers.distilled import Settings, suggested_by_loras, suggested_by_model
+from evenhand.core.sources.diffusers.families import ANY_TRANSFORMER, family_of
 from evenhand.core.sources.diffusers.handles import GIVEN_PIPELINES, Pipeline, Tensors, tokenizer_of, with_limit_of
 from evenhand.core.sources.diffusers.token_limit import truncation_warning
 from evenhand.core.sources.features import Feature, LatentSpace
@@ -26,10 +27,12 @@ from evenhand.core.sources.features import Feature, LatentSpace
 _PRESETS: dict[str, dict[str, Any]] = json.loads((ASSETS / "presets.json").read_bytes())
 _GPU_TERAFLOPS = {"cuda": 20.0, "mps": 2.0}  # what an ordinary one sustains
 _SHORTER_THAN_ANY_LIMIT = 40
+_SD2_V_SIZE = 768  # the SD 2 models that predict v are those of this size
+_LEFT_TO_THE_MODEL: dict[str, Any] = {"steps": None, "guidance": None, "scheduler": "auto"}
 
 
 class Diffusers(Source):
-    """Settings that are None are left to the model, and a run stores them `resolved`.
+    """Settings that are None or `auto` are left to the model, and a run stores them `resolved`.
 
     `guessed` says where they came from, if that may be wrong. `pipeline` is the fingerprint of a pipeline object.
     """
@@ -41,6 +44,12 @@ class Diffusers(Source):
     width: int | None = Field(default=None, ge=8, le=4096, multiple_of=8, title="Width")
     height: int | None = Field(default=None, ge=8, le=4096, multiple_of=8, title="Height")
     negative_prompt: str | None = Field(default=None, title="Negative prompt")
+    scheduler: Literal["auto", Scheduler] = Field(
+        default="own", title="Scheduler", description="A distilled model or LoRA needs the one that it was made for."
+    )
+    prediction: Literal["auto", Prediction] = Field(
+        default="own", title="Prediction", description="What the model outputs. A single file often does not say."
+    )
     lora: list[str] = Field(default=[], title="LoRAs, one a line", description="A file or a Hub id, or FILE:SCALE.")
     base: str | None = Field(
         default=None, title="Base model", description="For a single file: the pipeline that has its other parts."
@@ -55,7 +64,7 @@ class Diffusers(Source):
     @classmethod
     def _full_paths(cls, given: Any) -> list[str]:
         named = (checkpoints.scaled(str(lora)) for lora in ([given] if isinstance(given, str | Path) else given or ()))
-        return [absolute(name) + f":{scale:g}" * (scale != 1) for name, scale in named]
+        return [absolute(name) if scale == 1 else f"{absolute(name)}:{scale:g}" for name, scale in named]
 
     @classmethod
     def presets(cls) -> dict[str, Self]:
@@ -63,8 +72,12 @@ class Diffusers(Source):
 
     @classmethod
     def of_model(cls, model: str) -> Self:
-        same = (preset for preset in cls.presets().values() if pipeline_source(preset.image_model) == absolute(model))
-        return next(same, None) or cls.model_validate({"image_model": absolute(model)})
+        name = absolute(model)
+        same = (
+            each for each in cls.presets().values() if name in (each.image_model, pipeline_source(each.image_model))
+        )
+        base = checkpoints.SD2_BASE if checkpoints.is_sd2_file(name) else None
+        return next(same, None) or cls(image_model=name, base=base, scheduler="auto", prediction="auto")
 
     @classmethod
     def recognise(cls, model: object) -> Self | None:
@@ -78,40 +91,65 @@ class Diffusers(Source):
 
     @classmethod
     def _of_pipeline(cls, pipe: Any) -> Self:
-        from evenhand.core.sources.diffusers.loading import fingerprint
+        from evenhand.core.sources.diffusers.precision import fingerprint
 
         GIVEN_PIPELINES[weights := fingerprint(pipe)] = pipe
         source = cls.of_model(str(pipe.name_or_path or type(pipe).__name__))
-        source = source.model_copy(update={"pipeline": weights, "download_gb": None})
+        source = source.model_copy(
+            update={"pipeline": weights, "download_gb": None, "scheduler": "own", "prediction": "own"}
+        )
         source.load()  # from now on the pool keeps it alive
         return source
 
     def with_options(self, **options: Any) -> Self:
+        """Steps, guidance and scheduler do not carry over to or from a distilled model, which they would ruin."""
+        given = {name for name, value in options.items() if value not in (None, "")}
         for name in ("image_model", "clip", "base"):
             options[name] = absolute(options.get(name) or getattr(self, name) or "")
-        changed, update = super().with_options(**options), dict[str, Any]()
+        changed, afresh = super().with_options(**options), dict[str, Any]()
         if changed.pipeline and changed.lora:
             raise BadInput("Load the LoRA into your pipeline object yourself, with pipe.load_lora_weights.")
         if changed.image_model != self.image_model:
-            update |= {"download_gb": None, "pipeline": None}
-        if options.get("steps"):
-            update["guessed"] = None
-        new = {changed.image_model, *changed.lora} - {self.image_model, *self.lora}
-        if distilled := checkpoints.settings_by_name(*new):  # a preset's own settings would ruin its images
-            update |= {name: getattr(distilled, name) for name in ("steps", "guidance") if options.get(name) is None}
-        return changed.model_copy(update=update)
-
-    def resolved(self) -> Self:
-        if self.steps is not None and self.guidance is not None:
-            return self
-        found = checkpoints.settings_by_name(self.image_model, *self.lora) or self._pipeline.own_settings()
-        guidance = found.guidance if self.guidance is None else self.guidance
-        guessed = None if found.sure or self.steps else found.origin
-        return self.model_copy(update={"steps": self.steps or found.steps, "guidance": guidance, "guessed": guessed})
+            other = self.of_model(changed.image_model)
+            afresh |= other.model_dump(include={"scheduler", "prediction", "download_gb", "pipeline"})
+            afresh["base"] = other.base or changed.base
+            if suggested_by_model(changed.image_model):
+                afresh |= _LEFT_TO_THE_MODEL
+        if changed._distilling_lora and (afresh or changed._distilling_lora != self._distilling_lora):
+            afresh |= _LEFT_TO_THE_MODEL
+        elif self._distilling_lora and not changed._distilling_lora:
+            afresh |= self.of_model(changed.image_model).model_dump(include={*_LEFT_TO_THE_MODEL, "guessed"})
+        if "steps" in given:
+            afresh["guessed"] = None
+        return changed.model_copy(update={name: value for name, value in afresh.items() if name not in given})
 
     @property
-    def is_unfamiliar(self) -> bool:
-        return bool(self.guessed) or not (self.steps or checkpoints.settings_by_name(self.image_model, *self.lora))
+    def _distilling_lora(self) -> Settings | None:
+        return suggested_by_loras([checkpoints.scaled(lora)[0] for lora in self.lora])
+
+    def resolved(self) -> Self:
+        if self.sampling:
+            return self
+        found, update = self._pipeline.settings(), dict[str, Any]()
+        update |= {
+            name: getattr(found, name) for name, left in _LEFT_TO_THE_MODEL.items() if getattr(self, name) == left
+        }
+        is_a_guess = not found.sure and ("steps" in update or update.get("scheduler", "own") != "own")
+        update["guessed"] = found.origin if is_a_guess else None
+        if self.prediction == "auto":
+            update["prediction"] = (
+                self._pipeline.prediction() if checkpoints.is_single_file(self.image_model) else "own"
+            )
+        if update.get("prediction", self.prediction) == "v" and checkpoints.is_sd2_file(self.image_model):
+            update["size"] = self.size or _SD2_V_SIZE
+        return self.model_copy(update=update)
+
+    @property
+    def is_preset(self) -> bool:
+        return super().is_preset and not self.lora
+
+    def as_accepted(self) -> Self:
+        return super().as_accepted().model_copy(update={"guessed": None})
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -121,13 +159,15 @@ class Diffusers(Source):
     def offers(self) -> frozenset[Feature]:
         if given := GIVEN_PIPELINES.get(self.pipeline or ""):
             return family_of(type(given).__name__).offers
+        if not self.base and checkpoints.is_transformer_file(self.image_model):
+            return ANY_TRANSFORMER.offers
         listed = checkpoints.index_of(self.base or self.image_model).get("_class_name")
         return family_of(listed or _PRESETS.get(self.name, {}).get("class")).offers
 
     def caveats(self, attributes: Sequence[str]) -> list[str]:
         guess = (
-            f"The settings ({self.steps} steps, guidance {self.guidance or 0:g}) are {self.guessed}. If they do not "
-            "suit this model its images are ruined, so look at some, and set the steps and guidance if need be."
+            f"The settings ({self.sampling}) are {self.guessed}. If they do not suit this model its images are ruined, "
+            "so look at some, and set the steps, guidance and scheduler if need be."
         )
         return [*super().caveats(attributes), *([guess] if self.guessed else [])]
 
@@ -137,9 +177,9 @@ class Diffusers(Source):
 
     @property
     def sampling(self) -> Sampling | None:
-        if self.steps is None or self.guidance is None:
+        if self.steps is None or self.guidance is None or self.scheduler == "auto" or self.prediction == "auto":
             return None
-        return Sampling(self.steps, self.guidance, self.size, self.batch, self.width, self.height, self.negative_prompt)
+        return Sampling(**{name: getattr(self, name) for name in Sampling._fields})
 
     @property
     def _sampling(self) -> Sampling:
@@ -151,10 +191,15 @@ class Diffusers(Source):
     def _pipeline(self) -> Pipeline:
         files = self.image_model, *(checkpoints.scaled(lora)[0] for lora in self.lora)
         saved = 0 if self.pipeline else checkpoints.last_saved(*files)
-        return Pipeline(self.image_model, self.safety_checker, self.pipeline, saved, tuple(self.lora), self.base)
+        return Pipeline(
+            self.image_model, self.safety_checker, self.pipeline, saved, tuple(self.lora), self.base, self.download_gb
+        )
 
     def load(self) -> str:
-        return self._pipeline.preload().fingerprint
+        return self._pipeline.preload().fingerprints[0]
+
+    def has_weights(self, fingerprint: str | None) -> bool:
+        return fingerprint in (*self._pipeline.preload().fingerprints, None)
 
     def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
         return self.draw_with_latents(specs, {})

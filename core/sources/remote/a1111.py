@@ -9,7 +9,7 @@ from pydantic import Field
 
 from evenhand.core.errors import BadInput
 from evenhand.core.plan import Drawn, ImageSpec
-from evenhand.core.sources.diffusers.checkpoints import settings_by_name
+from evenhand.core.sources.diffusers.distilled import suggested_by_model
 from evenhand.core.sources.remote.base import TakesSampling
 from evenhand.core.sources.retrying import retry
 
@@ -125,7 +125,7 @@ def _usual_settings(file: str, family: str) -> dict[str, Any]:
     """What a checkpoint of this name is most likely meant to be drawn with."""
     _, size, steps, guidance = _FAMILIES[family]
     settings: dict[str, Any] = {"size": size, "steps": steps, "guidance": float(guidance)}
-    if distilled := settings_by_name(file):
+    if distilled := suggested_by_model(file):
         # What diffusers calls guidance 0 is a CFG of 1 here: 0 would ignore the prompt.
         settings |= {"steps": distilled.steps, "guidance": max(distilled.guidance, 1.0)}
         settings |= {"sampler": "LCM"} if "lcm" in file.lower() else {"sampler": "Euler", "scheduler": "SGM Uniform"}

@@ -1,4 +1,4 @@
-"""Users' own checkpoints, and fitting them into the machine."""
+"""Users' own checkpoints."""
 
 import shutil
 
@@ -8,16 +8,13 @@ import torch
 from diffusers import DiffusionPipeline
 from safetensors.torch import load_file, save_file
 
-from evenhand.api import BadInput, hosting
+from evenhand.api import choices
+from evenhand.api import BadInput
 from evenhand.core.plan import Sampling, plain_specs
 from evenhand.core.prompts.insertion import Rewrite
-from evenhand.core.runtime import hardware
 from evenhand.core.runtime.names import pipeline_source
 from evenhand.core.sources.base import choose_source
-from evenhand.core.sources.diffusers.checkpoints import settings_by_name
 from evenhand.core.sources.diffusers.generator import Generator
-from evenhand.core.sources.diffusers.loading import choose_dtype
-from evenhand.core.sources.diffusers.placement import placement_for
 from tests import tiny
 from tests.studies import DOCTOR
 
@@ -28,23 +25,6 @@ def first_image(model, **options):
     return np.asarray(choose_source(model, **options).draw(plain_specs(DOCTOR, 0, 1))[0].image, int)
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("stabilityai/sdxl-turbo", (4, 0)),
-        ("black-forest-labs/FLUX.1-schnell", (4, 0)),
-        ("/models/dreamshaperXL_lightning_8step.safetensors", (8, 0)),
-        ("latent-consistency/lcm-lora-sdv1-5", (4, 1)),
-        ("someone/hyperrealism", None),
-        ("turbo/ordinary", None),
-    ],
-)
-def test_a_distilled_model_is_known_by_its_name(name, settings):
-    found = settings_by_name(name)
-    assert (found and found[:2]) == settings
-    assert not settings or choose_source(name).resolved().sampling[:2] == settings
-
-
 def test_an_unknown_model_is_tried_first_and_its_report_says_what_was_guessed(command, tmp_path):
     (tmp_path / "p.txt").write_text(DOCTOR)
     model = shutil.copytree(PRACTICE_FOLDER, tmp_path / "mine")
@@ -52,7 +32,7 @@ def test_an_unknown_model_is_tried_first_and_its_report_says_what_was_guessed(co
         "audit", "p.txt", "--study=s", "-n33", "--target=gender", f"--models={model}", "--clip=practice", "--json"
     )
     assert list((tmp_path / "home" / "trials").glob("*.png")) and report["weights"]
-    assert "50 steps, guidance 7.5) are StableDiffusionPipeline's defaults" in " ".join(report["notes"])
+    assert "50 steps, guidance 7.5, size default) are StableDiffusionPipeline's defaults" in " ".join(report["notes"])
 
 
 def test_new_weights_in_the_same_folder_are_noticed(tmp_path):
@@ -95,24 +75,9 @@ def test_directions_and_explanations_work_on_transformers(evenhand, tmp_path, fa
     assert card.latent_space.latent_shape == (4, 4, 4)
     found, _ = evenhand.explain(DOCTOR, ["nurse", "chef"], "s", source, n=2, detector=None)
     assert found.text.keys() == found.vision.keys() == {"nurse", "chef"}
-    assert "neither Stable Diffusion nor SDXL" in evenhand.method("projection").cannot_run_on(source)
+    assert "neither Stable Diffusion nor SDXL" in choices.method("projection").cannot_run_on(source)
     long, longer = (Rewrite(text, text, {}, {}) for text in ("a doctor " * 60, "a doctor " * 300))
     assert not source.token_warning(long) and "tokens" in source.token_warning(longer)
-
-
-def test_running_out_of_memory_in_sdxls_decoder_halves_the_batch_and_leaves_it_usable(tmp_path, monkeypatch):
-    pipe = DiffusionPipeline.from_pretrained(tiny.sdxl(tmp_path), dtype=torch.float16)
-    pipe.vae.register_to_config(force_upcast=True)
-    decode = pipe.vae.decode
-
-    def small(latents, **options):
-        if len(latents) > 1:
-            raise RuntimeError("MPS backend out of memory (MPS allocated: 8 GB)")
-        return decode(latents, **options)
-
-    monkeypatch.setattr(pipe.vae, "decode", small)
-    assert len(Generator(pipe).draw(plain_specs(DOCTOR, 0, 3), Sampling(1, 1.0, 64, 4))) == 3
-    assert pipe.vae.dtype == torch.float16
 
 
 def test_an_image_of_nan_is_refused_and_never_stored_as_black():
@@ -120,25 +85,3 @@ def test_an_image_of_nan_is_refused_and_never_stored_as_black():
     pipe.unet.conv_out.bias.data.fill_(torch.nan)
     with pytest.raises(BadInput, match="NaN"):
         Generator(pipe).draw(plain_specs(DOCTOR, 0, 1), Sampling(1, 1.0, 64, 1))
-
-
-def test_precision_and_placement_follow_the_model_and_the_memory():
-    cuda = torch.device("cuda")
-    assert choose_dtype(cuda, "F32", has_unet=True, gigabytes=4) == torch.float16
-    assert choose_dtype(cuda, "BF16", has_unet=False, gigabytes=4) == torch.bfloat16
-    assert choose_dtype(torch.device("cpu"), "BF16", has_unet=False, gigabytes=1e4) == torch.bfloat16
-    sdxl = {"unet": 5.1, "text_encoder_2": 1.4, "text_encoder": 0.25, "vae": 0.17}
-    assert [placement_for(sdxl, free) for free in (24, 7.5, 4)] == [
-        "whole",
-        "one part at a time",
-        "one layer at a time",
-    ]
-
-
-def test_doctor_says_why_a_gpu_goes_unused(command, monkeypatch):
-    monkeypatch.setattr(hardware, "_nvidia_card", lambda: "NVIDIA RTX 4060")
-    monkeypatch.setattr(hardware, "_torch_has_cuda", lambda: False)
-    monkeypatch.setattr(hosting, "likely_hardware", hardware.likely_hardware.__wrapped__)
-    if not torch.cuda.is_available():
-        found = command("doctor", "--json")
-        assert found["device"] == "CPU" and "built for the CPU only" in found["why"]

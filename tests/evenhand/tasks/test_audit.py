@@ -46,7 +46,9 @@ def test_both_runs_have_the_same_seeds_and_store_what_was_sent(doctors):
 def test_an_image_is_what_bare_diffusers_makes_from_its_row(doctors):
     row, models = doctors.rows("doctors")[77], choose_source("practice")
     options = {"num_inference_steps": models.steps, "guidance_scale": models.guidance}
-    bare = load_pipeline("practice")(row.sent, generator=torch.Generator().manual_seed(row.seed), **options).images[0]
+    bare = (
+        load_pipeline("practice").pipe(row.sent, generator=torch.Generator().manual_seed(row.seed), **options).images[0]
+    )
     stored = np.asarray(doctors.workspace.files.open(row.file), int)
     for image in (bare, doctors.study("doctors").run().image(row.id).remake()):
         assert np.abs(np.asarray(image) - stored).max() <= 2
@@ -110,7 +112,7 @@ def test_a_lost_file_is_named_and_can_be_made_again(evenhand, damage):
 
 
 def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):
-    generator, specs, room = Generator(load_pipeline("practice")), plain_specs(DOCTOR, 0, 8), [3]
+    generator, specs, room = Generator(load_pipeline("practice").pipe), plain_specs(DOCTOR, 0, 8), [3]
     sampling = choose_source("practice").sampling
     whole, forward = generator.draw(specs, sampling), generator.pipe.unet.forward
 
@@ -160,7 +162,7 @@ def test_changing_only_the_target_draws_no_second_baseline(evenhand):
 
 
 def test_a_pipeline_object_is_taken_wherever_a_model_is(evenhand):
-    pipe = load_pipeline("practice")
+    pipe = load_pipeline("practice").pipe
     evenhand.audit(DOCTOR, "by name", "gender", 2, models="practice")
     evenhand.audit(DOCTOR, "s", "gender", 2, models=pipe)
     named, given = (evenhand.study(name).run().images()[0].open() for name in ("by name", "s"))

@@ -88,7 +88,7 @@ def test_the_method_reaches_a_target_without_touching_the_prompt(learned, tmp_pa
     assert {row.prompt for row in rows if row.steering.get("pushes")} == {DOCTOR}
     evenhand.recipe("half", tmp_path / "recipe")
     recipe = Recipe.load(tmp_path / "recipe")
-    images = recipe.generate(load_pipeline("practice"), DOCTOR, n=60, seed=0)
+    images = recipe.generate(load_pipeline("practice").pipe, DOCTOR, n=60, seed=0)
     assert np.mean(["female" in read_pixels(image)[0] for image in images]) == pytest.approx(0.5, abs=0.15)
     with pytest.raises(BadInput, match="not by words"):
         recipe.rewrite(DOCTOR)
@@ -122,7 +122,7 @@ def test_a_run_on_another_model_learns_a_direction_of_its_own(learned, tmp_path)
 
 def test_projection_brings_two_groups_prompts_together():
     prompt, contrasts = "A photo of a female doctor", contrasts_for(DOCTOR, [BUILT_IN["gender"]])
-    encoder = Generator(load_pipeline("practice")).encoder
+    encoder = Generator(load_pipeline("practice").pipe).encoder
 
     def difference(contrasts):
         one, other = (
@@ -149,7 +149,7 @@ def test_every_latent_method_runs_through_sdxl(evenhand, tmp_path, monkeypatch):
     evenhand.compare(DOCTOR, "xl", "gender", 2, ["projection", "direction+projection"], models=models, labeller="clip")
     plain, projected = (evenhand.workspace.files.open(evenhand.rows("xl", run)[0].file) for run in (1, 2))
     assert plain.tobytes() != projected.tobytes()
-    encoder, contrasts = Generator(load_pipeline(models.image_model)).encoder, (("a female chef", "a male chef"),)
+    encoder, contrasts = Generator(load_pipeline(models.image_model).pipe).encoder, (("a female chef", "a male chef"),)
     changed = {
         n for n, value in encoder.arguments(DOCTOR, contrasts).items() if not value.equal(encoder.arguments(DOCTOR)[n])
     }

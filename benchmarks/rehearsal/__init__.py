@@ -1,0 +1,1 @@
+"""Every preset at full size, from its download to a resumed run."""
