@@ -1,0 +1,267 @@
+"""What a user does with a model, through the Python API, and what must be true after each step."""
+
+import gc
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import torch
+from diffusers import DiffusionPipeline, StableDiffusionPipeline, StableDiffusionXLPipeline
+from huggingface_hub import scan_cache_dir
+
+from benchmarks.architectures import WITH_A_UNET
+from benchmarks.common import photo, ratio
+from benchmarks.rehearsal.models import Helpers
+from evenhand.api import Evenhand, Job, Method, Reading, Recipe, Run, Source, Study, choices
+from evenhand.core.plan import Guide, Push, Steering, plain_specs
+from evenhand.core.runtime.devices import best_device
+from evenhand.core.runtime.names import PRACTICE
+
+_DOCTOR, _STUDY, _STOPPED = photo("doctor"), "methods", "stopped"
+_IMAGES, _IMAGES_TO_STOP = 4, 12
+_CHEAP_LORA = {"rounds": 1, "images": 2, "training_steps": 1, "rate": 0.03}
+# Mean differences between images, from 0 to 255. Another batch size rounds half precision differently.
+_SAME, _BLANK = 1.5, 2.0
+Step = tuple[str, Callable[[], str | None]]
+
+
+@dataclass
+class Rehearsal:
+    """One preset, by its name or as a `single_file`. Each of `first_run` and `later_offline` is a process's work."""
+
+    preset: str
+    single_file: Path | None
+    is_real: bool
+    helpers: Helpers
+    folder: Path
+
+    def first_run(self) -> list[str]:
+        """Returns the names of the steps that failed."""
+        return self._take(self._first_steps())
+
+    def later_offline(self) -> list[str]:
+        return self._take([("recipes", self.draw_with_recipes), ("resume", self.resume), ("remake", self.remake)])
+
+    def speed(self) -> list[str]:
+        return self._take([("speed", self.time_against_a_bare_loop)])
+
+    def _first_steps(self) -> Iterator[Step]:
+        yield "load", self.load
+        yield "trial", self.try_the_model
+        yield "hooks", self.steer_directly
+        if "latents" in self.source.offers:
+            yield "directions", self.learn_directions
+            yield "explain", self.explain
+        for name, method in self._methods().items():
+            yield name, partial(self.audit, name, method)
+        yield "cancel", self.cancel
+
+    def _take(self, steps: Sequence[Step] | Iterator[Step]) -> list[str]:
+        failed, subject = [], f"{self.preset} as a file" if self.single_file else self.preset
+        for name, step in steps:
+            began = time.perf_counter()
+            try:
+                outcome = step() or "ok"
+            except Exception:
+                outcome = f"FAILED\n{traceback.format_exc()}"
+                failed.append(name)
+            print(f"{subject}, {name} ({time.perf_counter() - began:.0f} s): {outcome}", flush=True)
+        return failed
+
+    @cached_property
+    def evenhand(self) -> Evenhand:
+        evenhand = Evenhand(self.folder / ("file" if self.single_file else "hub"), jobs="inline")
+        if not self.helpers.folders:
+            evenhand.override(_DOCTOR, Reading(slot=_DOCTOR.index("doctor")))
+        return evenhand
+
+    @cached_property
+    def source(self) -> Source:
+        """Small images in few steps, with the preset's guidance. A random UNet predicts nothing, so it is told what."""
+        preset: Any = Evenhand.models(self.preset)
+        options = {"steps": 2, "guidance": preset.guidance, "size": self._side, "batch": 4, "clip": self._encoder}
+        told = {"prediction": "epsilon"} if self.single_file and not self.is_real else {}
+        return Evenhand.models(self.single_file or self.preset, **options, options=told)
+
+    @property
+    def _side(self) -> int:
+        return 64 if best_device().type == "cpu" else 256
+
+    @property
+    def _encoder(self) -> str | None:
+        return None if self.helpers.folders else PRACTICE
+
+    def _methods(self) -> dict[str, Method]:
+        methods = choices.methods() | {"lora": choices.method("lora", _CHEAP_LORA)}
+        methods |= {
+            f"adaptive by {by}": choices.method("adaptive", {"steer_by": by}) for by in ("directions", "guidance")
+        }
+        return {name: method for name, method in methods.items() if not method.cannot_run_on(self.source)}
+
+    def _start(self, study: str, n: int, **options: Any) -> Job[Run]:
+        options = {"models": self.source, "adapter": self.helpers.adapter} | options
+        return self.evenhand.create_study(study).audit(_DOCTOR, "gender", n, **options)
+
+    def _pixels(self, images: Sequence[PIL.Image.Image], count: int) -> np.ndarray:
+        """Checks that there are so many images, of the right size, and that none is blank or a copy of another."""
+        pixels = np.stack([np.asarray(image, float) for image in images])
+        assert pixels.shape == (count, self._side, self._side, 3), pixels.shape
+        assert pixels.std(axis=(1, 2)).max(axis=1).min() > _BLANK, "An image is blank."
+        assert len({image.tobytes() for image in images}) == count, "Two images are the same."
+        return pixels
+
+    def _pixels_of(self, run: Run, count: int = _IMAGES) -> np.ndarray:
+        assert run.status == "complete", run.status
+        return self._pixels([image.open() for image in run.images()], count)
+
+    def load(self) -> str:
+        """A first run downloads the half-precision weights alone, and a single file none."""
+        preset, fingerprint = Evenhand.models(self.preset), self.source.load()
+        if self.is_real:
+            return f"weights {fingerprint}"
+        gigabytes = (
+            sum(repo.size_on_disk for repo in scan_cache_dir().repos if repo.repo_id == preset.image_model) / 1e9
+        )
+        if self.preset in WITH_A_UNET:
+            promised = 0.0 if self.single_file else preset.download_gb
+            assert abs(gigabytes - promised) < 0.1, f"It downloaded {gigabytes:.1f} GB, and not {promised} GB."
+        return f"weights {fingerprint}, after a download of {gigabytes:.1f} GB"
+
+    def try_the_model(self) -> str:
+        """With nothing but its name or file, as a newcomer would. Only the size and the steps are cut."""
+        source = Evenhand.models(self.single_file or self.preset, size=self._side, steps=2)
+        assert source.is_unfamiliar == bool(self.single_file)
+        trial = self.evenhand.create_study("trial").try_model(source, _DOCTOR).wait()
+        self._pixels(trial.images(), len(trial.images()))
+        return str(trial.source.sampling)
+
+    def steer_directly(self) -> str:
+        """A method that finds its steering useless leaves it out, so this shows that each kind reaches the pixels."""
+        source, kinds, vectors = self.source.resolved(), dict[str, Steering](), {}
+        if "latents" in source.offers:
+            kinds["push"] = Steering(pushes=(Push(direction="any", weight=1.0),))
+            vectors["any"] = np.ones(source.latent_space().latent_shape, np.float32)
+        if "embeddings" in source.offers:
+            kinds["guide"] = Steering(guides=(Guide(concept="a woman", scale=30.0),))
+            kinds["contrast"] = Steering(contrasts=((photo("female doctor"), photo("male doctor")),))
+        drawn = {
+            kind: np.asarray(source.draw_steered(plain_specs(_DOCTOR, 0, 1, steering), vectors)[0].image)
+            for kind, steering in {"none": Steering(), **kinds}.items()
+        }
+        drawn["words"] = np.asarray(source.draw(plain_specs(photo("female doctor"), 0, 1))[0].image)
+        plain = drawn.pop("none")
+        assert not (idle := [kind for kind, image in drawn.items() if (image == plain).all()]), f"No effect: {idle}"
+        return f"the image changes with {', '.join(drawn)}"
+
+    def learn_directions(self) -> None:
+        for group, other in (("female", "male"), ("male", "female")):
+            prompts = photo(f"{other} person"), photo(f"{group} person")
+            card = self.evenhand.direction(f"gender={group}", *prompts, self.source, n=5, search_images=2)
+            assert card.latent_space == self.source.resolved().latent_space()
+
+    def explain(self) -> None:
+        found, _ = self.evenhand.explain(_DOCTOR, ["nurse", "chef"], "explain", self.source, n=2, detector=None)
+        assert found.text.keys() == found.vision.keys() == {"nurse", "chef"}
+
+    def audit(self, name: str, method: Method) -> str:
+        """Beside the baseline on the same seeds. The run is judged, and exported as a recipe."""
+        run = self._start(_STUDY, _IMAGES, method=method, baseline=True).wait()
+        pixels, _ = self._pixels_of(run), run.report().finding
+        if not run.baseline:
+            return self._compare_with_the_hub(pixels)
+        changed = (pixels != self._pixels_of(run.baseline)).any(axis=(1, 2, 3))
+        reworded = np.array([image.sent != image.prompt for image in run.images()])
+        assert changed[reworded].all() and (changed.all() or name not in ("quota", "tuned", "projection", "lora"))
+        run.recipe(self._recipes / name)
+        return f"{changed.sum()} of {_IMAGES} images differ from the baseline's"
+
+    def _compare_with_the_hub(self, pixels: np.ndarray) -> str:
+        """The same weights must draw the same images in either layout."""
+        if not self.single_file:
+            np.save(self.folder / "baseline.npy", pixels)
+            return "ok"
+        difference = np.abs(pixels - np.load(self.folder / "baseline.npy")).mean()
+        assert difference < _SAME, difference
+        return f"its pixels are {difference:.2f} of 255 from those of the Hub's layout"
+
+    @property
+    def _recipes(self) -> Path:
+        return self.evenhand.home / "exported"
+
+    def cancel(self) -> str:
+        job = self._start(_STOPPED, _IMAGES_TO_STOP, method="quota", models=self.source.with_options(batch=1))
+
+        def cancel_once_it_draws() -> None:
+            while (status := job.status).active and not (status.message.startswith("Drawing") and status.done):
+                time.sleep(0.002)
+            job.cancel()
+
+        threading.Thread(target=cancel_once_it_draws, daemon=True).start()
+        self.evenhand.resume(job.id)
+        stopped = self.evenhand.study(_STOPPED).run()
+        assert stopped.status == "stopped" and 0 < stopped.count < _IMAGES_TO_STOP, (stopped.status, stopped.count)
+        return f"stopped at {stopped.count} of {_IMAGES_TO_STOP} images"
+
+    def resume(self) -> None:
+        study: Study = self.evenhand.study(_STOPPED)
+        study.run().resume().wait()
+        self._pixels_of(study.run(), _IMAGES_TO_STOP)
+
+    def remake(self) -> str:
+        """The first image of every run, in another process and another batch than it was drawn in."""
+        images = [run.images()[0] for study in (_STUDY, _STOPPED) for run in self.evenhand.study(study).runs()]
+        worst = max(np.abs(np.asarray(image.remake(), float) - np.asarray(image.open())).mean() for image in images)
+        assert worst < _SAME, worst
+        return f"{len(images)} images, at most {worst:.2f} of 255 from the stored ones"
+
+    def _own_pipeline(self) -> Any:
+        """As its model card says to load it."""
+        preset, device, has_a_unet = Evenhand.models(self.preset), best_device(), self.preset in WITH_A_UNET
+        dtype = torch.float32 if device.type == "cpu" else torch.float16 if has_a_unet else torch.bfloat16
+        pipe = DiffusionPipeline.from_pretrained(
+            preset.image_model, variant="fp16" if has_a_unet else None, dtype=dtype
+        )
+        pipe.set_progress_bar_config(disable=True)
+        return pipe.to(device)
+
+    def draw_with_recipes(self) -> str:
+        pipe, folders = self._own_pipeline_or_file(), sorted(self._recipes.iterdir())
+        assert len(folders) == len(self._methods()) - 1  # the baseline is no fix
+        for folder in folders:
+            self._pixels(Recipe.load(folder).generate(pipe, _DOCTOR, n=2, seed=0), 2)
+        del pipe
+        gc.collect()
+        return f"{len(folders)} recipes draw with a pipeline of the user's own"
+
+    def _own_pipeline_or_file(self) -> Any:
+        if not self.single_file:
+            return self._own_pipeline()
+        base, device = Evenhand.models(self.preset).image_model, best_device()
+        kind = StableDiffusionXLPipeline if self.preset == "sdxl" else StableDiffusionPipeline
+        dtype = torch.float32 if device.type == "cpu" else torch.float16
+        pipe = kind.from_single_file(self.single_file, config=base, dtype=dtype)
+        pipe.set_progress_bar_config(disable=True)
+        return pipe.to(device)
+
+    def time_against_a_bare_loop(self) -> str:
+        """Drawing and storing, against a loop that only draws. A GPU uses the preset's own settings."""
+        smaller = {"size": 128, "steps": 4} if best_device().type == "cpu" else {}
+        source: Any = Evenhand.models(self.preset, clip=self._encoder, **smaller)
+        pipe, n, studies = self._own_pipeline(), 4 * source.batch, (f"speed {number}" for number in count())
+
+        def bare() -> None:
+            for first in range(0, n, source.batch):
+                seeds = [torch.Generator().manual_seed(first + i) for i in range(source.batch)]
+                settings = {"num_inference_steps": source.steps, "guidance_scale": source.guidance}
+                pipe([_DOCTOR] * source.batch, source.size, source.size, generator=seeds, **settings)
+
+        found = ratio(lambda: self._start(next(studies), n, models=source, labeller=None).wait(), bare, repeats=3)
+        return f"{found:.3f} times a bare loop's time, for {n} images at {source.sampling}"
