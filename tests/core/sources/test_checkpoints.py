@@ -8,8 +8,7 @@ import torch
 from diffusers import DiffusionPipeline
 from safetensors.torch import load_file, save_file
 
-from evenhand.api import choices
-from evenhand.api import BadInput
+from evenhand.api import BadInput, choices
 from evenhand.core.plan import Sampling, plain_specs
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.runtime.names import pipeline_source
