@@ -96,7 +96,7 @@ def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool,
     if not trial:
         return None
     say([str(trial)])
-    go_ahead("Do they look right? If not, change --steps, --guidance or --size.", yes)
+    go_ahead("Do they look right?", yes)
     return trial.confirmed if is_asked(yes) else None
 
 

@@ -121,7 +121,6 @@ def _request(visit: Visit) -> dict[str, Any]:
         "n": whole_number(visit.choices.n, _N),
         "method": visit.method(),
         "models": visit.source,
-        "labeller": visit.judge,
         "baseline": visit.choices.baseline,
         "seed": visit.choices.seed,
         "until_settled": _stops_when_settled(visit),

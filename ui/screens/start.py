@@ -139,7 +139,7 @@ def start_audit(visit: Visit) -> None:
     prompts = setup.add_prompt_set(name) if name else visit.prompts
     visit.choices.n = n
     request: dict[str, Any] = {"prompts": prompts, "target": setup.targets.only_for(prompts), "n": n}
-    request |= {"models": source, "labeller": visit.judge, "until_settled": bool(visit.judge)}
+    request |= {"models": source, "until_settled": setup.label_by_machine}
     if not visit.tries_the_model_first(visit.study.forecast(**request), prompts[0]):
         visit.follow(visit.study.audit(**request), "generate")
 

@@ -83,6 +83,13 @@ class RemoteSource(Source):
         return f"{self.source}:{self.image_model}"
 
     @property
+    def paid_to(self) -> str | None:
+        """Nothing says whether a compatible server at another address charges, so it is taken to."""
+        if not self.paid:
+            return None
+        return self.title if self.address == self.default_url else f"the service at {urlsplit(self.address).netloc}"
+
+    @property
     def at_once(self) -> int:
         return self.concurrency
 

@@ -69,7 +69,7 @@ def test_a_rewritten_prompt_is_kept_and_nothing_claims_the_same_seeds(evenhand, 
         evenhand.audit(DOCTOR, "s", "gender", 4, models=source, method="direction")
     run.recipe(tmp_path / "recipe")
     assert len(set(Recipe.load(tmp_path / "recipe").rewrite(DOCTOR, 2))) == 2
-    assert "You pay OpenAI for up to 20 images" in str(
+    assert f"You pay the service at 127.0.0.1:{service.server_port} for up to 20 images" in str(
         evenhand.study("s").forecast(DOCTOR, "gender", 10, models=source, method="quota", baseline=True)
     )
 

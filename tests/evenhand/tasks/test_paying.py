@@ -197,7 +197,7 @@ def test_a_stopped_baseline_is_forecast_by_what_it_lacks(evenhand, service, tmp_
     assert job.status.title.endswith("10 images, and up to 10 for the baseline")
     with pytest.raises(BadInput, match="did not accept the key"):
         job.wait()
-    assert "You pay OpenAI for up to 17 images." in str(evenhand.study("s").forecast(DOCTOR, "gender", 10, **options))
+    assert " for up to 17 images." in str(evenhand.study("s").forecast(DOCTOR, "gender", 10, **options))
     evenhand.audit(DOCTOR, "s", "gender", 10, **options)
     assert len(service.drawn) == 3 + 17
 
@@ -230,5 +230,5 @@ def test_a_queued_paid_job_says_what_it_costs(command, service, tmp_path):
     (tmp_path / "p.txt").write_text(DOCTOR)
     audit = ["audit", "p.txt", "--study=s", "--target=gender", "-n50", "--method=quota", "--baseline", "--detach"]
     command(*audit, "--models=openai:m", f"--option=url={service.url}", "--clip=practice")
-    assert "You pay OpenAI for up to 104 images, of which the first 4 are a trial" in command.said
+    assert "You pay" in command.said and "up to 104 images, of which the first 4 are a trial" in command.said
     assert not service.requests
