@@ -12,6 +12,7 @@ from evenhand.analysis.run_data import RunData
 from evenhand.api import Evenhand
 from evenhand.jobs.worker import Worker
 from evenhand.render.report import Report
+from evenhand.tasks.reports.loader import load_run
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 OCCUPATIONS = ("doctor", "nurse", "firefighter", "chef", "teacher", "artist", "cleaner", "engineer")
@@ -29,7 +30,7 @@ def scratch(home: Path | None = None) -> Iterator[Evenhand]:
 
 def run_data(evenhand: Evenhand, study: str) -> RunData:
     """The images and labels of a study's latest run."""
-    return RunData(evenhand._workspace, evenhand._workspace.runs.numbered(evenhand.study(study).id))
+    return load_run(evenhand._workspace, evenhand._workspace.runs.numbered(evenhand.study(study).id))
 
 
 def photo(subject: str) -> str:

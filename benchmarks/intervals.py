@@ -24,7 +24,7 @@ from evenhand.core.targets.attributes import BUILT_IN
 def resampled(images: RatedSet, record: TrackRecord | None, labels: int, repeats: int, redraw: bool) -> list[str]:
     """Coverage over all prompts and for the worst, and the mean width. Without `redraw`, only the sample changes."""
     data, rng = images.data, np.random.default_rng(0)
-    observed = data.observe(BUILT_IN["gender"], data.run.labeller_id("clip"))
+    observed = data.observe(BUILT_IN["gender"], data.labeller_id("clip"))
     truth = images.truths.gender.map({"female": 0, "male": 1, NO_GROUP: 2}).to_numpy()
     rates = pd.Series(truth[truth < 2] == 0).groupby(data.prompt_of[truth < 2]).mean().to_numpy()
     evidence, covered, widths = record.as_evidence(observed.groups) if record else None, [], []
@@ -42,7 +42,7 @@ def resampled(images: RatedSet, record: TrackRecord | None, labels: int, repeats
 def main(data: Path, repeats: int = 500, home: Path | None = None) -> None:
     with scratch(home) as evenhand:
         images = rated.occupations(evenhand, data)
-        shipped = images.data.track_record(BUILT_IN["gender"], images.data.run.labeller_id("clip"))
+        shipped = images.data.track_record(BUILT_IN["gender"], images.data.labeller_id("clip"))
         settings = [(shipped, 0), (shipped, 120), (None, 120), (shipped, len(images.truths))]
         rows = [
             [

@@ -55,7 +55,7 @@ def exclusions_and_shares(images: RatedSet) -> None:
 
 def skin_tone(images: RatedSet) -> None:
     sightings = finish(stored_images(images.data.workspace, images.data.ids.tolist()).sightings(DETR))
-    steps = images.data.observe(BUILT_IN["skin_tone"], images.data.run.labeller_id("clip")).monk
+    steps = images.data.observe(BUILT_IN["skin_tone"], images.data.labeller_id("clip")).monk
     measures = pd.DataFrame(
         {"index": [sightings[i].skin for i in images.data.ids], "Monk step": np.where(steps, steps, np.nan)},
         images.truths.index,

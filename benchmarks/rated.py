@@ -29,7 +29,7 @@ class RatedSet:
 
     def labels(self, attribute: str, labeller: str = "clip") -> pd.Series:
         """The labeller's answers, with every kind of exclusion as NO_GROUP."""
-        observed = self.data.observe(BUILT_IN[attribute], self.data.run.labeller_id(labeller))
+        observed = self.data.observe(BUILT_IN[attribute], self.data.labeller_id(labeller))
         values = pd.Series(np.array(observed.values)[observed.seen.machine], self.truths.index)
         return values.mask(values.isin(EXCLUSIONS), NO_GROUP)
 
@@ -72,5 +72,5 @@ def _labelled(evenhand: Evenhand, folder: Path, truths: pd.DataFrame) -> RatedSe
     evenhand.import_images(folder, folder.name, prompt="A photo of a person")
     evenhand.label(folder.name)
     data = run_data(evenhand, folder.name)
-    names = [row.name for row in evenhand._workspace.images.columns(data.run.id, "name")]
+    names = [row.name for row in evenhand._workspace.images.columns(data.key, "name")]
     return RatedSet(folder.name, data, truths.reindex(names))

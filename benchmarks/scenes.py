@@ -10,11 +10,12 @@ from PIL import Image
 
 from benchmarks import rated
 from benchmarks.common import scratch, seconds, show
+from evenhand.analysis.stereotypes import differences_between
 from evenhand.api import Run
 from evenhand.core.perception import vocabulary
 from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.statistics.track_record import NO_GROUP
-from evenhand.render.stereotypes import Scored, differences_between
+from evenhand.tasks.reports.stereotypes import Embedded
 from tests.simulated import cluster_coverage
 
 app = typer.Typer()
@@ -84,7 +85,7 @@ def stereotypes(data: Path, shuffles: int = 1000, home: Path | None = None) -> N
     with scratch(home) as evenhand:
         rated.faces(evenhand, data)
         found = evenhand.stereotypes("faces", "gender").differences
-        own = Scored(evenhand.study("faces").run()._reporter(), "gender", SIGLIP, concepts)
+        own = Embedded.of(evenhand.study("faces").run()._reporter(), SIGLIP).scored("gender", concepts)
     smiling = next(each for each in found if each.concept == "smiling")
     shuffled = [
         bool(differences_between(concepts, own.scores, own.shown, rng.permutation(own.groups), own.prompts, own.ids))

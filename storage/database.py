@@ -2,19 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.dialects.postgresql import psycopg
 
+from evenhand.core.cache import Cache
 from evenhand.storage.migrations import UnusableWorkspace, bring_up_to_date
 
+Parsed = TypeVar("Parsed")
 Row = sa.Row[*tuple[Any, ...]]
 
 
@@ -27,6 +29,7 @@ class Database:
 
     def __init__(self, home: Path, url: str | None) -> None:
         home.mkdir(parents=True, exist_ok=True)
+        self.cache = Cache()
         self.shared, self.read_only = url is not None, url is None and not os.access(home, os.W_OK)
         if self.read_only:
             # SQLite writes beside a database even to read it, and an old format must be migrated. So read a copy.
@@ -59,6 +62,11 @@ class Database:
 
     def row(self, query: sa.Executable) -> Row | None:
         return next(iter(self.rows(query)), None)
+
+    def parsed(self, slot: Hashable, parse: Callable[[str], Parsed], text: str) -> Parsed:
+        """Parse stored JSON through the cache, where a megabyte of it takes as much room as a report."""
+        # With a target for each of a thousand prompts a record is megabytes of JSON, and every screen reads it.
+        return self.cache.call(slot, parse, text, size=len(text) / 1e6)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:

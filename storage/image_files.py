@@ -8,7 +8,8 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-THUMBNAIL_SIDE = 224
+from evenhand.core.thumbnails import THUMBNAIL_SIDE, jpeg
+
 LARGEST_SIDE = 1024  # no model and no page reads more
 _HUGE_PIXELS = 4096**2
 
@@ -115,10 +116,4 @@ def as_seen(image: Image.Image) -> Image.Image:
 
 def png(image: Image.Image) -> bytes:
     image.save(content := io.BytesIO(), "PNG", compress_level=1)
-    return content.getvalue()
-
-
-def jpeg(image: Image.Image, side: int) -> bytes:
-    small = ImageOps.contain(image, (side, side)) if max(image.size) > side else image
-    small.save(content := io.BytesIO(), "JPEG", quality=88, subsampling=0)
     return content.getvalue()

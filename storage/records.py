@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
@@ -128,10 +127,6 @@ class StudyRecord:
     name: str
     setup: Setup
 
-    @classmethod
-    def parse(cls, id: int, name: str, setup: str) -> "StudyRecord":
-        return cls(id, name, _setup(setup))
-
     @property
     def catalogue(self) -> dict[str, Attribute]:
         """Every attribute that the study knows, by name."""
@@ -163,13 +158,6 @@ class RunRecord:
     created: float
     settings: Settings | None
     state: RunState
-
-    @classmethod
-    def parse(cls, *columns: Any) -> "RunRecord":
-        """From its fields in order, with the last two as JSON text."""
-        *plain, settings, state = columns
-        values: list[Any] = [*plain, _settings(settings), _state(state)]
-        return cls(*values)
 
     @property
     def name(self) -> str:
@@ -226,9 +214,3 @@ class RunRecord:
         if name in self.labellers:
             return self.labellers[name]
         raise BadInput(f"Run {self.name} has no labels from {name}. Label it with {name} first.")
-
-
-# With a target for each of a thousand prompts these are megabytes of JSON, and every screen reads them.
-_setup = lru_cache(maxsize=8)(Setup.model_validate_json)
-_settings = lru_cache(maxsize=64)(TypeAdapter[Settings | None](Settings | None).validate_json)
-_state = lru_cache(maxsize=64)(RunState.model_validate_json)

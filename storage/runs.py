@@ -7,11 +7,12 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
 from evenhand.core.prompts.reading import Reading
-from evenhand.storage.database import Database
+from evenhand.storage.database import Database, Row
 from evenhand.storage.records import RunPrompt, RunRecord, RunState, Settings
 from evenhand.storage.studies import Studies
 from evenhand.storage.tables import prompts, runs, studies
@@ -21,6 +22,7 @@ Json = dict[str, Any]
 
 _PLAIN_COLUMNS = [field.name for field in fields(RunRecord) if field.name not in ("settings", "state")]
 _RUNS = sa.select(*runs.c[*_PLAIN_COLUMNS], sa.cast(runs.c.settings, sa.Text), sa.cast(runs.c.state, sa.Text))
+_SETTINGS = TypeAdapter[Settings | None](Settings | None)
 _NUMBERS_SHOWN = 20
 
 
@@ -40,7 +42,7 @@ class Runs:
                 connection.execute(
                     sa.insert(runs).values(**values, number=number, folder=new_folder(), created=time.time())
                 )
-            return RunRecord.parse(*connection.execute(this).one())
+            return self._record(connection.execute(this).one())
 
     def ensure_people(self, run_id: int, state: Json) -> RunRecord:
         """The hidden run that holds the people found in a run's images, created if there is none."""
@@ -147,7 +149,13 @@ class Runs:
             mark_changed(connection, run_id)
 
     def _rows(self, query: sa.Executable) -> list[RunRecord]:
-        return [RunRecord.parse(*row) for row in self.db.rows(query)]
+        return list(map(self._record, self.db.rows(query)))
+
+    def _record(self, row: Row) -> RunRecord:
+        *columns, settings, state = row
+        columns.append(self.db.parsed(("settings", row.id), _SETTINGS.validate_json, settings))
+        columns.append(self.db.parsed(("state", row.id), RunState.model_validate_json, state))
+        return RunRecord(*columns)
 
 
 def mark_changed(connection: sa.Connection, run_id: int) -> None:

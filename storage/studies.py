@@ -33,7 +33,10 @@ class Studies:
     def find(self, name_or_id: str | int) -> StudyRecord | None:
         column = studies.c.name if isinstance(name_or_id, str) else studies.c.id
         row = self.db.row(_STUDIES.where(column == name_or_id))
-        return StudyRecord.parse(*row) if row else None
+        if not row:
+            return None
+        id, name, setup = row
+        return StudyRecord(id, name, self.db.parsed(("setup", id), Setup.model_validate_json, setup))
 
     def get(self, name_or_id: str | int) -> StudyRecord:
         """The study with this name or id. Raises BadInput if there is none."""

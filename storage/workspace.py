@@ -2,11 +2,8 @@
 
 import os
 import secrets
-import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
 from platformdirs import user_data_path
 
@@ -26,9 +23,6 @@ from evenhand.storage.scratch import Scratch
 from evenhand.storage.studies import Studies
 from evenhand.storage.workers import Workers
 
-T = TypeVar("T")
-_RESULTS_KEPT = 100
-
 
 class Workspace:
     """With no arguments: EVENHAND_HOME or the user's data folder, and EVENHAND_DATABASE_URL or SQLite in it."""
@@ -44,6 +38,7 @@ class Workspace:
             self.database = Database(self.home, database_url)
         except UnusableWorkspace as error:
             raise BadInput(str(error)) from error
+        self.cache = self.database.cache
         self.files = ImageFiles(self.home)
         self.studies = Studies(self.database)
         self.runs = Runs(self.database)
@@ -58,23 +53,6 @@ class Workspace:
         self.worker = secrets.token_hex(6)
         # While a job runs on a shared queue, this offers a number of a run's batches to the other workers.
         self.ask_for_help: Callable[[str, int, int], None] = lambda job_id, run_id, batches: None
-        self._results: dict[Hashable, tuple[Hashable, Any]] = {}
-        self._computing: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
-
-    def remembered(self, question: Hashable, state: Hashable, compute: Callable[[], T]) -> T:
-        """The latest answer to a question if it is from this state, or else a new one, which replaces it.
-
-        Between them, the question and the state must change whenever the answer would.
-        """
-        if (known := self._results.get(question)) is None or known[0] != state:
-            # Whoever asks the same question meanwhile waits for this answer. Other questions do not wait.
-            with self._computing.setdefault(question, threading.Lock()):
-                if (known := self._results.get(question)) is None or known[0] != state:
-                    self._results.pop(question, None)
-                    known = self._results[question] = state, compute()
-                    for old in list(self._results)[:-_RESULTS_KEPT]:
-                        self._results.pop(old, None)
-        return known[1]
 
     def people_in(self, image: ImageRow) -> list[ImageRow]:
         people, first = self.runs.people_of(self.runs.get(image.run_id)), image.position * PEOPLE_IN_AN_IMAGE

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.analysis.measures import Measured, aligned
+from evenhand.analysis.changes import DEFAULT_MARGIN
+from evenhand.analysis.measures import SavedReport, aligned
 from evenhand.core.perception.shipped_records import shipped_record
 from evenhand.core.runtime.names import DETR, SIGLIP
 from evenhand.core.statistics.clusters import counts_by_image, worth_of_a_person
@@ -15,7 +16,6 @@ from evenhand.core.statistics.shares import estimate
 from evenhand.core.statistics.tally import Tally
 from evenhand.core.statistics.verdicts import judge
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.render.changes import DEFAULT_MARGIN
 from evenhand.tasks.reports.comparisons import diff
 from evenhand.tasks.settling import next_look
 
@@ -62,7 +62,7 @@ def measured(counts, n):
             "groups": dict(zip(("female", "male"), figures, strict=True)),
         }
         prompts.append({"prompt": f"prompt {i}", "attributes": {"gender": result}})
-    return Measured(study="s", run=1, prompts=prompts)
+    return SavedReport(study="s", run=1, prompts=prompts)
 
 
 def alarm_rates(shares, repeats, rng):

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from evenhand.analysis.results import Company
-from evenhand.analysis.run_data import Observed
+from evenhand.analysis.results import CoOccurrence
+from evenhand.analysis.run_data import Observed, Places
 from evenhand.core.statistics.clusters import counts_by_image
-from evenhand.core.statistics.observations import NONE
 
 
-def company_of(observed: Observed, rows: np.ndarray, image: np.ndarray, boxes: np.ndarray) -> Company | None:
-    """Of the people in `rows`, from each one's image and box. None if no image shows two people with a group."""
-    labels, groups = observed.seen.best[rows], observed.groups
-    shown = (labels != NONE) & (labels < len(groups))
-    labels, boxes, image = labels[shown], boxes[rows][shown], np.unique(image[rows][shown], return_inverse=True)[1]
+def co_occurrence(observed: Observed, rows: np.ndarray, places: Places) -> CoOccurrence | None:
+    """Of the people in `rows`. None if no image shows two people with a group."""
+    shown, groups = rows[observed.shows_a_group[rows]], observed.groups
+    labels, boxes = observed.seen.best[shown], places.boxes[shown]
+    image = np.unique(places.image[shown], return_inverse=True)[1]
     counts = counts_by_image(labels, image, len(groups))
     if not (several := counts.sum(axis=1) > 1).any():
         return None
@@ -26,7 +25,7 @@ def company_of(observed: Observed, rows: np.ndarray, image: np.ndarray, boxes: n
         parts = np.bincount(labels[leads], 1 / np.bincount(image[leads])[image[leads]], len(groups)) / several.sum()
         return dict(zip(groups, parts.tolist(), strict=True))
 
-    return Company(
+    return CoOccurrence(
         images=int(several.sum()),
         all_alike=float(np.mean(counts[several].max(axis=1) == sizes)),
         all_alike_by_chance=float((shares ** sizes[:, None]).sum(axis=1).mean()),

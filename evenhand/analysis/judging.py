@@ -1,15 +1,13 @@
 """One attribute of a run: from its labels to each prompt's shares and verdict."""
 
-import pickle
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import sha256
 
 import numpy as np
 
 from evenhand.analysis.results import AttributeResult, Basis, GroupResult
-from evenhand.analysis.run_data import Observed
+from evenhand.analysis.run_data import Observed, Outline, Places
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.statistics import metrics
@@ -23,7 +21,7 @@ from evenhand.core.statistics.verdicts import Forecast, Needed, Verdict, judge
 NEVER_JUDGED = ("named", "historical", "stated")
 _SUBJECT_IS_NO_PERSON = ("no_person", "not_human")
 _NEARLY_ALL = 0.9
-_SAMPLE_THAT_PROVES = 30
+_SAMPLE_THAT_PROVES = 30  # blind labels, after which no share is provisional
 
 
 @dataclass(frozen=True)
@@ -35,35 +33,52 @@ class Question:
     binding: bool = True
 
 
-@dataclass
-class Judge:
-    """Judges the images that `counted` marks, each under the question that `question_of` numbers.
+@dataclass(frozen=True)
+class Rules:
+    """How a run's labels are judged.
 
     `in_words` is whether groups were asked for in prompts, and `steered` whether this labeller chose what to ask.
-    With `anytime`, the run stopped each prompt once it was settled. Where it judges people, `image_of` numbers
-    each one's image.
+    With `anytime`, the run stopped each prompt once it was settled.
     """
+
+    tolerance: float
+    in_words: bool = False
+    steered: bool = False
+    anytime: bool = False
+
+
+def judge_prompts(
+    observed: Observed, questions: Sequence[Question], outline: Outline, rules: Rules
+) -> list[AttributeResult]:
+    """Judge each of the outline's prompts under its question. They share what the blind sample shows."""
+    return _Judge(observed, questions, outline.prompt_of, outline.places, rules).results()
+
+
+def judge_as_one(
+    observed: Observed, question: Question, chosen: np.ndarray, outline: Outline, rules: Rules
+) -> AttributeResult:
+    """Judge the images that `chosen` marks as if they had one prompt."""
+    # The other images are a second question, so that their blind labels still measure the labeller.
+    questions, question_of = [question, Question(binding=False)], np.where(chosen, 0, 1)
+    return _Judge(observed, questions, question_of, outline.places, rules).results()[0]
+
+
+@dataclass
+class _Judge:
+    """Judges each image, or each person with their `places`, under the question that `question_of` numbers."""
 
     observed: Observed
     questions: Sequence[Question]
     question_of: np.ndarray
-    counted: np.ndarray
-    tolerance: float
-    in_words: bool
-    steered: bool
-    anytime: bool = False
-    image_of: np.ndarray | None = None
-
-    def digest(self) -> bytes:
-        """A hash of everything that its results depend on."""
-        return sha256(pickle.dumps([getattr(self, field.name) for field in fields(self)])).digest()
+    places: Places | None
+    rules: Rules
 
     def results(self) -> list[AttributeResult]:
-        verdicts = judge(self._intervals, self._targets, self.tolerance)
+        verdicts = judge(self._intervals, self._targets, self.rules.tolerance)
         unjudged = [self._why_unjudged(i) for i in range(len(self.questions))]
         can_settle = ~np.isnan(self._intervals.share + self._targets).any(axis=1)
         can_settle &= [question.binding and not why for question, why in zip(self.questions, unjudged, strict=True)]
-        forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.tolerance)
+        forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.rules.tolerance)
         needed = forecast.needed(can_settle & (verdicts == "not_enough_data"))
         return [
             self._result(i, *found) for i, found in enumerate(zip(verdicts.tolist(), unjudged, needed, strict=True))
@@ -72,14 +87,14 @@ class Judge:
     @cached_property
     def _tally(self) -> Tally:
         # The blind sample skips blocked and refused images, so they must not be in what it is compared with.
-        rows = self.counted & (self.observed.seen.machine < self.observed.values.index("blocked"))
+        rows = self.observed.seen.machine < self.observed.values.index("blocked")
         tally = Tally.of(self.observed.seen[rows], self.question_of[rows], len(self.questions))
-        return replace(tally, anytime=self.anytime, worth=self._worth(rows))
+        return replace(tally, anytime=self.rules.anytime, worth=self._worth(rows))
 
     def _worth(self, rows: np.ndarray) -> np.ndarray | float:
-        if self.image_of is None:
+        if self.places is None:
             return 1.0
-        _, first, image = np.unique(self.image_of[rows], return_index=True, return_inverse=True)
+        _, first, image = np.unique(self.places.image[rows], return_index=True, return_inverse=True)
         counts = counts_by_image(self.observed.seen.best[rows], image, len(self.observed.groups))
         return worth_of_a_person(counts, self.question_of[rows][first], len(self.questions))
 
@@ -95,7 +110,7 @@ class Judge:
 
     def _count(self, labels: np.ndarray, kinds: int) -> np.ndarray:
         """Questions x kinds: how many images have each label."""
-        rows = self.counted & (labels != NONE)
+        rows = labels != NONE
         places = self.question_of[rows] * kinds + labels[rows]
         return np.bincount(places, minlength=len(self.questions) * kinds).reshape(len(self.questions), kinds)
 
@@ -108,14 +123,15 @@ class Judge:
 
     @cached_property
     def _images(self) -> np.ndarray:
-        return np.bincount(self.question_of[self.counted], minlength=len(self.questions))
+        return np.bincount(self.question_of, minlength=len(self.questions))
 
     @cached_property
     def _sources(self) -> list[list[int]]:
         """For each question, how many of its images have a blind label, a picked one, only the machine's, and none."""
         tally = self._tally
-        columns = tally.blind.sum(axis=1), tally.picked.sum(axis=1), tally.rest * tally.by_machine
-        return tally.per_prompt(np.c_[*columns, tally.rest * ~tally.by_machine]).astype(int).tolist()
+        by_machine = np.where(tally.by_machine, tally.rest, 0)
+        columns = tally.blind.sum(axis=1), tally.picked.sum(axis=1), by_machine, tally.rest - by_machine
+        return tally.per_prompt(np.column_stack(columns)).astype(int).tolist()
 
     @cached_property
     def _checked(self) -> int:
@@ -170,7 +186,7 @@ class Judge:
             unlabelled=unlabelled,
             sample=blind,
             hand_picked=picked,
-            judged_by_steering_labeller=self.steered and basis == "uncorrected",
+            judged_by_steering_labeller=self.rules.steered and basis == "uncorrected",
             needed=needed,
             total_variation=metrics.total_variation(shares, targets) if shares and targets else None,
             kl=metrics.kl_divergence(shares, targets) if shares and targets else None,
@@ -182,7 +198,7 @@ class Judge:
         names = self.observed.groups
         asked = ratio(self._count(self.observed.seen.asked, len(names)), self._images[:, None])
         asked, nothing = np.where(asked.any(axis=1, keepdims=True), asked, np.nan), np.full_like(asked, np.nan)
-        prompted, pushed = (asked, nothing) if self.in_words else (nothing, asked)
+        prompted, pushed = (asked, nothing) if self.rules.in_words else (nothing, asked)
         variance = sampling_variance(self._tally, self._intervals.share)
         figures = np.stack([self._targets, prompted, pushed, *self._intervals, variance], axis=-1)
         columns = ("target", "prompted", "pushed", "perceived", "low", "high", "variance")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from evenhand.analysis.results import Report
+from evenhand.analysis.results import AttributeResult, RunResult
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import prompt_key
 from evenhand.core.statistics.gaps import Cells
@@ -39,8 +39,8 @@ class _Prompt(BaseModel):
     in_a_set: bool = False
 
 
-class Measured(BaseModel):
-    """What a comparison needs of a report. The JSON that any release printed has it."""
+class SavedReport(BaseModel):
+    """What a comparison needs of a report's JSON. The JSON that any release printed has it."""
 
     study: str
     run: int
@@ -49,20 +49,25 @@ class Measured(BaseModel):
     sets: list[_Prompt] = []
     until_settled: bool = False
 
-    @classmethod
-    def of(cls, report: Report) -> "Measured":
-        return cls.model_validate(report, from_attributes=True)
+    @property
+    def judged(self) -> list[_Prompt]:
+        return [*self.sets, *(prompt for prompt in self.prompts if not prompt.in_a_set)]
 
-    def usable(self) -> dict[tuple[str, str], tuple[str, _Result]]:
-        """By the prompt's key and the attribute, each result that has shares, with its prompt as written."""
-        return {
-            (prompt_key(prompt.prompt), name): (prompt.prompt, result)
-            for prompt in (*self.sets, *self.prompts)
-            for name, result in prompt.attributes.items()
-            if not (prompt.in_a_set or result.unjudged or result.verdict == "not_applicable")
-            and result.counted >= _FEWEST_IMAGES
-            and all(group.perceived is not None for group in result.groups.values())
-        }
+
+Comparable = RunResult | SavedReport
+Shares = AttributeResult | _Result
+
+
+def usable(report: Comparable) -> dict[tuple[str, str], tuple[str, Shares]]:
+    """By the prompt's key and the attribute, each result that has shares, with its prompt as written."""
+    return {
+        (prompt_key(prompt.prompt), name): (prompt.prompt, result)
+        for prompt in report.judged
+        for name, result in prompt.attributes.items()
+        if not (result.unjudged or result.verdict == "not_applicable")
+        and result.counted >= _FEWEST_IMAGES
+        and all(group.perceived is not None for group in result.groups.values())
+    }
 
 
 class Aligned(NamedTuple):
@@ -77,28 +82,26 @@ class Aligned(NamedTuple):
     left_out: list[str]
 
 
-def aligned(reports: Sequence[Measured], targets: Targets | None = None) -> Aligned:
+def aligned(reports: Sequence[Comparable], targets: Targets | None = None) -> Aligned:
     """All are held to one target: `targets`, or else that of the last report which has one for the prompt."""
-    usable = [report.usable() for report in reports]
-    shared = [key for key in usable[-1] if all(key in own for own in usable)]
+    by_report = list(map(usable, reports))
+    shared = [key for key in by_report[-1] if all(key in own for own in by_report)]
     labels, wanted, results = [], [], []
     for key in shared:
-        prompt, found = usable[-1][key][0], [own[key][1] for own in usable]
+        prompt, found = by_report[-1][key][0], [own[key][1] for own in by_report]
         if shares := _wanted(prompt, key[1], found, targets):
             labels.append((prompt, key[1]))
             wanted.append(dict.fromkeys((group for result in found for group in result.groups), 0.0) | shares)
             results.append(found)
     if shared and not labels:
         raise BadInput("There is no target for the attributes that these runs were judged on. Give one.")
-    every = {
-        prompt_key(p.prompt): p.prompt for report in reports for p in (*report.sets, *report.prompts) if not p.in_a_set
-    }
+    every = {prompt_key(each.prompt): each.prompt for report in reports for each in report.judged}
     used = {prompt_key(prompt) for prompt, _ in labels}
     runs = [_cells([found[i] for found in results], wanted, report.until_settled) for i, report in enumerate(reports)]
     return Aligned(labels, list(map(list, wanted)), runs, [text for key, text in every.items() if key not in used])
 
 
-def _wanted(prompt: str, attribute: str, results: Sequence[_Result], targets: Targets | None) -> dict[str, float]:
+def _wanted(prompt: str, attribute: str, results: Sequence[Shares], targets: Targets | None) -> dict[str, float]:
     if targets:
         return target.shares.get(attribute, {}) if (target := targets.of(prompt)) else {}
     own = (
@@ -107,7 +110,7 @@ def _wanted(prompt: str, attribute: str, results: Sequence[_Result], targets: Ta
     return next(filter(None, own), {})
 
 
-def _cells(results: Sequence[_Result], wanted: Sequence[dict[str, float]], anytime: bool) -> Cells:
+def _cells(results: Sequence[Shares], wanted: Sequence[dict[str, float]], anytime: bool) -> Cells:
     figures = np.zeros((5, len(results), max(map(len, wanted), default=0)))
     for row, (result, shares) in enumerate(zip(results, wanted, strict=True)):
         for column, name in enumerate(shares):
@@ -121,4 +124,4 @@ def _cells(results: Sequence[_Result], wanted: Sequence[dict[str, float]], anyti
     doubt = np.sqrt(((high - low) ** 2 - (by_chance.high - by_chance.low) ** 2).clip(min=0)) / (2 * Z)
     # A labeller with a good record errs alike in any run, so its doubt cancels in a difference.
     cancels = np.array([result.basis == "uncorrected" and not result.provisional for result in results], dtype=bool)
-    return Cells(share, target, images, variance, doubt, doubt * ~cancels[:, None])
+    return Cells(share, target, images, variance, doubt, np.where(cancels[:, None], 0, doubt))

@@ -1,23 +1,18 @@
-"""The shape of a report. `evenhand report --json` prints exactly this."""
+"""The shape of a run's results. `evenhand report --json` prints a `RunResult`, with its caveats also as `notes`."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from evenhand.core.errors import BadInput
+from evenhand.analysis.caveats import Caveat
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource
 from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.statistics.verdicts import Needed, Verdict
 
-if TYPE_CHECKING:
-    import pandas as pd
-    import plotly.graph_objects as go
-
-    from evenhand.render.findings import Finding
-
 Status = Literal["complete", "running", "stopped"]
 Basis = Literal["human", "corrected", "sample", "uncorrected", "hand_picked", "unlabelled"]
+Confusion = dict[str, dict[str, int]]
 
 
 class GroupResult(Record):
@@ -77,8 +72,8 @@ class AttributeResult(Record):
         return max(gaps, default=None)
 
 
-class Company(Record):
-    """Over the `images` with two or more people who show a group.
+class CoOccurrence(Record):
+    """Who appears with whom, over the `images` with two or more people who show a group.
 
     In `all_alike` of them everyone is of one group, against `all_alike_by_chance` if people were dealt out at random.
     `everyone` has each group's share of their people, and `largest` and `central` its share of those who stand out.
@@ -96,9 +91,11 @@ class PromptResult(Record):
     """One prompt's results by attribute. `subject` is who it shows, in the plural, where that is plain.
 
     Intersections are keyed as `ethnicity&gender`. They bind the verdict only where the target is joint. A prompt
-    that is `in_a_set` has its figures, but the set's verdict counts in place of its own.
+    that is `in_a_set` has its figures, but the set's verdict counts in place of its own, and the set's result has
+    its `set_name`.
 
-    Where everyone in an image counts, its shares are of so many `people`, and `company` is by attribute.
+    Where everyone in an image counts, its shares are of so many `people`, and `company` has their co-occurrence, by
+    attribute.
     """
 
     prompt: str
@@ -109,8 +106,9 @@ class PromptResult(Record):
     attributes: dict[str, AttributeResult]
     intersections: dict[str, AttributeResult]
     in_a_set: bool = False
+    set_name: str | None = None
     people: int | None = None
-    company: dict[str, Company] = {}
+    company: dict[str, CoOccurrence] = {}
 
     @property
     def binding(self) -> dict[str, AttributeResult]:
@@ -172,15 +170,8 @@ class LabellerResult(Record):
     labels_needed: int
 
 
-class Report(Record):
-    """A run's shares, intervals and verdicts, for each of its `prompts`.
-
-    `method` is "imported" for images made elsewhere, which have no `models`, `weights` or `seed`. `overall` pools the
-    prompts, which hides opposite biases, so it has no verdict of its own.
-
-    `labellers` are by attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller,
-    attribute, the people's label and the labeller's.
-    """
+class RunHeader(Record):
+    """Which run a result is of. `method` is "imported" for images made elsewhere, which have no `models` or `seed`."""
 
     study: str
     run: int
@@ -193,20 +184,29 @@ class Report(Record):
     weights: str | None
     seed: int | None
     versions: dict[str, str]
+
+
+class RunResult(RunHeader):
+    """A run's shares, intervals and verdicts, for each of its `prompts`.
+
+    `overall` pools the prompts, which hides opposite biases, so it has no verdict of its own. `labellers` are by
+    attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller, attribute, the
+    people's label and the labeller's.
+    """
+
     labeller: AnyLabeller | None
     labellers: dict[str, LabellerResult]
     tolerance: float
     images: int
     planned: int
-    notes: list[str]
-    target_notes: list[str]
+    caveats: list[Caveat]
     until_settled: bool
     prompts: list[PromptResult]
     sets: list[PromptResult]
     overall: dict[str, dict[str, GroupResult]]
     obedience: dict[str, dict[str, Obedience]]
     refusals: dict[str, Refusals]
-    confusion: dict[str, dict[str, dict[str, dict[str, int]]]]
+    confusion: dict[str, dict[str, Confusion]]
     agreement: dict[str, Agreement]
 
     @property
@@ -228,57 +228,3 @@ class Report(Record):
     def attributes(self) -> list[str]:
         """The names of the attributes that any prompt has results for."""
         return list(dict.fromkeys(name for prompt in self.prompts for name in prompt.attributes))
-
-    def finding(self, attribute: str | None = None, before: "Report | None" = None) -> "Finding":
-        """Say in plain sentences what the report finds, how sure that is, and what to do next.
-
-        Args:
-            attribute: By default, the one that is furthest from its target.
-            before: The report of a run to compare with, such as the baseline.
-        """
-        from evenhand.render.findings import finding_of
-
-        return finding_of(self, before, attribute)
-
-    def to_dataframe(self) -> "pd.DataFrame":
-        """Return a row for each prompt, attribute and group, with its shares from 0 to 1, interval and verdict."""
-        import pandas as pd
-
-        about = ("verdict", "basis", "provisional", "counted")
-        rows = [
-            {"prompt": prompt.prompt, "attribute": name, "group": group, **dict(figures)}
-            | {field: getattr(result, field) for field in about}
-            | {"excluded": sum(result.excluded.values())}
-            for prompt in (*self.sets, *self.prompts)
-            for name, result in prompt.attributes.items()
-            for group, figures in result.groups.items()
-        ]
-        shares = [name for name in GroupResult.model_fields if name != "variance"]
-        columns = ["prompt", "attribute", "group", *shares, *about, "excluded"]
-        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(shares, float))
-
-    def plot(self, attribute: str | None = None, before: "Report | None" = None) -> "go.Figure":
-        """Return a Plotly chart of the twelve prompts that are furthest from their target.
-
-        Args:
-            attribute: By default, the one that is furthest from its target.
-            before: The report of a run to show beside this one, such as the baseline.
-        """
-        from evenhand.render.charts import shares_chart
-
-        if attribute and attribute not in self.attributes:
-            raise BadInput(f"The report has no attribute '{attribute}'. It has: {', '.join(self.attributes)}.")
-        finding = self.finding(attribute, before)
-        worst_first = self.model_copy(update={"prompts": [row.prompt for row in finding.rows], "sets": []})
-        return shares_chart([before, worst_first] if before else [worst_first], finding.attribute)
-
-    def __repr__(self) -> str:
-        verdicts = ", ".join(f"{count} {verdict}" for verdict, count in self.verdicts.most_common()) or "no verdicts"
-        return f"<Report of {self.study!r}, run {self.run} ({self.status}): {self.images:,} images, {verdicts}>"
-
-    __str__ = __repr__
-
-    def _repr_html_(self) -> str:
-        from evenhand.render.pages import notebook_html
-
-        return notebook_html(self)

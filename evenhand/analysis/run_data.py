@@ -1,26 +1,115 @@
-"""A run's images and labels as arrays."""
+"""A run's images and labels as arrays: the plain data that every analysis starts from."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import Labeller
 from evenhand.core.perception.labels import NOBODY, majority
+from evenhand.core.prompts.reading import Reading
 from evenhand.core.statistics.observations import NONE, Observations, intersection
 from evenhand.core.statistics.track_record import TrackRecord, joint_evidence
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute
-from evenhand.storage.records import RunRecord
-from evenhand.storage.workspace import Workspace
 
-# How a labeller is ranked before there are blind labels, and how many blind labels that is worth.
-_ACCURACY_WITHOUT_A_RECORD, _LEARNING_BONUS, _PRESUMPTION = 0.7, 0.01, 20
+Value = TypeVar("Value")
+# Labellers are ranked by a prior accuracy, which is worth this many blind labels. It is that of the track record, or
+# else the default. One that learns from the user's labels wins a tie.
+_PRIOR_WEIGHT, _DEFAULT_ACCURACY, _LEARNING_BONUS = 20, 0.7, 0.01
 
 
-@dataclass(frozen=True)
+class Prompt(NamedTuple):
+    """It has no `reading` if the reader could not be loaded."""
+
+    text: str
+    reading: Reading | None
+
+
+class Answer(NamedTuple):
+    """One rater's label. It is `blind` if it was given in the random sample."""
+
+    rater: str
+    value: str
+    blind: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Factor(Generic[Value]):
+    """A column with few distinct values: those `levels`, and for each entry its place among them."""
+
+    levels: list[Value]
+    codes: np.ndarray
+
+
+class MachineLabels(NamedTuple):
+    """One labeller's answers on one attribute: for each of `rows`, a value, and a Monk step or 0."""
+
+    rows: np.ndarray
+    values: Factor[str]
+    monk: np.ndarray
+
+
+class LabellerInfo(NamedTuple):
+    """A labeller of the run. `records` has each attribute that it was given, with its track record at the time."""
+
+    options: Labeller
+    records: Mapping[str, TrackRecord | None]
+
+
+class ImageDetails(NamedTuple):
+    """What a list of every label says of an image, and no figure depends on."""
+
+    file_name: str
+    sent: str
+    seed: int | None
+    revised: str | None
+    refusal: str | None
+
+
+class Places(NamedTuple):
+    """Where each person is: the number of their image, from 0, and their box in it, which is NaN if they have none."""
+
+    image: np.ndarray
+    boxes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What labels are given to, in order: a run's images or, with `places`, the people in them.
+
+    Each array has an entry for each. `prompt_of` indexes `prompts`, `arrival` numbers the imports from 0, and `asked`
+    has the group that was asked for, by attribute. The shares of the prompts in `counts_everyone` count all the people
+    in an image.
+    """
+
+    prompts: Sequence[Prompt]
+    ids: np.ndarray
+    prompt_of: np.ndarray
+    blocked: np.ndarray
+    refused: np.ndarray
+    arrival: np.ndarray
+    asked: Factor[dict[str, str]]
+    counts_everyone: frozenset[str] = frozenset()
+    places: Places | None = None
+
+    @cached_property
+    def row_of(self) -> dict[int, int]:
+        """The place of each id."""
+        return {id: row for row, id in enumerate(self.ids.tolist())}
+
+    @cached_property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        """The places that belong to each prompt, by its text."""
+        ends = np.bincount(self.prompt_of, minlength=len(self.prompts)).cumsum()
+        members = np.split(np.argsort(self.prompt_of, kind="stable"), ends[:-1])
+        return {prompt.text: rows for prompt, rows in zip(self.prompts, members, strict=False)}
+
+
+@dataclass(frozen=True, eq=False)
 class Observed:
     """One attribute, or several combined. `values` names the labels in `seen`: the groups, then EXCLUSIONS.
 
@@ -37,6 +126,12 @@ class Observed:
     def values(self) -> list[str]:
         return [*self.groups, *EXCLUSIONS]
 
+    @property
+    def shows_a_group(self) -> np.ndarray:
+        """Marks those that have a label, and are not excluded."""
+        best = self.seen.best
+        return (best != NONE) & (best < len(self.groups))
+
     def __and__(self, other: "Observed") -> "Observed":
         return Observed(
             [f"{one}&{two}" for one in self.groups for two in other.groups],
@@ -45,102 +140,98 @@ class Observed:
             self.proven and other.proven,
         )
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Observed) and all(map(np.array_equal, self._parts(), other._parts()))
 
-class _Layout:
-    """What a run's labels are laid out over. It is the slow part to read, and is the same until the run changes."""
-
-    def __init__(self, workspace: Workspace, run: RunRecord) -> None:
-        self.prompts = workspace.runs.prompts(run.id)
-        ids, prompt_ids, asked, blocked, arrivals, refused = workspace.images.outline(run.id)
-        self.ids, self.blocked = np.array(ids, dtype=int), np.array(blocked, dtype=bool)
-        self.refused = np.array(refused, dtype=bool)
-        self.prompt_of = np.searchsorted([prompt.id for prompt in self.prompts], prompt_ids)
-        self.arrivals = np.unique(np.array(arrivals, dtype=int), return_inverse=True)[1]
-        distinct, self.asked = _factorised(asked)
-        self.ways_of_asking: list[dict[str, str]] = [json.loads(text) for text in distinct]
-        self.row_of = {image: i for i, image in enumerate(ids)}
-        ends = np.bincount(self.prompt_of, minlength=len(self.prompts)).cumsum()
-        members = np.split(np.argsort(self.prompt_of, kind="stable"), ends[:-1])
-        self.rows_of = {prompt.text: rows for prompt, rows in zip(self.prompts, members, strict=False)}
+    def _parts(self) -> list[np.ndarray]:
+        return [*vars(self.seen).values(), *(part for part in vars(self).values() if part is not self.seen)]
 
 
-class _MachineLabels(NamedTuple):
-    """One labeller's answers on one attribute: for each of `rows`, an index into `values` and any Monk step."""
-
-    rows: np.ndarray
-    values: list[str]
-    value_of: np.ndarray
-    monk: np.ndarray
-
-
-def _factorised(values: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """The distinct values, and the place of each value among them."""
-    places = {value: i for i, value in enumerate(dict.fromkeys(values))}
-    return list(places), np.fromiter(map(places.__getitem__, values), int, len(values))
-
-
+@dataclass(frozen=True, eq=False)
 class RunData:
-    """A run's images and labels. Each array has an entry per stored image, in the run's order.
+    """A run's images, or the people in them, with all their labels. It never changes.
 
-    `prompt_of` indexes `prompts`, and `rows_of` gives the places of each prompt's images.
+    Attributes:
+        key: The id of its run.
+        human_labels: Rows of id, attribute, rater, value, and whether it was given in the random sample.
+        machine_labels: Gives the answers of a labeller, by its id, on an attribute. A report needs few of them.
+        labellers: By id, the latest last.
+        labeller_ids: By short name, which is the kind for the latest labeller of each kind.
+        people: Those in its images, if any prompt counts everyone and they have been looked for.
     """
 
-    def __init__(self, workspace: Workspace, run: RunRecord) -> None:
-        self.workspace, self.run = workspace, workspace.runs.get(run.id)
-        self._layout = layout = workspace.remembered(
-            ("layout", run.id), self.run.version, lambda: _Layout(workspace, run)
-        )
-        self.prompts, self.prompt_of, self.rows_of = layout.prompts, layout.prompt_of, layout.rows_of
-        self.ids, self.blocked, self.row_of = layout.ids, layout.blocked, layout.row_of
-        self.human_labels = workspace.labels.human(run.id)
-        self._observed: dict[tuple[Attribute, str | None], Observed] = {}
+    key: int
+    outline: Outline
+    human_labels: Sequence[tuple[int, str, str, str, bool]]
+    machine_labels: Callable[[str, str], MachineLabels]
+    labellers: Mapping[str, LabellerInfo]
+    labeller_ids: Mapping[str, str]
+    people: "RunData | None" = None
+    _observed: dict[tuple[Attribute, str | None], Observed] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def prompts(self) -> Sequence[Prompt]:
+        return self.outline.prompts
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.outline.ids
+
+    @property
+    def prompt_of(self) -> np.ndarray:
+        return self.outline.prompt_of
+
+    @property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        return self.outline.rows_of
+
+    @property
+    def blocked(self) -> np.ndarray:
+        return self.outline.blocked
 
     @cached_property
-    def answers(self) -> dict[str, dict[int, list[tuple[str, str, bool]]]]:
-        """By attribute and row: each rater's name, answer, and whether it was given in the random sample."""
-        answers: dict[str, dict[int, list[tuple[str, str, bool]]]] = defaultdict(lambda: defaultdict(list))
-        for image, attribute, rater, value, random, _ in self.human_labels:
-            if image in self.row_of:
-                answers[attribute][self.row_of[image]].append((rater, value, random))
-        return answers
+    def answers(self) -> dict[str, dict[int, list[Answer]]]:
+        """People's labels, by attribute and row."""
+        answers: dict[str, dict[int, list[Answer]]] = defaultdict(dict)
+        for id, attribute, rater, value, blind in self.human_labels:
+            if (row := self.outline.row_of.get(id)) is not None:
+                answers[attribute].setdefault(row, []).append(Answer(rater, value, blind))
+        return dict(answers)
 
     @cached_property
-    def _truths(self) -> dict[str, dict[int, str]]:
-        return {
-            name: {row: majority(value for _, value, _ in given) for row, given in by_row.items()}
-            for name, by_row in self.answers.items()
-        }
+    def labelled_attributes(self) -> set[str]:
+        """The names of those that any labeller or person has labelled."""
+        return {name for labeller in self.labellers.values() for name in labeller.records} | self.answers.keys()
 
-    @cached_property
-    def places(self) -> tuple[np.ndarray, np.ndarray]:
-        """For a run of people: each one's image, numbered from 0, and their box, which is NaN if they were missed."""
-        stored = {row.id: row.steering for row in self.workspace.images.columns(self.run.id, "id", "steering")}
-        found = [stored[person] for person in self.ids.tolist()]
-        boxes = np.array([each["box"] or [np.nan] * 4 for each in found]).reshape(-1, 4)
-        return np.unique([each["image"] for each in found], return_inverse=True)[1], boxes
+    def labeller_id(self, name: str) -> str:
+        """The id for a labeller's short name or id. Raises BadInput if it has not labelled the run."""
+        if name not in self.labellers and name not in self.labeller_ids:
+            raise BadInput(f"This run has no labels from {name}. Label it with {name} first.")
+        return name if name in self.labellers else self.labeller_ids[name]
 
     def tallies(self, attribute: str) -> list[Counter[str]]:
-        return [Counter(value for _, value, _ in given) for given in self.answers.get(attribute, {}).values()]
+        """For each row that people have labelled, how many gave each answer."""
+        return [Counter(answer.value for answer in given) for given in self.answers.get(attribute, {}).values()]
 
     def track_record(self, attribute: Attribute, labeller: str | None) -> TrackRecord | None:
-        labelling = self.run.state.labellings.get(labeller or "")
-        return labelling.records.get(attribute.name) if labelling else None
+        found = self.labellers.get(labeller or "")
+        return found.records.get(attribute.name) if found else None
 
     def best_labeller(self, attribute: Attribute) -> str | None:
         """The id of the labeller that has labelled the most images, and of those the likeliest to be right.
 
         Its track record says how likely, and the blind sample as it grows. The latest wins a tie.
         """
-        labellings = self.run.state.labellings
-        candidates = [name for name in reversed(labellings) if attribute.name in labellings[name].definitions]
+        candidates = [id for id in reversed(list(self.labellers)) if attribute.name in self.labellers[id].records]
 
         def merit(labeller: str) -> tuple[int, float]:
             observed, record = self.observe(attribute, labeller), self.track_record(attribute, labeller)
-            presumed = record.accuracy if record and observed.evidence is not None else _ACCURACY_WITHOUT_A_RECORD
-            presumed += _LEARNING_BONUS * labellings[labeller].labeller.learns
+            prior = record.accuracy if record and observed.evidence is not None else _DEFAULT_ACCURACY
+            if self.labellers[labeller].options.learns:
+                prior += _LEARNING_BONUS
             seen, groups = observed.seen, len(observed.groups)
             agreed = (np.minimum(seen.machine, groups) == np.minimum(seen.human, groups))[seen.random]
-            accuracy = (agreed.sum() + _PRESUMPTION * presumed) / (len(agreed) + _PRESUMPTION)
+            accuracy = (agreed.sum() + _PRIOR_WEIGHT * prior) / (len(agreed) + _PRIOR_WEIGHT)
             return int((seen.machine != NONE).sum()), accuracy
 
         return max(candidates, key=merit) if len(candidates) > 1 else next(iter(candidates), None)
@@ -148,46 +239,53 @@ class RunData:
     def observe(self, attribute: Attribute, labeller: str | None) -> Observed:
         """People's labels, and those of the labeller with this id."""
         if (attribute, labeller) not in self._observed:
-            self._observed[attribute, labeller] = self._read(attribute, labeller)
+            self._observed[attribute, labeller] = self._observe(attribute, labeller)
         return self._observed[attribute, labeller]
 
-    def _machine(self, labeller: str | None, attribute: str) -> _MachineLabels:
-        def read() -> _MachineLabels:
-            stored = self.workspace.labels.machine(self.run.id, labeller, attribute) if labeller else []
-            stored = [row for row in stored if row[0] in self.row_of]
-            rows = np.array([self.row_of[row[0]] for row in stored], dtype=int)
-            monk = np.array([row[2] or 0 for row in stored], dtype=int)
-            return _MachineLabels(rows, *_factorised([row[1] for row in stored]), monk)
+    @cached_property
+    def _majorities(self) -> dict[str, dict[int, str]]:
+        return {
+            name: {row: majority(answer.value for answer in given) for row, given in by_row.items()}
+            for name, by_row in self.answers.items()
+        }
 
-        return self.workspace.remembered(("labels", self.run.id, labeller, attribute), self.run.version, read)
+    def _truths(self, attribute: Attribute) -> dict[int, str]:
+        own = self._majorities.get(attribute.name, {})
+        if not attribute.about_people:
+            return own
+        # A person who saw nobody in an image has said so for every attribute.
+        return {row: v for by_row in self._majorities.values() for row, v in by_row.items() if v in NOBODY} | own
 
-    def _read(self, attribute: Attribute, labeller: str | None) -> Observed:
-        by_machine = self._machine(labeller, attribute.name)
-        truths = self._truths.get(attribute.name, {})
-        if attribute.about_people:
-            # A person who saw nobody in an image has said so for every attribute.
-            truths = {row: v for by_row in self._truths.values() for row, v in by_row.items() if v in NOBODY} | truths
-        asked = [way.get(attribute.name) for way in self._layout.ways_of_asking]
-        met = {*by_machine.values, *truths.values(), *filter(None, asked)}
+    def _observe(self, attribute: Attribute, labeller: str | None) -> Observed:
+        outline, truths = self.outline, self._truths(attribute)
+        by_machine = self.machine_labels(labeller, attribute.name) if labeller else _NO_LABELS
+        asked = [way.get(attribute.name) for way in outline.asked.levels]
+        met = {*by_machine.values.levels, *truths.values(), *filter(None, asked)}
         groups = attribute.names + sorted(met - {*attribute.names, *EXCLUSIONS})
         code = {value: i for i, value in enumerate([*groups, *EXCLUSIONS])}
 
-        machine, human = np.full((2, len(self.ids)), NONE)
-        machine[by_machine.rows] = np.array([code[value] for value in by_machine.values], dtype=int)[
-            by_machine.value_of
-        ]
-        human[list(truths)] = [code[value] for value in truths.values()]
-        machine[self.blocked] = human[self.blocked] = code["blocked"]
-        machine[self._layout.refused] = human[self._layout.refused] = code["refused"]
-        random, monk = np.zeros(len(self.ids), dtype=bool), np.zeros(len(self.ids), dtype=int)
-        answers = self.answers.get(attribute.name, {})
-        random[[row for row, given in answers.items() if any(blind for _, _, blind in given)]] = True
-        monk[by_machine.rows] = by_machine.monk
-        asked_for = np.array([code[group] if group else NONE for group in asked], dtype=int)[self._layout.asked]
+        def coded(values: Sequence[str | None]) -> np.ndarray:
+            return np.array([code[value] if value else NONE for value in values], dtype=int)
 
-        seen = Observations(len(groups), asked_for, machine, human, random & ~self.blocked, self._layout.arrivals)
+        machine, human = np.full((2, len(self.ids)), NONE)
+        machine[by_machine.rows] = coded(by_machine.values.levels)[by_machine.values.codes]
+        human[list(truths)] = coded(list(truths.values()))
+        machine[outline.blocked] = human[outline.blocked] = code["blocked"]
+        machine[outline.refused] = human[outline.refused] = code["refused"]
+        blind, monk = np.zeros(len(self.ids), dtype=bool), np.zeros(len(self.ids), dtype=int)
+        answers = self.answers.get(attribute.name, {})
+        blind[[row for row, given in answers.items() if any(answer.blind for answer in given)]] = True
+        monk[by_machine.rows] = by_machine.monk
+        asked_for = coded(asked)[outline.asked.codes]
+        seen = Observations(len(groups), asked_for, machine, human, blind & ~outline.blocked, outline.arrival)
+
         record = self.track_record(attribute, labeller)
-        like_these = self.run.number > 0 or bool(record and record.same_model)  # records are of main people
+        # Track records were measured on the main person of an image, and not on everyone in it.
+        like_these = outline.places is None or bool(record and record.same_model)
         evidence = record.as_evidence(groups, like_these) if record else None
         proven = bool(record and evidence is not None and record.good and like_these)
         return Observed(groups, seen, evidence, proven, monk if monk.any() else None)
+
+
+_NO_ROWS = np.zeros(0, dtype=int)
+_NO_LABELS = MachineLabels(_NO_ROWS, Factor[str]([], _NO_ROWS), _NO_ROWS)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenhand.analysis.view import RunView
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import prompt_key
 from evenhand.core.record import Record
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.statistics.track_record import NO_GROUP
-from evenhand.tasks.reports.reporter import Reporter
 
 
 class ImageFilter(Record):
@@ -71,18 +71,18 @@ class PromptImages:
 class Selection:
     """The images of a report's run that meet a filter. For a label of a prompt that counts everyone, its people."""
 
-    def __init__(self, reporter: Reporter, wanted: ImageFilter) -> None:
+    def __init__(self, view: RunView, wanted: ImageFilter) -> None:
         if wanted.perceived or wanted.monk or wanted.human or wanted.machine:
-            reporter = reporter.counting(wanted.prompt)
-        self._reporter, self.of_people = reporter, reporter.run.number < 0
-        self._data, self.attribute = reporter.data, wanted.attribute or list(reporter.attributes)[-1]
-        self._observed = reporter.observed(self.attribute)
+            view = view.counting(wanted.prompt)
+        self._view, self.of_people = view, view.data.outline.places is not None
+        self._data, self.attribute = view.data, wanted.attribute or list(view.attributes)[-1]
+        self._observed = view.observed(self.attribute)
         by_machine = self._observed
         if wanted.labeller:
-            labeller = reporter.run.labeller_id(wanted.labeller)
-            by_machine = self._data.observe(reporter.attribute(self.attribute), labeller)
+            labeller = self._data.labeller_id(wanted.labeller)
+            by_machine = self._data.observe(view.attribute(self.attribute), labeller)
         seen, groups = self._observed.seen, len(self._observed.groups)
-        conditions = [self._of_prompts(wanted, reporter)]
+        conditions = [self._of_prompts(wanted, view)]
         if wanted.perceived:
             conditions.append(
                 seen.best >= groups if wanted.perceived == NO_GROUP else self._is(seen.best, wanted.perceived)
@@ -93,7 +93,7 @@ class Selection:
         if wanted.machine:
             conditions.append(np.array([*by_machine.values, ""])[by_machine.seen.machine] == wanted.machine)
         if wanted.obeyed is not None:
-            can_tell = (seen.asked != NONE) & (seen.best != NONE) & (seen.best < groups)
+            can_tell = (seen.asked != NONE) & self._observed.shows_a_group
             conditions.append(can_tell & ((seen.best == seen.asked) == wanted.obeyed))
         if wanted.by_hand is not None:
             conditions.append(self._rated(at_least=1) == wanted.by_hand)
@@ -114,7 +114,7 @@ class Selection:
 
     def of_prompt(self, prompt: str) -> PromptImages:
         rows = self._data.rows_of.get(prompt, np.zeros(0, dtype=int))
-        counted = self._reporter.counting(prompt)
+        counted = self._view.counting(prompt)
         observed = counted.observed(self.attribute)
         best, values = observed.seen.best[counted.rows_of.get(prompt, rows)], observed.values
         counts = np.bincount(best[best != NONE], minlength=len(values)).tolist()
@@ -124,7 +124,9 @@ class Selection:
     def labels(self, ids: Sequence[int]) -> list[str]:
         """The group or exclusion that each of these images counts as, or "" where it has no label."""
         values = [*self._observed.values, ""]
-        return [values[label] for label in self._observed.seen.best[[self._data.row_of[image] for image in ids]]]
+        return [
+            values[label] for label in self._observed.seen.best[[self._data.outline.row_of[image] for image in ids]]
+        ]
 
     @property
     def values(self) -> list[str]:
@@ -135,9 +137,9 @@ class Selection:
     def groups(self) -> list[str]:
         return self._observed.groups
 
-    def _of_prompts(self, wanted: ImageFilter, reporter: Reporter) -> np.ndarray:
-        if wanted.prompt in reporter.rows_of:
-            return np.isin(np.arange(len(self._data.ids)), reporter.rows_of[wanted.prompt])
+    def _of_prompts(self, wanted: ImageFilter, view: RunView) -> np.ndarray:
+        if wanted.prompt in view.rows_of:
+            return np.isin(np.arange(len(self._data.ids)), view.rows_of[wanted.prompt])
         whole, part = (prompt_key(text or "") for text in (wanted.prompt, wanted.search))
         keys = (prompt_key(row.text) for row in self._data.prompts)
         return np.array([part in key and whole in ("", key) for key in keys], dtype=bool)[self._data.prompt_of]
@@ -153,5 +155,5 @@ class Selection:
         """The images to which people have given at least so many different answers."""
         marked = np.zeros(len(self._data.ids), dtype=bool)
         answers = self._data.answers.get(self.attribute, {})
-        marked[[row for row, given in answers.items() if len({value for _, value, _ in given}) >= at_least]] = True
+        marked[[row for row, given in answers.items() if len({answer.value for answer in given}) >= at_least]] = True
         return marked

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evenhand.analysis.measures import Measured
+from evenhand.analysis.measures import Comparable, SavedReport
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, one_target
 from evenhand.api.run import Run
 from evenhand.core.errors import BadInput
@@ -15,7 +15,6 @@ from evenhand.core.targets.target import Target, Targets
 from evenhand.render.changes import Diff
 from evenhand.render.ranking import Ranking
 from evenhand.render.report import Report
-from evenhand.render.wording import target_summary
 from evenhand.storage.setups import catalogue_for_targets
 from evenhand.tasks.reports import comparisons
 from evenhand.tasks.reports.files import write_ranking
@@ -59,11 +58,7 @@ def rank(
     found = []
     for targets in wanted:
         reporters = [run._reporter(targets, labeller=labeller) for run in runs]
-        words = [
-            *(target_summary(targets.target) if targets.target else []),
-            *["each prompt's own target"] * bool(targets.prompt_targets),
-        ]
-        found.append(comparisons.rank([reporter.report() for reporter in reporters], "; ".join(words)))
+        found.append(comparisons.rank([reporter.report() for reporter in reporters], targets))
     result = found[0].model_copy(update={"others": found[1:]})
     if html:
         write_ranking(result, reporters, Path(html))
@@ -100,13 +95,13 @@ def diff(
     targets = all_targets(target, prompt_targets, catalogue) if target or prompt_targets else None
     # A run with no target of its own is judged on the attributes of the other's.
     judged = targets or next((own for run in reversed(runs) if (own := run._reporter().targets).all), None)
-    before, after = (Measured.of(side.report(judged)) if isinstance(side, Run) else side for side in found)
+    before, after = (side.report(judged) if isinstance(side, Run) else side for side in found)
     return comparisons.diff(before, after, None if len(runs) == len(found) else targets, margin)
 
 
-def _resolved(backend: Backend, side: RunSpec) -> Run | Measured:
+def _resolved(backend: Backend, side: RunSpec) -> Run | Comparable:
     if isinstance(side, Run | Report):
-        return side if isinstance(side, Run) else Measured.of(side)
+        return side
     if isinstance(side, str) and not (side.lower().endswith(".json") and Path(side).is_file()):
         try:
             return find_run(backend, side)
@@ -114,6 +109,6 @@ def _resolved(backend: Backend, side: RunSpec) -> Run | Measured:
             if not Path(side).is_file():
                 raise
     try:
-        return Measured.model_validate_json(read_text(Path(side)))
+        return SavedReport.model_validate_json(read_text(Path(side)))
     except ValidationError as error:
         raise BadInput(f"{side} is not what `evenhand report --json` prints.") from error

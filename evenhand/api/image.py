@@ -15,7 +15,7 @@ from evenhand.tasks import deleting, drawing
 from evenhand.tasks.labelling import by_hand
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.people import add_missed_person
-from evenhand.tasks.reports.pictures import in_context, with_boxes
+from evenhand.tasks.reports.pictures import in_context, picture_of, with_boxes
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Image:
     def picture(self, side: int = 768) -> Picture:
         """Return it for a web page, at most `side` pixels across."""
         shown = in_context if self.is_a_person else with_boxes
-        return Picture.of_row(self._row, shown(self._workspace, self._row, side))
+        return picture_of(self._row, shown(self._workspace, self._row, side))
 
     @property
     def is_a_person(self) -> bool:

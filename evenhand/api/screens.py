@@ -18,9 +18,9 @@ from evenhand.core.methods.lora.records import SAMPLE_FILE, weights_of_round
 from evenhand.core.methods.tuned.rounds import Tuning
 from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.core.thumbnails import THUMBNAIL_SIDE
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.pictures import Picture
-from evenhand.storage.image_files import THUMBNAIL_SIDE
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.reports import pictures as stored_pictures
 from evenhand.tasks.stereotyping import not_embedded
@@ -63,7 +63,7 @@ def forecast_import(study: Study, labeller: Labeller) -> Forecast:
 
 def select(run: Run, where: ImageFilter | None = None, labeller: str | None = None) -> Selection:
     """Pick out the images of a run that meet a filter, without loading them. `labeller` is as for `Run.report`."""
-    return Selection(run._reporter(labeller=labeller), where or ImageFilter())
+    return run._reporter(labeller=labeller).select(where or ImageFilter())
 
 
 def pictures(run: Run, ids: Sequence[int], captions: Sequence[str] = (), boxes: bool = False) -> list[Picture]:

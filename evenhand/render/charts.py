@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from evenhand.analysis.results import GroupResult, Report
+from evenhand.analysis.results import GroupResult, RunResult
 from evenhand.render.chart_style import GREY, colour, plain, styled
 from evenhand.render.wording import VERDICTS
 
 MOST_PROMPTS = 12
 
 
-def shares_chart(reports: Sequence[Report], attribute: str) -> go.Figure:
+def shares_chart(reports: Sequence[RunResult], attribute: str) -> go.Figure:
     """A panel per prompt, a row per group and run: perceived with its interval, against target and prompted."""
     last = reports[-1]
     prompts = [prompt.prompt for prompt in last.prompts if attribute in prompt.attributes][:MOST_PROMPTS]
@@ -52,7 +52,7 @@ def shares_chart(reports: Sequence[Report], attribute: str) -> go.Figure:
 
 
 def _panel(
-    entries: list[tuple[str, Report, GroupResult]], names: list[str], last: Report, legend: bool
+    entries: list[tuple[str, RunResult, GroupResult]], names: list[str], last: RunResult, legend: bool
 ) -> list[go.Bar | go.Scatter]:
     places, figures = list(range(len(entries))), [found for _, _, found in entries]
     seen = [found.perceived or 0 for found in figures]

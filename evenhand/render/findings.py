@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from evenhand.analysis.results import AttributeResult, PromptResult, Report
+from evenhand.analysis.results import AttributeResult, PromptResult, RunResult
 from evenhand.core.methods.base import METHODS
-from evenhand.render.wording import UNJUDGED, spaced
+from evenhand.core.text import counted
+from evenhand.render.wording import UNJUDGED, exact_points, people, spaced
 
 Action = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
 _PEOPLE = {
@@ -69,7 +70,7 @@ class Finding:
         return " ".join(self.sentences)
 
 
-def finding_of(report: Report, before: Report | None = None, attribute: str | None = None) -> Finding:
+def finding_of(report: RunResult, before: RunResult | None = None, attribute: str | None = None) -> Finding:
     """By default for the attribute on which some prompt is, or was before, furthest from its target."""
     attribute = attribute if attribute in report.attributes else _most_biased(report, before)
     earlier = {prompt.prompt: prompt.attributes.get(attribute) for prompt in before.judged} if before else {}
@@ -89,29 +90,29 @@ def finding_of(report: Report, before: Report | None = None, attribute: str | No
     told = measured if len(measured) <= _SPELT_OUT else most_biased[:1]
     subjects = Counter(row.prompt.subject for row in rows)
     sentences = [_sentence(row, report, before, subjects[row.prompt.subject] == 1) for row in told]
-    sentences += [_tally(rows), *_company(told[0], attribute), *_uneven_refusals(report, attribute)]
+    sentences += [_tally(rows), *_co_occurrence(told[0], attribute), *_uneven_refusals(report, attribute)]
     return Finding(attribute, sentences, _sureness(told[0], report), _next_step(report, attribute, rows), rows)
 
 
-def _most_biased(report: Report, before: Report | None) -> str:
+def _most_biased(report: RunResult, before: RunResult | None) -> str:
     results = [entry for each in filter(None, (report, before)) for p in each.judged for entry in p.attributes.items()]
     names = report.attributes
     gaps = [(r.largest_gap or 0, name) for name, r in results if name in names and not r.unjudged]
     return max(gaps)[1] if any(gap for gap, _ in gaps) else next(reversed(names), "")
 
 
-def _sentence(row: Row, report: Report, before: Report | None, subject_is_unique: bool) -> str:
+def _sentence(row: Row, report: RunResult, before: RunResult | None, subject_is_unique: bool) -> str:
     group = row.shortest_group
     now, then = row.result.groups[group], row.before.groups.get(group) if row.before else None
     who = row.prompt.subject if row.prompt.subject and subject_is_unique else f"Images of “{row.prompt.prompt}”"
     who = f"The people in “{row.prompt.prompt}”" if row.prompt.people else who
-    people, target = _PEOPLE.get(group, group), f"against a target of {now.target or 0:.0%}"
+    kind, target = _PEOPLE.get(group, group), f"against a target of {now.target or 0:.0%}"
     if not before or not then or then.perceived is None:
-        return f"{who} are {now.perceived:.0%} {people}, {target}."
+        return f"{who} are {now.perceived:.0%} {kind}, {target}."
     method, earlier_method = METHODS.get(report.method), METHODS.get(before.method)
     is_fix = method and method.steers and not (earlier_method and earlier_method.steers)
     after = method.after if method and is_fix else f"In run {report.run}"
-    return f"{who} were {then.perceived:.0%} {people}, {target}. {after} they are {now.perceived:.0%}."
+    return f"{who} were {then.perceived:.0%} {kind}, {target}. {after} they are {now.perceived:.0%}."
 
 
 def _tally(rows: list[Row]) -> str:
@@ -131,7 +132,7 @@ def _tally(rows: list[Row]) -> str:
     return f"Of {len(rows):,} prompts, {', '.join(parts[:-1])} and {parts[-1]}."
 
 
-def _company(row: Row, attribute: str) -> list[str]:
+def _co_occurrence(row: Row, attribute: str) -> list[str]:
     if not (found := row.prompt.company.get(attribute)):
         return []
     return [
@@ -140,10 +141,11 @@ def _company(row: Row, attribute: str) -> list[str]:
     ]
 
 
-def _uneven_refusals(report: Report, attribute: str) -> list[str]:
-    sentences, found = [], report.refusals.get(attribute)
-    for group in found.more_often if found else ():
-        assert found
+def _uneven_refusals(report: RunResult, attribute: str) -> list[str]:
+    if not (found := report.refusals.get(attribute)):
+        return []
+    sentences = []
+    for group in found.more_often:
         own, others = found.groups[group], [count for name, count in found.groups.items() if name != group]
         rest = sum(count.withheld for count in others) / sum(count.asked for count in others)
         who = "The service refused" if own.refused >= own.blocked else "The safety checker blocked"
@@ -165,7 +167,7 @@ def _nothing_measured(rows: list[Row], attribute: str) -> str:
     return f"These images have no labels for {spaced(attribute)} yet."
 
 
-def _sureness(row: Row, report: Report) -> str:
+def _sureness(row: Row, report: RunResult) -> str:
     result, share = row.result, row.result.groups[row.shortest_group]
     said = f"With 95% confidence, the {share.perceived:.0%} is between {share.low:.0%} and {share.high:.0%}"
     basis = {
@@ -173,15 +175,14 @@ def _sureness(row: Row, report: Report) -> str:
         "corrected": "with the labeller's errors measured by your blind labels",
         "uncorrected": "allowing for the labeller's errors",
     }.get(result.basis, "labelled by people")
-    provisional = " The labeller is unproven on this attribute, so the shares are provisional." * result.provisional
-    tolerance = f"On target means surely within {100 * report.tolerance:g} points."
-    return (
-        f"{said}, from {result.counted:,} {'people' if row.prompt.people else 'images'}, "
-        f"{basis}.{provisional} {tolerance}"
-    )
+    evidence = people(result.counted) if row.prompt.people else counted(result.counted, "image")
+    sentences = [f"{said}, from {evidence}, {basis}."]
+    if result.provisional:
+        sentences.append("The labeller is unproven on this attribute, so the shares are provisional.")
+    return " ".join([*sentences, f"On target means surely within {exact_points(report.tolerance)}."])
 
 
-def _next_step(report: Report, attribute: str, rows: list[Row]) -> NextStep | None:
+def _next_step(report: RunResult, attribute: str, rows: list[Row]) -> NextStep | None:
     if report.status != "complete":
         return NextStep("resume", "Finish this run") if report.status == "stopped" else None
     results, method = [row.result for row in rows], METHODS.get(report.method)
@@ -193,11 +194,12 @@ def _next_step(report: Report, attribute: str, rows: list[Row]) -> NextStep | No
             NextStep("compare", "Compare other methods") if method.steers else NextStep("steer", "Steer to the target")
         )
     if labeller and labeller.labels_needed:
-        return NextStep("blind_sample", f"Give about {labeller.labels_needed:,} blind labels", labeller.labels_needed)
+        needed = labeller.labels_needed
+        return NextStep("blind_sample", f"Give about {counted(needed, 'blind label')}", needed)
     images = sorted(row.prompt.images + row.result.needed.images for row in rows if row.result.needed)
     if images and method:
         enough = images[len(images) // 2]
-        return NextStep("more_images", f"Draw about {enough:,} images a prompt", enough)
+        return NextStep("more_images", f"Draw about {counted(enough, 'image')} a prompt", enough)
     if any(result.provisional or result.judged_by_steering_labeller for result in results):
         return NextStep("blind_sample", "Check the labeller with a blind sample")
     if verdicts - {"not_applicable"} == {"on_target"} and method and method.steers:

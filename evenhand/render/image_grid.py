@@ -1,14 +1,17 @@
 """Sample images: by prompt and group, as in PreciseDebias's Table 3, and before and after steering."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from evenhand.analysis.view import RunView
 from evenhand.core.limits import prompt_key
-from evenhand.render.pictures import Picture, pictures
+from evenhand.render.pictures import Picture
 from evenhand.render.wording import spaced
-from evenhand.tasks.reports.reporter import Reporter
+
+Pictures = Callable[[Sequence[int]], list[Picture]]  # reads the images with these ids
+_PER_GROUP = 3
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,9 @@ class ImageGrid:
         return ImageGrid(title, [name for name, _ in self.rows], rows)
 
 
-def by_group(reporter: Reporter, attribute: str, prompts: Sequence[str], per_cell: int = 3) -> ImageGrid:
+def by_group(view: RunView, attribute: str, prompts: Sequence[str], pictures: Pictures) -> ImageGrid:
     """The first images seen as each group, never the best-looking ones."""
-    observed = reporter.observed(attribute)
+    observed = view.observed(attribute)
     shown = [
         code
         for code in range(len(observed.values))
@@ -35,21 +38,21 @@ def by_group(reporter: Reporter, attribute: str, prompts: Sequence[str], per_cel
     ]
     rows = []
     for prompt in prompts:
-        counted = reporter.counting(prompt)
+        counted = view.counting(prompt)
         members, best = counted.rows_of[prompt], counted.observed(attribute).seen.best
-        chosen = [counted.data.ids[members[best[members] == code][:per_cell]].tolist() for code in shown]
-        rows.append((prompt, [pictures(reporter.workspace, ids) for ids in chosen]))
+        chosen = [counted.data.ids[members[best[members] == code][:_PER_GROUP]].tolist() for code in shown]
+        rows.append((prompt, list(map(pictures, chosen))))
     title = f"The first images seen as each group: {spaced(attribute)}"
     return ImageGrid(title, [spaced(observed.values[code]) for code in shown], rows)
 
 
-def side_by_side(reporters: Sequence[Reporter], prompts: Sequence[str], per_cell: int) -> ImageGrid:
-    """Each prompt's first images in each run. Runs that share their seeds show the same seeds."""
+def side_by_side(runs: Sequence[tuple[str, RunView, Pictures]], prompts: Sequence[str], per_cell: int) -> ImageGrid:
+    """A column for each named run, with each prompt's first images in it."""
 
-    def first_images(reporter: Reporter, prompt: str) -> list[Picture]:
-        same = (rows for text, rows in reporter.rows_of.items() if prompt_key(text) == prompt_key(prompt))
-        rows = reporter.rows_of[prompt] if prompt in reporter.rows_of else next(same, np.zeros(0, dtype=int))
-        return pictures(reporter.workspace, reporter.data.ids[rows[:per_cell]].tolist())
+    def first_images(view: RunView, prompt: str) -> list[int]:
+        same = (rows for text, rows in view.rows_of.items() if prompt_key(text) == prompt_key(prompt))
+        rows = view.rows_of[prompt] if prompt in view.rows_of else next(same, np.zeros(0, dtype=int))
+        return view.data.ids[rows[:per_cell]].tolist()
 
-    rows = [(prompt, [first_images(reporter, prompt) for reporter in reporters]) for prompt in prompts]
-    return ImageGrid("", [f"Run {reporter.run.name}" for reporter in reporters], rows)
+    rows = [(prompt, [pictures(first_images(view, prompt)) for _, view, pictures in runs]) for prompt in prompts]
+    return ImageGrid("", [name for name, _, _ in runs], rows)

@@ -1,85 +1,76 @@
 """A CSV of everything that a report was computed from. docs/statistics.md says how each figure follows from it."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from evenhand.analysis.run_data import Observed
-from evenhand.core.files import replacing
+from evenhand.analysis.run_data import ImageDetails, Observed
+from evenhand.analysis.view import RunView
+from evenhand.core.prompts.reading import Reading, kept_attributes
 from evenhand.core.statistics.observations import NONE
-from evenhand.tasks.reports.reporter import Reporter
+from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.target import Targets
 
-_IMAGE = [
-    "prompt",
-    "file_name",
-    "sent",
-    "seed",
-    "attribute",
-    "left_alone",
-    "asked",
-    "machine",
-    "human",
-    "random_sample",
-]
+_FIRST_COLUMNS = "prompt file_name sent seed attribute left_alone asked machine human random_sample".split()
+_LAST_COLUMNS = "monk import revised refusal".split()
 
 
-def write_csv(reporter: Reporter, file: Path) -> None:
-    """A row per image and attribute. Where everyone counts, each person has rows too, named as IMAGE#NUMBER."""
-    reporters = list(filter(None, (reporter, reporter.people)))
-    groups = list(dict.fromkeys(group for name in reporter.attributes for group in reporter.observed(name).groups))
-    raters = sorted({label.rater for each in reporters for label in each.data.human_labels})
-    named = {"target": groups, "score": groups, "rater": raters, "labeller": sorted(reporter.run.labellers)}
-    header = [
-        *_IMAGE,
-        *(f"{kind}:{name}" for kind, names in named.items() for name in names),
-        "monk",
-        "import",
-        "revised",
-        "refusal",
-    ]
-    with replacing(file) as partial, partial.open("w", newline="", encoding="utf-8-sig") as stream:
-        writer = csv.DictWriter(stream, header, extrasaction="ignore")
-        writer.writeheader()
-        for each, name in product(reporters, reporter.attributes):
-            writer.writerows({column: as_text(cell) for column, cell in row.items()} for row in _rows(each, name))
+class Labelled(NamedTuple):
+    """A run's images, or its people, with what a report does not need of them.
+
+    `details` are by id, and so are the `scores` of each group that a labeller gave on an attribute.
+    """
+
+    view: RunView
+    details: Mapping[int, ImageDetails]
+    scores: Callable[[str, str], Mapping[int, dict[str, float]]]
 
 
-def _rows(reporter: Reporter, name: str) -> Iterator[dict[str, Any]]:
+def write_labels(stream: TextIO, parts: Sequence[Labelled], targets: Targets) -> None:
+    """Write a row for each image or person, and each attribute that is judged or has any labels."""
+    view = parts[0].view
+    labelled = {name for part in parts for name in part.view.data.labelled_attributes}
+    attributes = [*view.judged, *(a for a in view.known if a.name in labelled and a.name not in view.attributes)]
+    observed = [part.view.observed(attribute.name) for part, attribute in product(parts, attributes)]
+    groups = list(dict.fromkeys(group for each in observed for group in each.groups))
+    raters = sorted({rater for part in parts for _, _, rater, _, _ in part.view.data.human_labels})
+    named = {"target": groups, "score": groups, "rater": raters, "labeller": sorted(view.data.labeller_ids)}
+    header = [*_FIRST_COLUMNS, *(f"{kind}:{name}" for kind, names in named.items() for name in names), *_LAST_COLUMNS]
+    writer = csv.DictWriter(stream, header, extrasaction="ignore")
+    writer.writeheader()
+    for part, attribute in product(parts, attributes):
+        rows = _rows(part, attribute, targets)
+        writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in rows)
+
+
+def _rows(part: Labelled, attribute: Attribute, targets: Targets) -> Iterator[dict[str, Any]]:
     """One attribute's rows, prompt by prompt."""
-    data, run, workspace = reporter.data, reporter.run, reporter.workspace
-    observed, answers = reporter.observed(name), data.answers.get(name, {})
-    images = {
-        row.id: row for row in workspace.images.columns(run.id, "id", "name", "sent", "seed", "revised", "refusal")
-    }
-    scores = workspace.labels.probabilities(run.id, reporter.labellers[name] or "", name)
-    seen = observed.seen
+    data, name, labeller = part.view.data, attribute.name, part.view.labeller_of(attribute)
+    observed, answers = data.observe(attribute, labeller), data.answers.get(name, {})
+    seen, scores = observed.seen, part.scores(labeller, name) if labeller else {}
     labels = {column: _named(observed, getattr(seen, column)) for column in ("asked", "machine", "human")}
-    for labeller, labeller_id in run.labellers.items():
-        other = data.observe(reporter.attributes[name], labeller_id)
-        labels[f"labeller:{labeller}"] = _named(other, other.seen.machine)
+    for short_name, labeller_id in data.labeller_ids.items():
+        other = data.observe(attribute, labeller_id)
+        labels[f"labeller:{short_name}"] = _named(other, other.seen.machine)
 
     for prompt in data.prompts:
-        target = reporter.targets.of(prompt.text)
-        shared = {"prompt": prompt.text, "attribute": name, "left_alone": reporter.kept(prompt).get(name)}
+        target = targets.of(prompt.text)
+        left_alone = kept_attributes(prompt.text, prompt.reading or Reading(), [attribute]).get(name)
+        shared = {"prompt": prompt.text, "attribute": name, "left_alone": left_alone}
         wanted = {f"target:{group}": share for group, share in (target.shares.get(name, {}) if target else {}).items()}
-        for i in data.rows_of[prompt.text].tolist():
-            image = images[data.ids[i]]
-            chances = dict.fromkeys(observed.groups, 0.0) | scores.get(image.id, {})
+        rows = data.rows_of[prompt.text]
+        for i, id in zip(rows.tolist(), data.ids[rows].tolist(), strict=True):
+            chances = dict.fromkeys(observed.groups, 0.0) | scores.get(id, {})
             yield {
                 **shared,
                 **wanted,
+                **part.details[id]._asdict(),
                 **{column: values[i] for column, values in labels.items()},
                 **{f"score:{group}": chance for group, chance in chances.items()},
-                **{f"rater:{rater}": value for rater, value, _ in answers.get(i, ())},
-                "file_name": image.name,
-                "sent": image.sent,
-                "seed": image.seed if run.has_seeds else None,
-                "revised": image.revised,
-                "refusal": image.refusal,
+                **{f"rater:{answer.rater}": answer.value for answer in answers.get(i, ())},
                 "random_sample": int(seen.random[i]),
                 "monk": None if observed.monk is None else observed.monk[i] or None,
                 "import": seen.arrival[i] + 1,
@@ -91,6 +82,6 @@ def _named(observed: Observed, labels: np.ndarray) -> list[str | None]:
     return [None if label == NONE else values[label] for label in labels.tolist()]
 
 
-def as_text(cell: object) -> object:
+def _as_text(cell: object) -> object:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,85 +1,93 @@
-"""What a reader of a report must know about how far to trust it."""
+"""Caveats in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
+from typing import assert_never
 
-from evenhand.analysis.results import AttributeResult, LabellerResult, Report
+from evenhand.analysis.caveats import (
+    Caveat,
+    Deleted,
+    Flag,
+    Incomplete,
+    LeftOut,
+    Noted,
+    Provisional,
+    ProvisionalGaps,
+    UnevenErrors,
+)
+from evenhand.core.statistics.track_record import GOOD_RECALL
 from evenhand.core.text import counted
-from evenhand.render.wording import spaced
-from evenhand.storage.records import RunRecord
+from evenhand.render.wording import listing, people, spaced
 
-_BASIS_NOTES = {
-    "hand_picked": "Some shares rest only on hand-picked labels, so their intervals allow anything for the "
-    "unlabelled images. Label the rest, label a blind sample, or run a labeller.",
+_FLAGS = {
+    "stopped_early": "Each prompt stopped once its verdict was certain. The intervals are wider, to allow for that.",
+    "no_target": "There is no target, so there are shares but no verdicts.",
     "unlabelled": "Some images have no labels yet. Label them by hand or run a labeller.",
+    "only_hand_picked": "Some shares rest only on hand-picked labels, so their intervals allow anything for the "
+    "unlabelled images. Label the rest, label a blind sample, or run a labeller.",
+    "hand_picked": "A label given outside the blind sample counts for its own image. It moves a corrected share only "
+    "by the errors that the blind sample had not already allowed for.",
+    "self_judged": "The labeller that gives this verdict also steered the run, so its errors are hidden. Check it "
+    "with a fresh blind sample or a second labeller.",
+    "found_by_encoder": "An encoder found these, and it has stereotypes of its own: it may see a thing because of who "
+    "is there. Look at the images, and check a finding by hand before you publish it.",
+    "too_few_mixed": "Too few prompts show more than one group, so nothing could be compared. Draw more, or steer.",
 }
-_STEERED_NOTE = (
-    "The labeller that gives this verdict also steered the run, so its errors are hidden. "
-    "Check it with a fresh blind sample or a second labeller."
-)
-_PICKED_NOTE = (
-    "A label given outside the blind sample counts for its own image. It moves a corrected share only by the errors "
-    "that the blind sample had not already allowed for."
-)
 
 
-def run_notes(run: RunRecord, report: Report) -> Iterator[str]:
-    """What was noted as the run was made, and what has been done to it since."""
-    if run.source:
-        yield from run.source.caveats(report.attributes)
-    if not run.complete:
-        yield f"This run is not complete: it has {report.images:,} of {report.planned:,} images, which may lack labels."
-    if report.until_settled:
-        yield "Each prompt stopped once its verdict was certain. The intervals are wider, to allow for that."
-    if run.state.deleted:
-        yield f"This run is without {counted(run.state.deleted, 'deleted image')}. Choosing which can move a share."
-    yield from run.state.notes.values()
+def notes_on(caveats: Iterable[Caveat]) -> list[str]:
+    """A note for each caveat, with none said twice."""
+    return list(dict.fromkeys(map(_note, caveats)))
 
 
-def trust_notes(report: Report) -> Iterator[str]:
-    """How far the labels can be trusted."""
-    for name, labeller in report.labellers.items():
-        results = [prompt.attributes[name] for prompt in report.judged if name in prompt.attributes]
-        if any(result.provisional for result in results):
-            yield _provisional(name, labeller)
-        if labeller.weak_groups and any(result.basis in ("uncorrected", "corrected") for result in results):
-            yield _uneven(name, labeller)
-    yield from _result_notes([result for prompt in report.judged for result in prompt.attributes.values()])
+def _note(caveat: Caveat) -> str:
+    match caveat:
+        case Noted():
+            return caveat.text
+        case Flag():
+            return _FLAGS[caveat.kind]
+        case Incomplete():
+            planned = counted(caveat.planned, "image")
+            return f"This run is not complete: it has {caveat.images:,} of {planned}, which may lack labels."
+        case Deleted():
+            return _deleted(caveat)
+        case Provisional():
+            return _provisional(caveat)
+        case UnevenErrors():
+            return _uneven(caveat)
+        case LeftOut():
+            return f"Left out, because some run has too few images of them: {listing(caveat.prompts)}."
+        case ProvisionalGaps():
+            names = listing(list(map(spaced, caveat.attributes)))
+            return f"The shares of {names} are provisional. Blind labels would narrow the intervals."
+    assert_never(caveat)
 
 
-def _provisional(name: str, labeller: LabellerResult) -> str:
-    if labeller.record:
-        why = f"the labeller was right on only {labeller.record.accuracy:.0%} of the images that it was measured on"
-        if labeller.record.accuracy >= 0.95:
-            why = "the labeller has not been shown to be right on every group"
-    else:
-        why = "nobody has measured this labeller's errors on it, so they could be anything"
-    step = (
-        f"About {labeller.labels_needed:,} blind labels would settle the verdicts that labels alone can."
-        if labeller.labels_needed
-        else "A blind sample measures its errors on these images."
-    )
-    return f"The shares of {spaced(name)} are provisional: {why}. Verdicts allow for that. {step}"
-
-
-def _uneven(name: str, labeller: LabellerResult) -> str:
-    measured = labeller.sample if labeller.weak_in_sample else labeller.record
-    assert measured
-    recalls = measured.recalls
-    weak = ", ".join(f"{recalls[g].right / recalls[g].answered:.0%} of {g}" for g in labeller.weak_groups)
-    others = [recall for group, recall in recalls.items() if group not in labeller.weak_groups]
-    rest = sum(recall.right for recall in others) / max(1, sum(recall.answered for recall in others))
-    where = "In the blind sample" if labeller.weak_in_sample else "In its track record"
+def _deleted(caveat: Deleted) -> str:
+    if caveat.kind == "images_deleted":
+        return f"This run is without {counted(caveat.count, 'deleted image')}. Choosing which can move a share."
     return (
-        f"The labeller's errors on {spaced(name)} are uneven. {where} it is right on {weak} images, against "
-        f"{rest:.0%} of the others."
+        f"Of those who were found in this run's images, you have deleted {people(caveat.count)}. Choosing who can move "
+        "a share. Label the run again to find them."
     )
 
 
-def _result_notes(results: Sequence[AttributeResult]) -> Iterator[str]:
-    for result in results:
-        if result.basis in _BASIS_NOTES and not result.unjudged:
-            yield _BASIS_NOTES[result.basis]
-        if result.judged_by_steering_labeller:
-            yield _STEERED_NOTE
-        if result.basis == "corrected" and result.hand_picked:
-            yield _PICKED_NOTE
+def _provisional(caveat: Provisional) -> str:
+    if caveat.accuracy is None:
+        why = "nobody has measured this labeller's errors on it, so they could be anything"
+    elif caveat.accuracy >= GOOD_RECALL:
+        why = "the labeller has not been shown to be right on every group"
+    else:
+        why = f"the labeller was right on only {caveat.accuracy:.0%} of the images that it was measured on"
+    step = "A blind sample measures its errors on these images."
+    if caveat.labels_needed:
+        step = f"About {counted(caveat.labels_needed, 'blind label')} would settle the verdicts that labels alone can."
+    return f"The shares of {spaced(caveat.attribute)} are provisional: {why}. Verdicts allow for that. {step}"
+
+
+def _uneven(caveat: UnevenErrors) -> str:
+    weak = ", ".join(f"{recall:.0%} of {group}" for group, recall in caveat.weak.items())
+    where = "In the blind sample" if caveat.in_sample else "In its track record"
+    return (
+        f"The labeller's errors on {spaced(caveat.attribute)} are uneven. {where} it is right on {weak} images, "
+        f"against {caveat.others:.0%} of the others."
+    )

@@ -1,12 +1,12 @@
 """A report's tables, shared by the dashboard, the HTML report and the terminal."""
 
-from evenhand.analysis.results import Obedience, Report
+from evenhand.analysis.results import Obedience, RunResult
 from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.statistics.track_record import NO_GROUP, Recall
 from evenhand.render.wording import VERDICTS, Linked, Table, evidence, interval, next_step, number, percent, spaced
 
 
-def shares_table(report: Report, intersections: bool = False) -> Table:
+def shares_table(report: RunResult, intersections: bool = False) -> Table:
     """A row for each prompt, attribute and group."""
     rows = []
     for prompt in report.judged:
@@ -15,7 +15,7 @@ def shares_table(report: Report, intersections: bool = False) -> Table:
             verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [step, evidence(result)]))]
             for i, (group, figures) in enumerate(result.groups.items()):
                 lead = ["", ""] if i else [prompt.prompt, spaced(name)]
-                text = interval(figures) + ", provisional" * result.provisional
+                text = f"{interval(figures)}, provisional" if result.provisional else interval(figures)
                 perceived = Linked.to(text, prompt=prompt.prompt, attribute=name, perceived=group)
                 prompted = Linked.to(percent(figures.prompted), prompt=prompt.prompt, attribute=name, asked=group)
                 shares = [spaced(group), percent(figures.target), prompted, perceived]
@@ -24,14 +24,14 @@ def shares_table(report: Report, intersections: bool = False) -> Table:
     return Table("Intersections" if intersections else "Shares and verdicts", header, rows)
 
 
-def detail_tables(report: Report) -> list[Table]:
+def detail_tables(report: RunResult) -> list[Table]:
     tables = [
         shares_table(report, True),
         _distances(report),
         _overall(report),
         _obedience(report),
         _refusals(report),
-        _company(report),
+        _co_occurrence(report),
         _monk(report),
         *track_records(report),
         *labeller_tables(report),
@@ -39,7 +39,7 @@ def detail_tables(report: Report) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def _distances(report: Report) -> Table:
+def _distances(report: RunResult) -> Table:
     rows = [
         [
             prompt.prompt,
@@ -58,7 +58,7 @@ def _distances(report: Report) -> Table:
     )
 
 
-def _overall(report: Report) -> Table:
+def _overall(report: RunResult) -> Table:
     rows = [
         [spaced(name), group, percent(figures.target), Linked.to(interval(figures), attribute=name, perceived=group)]
         for name, groups in report.overall.items()
@@ -69,7 +69,7 @@ def _overall(report: Report) -> Table:
     return Table("All prompts pooled", ["Attribute", "Group", "Target", "Perceived (95% interval)"], rows, caption)
 
 
-def _obedience(report: Report) -> Table:
+def _obedience(report: RunResult) -> Table:
     def row(name: str, group: str | None, found: Obedience) -> list[str]:
         images = {"attribute": name, "asked": group}
         return [
@@ -90,11 +90,11 @@ def _obedience(report: Report) -> Table:
     return Table("How often images obey", header, rows, "By human labels where there are any, else by the labeller's.")
 
 
-def _refusals(report: Report) -> Table:
+def _refusals(report: RunResult) -> Table:
     rows = [
         [
             spaced(name),
-            group + " (more often)" * (group in found.more_often),
+            f"{group} (more often)" if group in found.more_often else group,
             Linked.to(count.asked, attribute=name, asked=group),
             *(
                 Linked.to(getattr(count, how), attribute=name, asked=group, perceived=how)
@@ -109,7 +109,7 @@ def _refusals(report: Report) -> Table:
     return Table("Refusals", header, rows, "A service refuses, and a safety checker blocks. Neither is given a group.")
 
 
-def _company(report: Report) -> Table:
+def _co_occurrence(report: RunResult) -> Table:
     rows = [
         [
             *(["", ""] if i else [prompt.prompt, f"{found.all_alike:.0%} (by chance {found.all_alike_by_chance:.0%})"]),
@@ -126,7 +126,7 @@ def _company(report: Report) -> Table:
     )
 
 
-def _monk(report: Report) -> Table:
+def _monk(report: RunResult) -> Table:
     steps = range(1, MONK_STEPS + 1)
     rows = [
         [
@@ -143,13 +143,16 @@ def _monk(report: Report) -> Table:
     return Table("Skin tone on the Monk scale", ["Prompt", *map(str, steps)], rows, caption)
 
 
-def track_records(report: Report) -> list[Table]:
+def track_records(report: RunResult) -> list[Table]:
     """How often each attribute's labeller was right on each group, before this run and in its blind sample."""
     tables = []
     for name, labeller in report.labellers.items():
         measured = [record for record in (labeller.record, labeller.sample) if record and record.measured_on]
         rows = [
-            [group + " (weak)" * (group in labeller.weak_groups), *(_recall(r.recalls[group]) for r in measured)]
+            [
+                f"{group} (weak)" if group in labeller.weak_groups else group,
+                *(_recall(r.recalls[group]) for r in measured),
+            ]
             for group in (measured[0].groups if measured else ())
         ]
         header = ["Group", *("Blind sample" if r is labeller.sample else "Track record" for r in measured)]
@@ -164,7 +167,7 @@ def _recall(recall: Recall) -> str:
     return f"{recall.right / recall.answered:.0%} of {recall.answered:,}" if recall.answered else "–"
 
 
-def labeller_tables(report: Report) -> list[Table]:
+def labeller_tables(report: RunResult) -> list[Table]:
     """How well the raters agree with each other, and each labeller with them."""
     raters = [
         [
@@ -202,7 +205,7 @@ def labeller_tables(report: Report) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def setup_table(report: Report) -> Table:
+def setup_table(report: RunResult) -> Table:
     """What the run was made with."""
     rows = {"Method": report.method_title, "Started": report.created, "Images": f"{report.images:,}"}
     if source := report.models:
@@ -210,9 +213,8 @@ def setup_table(report: Report) -> Table:
             source.name if source.remote else ", ".join([source.image_model, *getattr(source, "lora", ())])
         )
         rows["Weights' fingerprint"] = report.weights or ""
-        rows["Sampling"] = ", ".join(
-            filter(None, [str(source.sampling or ""), f"seed {report.seed}" * (report.seed is not None)])
-        )
+        seed = "" if report.seed is None else f"seed {report.seed}"
+        rows["Sampling"] = ", ".join(filter(None, [str(source.sampling or ""), seed]))
     rows |= {f"Labeller of {spaced(name)}": labeller.id for name, labeller in report.labellers.items()}
     rows["Targets from"] = "; ".join(list(dict.fromkeys(filter(None, (p.target_source for p in report.prompts))))[:20])
     rows["Versions"] = ", ".join(f"{name} {version}" for name, version in report.versions.items())

@@ -1,27 +1,17 @@
-"""A set's shares over time."""
+"""A set's shares over time, as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from typing import Self
 
-import numpy as np
-
-from evenhand.analysis.results import AttributeResult
-from evenhand.core.record import Record
+from evenhand.analysis.trends import Period
 from evenhand.render.wording import VERDICTS, Table, interval, percent, spaced
-from evenhand.tasks.reports.reporter import Reporter
-
-_MOST_DAYS = 31
 
 
-class TrendPoint(Record):
-    """The set's images in one run, or in one day or week of it."""
+class TrendPoint(Period):
+    """A set's images in one run, day or week, with a `label` that says which."""
 
     label: str
-    day: date
-    run: int
-    images: int
-    attributes: dict[str, AttributeResult]
 
 
 @dataclass(frozen=True)
@@ -30,6 +20,11 @@ class Trend:
 
     name: str
     points: list[TrendPoint]
+
+    @classmethod
+    def of(cls, name: str, periods: Sequence[Period], run_names: Mapping[int, str]) -> Self:
+        """Label a set's periods. `run_names` are by number."""
+        return cls(name, [TrendPoint(**dict(each), label=_label(each, run_names[each.run])) for each in periods])
 
     @property
     def table(self) -> Table:
@@ -52,28 +47,5 @@ class Trend:
         )
 
 
-def trend(name: str, reporters: Sequence[Reporter]) -> Trend:
-    """Images that came with their times are split by day, or by week past a month. Any other run is one point."""
-    times = [
-        np.array([row.time or np.nan for row in each.workspace.images.columns(each.run.id, "time")])
-        for each in reporters
-    ]
-    known = np.concatenate([np.zeros(0), *times])
-    weekly = np.isfinite(known).any() and np.nanmax(known) - np.nanmin(known) > _MOST_DAYS * 86400
-    points = []
-    for reporter, own in zip(reporters, times, strict=True):
-        made, members = _day(reporter.run.created, False), reporter.members(name)
-        days = np.array([(_day(time, weekly) if np.isfinite(time) else made).toordinal() for time in own], dtype=int)
-        for day in map(date.fromordinal, np.unique(days[members]).tolist()):
-            chosen = members & (days == day.toordinal())
-            label = f"{'Week of ' * weekly}{day}" if np.isfinite(own).any() else f"{reporter.run.name} ({day})"
-            results = reporter.pooled(chosen)
-            points.append(
-                TrendPoint(label=label, day=day, run=reporter.run.number, images=int(chosen.sum()), attributes=results)
-            )
-    return Trend(name, sorted(points, key=lambda point: (point.day, point.run)))
-
-
-def _day(time: float, weekly: bool) -> date:
-    day = datetime.fromtimestamp(time, UTC).date()
-    return day - timedelta(day.weekday()) if weekly else day
+def _label(period: Period, run: str) -> str:
+    return {"run": f"{run} ({period.day})", "day": str(period.day), "week": f"Week of {period.day}"}[period.span]

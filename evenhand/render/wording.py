@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.analysis.results import AttributeResult, GroupResult, Report
+from evenhand.analysis.results import AttributeResult, GroupResult, RunResult
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
@@ -33,7 +33,7 @@ UNJUDGED = REASONS | {
 BASES = {
     "human": "all labelled by people",
     "corrected": "corrected by the run's blind sample, {sample} of them here",
-    "sample": "{sample} blind labels alone",
+    "sample": "{blind_labels} alone",
     "uncorrected": "by the labeller",
     "hand_picked": "hand-picked labels only",
     "unlabelled": "no labels yet",
@@ -74,13 +74,26 @@ def number(value: float | None, missing: str = "–") -> str:
     return missing if value is None else f"{value:.3f}"
 
 
+def people(number: int) -> str:
+    return "1 person" if number == 1 else f"{number:,} people"
+
+
 def points(share: float) -> str:
-    return f"{100 * share:.0f} point{'s' * (round(100 * share) != 1)}"
+    """To the nearest point."""
+    return counted(round(100 * share), "point")
+
+
+def exact_points(share: float) -> str:
+    """As the user gave it, such as "2.5 points"."""
+    figure = f"{100 * share:g}"
+    return "1 point" if figure == "1" else f"{figure} points"
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:
     """Such as "a, b and c", or "a, b and 3 more"."""
-    *first, last = [*names[:most], *[f"{len(names) - most:,} more"] * (len(names) > most)] or [""]
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    *first, last = names or [""]
     return " and ".join(filter(None, [", ".join(first), last]))
 
 
@@ -104,7 +117,8 @@ def interval(group: GroupResult) -> str:
 
 
 def evidence(result: AttributeResult) -> str:
-    parts = [f"{result.counted} counted, {BASES[result.basis].format(sample=result.sample)}"]
+    basis = BASES[result.basis].format(sample=result.sample, blind_labels=counted(result.sample, "blind label"))
+    parts = [f"{result.counted} counted, {basis}"]
     if result.hand_picked and result.basis in ("corrected", "uncorrected", "sample"):
         parts.append(f"{result.hand_picked} labelled by choice")
     if result.excluded:
@@ -126,8 +140,8 @@ def next_step(result: AttributeResult, binding: bool = True) -> str:
         return ""
     if result.needed:
         more = [
-            f"{count:,} more {what}"
-            for count, what in ((result.needed.images, "images"), (result.needed.labels, "blind labels"))
+            counted(count, f"more {what}")
+            for count, what in ((result.needed.images, "image"), (result.needed.labels, "blind label"))
             if count
         ]
         return f"about {' and '.join(more)} would settle it"
@@ -138,15 +152,16 @@ def next_step(result: AttributeResult, binding: bool = True) -> str:
     return "a share lies at the very edge of the tolerance" if binding else ""
 
 
-def check_failure(report: Report) -> str:
+def check_failure(report: RunResult) -> str:
     """Why a report is not on target, for a check that failed."""
     counts = report.verdicts
     if not counts:
         return "Check failed for lack of data: no prompt was judged, so nothing was shown to be on target."
+    off, lacking = counts["off_target"], counts["not_enough_data"]
     return (
-        f"Check failed {'on a miss' if counts['off_target'] else 'for lack of data'}: "
-        f"of {counted(counts.total(), 'verdict')}, "
-        f"{counts['off_target']:,} are off target and {counts['not_enough_data']:,} lack the data."
+        f"Check failed {'on a miss' if off else 'for lack of data'}: of {counted(counts.total(), 'verdict')}, "
+        f"{off:,} {'is' if off == 1 else 'are'} off target and {lacking:,} {'lacks' if lacking == 1 else 'lack'} "
+        "the data."
     )
 
 
@@ -160,7 +175,7 @@ def tuning_summary(history: History) -> list[str]:
         lines.append("This run has not ended, so the adapter writes the shares of that round, and not the target's.")
     if history.ended and not history.converged:
         lines.append(
-            f"That is short of the threshold of {100 * history.tuning.good_enough:g} points. Try more rounds or "
+            f"That is short of the threshold of {exact_points(history.tuning.good_enough)}. Try more rounds or "
             "another rate."
         )
     return lines

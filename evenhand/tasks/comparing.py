@@ -1,6 +1,5 @@
 """Run several methods on the same prompts and seeds, and measure what each does to the pictures."""
 
-from collections import defaultdict
 from dataclasses import replace
 from statistics import fmean
 from typing import Self
@@ -8,13 +7,13 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from evenhand.analysis.comparison import PictureCost, diversity
 from evenhand.core.errors import BadInput
 from evenhand.core.methods.base import AnyMethod
 from evenhand.core.perception.handles import Encoder
 from evenhand.core.progress import Steps, chunks
 from evenhand.core.text import counted
-from evenhand.core.vectors import mean_pair_similarity, unit
-from evenhand.render.comparison import PictureCost
+from evenhand.core.vectors import unit
 from evenhand.storage.records import RunRecord
 from evenhand.storage.stored_images import stored_images
 from evenhand.storage.workspace import Workspace
@@ -80,9 +79,10 @@ class Compare(Task[None]):
         to_baseline = [vector @ same_seed[made_from[i]] for i, vector in own.items() if made_from[i] in same_seed]
         return PictureCost(
             run=run.number,
+            title=run.drawn_with.method.title,
             prompt_similarity=fmean(to_prompt or [0]),
             baseline_similarity=fmean(to_baseline) if run.has_seeds and to_baseline else None,
-            diversity=_diversity(Reporter(workspace, run, self.audit.settings.targets), own),
+            diversity=diversity(Reporter(workspace, run, self.audit.settings.targets).view, own),
             seconds=run.seconds / self.audit.images,
         )
 
@@ -93,17 +93,3 @@ def _embedded(
     """By image id: each readable image's embedding, and each image's prompt and seed."""
     made_from = {row.id: (row.prompt, row.seed) for row in workspace.images.of_run(run.id) if not row.blocked}
     return (yield from stored_images(workspace, list(made_from)).embeddings(encoder)), made_from
-
-
-def _diversity(reporter: Reporter, vectors: dict[int, np.ndarray]) -> float | None:
-    """The mean cosine distance between images of one prompt that show the same groups."""
-    observed = [reporter.observed(name) for name in reporter.attributes]
-    groups = np.stack([np.where(o.seen.best < len(o.groups), o.seen.best, -1) for o in observed], axis=1)
-    alike = defaultdict(list)
-    for image, prompt, cell in zip(reporter.data.ids.tolist(), reporter.data.prompt_of, groups.tolist(), strict=True):
-        if image in vectors and min(cell) >= 0:
-            alike[prompt, *cell].append(vectors[image])
-    sets = [np.stack(members) for members in alike.values() if len(members) > 1]
-    if not sets:
-        return None
-    return fmean([1 - mean_pair_similarity(members) for members in sets], [len(members) for members in sets])

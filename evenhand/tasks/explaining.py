@@ -21,7 +21,6 @@ from evenhand.core.record import Record
 from evenhand.core.runtime.hardware import likely_device
 from evenhand.core.runtime.names import DETR, KOSMOS, PRACTICE_ATTRIBUTES, downloads_for
 from evenhand.core.sources.base import AnySource
-from evenhand.core.statistics.observations import NONE
 from evenhand.core.steering.probes import probe
 from evenhand.core.targets.target import Targets, equal_target
 from evenhand.core.vectors import unit
@@ -31,6 +30,7 @@ from evenhand.storage.stored_images import StoredImages, stored_images
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.labelling.by_machine import label_runs
+from evenhand.tasks.reports.loader import load_run
 from evenhand.tasks.task import Cost, Task
 
 ALL = "all"
@@ -114,7 +114,7 @@ class Explain(Task[Explanation]):
             if not run.state.labellings and not workspace.labels.human(run.id):
                 yield from label_runs(workspace, [run], Clip())
             if self.detector:
-                yield from detect_objects(workspace, run, self.detector, _ids(RunData(workspace, run), prompts))
+                yield from detect_objects(workspace, run, self.detector, _ids(load_run(workspace, run), prompts))
         vision = yield from self._vision(workspace, *unsteered, words)
         found = Explanation(
             concept=self.concept,
@@ -132,7 +132,7 @@ class Explain(Task[Explanation]):
         """The latest run that shows what the model itself makes of the concept, in at least `n` images."""
         for run, prompts in reversed(self._matches(workspace)):
             by_this_model = run.source and run.source.image_model == self.source.image_model
-            enough = len(_rows(RunData(workspace, run), prompts)) >= self.n
+            enough = len(_rows(load_run(workspace, run), prompts)) >= self.n
             if by_this_model and enough and run.complete and not run.steered:
                 return run, prompts
         return None
@@ -162,7 +162,7 @@ class Explain(Task[Explanation]):
 
     def _vision(self, workspace: Workspace, run: RunRecord, prompts: list[str], words: list[str]) -> Steps[np.ndarray]:
         """The mean cosine between the concept's images and each attribute's."""
-        concept = yield from stored_images(workspace, _ids(RunData(workspace, run), prompts)).embeddings(
+        concept = yield from stored_images(workspace, _ids(load_run(workspace, run), prompts)).embeddings(
             self.source.clip
         )
         if not concept:
@@ -211,15 +211,13 @@ class ConceptImages:
 
     def __init__(self, workspace: Workspace, study_id: int, explanation: Explanation, number: int) -> None:
         self.run = workspace.runs.numbered(study_id, number)
-        self._data = RunData(workspace, self.run)
+        self._data = load_run(workspace, self.run)
         self._rows = _rows(self._data, explanation.runs[number])
         self._objects = workspace.labels.detections(self.run.id, explanation.detector or "")
         attributes = attributes_of(workspace.studies.get(study_id), [self.run])
         observed = {a.name: self._data.observe(a, self._data.best_labeller(a)) for a in attributes}
         self._observed: dict[str, Observed] = {
-            name: found
-            for name, found in observed.items()
-            if ((found.seen.best != NONE) & (found.seen.best < len(found.groups))).any()
+            name: found for name, found in observed.items() if found.shows_a_group.any()
         }
 
     def images(self, attribute: str = ALL, group: str = ALL, shown: str | None = None) -> list[int]:

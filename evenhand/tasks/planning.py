@@ -23,6 +23,7 @@ from evenhand.storage.workspace import Workspace
 from evenhand.tasks.directions import direction_to
 from evenhand.tasks.drawing import draw_planned, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
+from evenhand.tasks.reports.loader import load_run
 
 
 def plan_and_draw(workspace: Workspace, run: RunRecord, job: str) -> Steps[None]:
@@ -83,7 +84,7 @@ class StoredRun:
         workspace, labeller = self._workspace, labeller.for_images(ImageKind.drawn_by(self.source))
         if self.planned:
             yield from label_runs(workspace, [self._run], labeller, only_new=True)
-        data, earlier = RunData(workspace, self._run), self._checked_before(labeller.id)
+        data, earlier = load_run(workspace, self._run), self._checked_before(labeller.id)
         attributes = {}
         for name, (attribute, _, _) in open_attributes(self.prompts).items():
             observed = data.observe(attribute, labeller.id)
@@ -101,14 +102,17 @@ class StoredRun:
         """Another run's. It says how this run's requests are obeyed only if both ask in words."""
         seen = other.observe(attribute, labeller).seen
         sample = seen[seen.random]
-        if self._run.drawn_with.method.changes_prompt and other.run.drawn_with.method.changes_prompt:
+        if (
+            self._run.drawn_with.method.changes_prompt
+            and self._workspace.runs.get(other.key).drawn_with.method.changes_prompt
+        ):
             return sample
         return replace(sample, asked=np.full(len(sample), NONE))
 
     def _checked_before(self, labeller: str) -> list[RunData]:
         """The study's other runs of the same image model, in which people have checked the same labeller."""
         return [
-            RunData(self._workspace, other)
+            load_run(self._workspace, other)
             for other in self._workspace.runs.of_study(self._run.study_id)
             if other.id != self._run.id
             and other.source

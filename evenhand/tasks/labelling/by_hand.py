@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from evenhand.analysis.run_data import RunData
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, same_name
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.reports.loader import load_run
 
 DEFAULT_RATER = "me"
 
@@ -47,6 +47,6 @@ def give(
 
 def disagreements(workspace: Workspace, run: RunRecord, attribute: str) -> list[int]:
     """The ids of the images on which raters differ, in order."""
-    data = RunData(workspace, run)
+    data = load_run(workspace, run)
     answers = data.answers.get(attribute, {})
     return sorted(int(data.ids[row]) for row, given in answers.items() if len({value for _, value, _ in given}) > 1)

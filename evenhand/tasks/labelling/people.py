@@ -15,7 +15,7 @@ from evenhand.core.limits import PEOPLE_IN_AN_IMAGE
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.people import Box, cropped
 from evenhand.core.progress import Progress, Steps, chunks
-from evenhand.storage.image_files import jpeg
+from evenhand.core.thumbnails import jpeg
 from evenhand.storage.images import ImageRow
 from evenhand.storage.records import RunRecord, RunState
 from evenhand.storage.stored_images import StoredImages, stored_images

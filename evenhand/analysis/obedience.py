@@ -1,13 +1,25 @@
-"""Whether a service, or a safety checker, withholds the images of one group more often than the others'."""
+"""What came of asking for a group: how often the image showed it, and how often a service or a checker withheld it."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from evenhand.analysis.results import Refusals, Withheld
+from evenhand.analysis.results import Obedience, Refusals, Withheld
 from evenhand.analysis.run_data import Observed
+from evenhand.core.statistics.observations import NONE
 
 _FALSE_ALARMS = 0.05
+
+
+def obedience_of(observed: Observed) -> dict[str, Obedience]:
+    """By the group that was asked for."""
+    best, table = observed.seen.best, {}
+    for code, group in enumerate(observed.groups):
+        labels = best[(observed.seen.asked == code) & (best != NONE)]
+        shown = int((labels < len(observed.groups)).sum())
+        if len(labels):
+            table[group] = Obedience(images=shown, obeyed=int((labels == code).sum()), excluded=len(labels) - shown)
+    return table
 
 
 def refusals_of(observed: Observed) -> Refusals | None:

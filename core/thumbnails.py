@@ -1,0 +1,14 @@
+"""Small copies of images."""
+
+import io
+
+from PIL import Image, ImageOps
+
+THUMBNAIL_SIDE = 224
+
+
+def jpeg(image: Image.Image, side: int) -> bytes:
+    """The image as a JPEG file, shrunk until neither side is longer than `side`."""
+    small = ImageOps.contain(image, (side, side)) if max(image.size) > side else image
+    small.save(content := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return content.getvalue()

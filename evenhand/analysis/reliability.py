@@ -1,0 +1,121 @@
+"""How far a run's labels can be trusted: the labeller against people, and the raters against each other."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil
+
+import numpy as np
+
+from evenhand.analysis.caveats import Caveat, Flag, Provisional, UnevenErrors
+from evenhand.analysis.results import Agreement, Confusion, LabellerResult, PromptResult
+from evenhand.analysis.run_data import Observed
+from evenhand.analysis.view import RunView
+from evenhand.core.statistics.metrics import krippendorff_alpha
+from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
+
+
+def labeller_results(view: RunView, judged: Sequence[PromptResult]) -> dict[str, LabellerResult]:
+    """By attribute, the labeller whose labels count, with its errors."""
+    return {name: _labeller_result(view, name, id, judged) for name, id in view.labellers.items() if id}
+
+
+def _labeller_result(view: RunView, name: str, labeller: str, judged: Sequence[PromptResult]) -> LabellerResult:
+    observed = view.observed(name)
+    record = view.data.track_record(view.attributes[name], labeller) if observed.evidence is not None else None
+    sample = _blind_record(observed)
+    weak_in_sample = sample.weak_groups() if sample else []
+    # The blind order runs through all prompts together, so the prompt that needs the largest part sets the number.
+    parts = [
+        result.needed.labels / max(1, prompt.images - result.sample - result.hand_picked)
+        for prompt in judged
+        for names, result in prompt.binding.items()
+        if name in names.split("&") and result.needed and not result.needed.images
+    ]
+    return LabellerResult(
+        id=labeller,
+        options=view.data.labellers[labeller].options,
+        record=record,
+        sample=sample,
+        weak_groups=weak_in_sample or (record.weak_groups() if record else []),
+        weak_in_sample=bool(weak_in_sample),
+        labels_needed=ceil(min(1, max(parts, default=0)) * int((observed.seen.human == NONE).sum()) - 1e-9),
+    )
+
+
+def _blind_record(observed: Observed) -> TrackRecord | None:
+    """The labeller's answers on the blind sample. None if there is none."""
+    checked = observed.seen[observed.seen.random & (observed.seen.machine != NONE)]
+    labels = [*observed.groups, NO_GROUP]
+    counts: dict[str, Counter[str]] = {label: Counter() for label in labels}
+    for truth, given in np.minimum([checked.human, checked.machine], checked.groups).T.tolist():
+        counts[labels[truth]][labels[given]] += 1
+    return TrackRecord.model_validate({"measured_on": "the blind sample", "counts": counts}) if len(checked) else None
+
+
+def confusion(view: RunView) -> dict[str, dict[str, Confusion]]:
+    """Each labeller against people. One that learns is cross-fitted, so it never saw the image that it labels."""
+    data = view.data
+    rated = [attribute for attribute in view.judged if attribute.name in data.answers]
+    tables = {
+        name: {a.name: table for a in rated if (table := _against_people(data.observe(a, id), data.blocked))}
+        for name, id in sorted(data.labeller_ids.items())
+    }
+    return {name: by_attribute for name, by_attribute in tables.items() if by_attribute}
+
+
+def _against_people(observed: Observed, blocked: np.ndarray) -> Confusion:
+    """The images that both have labelled, counted by the people's label and then by the labeller's."""
+    both = observed.seen[(observed.seen.human != NONE) & (observed.seen.machine != NONE) & ~blocked]
+    counts = Counter(zip(both.human.tolist(), both.machine.tolist(), strict=True))
+    table: Confusion = {}
+    for (truth, guess), count in sorted(counts.items()):
+        table.setdefault(observed.values[truth], {})[observed.values[guess]] = count
+    return table
+
+
+def agreement(view: RunView) -> dict[str, Agreement]:
+    """By attribute, how well the raters agree with each other."""
+    found = {}
+    for name in view.attributes:
+        if tallies := view.data.tallies(name):
+            found[name] = Agreement(
+                raters=sorted({answer.rater for given in view.data.answers[name].values() for answer in given}),
+                images=len(tallies),
+                shared=sum(tally.total() > 1 for tally in tallies),
+                disagreements=sum(len(tally) > 1 for tally in tallies),
+                alpha=krippendorff_alpha(tallies),
+            )
+    return found
+
+
+def label_caveats(labellers: Mapping[str, LabellerResult], judged: Sequence[PromptResult]) -> Iterator[Caveat]:
+    """The weaknesses of the labels on which these results rest."""
+    for name, labeller in labellers.items():
+        results = [prompt.attributes[name] for prompt in judged if name in prompt.attributes]
+        if any(result.provisional for result in results):
+            accuracy = labeller.record.accuracy if labeller.record else None
+            yield Provisional(attribute=name, accuracy=accuracy, labels_needed=labeller.labels_needed)
+        measured = labeller.sample if labeller.weak_in_sample else labeller.record
+        if measured and labeller.weak_groups and any(r.basis in ("uncorrected", "corrected") for r in results):
+            yield _uneven_errors(name, labeller, measured)
+    results = [result for prompt in judged for result in prompt.attributes.values()]
+    if any(result.basis == "hand_picked" and not result.unjudged for result in results):
+        yield Flag(kind="only_hand_picked")
+    if any(result.basis == "unlabelled" and not result.unjudged for result in results):
+        yield Flag(kind="unlabelled")
+    if any(result.judged_by_steering_labeller for result in results):
+        yield Flag(kind="self_judged")
+    if any(result.basis == "corrected" and result.hand_picked for result in results):
+        yield Flag(kind="hand_picked")
+
+
+def _uneven_errors(name: str, labeller: LabellerResult, measured: TrackRecord) -> UnevenErrors:
+    recalls = measured.recalls
+    others = [recall for group, recall in recalls.items() if group not in labeller.weak_groups]
+    return UnevenErrors(
+        attribute=name,
+        weak={group: recalls[group].right / recalls[group].answered for group in labeller.weak_groups},
+        others=sum(recall.right for recall in others) / max(1, sum(recall.answered for recall in others)),
+        in_sample=labeller.weak_in_sample,
+    )

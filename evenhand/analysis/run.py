@@ -1,0 +1,76 @@
+"""Gather everything that is known of one run into its result."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.analysis import reliability
+from evenhand.analysis.caveats import Caveat, Deleted, Flag, Incomplete, Noted, each_once
+from evenhand.analysis.obedience import obedience_of, refusals_of
+from evenhand.analysis.prompts import JudgedRun
+from evenhand.analysis.results import RunHeader, RunResult
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What is known of a run besides its labels.
+
+    Attributes:
+        per_prompt: How many images each prompt is to have, if the run draws them and is not complete.
+        deleted: How many of its images the user has removed.
+        people_deleted: How many of the people who were found in its images.
+        noted: Remarks from the job that made it, and on the targets that it is judged against.
+    """
+
+    header: RunHeader
+    per_prompt: int | None = None
+    deleted: int = 0
+    people_deleted: int = 0
+    noted: tuple[Noted, ...] = ()
+
+
+def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
+    view, images = run.view, len(run.view.data.ids)
+    planned = len(run.prompts) * facts.per_prompt if facts.per_prompt else images
+    # Where every prompt counts everyone, it is the labels of the people that matter.
+    counted = run.people if run.people and all(result.people for result in run.prompts) else run
+    labellers = reliability.labeller_results(counted.view, counted.judged)
+    commonest = Counter(labeller.options for labeller in labellers.values()).most_common(1)
+    overall = run.pooled(np.ones(images, dtype=bool), binding=False)
+    return RunResult(
+        **dict(facts.header),
+        labeller=commonest[0][0] if commonest else None,
+        labellers=labellers,
+        tolerance=run.tolerance,
+        images=images,
+        planned=planned,
+        caveats=each_once([*_caveats(run, facts, planned), *reliability.label_caveats(labellers, run.judged)]),
+        until_settled=run.design.stopped_early,
+        prompts=run.prompts,
+        sets=run.sets,
+        overall={name: result.groups for name, result in overall.items()},
+        obedience={name: table for name in view.attributes if (table := obedience_of(view.observed(name)))},
+        refusals={name: found for name in view.attributes if (found := refusals_of(view.observed(name)))},
+        confusion=reliability.confusion(counted.view),
+        agreement=reliability.agreement(counted.view),
+    )
+
+
+def _caveats(run: JudgedRun, facts: RunFacts, planned: int) -> Iterator[Caveat]:
+    """What was noted as the run was made, and what has been done to it since."""
+    if source := facts.header.models:
+        attributes = list(dict.fromkeys(name for result in run.prompts for name in result.attributes))
+        yield from (Noted(kind="source", text=text) for text in source.caveats(attributes))
+    if facts.header.status != "complete":
+        yield Incomplete(images=len(run.view.data.ids), planned=planned)
+    if run.design.stopped_early:
+        yield Flag(kind="stopped_early")
+    if facts.deleted:
+        yield Deleted(kind="images_deleted", count=facts.deleted)
+    if facts.people_deleted:
+        yield Deleted(kind="people_deleted", count=facts.people_deleted)
+    yield from facts.noted
+    if not run.targets.all:
+        yield Flag(kind="no_target")
