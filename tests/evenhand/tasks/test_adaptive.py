@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 
 from evenhand import Recipe
+from evenhand.analysis.comparison import recommend
 from evenhand.core.errors import BadInput, NeedsLabels
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.sources.diffusers.loading import load_pipeline
-from evenhand.render.comparison import recommend
 from tests.studies import CURIE, DOCTOR, NURSE, PRACTICE, SKIN, Inline, seen
 
 WANTED = {"light": 0.2, "medium": 0.5, "dark": 0.3}
@@ -44,9 +44,9 @@ def test_the_comparison_recommends_the_smallest_gap_with_its_reason(compared):
 def test_a_tie_goes_to_the_method_that_changes_least_and_exclusions_disqualify(compared):
     none, quota, adaptive = compared[1].outcomes
     gentle = quota.model_copy(update={"gap": adaptive.gap + 0.01, "baseline_similarity": 0.999})
-    assert recommend([none, gentle, adaptive])[0] is gentle
+    assert recommend([none, gentle, adaptive]).winner is gentle
     spoilt = adaptive.model_copy(update={"excluded": 0.3})
-    assert recommend([none, quota, spoilt])[0] is quota
+    assert recommend([none, quota, spoilt]).winner is quota
 
 
 def test_a_verdict_from_the_labeller_that_steered_says_so(compared):
