@@ -106,6 +106,7 @@ class RunState(Record):
     `everyone` is whether all the people in its images count: for every prompt, for none, or by default for the prompts
     about several people. `labeller` and `label_by_machine` are what it was started with, and is resumed with.
     `report_targets` are what its reports are judged against in place of its own targets. They never steer a run.
+    `awaited_samples` is the size of the blind sample that it has stopped to wait for, by attribute.
     """
 
     versions: dict[str, str] = {}
@@ -115,6 +116,7 @@ class RunState(Record):
     labellings: dict[str, Labelling] = {}
     policy: Policy = Policy(fitted=False)
     deleted: int = 0
+    awaited_samples: dict[str, int] = {}
     everyone: bool | None = None
     labeller: AnyLabeller | None = None
     label_by_machine: bool = True

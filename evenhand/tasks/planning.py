@@ -9,6 +9,7 @@ from operator import add
 import numpy as np
 
 from evenhand.analysis.run_data import RunData
+from evenhand.core.errors import NeedsLabels
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.plan import ImageSpec, Push, first_seed
 from evenhand.core.progress import Steps
@@ -30,18 +31,35 @@ def plan_and_draw(workspace: Workspace, run: RunRecord, job: str) -> Steps[None]
     """Draw what is planned and plan what is left, by turns, until the run has all its images."""
     planning, method = StoredRun(workspace, run), run.drawn_with.method
     total = len(planning.prompts) * planning.n
+    if run.state.awaited_samples:
+        workspace.runs.record(run, awaited_samples={})
     while True:
         yield from draw_planned(workspace, run, total, job)
         planning.planned = workspace.images.counts(run.id)[1]
         if planning.planned >= total:
             break
         began = time.perf_counter()
-        specs = yield from method.plan_next(planning)
+        try:
+            specs = yield from method.plan_next(planning)
+        except NeedsLabels as wait:
+            sizes = {name: _sample_size(workspace, run, name) + more for name, more in wait.lacking.items()}
+            workspace.runs.record(run, awaited_samples=sizes)
+            raise
         if not specs:
             raise RuntimeError(f"The method {method.method} planned no image, with {total - planning.planned} to go.")
         store_plan(workspace, run, specs, planning.planned)
         workspace.runs.add_seconds(run.id, time.perf_counter() - began)
     yield from method.conclude(planning)
+
+
+def labels_awaited(workspace: Workspace, run: RunRecord) -> dict[str, int]:
+    """By attribute, how many more blind labels a run needs before it can go on."""
+    lacking = {name: size - _sample_size(workspace, run, name) for name, size in run.state.awaited_samples.items()}
+    return {name: count for name, count in lacking.items() if count > 0}
+
+
+def _sample_size(workspace: Workspace, run: RunRecord, attribute: str) -> int:
+    return int(load_run(workspace, run).observe(run.targets.attributes[attribute], None).seen.random.sum())
 
 
 def prompts_of(workspace: Workspace, run: RunRecord) -> list[ParsedPrompt]:
@@ -88,8 +106,8 @@ class StoredRun:
         attributes = {}
         for name, (attribute, _, _) in open_attributes(self.prompts).items():
             observed = data.observe(attribute, labeller.id)
-            alike = [other for other in earlier if other.observe(attribute, labeller.id).groups == observed.groups]
-            samples = [self._blind_sample(other, attribute, labeller.id) for other in alike]
+            others = [(run, its_data.observe(attribute, labeller.id)) for run, its_data in earlier]
+            samples = [self._blind_sample(run, other.seen) for run, other in others if other.groups == observed.groups]
             attributes[name] = AttributeLabels(
                 observed.groups,
                 observed.seen,
@@ -98,21 +116,17 @@ class StoredRun:
             )
         return RunLabels(self._run.number, data.rows_of, ~data.blocked, attributes)
 
-    def _blind_sample(self, other: RunData, attribute: Attribute, labeller: str) -> Observations:
+    def _blind_sample(self, other: RunRecord, seen: Observations) -> Observations:
         """Another run's. It says how this run's requests are obeyed only if both ask in words."""
-        seen = other.observe(attribute, labeller).seen
         sample = seen[seen.random]
-        if (
-            self._run.drawn_with.method.changes_prompt
-            and self._workspace.runs.get(other.key).drawn_with.method.changes_prompt
-        ):
+        if self._run.drawn_with.method.changes_prompt and other.drawn_with.method.changes_prompt:
             return sample
         return replace(sample, asked=np.full(len(sample), NONE))
 
-    def _checked_before(self, labeller: str) -> list[RunData]:
+    def _checked_before(self, labeller: str) -> list[tuple[RunRecord, RunData]]:
         """The study's other runs of the same image model, in which people have checked the same labeller."""
         return [
-            load_run(self._workspace, other)
+            (other, load_run(self._workspace, other))
             for other in self._workspace.runs.of_study(self._run.study_id)
             if other.id != self._run.id
             and other.source
