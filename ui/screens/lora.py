@@ -78,7 +78,7 @@ def _request(visit: Visit, n: int | None) -> dict[str, Any]:
 
 def _start(visit: Visit, n: int | None) -> None:
     visit.require_seen_setup()
-    request = _request(visit, n) | {"method": visit.method(_METHOD)}
+    request: dict[str, Any] = _request(visit, n) | {"method": visit.method(_METHOD)}
     if not visit.tries_the_model_first(visit.study.forecast(**request), visit.prompts[0]):
         visit.study.audit(**request)
         visit.choices.lora_run = None

@@ -67,7 +67,7 @@ class HuggingFace(TakesSampling):
         parameters = {"num_inference_steps": self.steps, "guidance_scale": self.guidance, **self.dimensions}
         parameters |= {"negative_prompt": self.negative_prompt, "seed": spec.seed}  # type: ignore[dict-item]
         try:
-            provider = get_provider_helper(self.provider, _TASK, model)  # type: ignore[arg-type]
+            provider = get_provider_helper(self.provider, _TASK, model)
             # With no token at all, the client would send the one that this computer is logged in with.
             return provider, provider.prepare_request(
                 inputs=spec.sent, parameters=parameters, headers={}, model=model, api_key=self.key or "none"
