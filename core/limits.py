@@ -24,6 +24,11 @@ def at_most(amount: float, limit: float, what: str) -> None:
         raise BadInput(f"Too many {what}: {amount:,}. The limit is {limit:,}.")
 
 
+def unpacked_at_most(packed_bytes: int) -> int:
+    """The most that a compressed file of this size may hold. Images hardly shrink, so more would be a mistake."""
+    return 64 * 2**20 + 200 * packed_bytes
+
+
 def checked_prompt(text: str) -> str:
     if not text.strip():
         raise BadInput("The prompt is empty. Type what the image should show.")

@@ -44,3 +44,9 @@ def read_image_file(file: Path) -> ImageFile:
         raise BadInput(f"Too many pixels. The limit is {limits.IMAGE_PIXELS:,}.") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise BadInput("It is damaged, or not a JPEG, PNG or WebP image.") from error
+
+
+def trusted_image_file(file: Path) -> ImageFile:
+    """For a file whose digest shows it to be a sound picture, so that only its header need be decoded."""
+    with Image.open(file) as image:
+        return ImageFile(file.read_bytes(), _SUFFIXES[str(image.format)], None, False)

@@ -9,8 +9,6 @@ from zipfile import BadZipFile, ZipFile
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 
-_LARGEST_RATIO = 200
-
 
 @contextmanager
 def open_zip(file: Path, destination: Path, most_bytes: int = limits.UNPACKED_BYTES) -> Iterator[ZipFile]:
@@ -19,7 +17,7 @@ def open_zip(file: Path, destination: Path, most_bytes: int = limits.UNPACKED_BY
         with ZipFile(file) as archive:
             size = sum(member.file_size for member in archive.infolist())
             limits.at_most(len(archive.infolist()), 10 * limits.IMAGES_PER_RUN, f"files in {file.name}")
-            plausible = 2**26 + _LARGEST_RATIO * file.stat().st_size
+            plausible = limits.unpacked_at_most(file.stat().st_size)
             limits.at_most(size, min(most_bytes, plausible), f"bytes in {file.name} once unpacked")
             if size > disk_usage(destination).free:
                 raise BadInput(f"The disk has no room for {file.name}, which unpacks to {size / 2**30:.1f} GB.")

@@ -42,6 +42,7 @@ from evenhand.render.trends import Trend
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import Imported, ImportPreview
+from evenhand.tasks.labelling.from_file import ImportedLabels, WouldReplace
 from evenhand.tasks.labelling.queue import Answer, LabelQueue
 from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.task import Cost
@@ -70,6 +71,7 @@ __all__ = [
     "ImageFilter",
     "ImportPreview",
     "Imported",
+    "ImportedLabels",
     "InternalError",
     "Job",
     "JobStatus",
@@ -109,6 +111,7 @@ __all__ = [
     "Trend",
     "Trial",
     "TuningRun",
+    "WouldReplace",
     "options_of",
     "plain_cause",
 ]

@@ -130,6 +130,32 @@ class ReportConfig(RankConfig, total=False):
     tolerance: _Tolerance
 
 
+class DatasetConfig(TypedDict, total=False):
+    """Which rows and columns of a dataset are imported, and where to."""
+
+    config: Annotated[str | None, Help("Which of its configs, or subsets. By default its only or its default one.")]
+    split: Annotated[str | None, Help("By default its only split, or else train.")]
+    sample: Annotated[int | None, Help("Take this many rows at random. By default all.")]
+    seed: Annotated[int, Help("Decides which rows a sample takes.", default=0)]
+    image_column: Annotated[str | None, Help("By default its only column of images, or the one named image.")]
+    prompt_column: Annotated[str | None, Help("By default prompt, text or caption. An empty name means none.")]
+    run_column: Annotated[
+        str | None, Help("Makes a run for each value. By default run, generator or model. An empty name means none.")
+    ]
+    labels: Annotated[
+        str | Sequence[str] | Mapping[str, str] | None,
+        Help("Columns that hold people's labels, each as COLUMN or COLUMN=ATTRIBUTE."),
+    ]
+    rater: Annotated[str | None, Help("Who gave those labels. By default a rater named after the dataset.")]
+    values: Annotated[Mapping[str, str] | None, Help("The group, the exclusion or 'skip' that a word in them means.")]
+    prompt: Annotated[str | None, Help("For the rows that have no prompt.")]
+    name: Annotated[str | None, Help("One run for all the rows. By default it is named after the dataset.")]
+    into_set: Annotated[str | None, Help("Judge the prompts together, as this set.")]
+    replace_prompts: Annotated[
+        bool, Help("Give the images that the study has already the prompts that they have here.", default=False)
+    ]
+
+
 class DirectionConfig(TypedDict, total=False):
     """Learning a latent direction, and searching for its step and weight."""
 

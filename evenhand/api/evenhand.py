@@ -23,6 +23,7 @@ from evenhand.api.comparing import RunSpec
 from evenhand.api.config import (
     AuditConfig,
     CompareConfig,
+    DatasetConfig,
     DirectionConfig,
     DraftConfig,
     ExplainConfig,
@@ -33,6 +34,7 @@ from evenhand.api.config import (
     ReportConfig,
     TuneConfig,
 )
+from evenhand.api.example import start_example
 from evenhand.api.job import Job
 from evenhand.api.keywords import configured, given_of
 from evenhand.api.library import Library
@@ -179,10 +181,26 @@ class Evenhand:
         pattern: str | None = None,
         metadata: str | Path | None = None,
         into_set: str | None = None,
+        replace_prompts: bool = False,
     ) -> Imported:
         """Bring a folder's images into a study. See `Study.import_images` for the options."""
         with starting_in(self, study) as opened:
-            job = opened.import_images(folder, prompt, name, pattern=pattern, metadata=metadata, into_set=into_set)
+            job = opened.import_images(
+                folder,
+                prompt,
+                name,
+                pattern=pattern,
+                metadata=metadata,
+                into_set=into_set,
+                replace_prompts=replace_prompts,
+            )
+        return job.wait()
+
+    @configured
+    def import_dataset(self, source: str | Path, study: str, **config: Unpack[DatasetConfig]) -> Imported:
+        """Bring a Parquet dataset into a study, from a file, a folder or a Hub id. See `Study.import_dataset`."""
+        with starting_in(self, study) as opened:
+            job = opened.import_dataset(source, **config)
         return job.wait()
 
     def import_labels(
@@ -192,11 +210,27 @@ class Evenhand:
         random_sample: bool = False,
         run: int | None = None,
         *,
+        rater: str | None = None,
         columns: Mapping[str, str] | None = None,
         values: Mapping[str, str] | None = None,
     ) -> ImportedLabels:
         """Store people's labels from one table or several. See `Study.import_labels`."""
-        return self.study(study).import_labels(file, random_sample, run, columns=columns, values=values)
+        return self.study(study).import_labels(file, random_sample, run, rater=rater, columns=columns, values=values)
+
+    def example(self) -> Ranking:
+        """Fetch a real audit into the study "Real audit", and rank its three generators against equal gender.
+
+        It downloads 150 images (28 MB) with their authors' labels once, and needs no model. If you have renamed or
+        changed that study, it makes another.
+        """
+        study, job = start_example(self._backend)
+        try:
+            job.wait()
+        except BadInput:
+            if not study.runs():
+                study.delete()
+            raise
+        return study.rank()
 
     @configured
     def label(

@@ -1,6 +1,5 @@
 """A handle on one study."""
 
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,7 +15,8 @@ from evenhand.api.backend import (
     user_errors,
 )
 from evenhand.api.choices import as_labeller, as_method
-from evenhand.api.config import AuditConfig, CompareConfig, ExplainConfig, LabelConfig, RankConfig
+from evenhand.api.config import AuditConfig, CompareConfig, DatasetConfig, ExplainConfig, LabelConfig, RankConfig
+from evenhand.api.imports import start_dataset
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
 from evenhand.api.parts import Rater
@@ -25,6 +25,7 @@ from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.image_folders import ImageFolder
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.labellers.clip import NO_DETECTOR
 from evenhand.core.methods.base import Method
@@ -39,9 +40,9 @@ from evenhand.tasks.comparing import Compare
 from evenhand.tasks.drawing import Remake
 from evenhand.tasks.explaining import ConceptImages, Explanation
 from evenhand.tasks.forecasts import Forecast
-from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview
+from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview, uploads
 from evenhand.tasks.labelling.by_machine import LabelStudy
-from evenhand.tasks.labelling.from_file import ImportedLabels, import_labels
+from evenhand.tasks.labelling.from_file import ImportedLabels, LabelImport
 from evenhand.tasks.reports.comparisons import latest_comparison
 from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.trials import Trial, TryModel, latest_trial
@@ -241,8 +242,9 @@ class Study:
         pattern: str | None = None,
         metadata: str | Path | None = None,
         into_set: str | None = None,
+        replace_prompts: bool = False,
     ) -> Job[Imported]:
-        """Start bringing in images made elsewhere. Importing them again corrects their prompts and restores lost files.
+        """Start bringing in images made elsewhere. Importing them again adds nothing twice, and restores lost files.
 
         Args:
             folder: A folder, or a list of images, zips and metadata tables.
@@ -253,29 +255,22 @@ class Study:
             pattern: Takes each image's run and prompt from its path, such as "{run}/{prompt}/*".
             metadata: A table of file names and prompts that lies elsewhere, such as a recipe's log.
             into_set: The name of a set that the images' prompts join, to be judged together.
+            replace_prompts: Give the images that the study has already the prompts that they have in this import.
         """
-        is_list = not isinstance(folder, str | Path)
-        if isinstance(folder, str | Path):
-            place = Path(folder).expanduser().resolve()
-        else:
-            place = importing.staged(self._workspace, list(map(Path, folder)), most_bytes)
-        try:
-            used = as_labeller(labeller) if labeller else None
+        with uploads.gathered(self._workspace, folder, most_bytes) as place:
+            ImageFolder(place)  # refuses a folder with no images, before there is a job
             task = importing.ImportImages(
                 study=self.id,
                 folder=place,
                 prompt=prompt,
-                name=name,
-                labeller=used,
+                name=limits.checked_name(name, "run"),
+                labeller=as_labeller(labeller) if labeller else None,
                 pattern=pattern,
                 metadata=Path(metadata).resolve() if metadata else None,
                 pool=into_set and limits.checked_name(into_set, "set"),
+                replace_prompts=replace_prompts,
             )
             return Job[Imported]._start(self._backend, task)
-        except BadInput:
-            if is_list:
-                shutil.rmtree(place)
-            raise
 
     def preview_import(
         self,
@@ -284,13 +279,28 @@ class Study:
         most_bytes: int = limits.UNPACKED_BYTES,
     ) -> ImportPreview:
         """Say which runs and prompts a pattern makes of a folder or of zips. With none, propose one if it is needed."""
-        if isinstance(folder, str | Path):
-            return importing.preview(Path(folder).expanduser(), pattern)
-        place = importing.staged(self._workspace, list(map(Path, folder)), most_bytes)
-        try:
-            return importing.preview(place, pattern)
-        finally:
-            shutil.rmtree(place)
+        with uploads.gathered(self._workspace, folder, most_bytes) as place:
+            found = importing.preview(place, pattern)
+        uploads.discard(self._workspace, place)
+        return found
+
+    @configured
+    def import_dataset(
+        self,
+        source: str | Path | Sequence[str | Path],
+        labeller: str | Labeller | None = None,
+        most_bytes: int = limits.UNPACKED_BYTES,
+        **config: Unpack[DatasetConfig],
+    ) -> Job[Imported]:
+        """Start bringing in a Parquet dataset. It raises NeedsAnswers if a word among its labels is no group's.
+
+        Args:
+            source: A file, a folder, a Hub id as OWNER/NAME or OWNER/NAME@REVISION, or a list of files and zips.
+            labeller: Labels the new images straight away.
+            most_bytes: The most that the zips in a list may unpack to.
+        """
+        used = as_labeller(labeller) if labeller else None
+        return start_dataset(self._backend, self.id, source, used, most_bytes, config)
 
     def import_labels(
         self,
@@ -298,21 +308,26 @@ class Study:
         random_sample: bool = False,
         run: int | Mapping[str, int] | None = None,
         *,
+        rater: str | None = None,
         columns: Mapping[str, str] | None = None,
         values: Mapping[str, str] | None = None,
+        replace: bool = True,
     ) -> ImportedLabels:
         """Store people's labels from one table or several. If one is ambiguous, it raises NeedsAnswers.
 
         Args:
             file: Each has a column of file names, and either a column for each attribute or `attribute` and `value`.
             random_sample: Only if the labelled images were drawn at random.
-            run: Where runs share file names: a run's number, or one for each table by its file's name.
+            run: Where runs share file names: a run's number, or one for each table by its path or its file's name.
+            rater: Who gave the labels that have no name in a `rater` column. By default each file is a rater.
             columns: By heading, an attribute, or "file_name", "rater" or "skip".
             values: By a cell's text, or by ATTRIBUTE:TEXT, a group, an exclusion or "skip".
+            replace: Whether a named rater's label may take the place of their own earlier one. If not, such a table
+                raises WouldReplace.
         """
-        files = [Path(file)] if isinstance(file, str | Path) else list(map(Path, file))
-        runs = {each: run.get(each.name) if isinstance(run, Mapping) else run for each in files}
-        return import_labels(self._workspace, self._record, runs, random_sample, columns or {}, values or {})
+        tables = LabelImport(self._workspace, self.id, columns or {}, values or {}, rater)
+        tables.read_files([Path(file)] if isinstance(file, str | Path) else list(map(Path, file)), run)
+        return tables.store(random_sample, replace)
 
     @configured
     def label(

@@ -18,6 +18,7 @@ _INTERRUPTED = 130
 _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Start here": {
         "serve": service.serve,
+        "example": importing.example,
         "audit": images.audit,
         "report": images.report,
         "compare": images.compare,
@@ -25,6 +26,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     },
     "Images and labels from elsewhere": {
         "import": importing.import_images,
+        "import-dataset": importing.import_dataset,
         "label": images.label,
         "import-labels": importing.import_labels,
     },

@@ -35,6 +35,17 @@ def _read_options(entries: list[str]) -> dict[str, str]:
     return {name.strip().replace("-", "_"): value for name, _, value in (entry.partition("=") for entry in entries)}
 
 
+def read_pairs(entries: list[str]) -> dict[str, str]:
+    """From GIVEN=MEANING, where only what is given may hold an equals sign of its own."""
+    pairs = {}
+    for entry in entries:
+        given, _, meaning = (part.strip() for part in entry.rpartition("="))
+        if not given or not meaning:
+            raise BadInput(f"'{entry}' is not GIVEN=MEANING.")
+        pairs[given] = meaning
+    return pairs
+
+
 # Any other option is its name with dashes, and takes the first of its types.
 _FORMS = {
     "n": _Form("-n"),
@@ -46,6 +57,9 @@ _FORMS = {
     "prompt_targets": _Form(
         "--targets", Path, files.read_prompt_targets, "A table with the columns prompt and target."
     ),
+    "into_set": _Form("--set"),
+    "labels": _Form("--label", list[str], help="Repeats."),
+    "values": _Form("--value", list[str], read_pairs, "GIVEN=MEANING. Repeats."),
     "tolerance": _Form(read=_from_points, help="In points."),
     "threshold": _Form(read=_from_points, help="In points."),
 }

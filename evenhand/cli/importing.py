@@ -1,13 +1,32 @@
-"""Commands that bring in images and labels."""
+"""Commands that bring in images and labels, and that write a dataset."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, Unpack
 
 import typer
 
-from evenhand.api import BadInput, NeedsAnswers, files
-from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json
+from evenhand.api import Imported, ImportedLabels, NeedsAnswers, files
+from evenhand.api.config import DatasetConfig
+from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json, print_table, say
+from evenhand.cli.flags import read_pairs, with_flags
+from evenhand.render.ranking import ranking_table
+
+T = TypeVar("T")
+
+
+def example(as_json: AsJson = False) -> None:
+    """See a real audit, of three generators.
+
+    It downloads 150 images with their authors' labels once, and needs no model.
+    """
+    ranking = open_workspace().example()
+    if as_json:
+        return print_json(ranking)
+    print_table(ranking_table(ranking))
+    print(ranking)
+    say([*ranking.notes, f"`evenhand serve` shows the images, in the study '{ranking.runs[0].study}'."])
 
 
 def import_images(
@@ -18,15 +37,35 @@ def import_images(
     name: Annotated[str, typer.Option(help="Imports with one name go into one run.")] = "imported",
     metadata: Annotated[Path | None, typer.Option(help="A table of file names and prompts, or a recipe's log.")] = None,
     into_set: Annotated[str | None, typer.Option("--set", help="Judge the prompts together, as this set.")] = None,
+    replace_prompts: Annotated[
+        bool, typer.Option("--replace-prompts", help="Give the images that are there already this import's prompts.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Bring in images made elsewhere."""
     outcome = open_workspace().import_images(
-        folder, study, prompt, name, pattern=pattern, metadata=metadata, into_set=into_set
+        folder,
+        study,
+        prompt,
+        name,
+        pattern=pattern,
+        metadata=metadata,
+        into_set=into_set,
+        replace_prompts=replace_prompts,
     )
-    if as_json:
-        return print_json(outcome)
-    print(*outcome.lines, sep="\n")
+    _print(outcome, as_json)
+
+
+@with_flags
+def import_dataset(
+    source: Annotated[str, typer.Argument(help="A Parquet file, a folder of them, or a Hub id such as OWNER/NAME.")],
+    study: StudyName,
+    as_json: AsJson = False,
+    **config: Unpack[DatasetConfig],
+) -> None:
+    """Bring in a Parquet dataset, or a random sample of one."""
+    evenhand = open_workspace()
+    _print(_asking(lambda given: evenhand.import_dataset(source, study, **given), dict(config)), as_json)
 
 
 def import_labels(
@@ -36,6 +75,9 @@ def import_labels(
         bool, typer.Option("--random-sample", help="The labelled images were drawn at random.")
     ] = False,
     run: RunNumber = None,
+    rater: Annotated[
+        str | None, typer.Option(help="Who gave the labels, where no column says. By default each file is a rater.")
+    ] = None,
     column: Annotated[
         list[str] | None, typer.Option(help="HEADING=ATTRIBUTE, or =file_name, =rater, =skip. Repeats.")
     ] = None,
@@ -49,31 +91,27 @@ def import_labels(
     A table has a column for each attribute, or the columns attribute and value.
     """
     opened = open_workspace().study(study)
-    given: dict[str, Any] = {"columns": _pairs(column), "values": _pairs(value), "run": run or {}}
+    options = {"columns": read_pairs(column or []), "values": read_pairs(value or []), "run": run or {}}
+    _print(_asking(lambda given: opened.import_labels(tables, random_sample, rater=rater, **given), options), as_json)
+
+
+def _asking(attempt: Callable[[dict[str, Any]], T], options: dict[str, Any]) -> T:
+    """Try again with the answers to whatever is ambiguous, where there is somebody to give them."""
     while True:
         try:
-            outcome = opened.import_labels(tables, random_sample, **given)
-            break
+            return attempt(options)
         except NeedsAnswers as unanswered:
             if not sys.stdin.isatty() or len(unanswered.questions) > files.MOST_QUESTIONS:
                 raise
-            for each in unanswered.questions:
-                offered = ", ".join(f"{number}: {text}" for number, text in enumerate(each.choices, 1))
-                while (number := typer.prompt(f"{each.text} ({offered})", type=int, err=True)) not in range(
-                    1, len(each.choices) + 1
-                ):
-                    pass
-                given = files.with_answer(given, each, each.choices[number - 1])
+            for question in unanswered.questions:
+                choices, number = dict(enumerate(question.choices, 1)), 0
+                offered = ", ".join(f"{place}: {text}" for place, text in choices.items())
+                while number not in choices:
+                    number = typer.prompt(f"{question.text} ({offered})", type=int, err=True)
+                options = files.with_answer(options, question, choices[number])
+
+
+def _print(outcome: Imported | ImportedLabels, as_json: bool) -> None:
     if as_json:
         return print_json(outcome)
     print(*outcome.lines, sep="\n")
-
-
-def _pairs(entries: list[str] | None) -> dict[str, str]:
-    pairs = {}
-    for entry in entries or ():
-        given, _, meaning = (part.strip() for part in entry.rpartition("="))
-        if not given or not meaning:
-            raise BadInput(f"'{entry}' is not GIVEN=MEANING.")
-        pairs[given] = meaning
-    return pairs

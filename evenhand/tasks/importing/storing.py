@@ -118,6 +118,9 @@ def store(
         readings, unread = yield from read_if_possible(workspace, [each.prompt for each in incoming], study)
         _replace_prompts(workspace, replaced, readings)
         restored = [each.name for each, row in old if _restore_file(workspace, each, row)]
+        for run in map(workspace.runs.get, {row.run_id for _, row in old}):
+            if not run.complete:  # this import finishes what an earlier one began
+                workspace.runs.start(run.id, job)
         by_run = defaultdict(list)
         for each in new:
             by_run[each.run].append(each)

@@ -52,11 +52,6 @@ def gathered(workspace: Workspace, files: Files, most_bytes: int = limits.UNPACK
         raise
 
 
-def staged(workspace: Workspace, files: Files, most_bytes: int = limits.UNPACKED_BYTES) -> Path:
-    with gathered(workspace, files, most_bytes) as folder:
-        return folder
-
-
 def _gather(files: Sequence[Path], folder: Path, most_bytes: int) -> None:
     for number, file in enumerate(files):
         is_zip = file.suffix.lower() == ".zip"

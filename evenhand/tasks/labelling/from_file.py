@@ -124,7 +124,8 @@ class LabelImport:
                 rater = cell.rater and checked_name(cell.rater, "rater")
             except BadInput as error:
                 raise BadInput(f"Line {cell.line} of {title}: {error}") from error
-            value = self.reader.value(attribute, cell.value)
+            # Only words about images that are there need a meaning, unless it is still open which those are.
+            value = self.reader.value(attribute, cell.value) if cell.file_name in ids or not ids else None
             if cell.file_name not in ids:
                 self._unknown[cell.file_name] = None
             elif value:
@@ -174,12 +175,6 @@ class LabelImport:
         ]
         raters = dict(Counter(rater for rater, _, _ in self._labels))
         return ImportedLabels(len(rows), list(self._unknown), notes, raters, unchanged, replaced.total())
-
-
-def import_labels(workspace, study, files, random_sample, columns, values):  # type: ignore
-    tables = LabelImport(workspace, study.id, columns, values)
-    tables.read_files(list(files), {str(file): run for file, run in files.items()})
-    return tables.store(random_sample)
 
 
 def _titles(files: Sequence[Path]) -> list[str]:

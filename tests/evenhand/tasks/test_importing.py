@@ -5,12 +5,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 from PIL import Image, PngImagePlugin
 
+from evenhand.api import screens
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.core.progress import finish
-from evenhand.tasks.importing import ImportImages
 from tests.studies import DOCTOR, NURSE, Inline, drawings, seen
 
 PICTURE = draw(Scene("doctor", "female", "medium"), 0)
@@ -119,8 +118,7 @@ def test_importing_again_corrects_a_prompt_and_keeps_the_labels(evenhand, tmp_pa
     (drawings(tmp_path / "in", {DOCTOR: 5}) / "metadata.csv").unlink()
     evenhand.import_images(tmp_path / "in", "s", NURSE)
     evenhand.study("s").run().image("doctor0.png").label("gender", "female")
-    request = ImportImages(study=evenhand.study("s").id, folder=tmp_path / "in", prompt=DOCTOR, replace_prompts=True)
-    again = finish(request.steps(evenhand.workspace, "job"))
+    again = evenhand.import_images(tmp_path / "in", "s", DOCTOR, replace_prompts=True)
     [result] = evenhand.report("s", "gender").prompts
     assert (again.added, len(again.corrected)) == (0, 20)
     assert (result.prompt, result.images, result.attributes["gender"].counted) == (DOCTOR, 20, 1)
@@ -153,4 +151,4 @@ def test_a_mistyped_attribute_is_refused_and_a_new_one_stays_in_its_study(evenha
         evenhand.import_labels(file, "s")
     file.write_text("file_name,attribute,value\ndoctor0.png,glasses,yes\ndoctor1.png,glasses,no")
     evenhand.import_labels(file, "s")
-    assert [evenhand.create_study(name).setup.own_attributes for name in ("s", "other")] == [["glasses"], []]
+    assert [screens.own_attributes(evenhand.create_study(name)) for name in ("s", "other")] == [["glasses"], []]
