@@ -14,6 +14,7 @@ import typer.main
 from evenhand import api, cli
 from evenhand.core.runtime.names import SIGLIP
 from evenhand.storage.stored_images import StoredImages
+from tests.published import example_in, parquet, picture
 from tests.studies import DOCTOR, drawings
 
 AVATARS = {'"practice"': '"avatars"'}
@@ -66,6 +67,7 @@ def run_examples(evenhand, tmp_path, monkeypatch):
     monkeypatch.setattr(api, "Evenhand", partial(api.Evenhand, evenhand.home, jobs="inline"))
     (drawings(tmp_path / "images", {DOCTOR: 5}) / "metadata.csv").unlink()
     (tmp_path / "labels.csv").write_text("file_name,gender\ndoctor0.png,female")
+    parquet(tmp_path / "portraits.parquet", [{"image": picture(0), "prompt": DOCTOR, "gender": "female"}])
     names = {}
 
     def run(code, cheaper):
@@ -75,7 +77,8 @@ def run_examples(evenhand, tmp_path, monkeypatch):
         exec(code, names)
         return names
 
-    return run
+    with example_in(tmp_path, monkeypatch):
+        yield run
 
 
 def test_every_member_of_evenhand_has_an_example(tmp_path):
