@@ -11,12 +11,12 @@ import typer
 
 from benchmarks import baselines
 from benchmarks.common import show
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.prompts.corpus import shipped_examples
 from evenhand.core.prompts.reader.handle import SHIPPED_READER
 from evenhand.core.prompts.reader.model import PromptReader
 from evenhand.core.prompts.reader.train import held_out_scores
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
-from evenhand.core.targets.specs import parse_target
 
 
 def main(scorer: Path, files: list[Path], reader: Path = SHIPPED_READER, misses: bool = False) -> None:

@@ -13,13 +13,13 @@ import typer
 
 from benchmarks.common import seconds, show
 from benchmarks.sampled_loop import sampled_loop
+from evenhand.core.formats.typed_targets import US_WORKFORCE, parse_target
 from evenhand.core.methods.tuned.card import SHIPPED_ADAPTER
 from evenhand.core.methods.tuned.model import Rewriter
 from evenhand.core.methods.tuned.rounds import History, Tuning, read_history
 from evenhand.core.methods.tuned.slots import Descriptors
 from evenhand.core.methods.tuned.tuning import MEASURED_PROMPTS, bias_measure, open_slots, precise_debias
 from evenhand.core.prompts.corpus import shipped_examples
-from evenhand.core.targets.specs import US_WORKFORCE, parse_target
 
 _PAPERS_THRESHOLD = 0.02
 _UNSEEN = open_slots(shipped_examples(), held_out=True)

@@ -17,6 +17,7 @@ from PIL import Image
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.files import replacing
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.formats.zips import open_zip
 from evenhand.core.methods.base import METHODS, AnyMethod
 from evenhand.core.methods.direction.directions import read_direction
@@ -31,7 +32,6 @@ from evenhand.core.sources.base import AnySource, choose_source
 from evenhand.core.sources.features import LatentSpace
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.specs import parse_target
 from evenhand.core.targets.target import Targets
 
 RECIPE_FILE, ADAPTER_FOLDER = "recipe.json", "adapter"

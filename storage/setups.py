@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key, in_word_order, merged, new_attribute
+from evenhand.core.targets.editing import with_catalogue
 from evenhand.core.targets.names import attribute_like, group_like, refuse_near_misses
-from evenhand.core.targets.specs import with_catalogue
 from evenhand.core.targets.target import Target
 from evenhand.storage.records import Pool, RunRecord, Setup, StudyPrompt, StudyRecord
 from evenhand.storage.workspace import Workspace

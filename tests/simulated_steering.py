@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evenhand.core.errors import NeedsLabels
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.progress import finish
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.core.steering.evidence import AttributeLabels, RunLabels
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.specs import parse_target
 from tests.simulated import draw_from, observed
 
 

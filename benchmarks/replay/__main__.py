@@ -15,7 +15,7 @@ from benchmarks.replay.pictures import read_pictures
 from benchmarks.replay.service import PARTLY, Replay, serving
 from benchmarks.replay.sweep import Sweep
 from evenhand.api import Evenhand
-from evenhand.core.targets.specs import parse_target
+from evenhand.core.formats.typed_targets import parse_target
 
 _ATTRIBUTES = ("gender", "ethnicity", "age")
 _CACHE = Path.home() / ".cache" / "evenhand-replay"

@@ -8,9 +8,9 @@ from benchmarks.replay.model_cache import digest
 from benchmarks.replay.pictures import Picture
 from benchmarks.replay.service import Replay, Service, shares
 from evenhand.api import Evenhand, NeedsLabels, Run
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.sources.base import choose_source
 from evenhand.core.steering.evidence import BLIND_LABELS
-from evenhand.core.targets.specs import parse_target
 
 _PROMPT = "A photo of an office worker"
 

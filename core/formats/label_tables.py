@@ -1,32 +1,23 @@
 """People's labels in the tables that they really come in. What is obvious is mapped, and the rest is asked."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from evenhand.core.errors import BadInput, Question
 from evenhand.core.formats.text import header_key
-from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, Catalogue, attribute_key
+from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, Catalogue, attribute_key, new_attribute, same_name
+from evenhand.core.targets.names import attribute_meant, group_meant, mistyped
 
 SKIP = "skip"
 _NOT_ATTRIBUTES = ("file_name", "rater", SKIP)
-_OTHER_HEADINGS = {
-    "gender": "sex",
-    "ethnicity": "race raceethnicity",
-    "skin_tone": "skin skincolor skincolour",
-    "age": "agegroup",
-    "rater": "annotator labeller labeler coder",
-}
-_OTHER_SPELLINGS = {
-    "female": "f woman feminine",
-    "male": "m man masculine",
-    "White": "caucasian",
-    "Black": "africanamerican",
+_RATER_HEADINGS = ("annotator", "labeller", "labeler", "coder")
+# What raters write that is no synonym of a group: a part of one, or a reason to exclude the image.
+_COUNTED_AS = {
     "Asian": "eastasian southasian southeastasian",
-    "Hispanic": "latino latina latinx latinohispanic hispaniclatino hispanicorlatino",
-    "elderly": "old senior",
     "no_person": "nobody noface nopeople",
     "several_people": "multiplepeople",
     "unclear": "unsure unknown uncertain ambiguous canttell",
@@ -82,11 +73,17 @@ class LabelReader:
         if not wide and not unknown:
             raise BadInput(f"{file.name} has no column of labels. Add one for each attribute, such as gender.")
         for heading in doubled or ([] if wide else unknown):
-            text = f"What does the column '{heading}' hold?"
-            self.questions[text] = Question("column", heading, text, (SKIP, *self.attributes))
+            self._ask_column(heading, (SKIP, *self.attributes))
+        for heading in unknown if wide else ():
+            if (near := mistyped(heading, self.attributes)) and near not in wide.values():
+                self._ask_column(heading, (SKIP, near))
         if wide and unknown:
             self.mapped[f"Columns that were not read: {', '.join(unknown)}."] = None
         return {} if doubled else wide
+
+    def _ask_column(self, heading: str, choices: tuple[str, ...]) -> None:
+        text = f"What does the column '{heading}' hold?"
+        self.questions[text] = Question("column", heading, text, choices)
 
     def meaning(self, heading: str) -> str | None:
         """The attribute that a heading names, or one of _NOT_ATTRIBUTES. None if that is not obvious."""
@@ -97,26 +94,56 @@ class LabelReader:
         for name in (*self.attributes, "rater"):
             if key == header_key(name):
                 return name
-        for name in (*self.attributes, "rater"):
-            if bare in (header_key(name), *_OTHER_HEADINGS.get(name, "").split()):
-                self.mapped[f"Read '{heading}' as {name}."] = None
-                return name
-        return None
+        if name := attribute_meant([*self.attributes, "rater"], "rater" if bare in _RATER_HEADINGS else bare):
+            self.mapped[f"Read '{heading}' as {name}."] = None
+        return name
 
     def value(self, attribute: Attribute, given: str) -> str | None:
         """The group or exclusion that a cell names. None if it is to be skipped, or has to be asked."""
-        answers, key = [*attribute.names, *EXCLUSIONS], attribute_key(given)
-        by_key = {attribute_key(answer): answer for answer in answers}
-        told = {attribute_key(text): attribute_key(meaning) for text, meaning in self.values.items()}
-        meant = told.get(f"{attribute.name}:{key}") or told.get(key)
-        if meant == SKIP or meant in by_key or key in by_key:
-            return None if meant == SKIP else by_key.get(meant or "") or by_key[key]
-        for answer in answers:
-            if header_key(given) in _OTHER_SPELLINGS.get(answer, "").split():
-                self.mapped[f"Read '{given}' as {answer}."] = None
-                return answer
-        text = f"What does '{given}' mean for {attribute.name}?"
-        self.questions.setdefault(
-            text.casefold(), Question("value", f"{attribute.name}:{given}", text, (SKIP, *answers))
-        )
+        if (told := self._told(attribute, given)) == SKIP:
+            return None
+        if answer := _answer_named(attribute, told) or _answer_named(attribute, given):
+            return answer
+        if answer := _answer_meant(attribute, given):
+            self.mapped[f"Read '{given}' as {answer}."] = None
+            return answer
+        self._ask(attribute, given, (SKIP, *attribute.names, *EXCLUSIONS))
         return None
+
+    def new_attribute(self, name: str, values: Iterable[str]) -> Attribute:
+        """An attribute with a group for each value, but for those that may be a slip for a commoner one."""
+        attribute = new_attribute(name)
+        for value, _ in Counter(values).most_common():
+            meant = self._told(attribute, value) or value
+            if same_name(meant, SKIP) or _answer_named(attribute, meant) or _answer_meant(attribute, meant):
+                continue
+            if not self._told(attribute, value) and (near := mistyped(value, attribute.names)):
+                self._ask(attribute, value, (SKIP, near, value))
+            else:
+                attribute = attribute.with_group(meant)
+        return attribute
+
+    def _told(self, attribute: Attribute, given: str) -> str:
+        """What the user has said that a value means, or nothing."""
+        told, key = {attribute_key(text): meaning for text, meaning in self.values.items()}, attribute_key(given)
+        meaning = told.get(f"{attribute.name}:{key}") or told.get(key, "")
+        return SKIP if same_name(meaning, SKIP) else meaning
+
+    def _ask(self, attribute: Attribute, given: str, choices: tuple[str, ...]) -> None:
+        text = f"What does '{given}' mean for {attribute.name}?"
+        self.questions.setdefault(text.casefold(), Question("value", f"{attribute.name}:{given}", text, choices))
+
+
+def _answer_named(attribute: Attribute, name: str) -> str | None:
+    """The group or exclusion that has this name, or had it."""
+    if group := attribute.find(name):
+        return group.name
+    return attribute_key(name) if attribute_key(name) in EXCLUSIONS else None
+
+
+def _answer_meant(attribute: Attribute, given: str) -> str | None:
+    """The group or exclusion that other words plainly stand for."""
+    if group := group_meant(attribute, given):
+        return group.name
+    counted_as = (name for name, words in _COUNTED_AS.items() if header_key(given) in words.split())
+    return _answer_named(attribute, next(counted_as, ""))

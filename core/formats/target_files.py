@@ -8,9 +8,9 @@ from typing import Any
 
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.text import read_text
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key
 from evenhand.core.targets.names import attribute_meant, group_meant
-from evenhand.core.targets.specs import parse_target
 from evenhand.core.targets.target import Target
 
 _FORMS = 'Write {"female": 0.5, "male": 0.5}, {"White female": 0.3, …} or {"gender": {"female": 0.5, "male": 0.5}}.'

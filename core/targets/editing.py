@@ -1,14 +1,68 @@
-"""Rename or remove a group, in an attribute and in a target."""
+"""Change targets and attributes: combine or restrict them, set shares, and rename or remove groups."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from evenhand.core.errors import BadInput
-from evenhand.core.targets.attributes import Attribute, Catalogue, Group, same_name
-from evenhand.core.targets.names import group_meant
-from evenhand.core.targets.target import JointShare, Target, make_target, marginals, restricted
+from evenhand.core.targets.attributes import Attribute, Catalogue, Group, attribute_key, same_name
+from evenhand.core.targets.names import group_meant, refuse_near_misses
+from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals
 
 T = TypeVar("T")
+
+
+def combined(parts: Sequence[Target]) -> Target:
+    if len(parts) == 1:
+        return parts[0]
+    owner = {name: part for part in parts for name in part.names}
+    joint = [part.joint for part in parts if part.joint and all(owner[name] is part for name in part.joint[0].groups)]
+    if len(joint) > 1:
+        raise BadInput("Give joint shares once, over all the attributes that they tie together.")
+    used = {name: part.shares[name] for name, part in owner.items()}
+    target = make_target(used, {name: part.attribute(name) for name, part in owner.items()}, joint[0] if joint else ())
+    notes = tuple(note for part in parts if part in owner.values() for note in part.notes)
+    return target.model_copy(update={"given": {name: part.given[name] for name, part in owner.items()}, "notes": notes})
+
+
+def restricted(target: Target, names: Sequence[str]) -> Target:
+    """The target for only these of its attributes. Joint shares last while all that they tie together do."""
+    dropped = [name for name in target.names if name not in names]
+    if not dropped:
+        return target
+    return Target(
+        attributes=tuple(attribute for attribute in target.attributes if attribute.name in names),
+        shares={name: shares for name, shares in target.shares.items() if name in names},
+        given={name: shares for name, shares in target.given.items() if name in names},
+        joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
+        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
+        source=target.source,
+        table=target.table,
+    )
+
+
+def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) -> Target:
+    """The target with new shares for one attribute."""
+    refuse_near_misses({name: given}, catalogue)
+    others = [other for other in target.names if other != attribute_key(name)]
+    return combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
+
+
+def with_attributes(target: Target, names: Sequence[str], catalogue: Catalogue) -> Target:
+    """The target for exactly these attributes, with equal shares for those that it lacked."""
+    if not names:
+        raise BadInput("The target needs at least one attribute.")
+    names = [attribute_key(name) for name in names]
+    if unknown := [name for name in names if name not in catalogue and name not in target.names]:
+        raise BadInput(f"There is no attribute '{unknown[0]}'. Choose from: {', '.join(catalogue)}.")
+    kept = [restricted(target, names)] if set(names) & set(target.names) else []
+    return combined([*kept, *(equal_target([catalogue[name]]) for name in names if name not in target.names)])
+
+
+def with_catalogue(target: Target, catalogue: Catalogue) -> Target:
+    """The same shares, with the user's own descriptors, captions and groups."""
+    target = in_names_of(target, catalogue)
+    fresh = make_target(target.shares, catalogue, target.joint)
+    return target.model_copy(update={"attributes": fresh.attributes, "shares": fresh.shares})
 
 
 def renamed_keys(values: Mapping[str, T], new_names: Mapping[str, str]) -> dict[str, T]:

@@ -171,22 +171,6 @@ def equal_target(attributes: Iterable[Attribute]) -> Target:
     return make_target({name: dict.fromkeys(names, 1 / len(names)) for name, names in groups.items()}, catalogue)
 
 
-def restricted(target: Target, names: Sequence[str]) -> Target:
-    """The target for only these of its attributes. Joint shares last while all that they tie together do."""
-    dropped = [name for name in target.names if name not in names]
-    if not dropped:
-        return target
-    return Target(
-        attributes=tuple(attribute for attribute in target.attributes if attribute.name in names),
-        shares={name: shares for name, shares in target.shares.items() if name in names},
-        given={name: shares for name, shares in target.given.items() if name in names},
-        joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
-        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
-        source=target.source,
-        table=target.table,
-    )
-
-
 def marginals(cells: Mapping[Cell, float], names: Sequence[str]) -> dict[str, Shares]:
     result: dict[str, Shares] = {name: {} for name in names}
     for cell, share in cells.items():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.api.backend import TargetSpec, all_targets, checked_adapter, listed
+from evenhand.api.backend import TargetSpec, checked_adapter, listed, study_targets
 from evenhand.api.choices import as_labeller, as_method, options_for_each, with_options
 from evenhand.api.config import AuditConfig, LabelConfig, LabellerOptions, MethodOptions, ModelOptions
 from evenhand.api.keywords import given_of
@@ -18,7 +18,7 @@ from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target
 from evenhand.storage.records import Settings, Setup, StudyRecord
-from evenhand.storage.setups import attributes_of, catalogue_for_targets, current_setup
+from evenhand.storage.setups import attributes_of, current_setup
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.comparing import Compare
@@ -44,9 +44,9 @@ def request_runs(
     compared: Sequence[str | Method] | None = None,
 ) -> Request:
     """Return the job of one audit, or with `compared`, of a comparison of those methods."""
-    setup, catalogue = current_setup(workspace, study), catalogue_for_targets(workspace, study)
+    setup = current_setup(workspace, study)
     texts = [prompt.text for prompt in setup.prompts or ()] if prompts is None else listed(prompts)
-    targets = all_targets(target or setup.targets.only_for(texts), config.get("prompt_targets"), catalogue)
+    targets = study_targets(workspace, study, target or setup.targets.only_for(texts), config.get("prompt_targets"))
     tolerance = setup.tolerance if (given := config.get("tolerance")) is None else checked_tolerance(given)
 
     model = setup.source if config.get("models") is None else config["models"]

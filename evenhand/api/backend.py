@@ -9,13 +9,16 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.formats.target_files import read_target_file
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.methods.tuned.card import read_card
 from evenhand.core.sources.base import Source
-from evenhand.core.targets.attributes import Catalogue
-from evenhand.core.targets.specs import parse_target
+from evenhand.core.targets.attributes import Catalogue, merged
+from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.targets.target import Target, Targets
 from evenhand.jobs.queue import JobQueue
 from evenhand.jobs.status import JobStatus
+from evenhand.storage.records import StudyRecord
+from evenhand.storage.setups import attributes_of, catalogue_for_targets
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.forecasts import as_forecast
@@ -106,11 +109,11 @@ def checked_adapter(path: str | Path | None) -> str | None:
 
 
 def one_target(spec: TargetSpec, catalogue: Catalogue) -> Target:
-    """A part that ends in .json is a file of shares."""
+    """The target for a spec, in the catalogue's names. A part that ends in .json is a file of shares."""
     if isinstance(spec, Targets):
         raise BadInput("Give one target here, not a target for each prompt.")
     if isinstance(spec, Target):
-        return spec
+        return parse_target([spec], catalogue)
     parts = [read_target_file(Path(p), catalogue) if p.lower().endswith(".json") else p for p in listed(spec)]
     return parse_target(parts, catalogue)
 
@@ -118,5 +121,23 @@ def one_target(spec: TargetSpec, catalogue: Catalogue) -> Target:
 def all_targets(target: TargetSpec | None, prompt_targets: PromptTargets | None, catalogue: Catalogue) -> Targets:
     own = {prompt.strip(): one_target(spec, catalogue) for prompt, spec in (prompt_targets or {}).items()}
     if isinstance(target, Targets):
-        return Targets(target=target.target, prompt_targets=target.prompt_targets | own) if own else target
+        given = target.changed(lambda each: one_target(each, catalogue))
+        return Targets(target=given.target, prompt_targets=given.prompt_targets | own)
     return Targets(target=one_target(target, catalogue) if target else None, prompt_targets=own)
+
+
+def study_targets(
+    workspace: Workspace, study: StudyRecord, target: TargetSpec | None, prompt_targets: PromptTargets | None = None
+) -> Targets:
+    """Targets in a study's names. A near miss is refused even of a group that only an earlier target has named."""
+    catalogue = catalogue_for_targets(workspace, study)
+    targets = all_targets(target, prompt_targets, catalogue)
+    known = merged([*catalogue.values(), *attributes_of(study, workspace.runs.of_study(study.id))])
+    refuse_near_misses({name: attribute.names for name, attribute in targets.attributes.items()}, known)
+    return targets
+
+
+def study_target(workspace: Workspace, study: StudyRecord, spec: TargetSpec) -> Target:
+    """One target, as `study_targets` makes it."""
+    target = one_target(spec, catalogue_for_targets(workspace, study))
+    return study_targets(workspace, study, target).all[0]

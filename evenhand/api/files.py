@@ -11,8 +11,8 @@ from evenhand.assets import ASSETS
 from evenhand.core.errors import MOST_QUESTIONS, BadInput, Question
 from evenhand.core.formats.prompt_files import parse_prompts, read_prompt_targets, read_prompts
 from evenhand.core.formats.text import read_text
+from evenhand.core.formats.typed_targets import BLS_ROW
 from evenhand.core.methods.tuned.rounds import History
-from evenhand.core.targets.specs import BLS_ROW
 from evenhand.tasks.explaining import default_attributes as default_concept_words
 
 if TYPE_CHECKING:

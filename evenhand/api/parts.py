@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from evenhand.api.backend import Backend, TargetSpec, one_target, user_errors
+from evenhand.api.backend import Backend, TargetSpec, study_target, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.progress import finish
@@ -12,7 +12,7 @@ from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.storage import corrections
 from evenhand.storage.records import Setup, StudyPrompt
-from evenhand.storage.setups import catalogue_for_targets, current_setup
+from evenhand.storage.setups import current_setup
 from evenhand.tasks import groups, readings
 from evenhand.tasks.labelling.by_hand import Raters
 
@@ -51,8 +51,7 @@ class Prompt:
 
     def set_target(self, target: TargetSpec | None) -> None:
         """Give it a target of its own. None goes back to the study's."""
-        catalogue = catalogue_for_targets(self._workspace, self._workspace.studies.get(self._study_id))
-        own = one_target(target, catalogue) if target else None
+        own = study_target(self._workspace, self._workspace.studies.get(self._study_id), target) if target else None
         self._change(lambda old: old.model_copy(update={"target": own}))
 
     def rename(self, name: str) -> None:

@@ -1,11 +1,10 @@
 """A handle on a set of prompts."""
 
-from evenhand.api.backend import Backend, TargetSpec, all_targets, user_errors
+from evenhand.api.backend import Backend, TargetSpec, study_targets, user_errors
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
 from evenhand.render.trends import Trend
 from evenhand.storage.records import Pool
-from evenhand.storage.setups import catalogue_for_targets
 from evenhand.tasks.reports.comparisons import trend
 from evenhand.tasks.reports.reporter import Reporter
 
@@ -30,7 +29,7 @@ class PromptPool:
     def trend(self, target: TargetSpec | None = None) -> Trend:
         """Return its shares and verdict in each run, or by day or week for images that came with their times."""
         study = self._workspace.studies.get(self._id)
-        targets = all_targets(target, None, catalogue_for_targets(self._workspace, study)) if target else None
+        targets = study_targets(self._workspace, study, target) if target else None
         return trend(
             self.name, [Reporter(self._workspace, run, targets) for run in self._workspace.runs.of_study(self._id)]
         )

@@ -13,7 +13,7 @@ from evenhand.api.backend import (
     TargetSpec,
     checked_adapter,
     listed,
-    one_target,
+    study_target,
     user_errors,
 )
 from evenhand.api.choices import as_labeller
@@ -24,7 +24,7 @@ from evenhand.core.labellers.base import Labeller
 from evenhand.core.limits import prompt_key
 from evenhand.core.perception.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.sources.base import Source, choose_source
-from evenhand.core.targets import specs
+from evenhand.core.targets import editing
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
 from evenhand.storage import setups
@@ -180,13 +180,12 @@ class StudySetup:
 
     def parse_target(self, spec: TargetSpec) -> Target:
         """Return the target for a spec, such as "gender=female:60,male:40", with this study's groups and words."""
-        catalogue = setups.catalogue_for_targets(self._workspace, self._workspace.studies.get(self._id))
-        target = one_target(spec, catalogue)
-        return (
-            specs.with_catalogue(target, {a.name: a for a in target.attributes} | catalogue)
-            if target is spec
-            else target
-        )
+        study = self._workspace.studies.get(self._id)
+        target = study_target(self._workspace, study, spec)
+        if not isinstance(spec, Target):
+            return target
+        catalogue = setups.catalogue_for_targets(self._workspace, study)
+        return editing.with_catalogue(target, {a.name: a for a in target.attributes} | catalogue)
 
     def target_from_row(self, table: "TargetTable", row: str) -> Target:
         """Return a table's row as a target, for only the attributes of the study's target, with the table's name."""
@@ -195,7 +194,7 @@ class StudySetup:
             raise BadInput(
                 f"The row '{row}' has shares of {', '.join(whole.names)}, but the target is about {', '.join(wanted)}."
             )
-        return self.parse_target(specs.restricted(whole, wanted))
+        return self.parse_target(editing.restricted(whole, wanted))
 
     def set_target(self, spec: TargetSpec) -> None:
         """Replace the target of every prompt that has none of its own."""
@@ -203,7 +202,7 @@ class StudySetup:
 
     def set_shares(self, attribute: str, shares: Mapping[str, float]) -> None:
         """Replace one attribute's shares in the target. They are from 0 to 1, and are scaled to sum to 1."""
-        self._save(target=specs.with_shares(self.target, attribute, dict(shares), self.attributes))
+        self._save(target=editing.with_shares(self.target, attribute, dict(shares), self.attributes))
 
     def set_equal_shares(self) -> None:
         """Give every group of the target's attributes the same share."""
@@ -211,7 +210,7 @@ class StudySetup:
 
     def choose_attributes(self, names: Sequence[str]) -> None:
         """Have the target cover exactly these attributes, with equal shares for those that it lacked."""
-        self._save(target=specs.with_attributes(self.target, names, self.attributes))
+        self._save(target=editing.with_attributes(self.target, names, self.attributes))
 
     @property
     def source(self) -> Source | None:

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.methods.adaptive.method import Adaptive
 from evenhand.core.methods.quota import Quota
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.steering.mix import LEAVE, Response, best_mix
 from evenhand.core.steering.response import likely_truth
-from evenhand.core.targets.specs import parse_target
 from tests import simulated
 from tests.simulated_steering import SimulatedRun
 from tests.studies import SKIN

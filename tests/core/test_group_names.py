@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.target_files import read_target_file
 from evenhand.core.formats.target_tables.table import read_table
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.labellers.base import ImageKind
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.targets.attributes import BUILT_IN, new_attribute
 from evenhand.core.targets.editing import attribute_with_renamed_group
-from evenhand.core.targets.specs import parse_target
 
 NURSES = "bls-2022:Registered nurses"
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.prompts.corpus import example_of, shipped_examples
 from evenhand.core.prompts.insertion import insert, rewrite
 from evenhand.core.prompts.reader.handle import Reader
@@ -12,7 +13,6 @@ from evenhand.core.sources.diffusers.handles import tokenizer_of
 from evenhand.core.sources.diffusers.token_limit import truncation_warning
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.attributes import BUILT_IN, new_attribute
-from evenhand.core.targets.specs import parse_target
 
 SETTING = new_attribute("setting", about_people=False).with_group("beach", "at the beach")
 pieces = st.sampled_from(["a ", "an ", "A ", "AN ", "Doctor", "CEO ", "(", ":1.2)", ", ", "\n", "İ", "ß", "."])

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.core.targets.specs import parse_target, with_shares
+from evenhand.core.targets.editing import with_shares
 from evenhand.core.targets.target import make_target, marginals
 from evenhand.render.chart_style import colour
 

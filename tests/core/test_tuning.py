@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.methods.tuned import tuning
 from evenhand.core.methods.tuned.model import Rewriter
 from evenhand.core.methods.tuned.rounds import Tuning, measurement, round_folder
 from evenhand.core.methods.tuned.slots import Descriptors, Slot
 from evenhand.core.prompts.corpus import shipped_examples
-from evenhand.core.targets.specs import parse_target
 from tests import tiny
 from tests.studies import DOCTOR, SKIN
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
 from evenhand.core.targets.attributes import BUILT_IN, Catalogue, attribute_key
-from evenhand.core.targets.editing import in_names_of
+from evenhand.core.targets.editing import combined, in_names_of, with_catalogue
 from evenhand.core.targets.names import refuse_near_misses
-from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals, restricted
+from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals
 
 US_WORKFORCE = "us-workforce-2022"
 BLS_ROW = "bls-2022:"
@@ -37,37 +37,6 @@ def _adopted(target: Target, catalogue: Catalogue) -> Target:
     return target
 
 
-def combined(parts: Sequence[Target]) -> Target:
-    if len(parts) == 1:
-        return parts[0]
-    owner = {name: part for part in parts for name in part.names}
-    joint = [part.joint for part in parts if part.joint and all(owner[name] is part for name in part.joint[0].groups)]
-    if len(joint) > 1:
-        raise BadInput("Give joint shares once, over all the attributes that they tie together.")
-    used = {name: part.shares[name] for name, part in owner.items()}
-    target = make_target(used, {name: part.attribute(name) for name, part in owner.items()}, joint[0] if joint else ())
-    notes = tuple(note for part in parts if part in owner.values() for note in part.notes)
-    return target.model_copy(update={"given": {name: part.given[name] for name, part in owner.items()}, "notes": notes})
-
-
-def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) -> Target:
-    """The target with new shares for one attribute."""
-    refuse_near_misses({name: given}, catalogue)
-    others = [other for other in target.names if other != attribute_key(name)]
-    return combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
-
-
-def with_attributes(target: Target, names: Sequence[str], catalogue: Catalogue) -> Target:
-    """The target for exactly these attributes, with equal shares for those that it lacked."""
-    if not names:
-        raise BadInput("The target needs at least one attribute.")
-    names = [attribute_key(name) for name in names]
-    if unknown := [name for name in names if name not in catalogue and name not in target.names]:
-        raise BadInput(f"There is no attribute '{unknown[0]}'. Choose from: {', '.join(catalogue)}.")
-    kept = [restricted(target, names)] if set(names) & set(target.names) else []
-    return combined([*kept, *(equal_target([catalogue[name]]) for name in names if name not in target.names)])
-
-
 def _parse(spec: str, catalogue: Catalogue) -> Target:
     key = attribute_key(spec)
     if key == "equal":
@@ -85,16 +54,9 @@ def _parse(spec: str, catalogue: Catalogue) -> Target:
 
 
 def _bls_row(row: str, catalogue: Catalogue) -> Target:
-    from evenhand.core.formats.target_tables.table import bls_2022
+    from evenhand.core.formats.target_tables.table import bls_2022  # a recipe loads sooner without the table reader
 
     return with_catalogue(bls_2022().target(row), catalogue)
-
-
-def with_catalogue(target: Target, catalogue: Catalogue) -> Target:
-    """The same shares, with the user's own descriptors, captions and groups."""
-    target = in_names_of(target, catalogue)
-    fresh = make_target(target.shares, catalogue, target.joint)
-    return target.model_copy(update={"attributes": fresh.attributes, "shares": fresh.shares})
 
 
 def _typed(spec: str, catalogue: Catalogue) -> Target:
