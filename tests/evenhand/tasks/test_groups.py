@@ -1,0 +1,101 @@
+"""A renamed group is the same group wherever a study meets its old name, and a near miss is asked about."""
+
+import pytest
+
+from evenhand import BadInput, NeedsAnswers, Recipe
+from evenhand.api import files
+from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.perception.labels import Label
+from evenhand.core.targets.attributes import BUILT_IN
+from tests.studies import DOCTOR, NURSE, drawings, seen
+
+RENAMED = ["ours", "male"]
+
+
+@pytest.fixture
+def study(evenhand):
+    study = evenhand.create_study("s")
+    study.setup.group("gender", "female").rename("ours")
+    return study
+
+
+@pytest.fixture
+def imported(evenhand, study, tmp_path):
+    """Stores a table of labels for twenty imported images."""
+    evenhand.import_images(drawings(tmp_path / "in", {DOCTOR: 5}), "s")
+    evenhand.label("s", "pixels")
+
+    def store(*lines, **answers):
+        (tmp_path / "labels.csv").write_text("\n".join(lines))
+        return evenhand.import_labels(tmp_path / "labels.csv", "s", **answers)
+
+    return store
+
+
+@pytest.mark.parametrize("form", ["preset", "row", "object"])
+def test_a_tables_women_are_the_renamed_group(evenhand, study, form):
+    row = files.read_table().target("Registered nurses")
+    given = {"preset": "bls-2022:Registered nurses", "row": study.setup.target_from_row(files.read_table(), row.source)}
+    report = evenhand.audit(NURSE, "s", given.get(form, row), 40)
+    groups = report.prompts[0].attributes["gender"].groups
+    assert list(groups) == study.setup.attributes["gender"].names == RENAMED
+    assert groups["ours"].target == pytest.approx(row.shares["gender"]["female"]) and groups["ours"].perceived > 0.8
+
+
+def test_a_labeller_that_knows_only_the_old_name_still_counts_the_group(evenhand, study, monkeypatch):
+    def label(self, images, attributes):
+        return {"gender": (yield from images.each(lambda _: Label("female", {"female": 1.0})))}
+
+    monkeypatch.setattr(Pixels, "label", label)
+    assert seen(evenhand.audit(NURSE, "s", "gender", 10), "gender") == {"ours": 1, "male": 0}
+
+
+def test_what_adaptive_learned_holds_after_a_renaming(evenhand, tmp_path):
+    evenhand.audit(DOCTOR, "s", "skin_tone=light:20,medium:50,dark:30", 64, method="adaptive", steer_with="pixels")
+    evenhand.recipe("s", tmp_path / "before")
+    evenhand.study("s").setup.group("skin_tone", "medium").rename("tan")
+    evenhand.recipe("s", tmp_path / "after")
+    before, after = (Recipe.load(tmp_path / name).plan(DOCTOR, 200, seed=0) for name in ("before", "after"))
+    assert [spec.sent for spec in before] == [spec.sent for spec in after]
+    assert sum(spec.asked == {"skin_tone": "tan"} for spec in after) > 110
+
+
+def test_a_label_file_may_use_the_old_name_a_synonym_or_an_answer_given_before(study, imported):
+    imported("file,gender", "doctor0.png,female", "doctor1.png,Women", "doctor2.png,2", values={"2": "female"})
+    assert study.run().report("gender").confusion["pixels"]["gender"] == {"ours": {"ours": 3}}
+    assert study.setup.attributes["gender"].names == RENAMED
+
+
+def test_a_slip_in_a_label_file_is_asked_about(study, imported):
+    with pytest.raises(NeedsAnswers, match="column 'gendr'"):
+        imported("file,gendr,age", "doctor0.png,male,young")
+    with pytest.raises(BadInput, match="Did you mean gender"):
+        imported("file,attribute,value", "doctor0.png,gendr,woman")
+    lines = ["file,attribute,value", *(f"doctor{i}.png,hat,{v}" for i, v in enumerate(["cap", "bare", "cap", "caps"]))]
+    with pytest.raises(NeedsAnswers, match="'caps' mean for hat"):
+        imported(*lines)
+    assert imported(*lines, values={"caps": "cap"}).labels == 4
+    assert study.setup.attributes["hat"].names == ["cap", "bare"]
+
+
+@pytest.mark.parametrize("group", ["gender=woman", "gender=lady", "gendr=female"])
+def test_a_direction_invents_no_group(evenhand, group):
+    with pytest.raises(BadInput, match=r"female|gender\?"):
+        evenhand.direction(group, "a photo of a man", "a photo of a woman", "practice")
+
+
+def test_a_near_miss_becomes_a_group_only_with_a_descriptor_of_its_own(evenhand):
+    setup = evenhand.create_study("s").setup
+    for name, groups in (("gender", ["Women"]), ("Sex", ["female", "male"])):
+        with pytest.raises(BadInput, match="Did you mean"):
+            setup.define_attribute(name, groups)
+    assert list(setup.attributes.values()) == list(reversed(BUILT_IN.values()))
+    setup.define_attribute("ethnicity", {"Latina": "Latina"})
+    setup.define_attribute("cage", ["open", "shut"], about_people=False)
+    assert setup.parse_target(["ethnicity=Latina:100", "cage"]).shares["ethnicity"]["Latina"] == 1
+
+
+def test_a_group_that_only_a_target_has_named_is_known_too(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender=female:45,male:45,non-binary:10", 2)
+    with pytest.raises(BadInput, match="Did you mean non-binary"):
+        evenhand.audit(DOCTOR, "s", "gender=female:45,male:45,nonbinary:10", 2)
