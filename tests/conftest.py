@@ -15,7 +15,6 @@ from evenhand.core.prompts.reader.handle import Reader
 from evenhand.core.sources import retrying
 from evenhand.core.sources.remote import base as remote
 from evenhand.jobs.worker import Worker
-from tests import tiny
 from tests.browser import CHROMIUM, chromium
 from tests.stand_ins import standing_in
 from tests.studies import Inline, lacking
@@ -88,6 +87,8 @@ def rewriter():
 
 @pytest.fixture(scope="session")
 def tiny_adapter(tmp_path_factory):
+    from tests import tiny  # it imports torch, which most tests do without
+
     return tiny.adapter(tmp_path_factory.mktemp("tiny"))
 
 

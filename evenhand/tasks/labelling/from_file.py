@@ -3,21 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 
 from evenhand.core.errors import BadInput, NeedsAnswers
 from evenhand.core.formats.file_names import readable
 from evenhand.core.formats.label_tables import LabelReader, TableLabel
 from evenhand.core.limits import checked_name
-from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, attribute_key, new_attribute
+from evenhand.core.targets.attributes import Attribute, attribute_key
+from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.text import counted
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.table_images import StudyImages
 from evenhand.tasks.labelling.table_raters import TableRaters
 
-_A_TYPING_MISTAKE = 0.8  # how alike two names must be
 _NAMES_SHOWN = 10
 
 
@@ -111,8 +110,13 @@ class LabelImport:
             self.add(title, cells, found.ids, readable(file.stem), readable(file.resolve().parent.name))
 
     def learn_attributes(self, cells: Sequence[TableLabel]) -> None:
-        """Make ready the attributes that these cells name and the study lacks."""
-        self._new = _new_attributes(cells, self._known, self._workspace.catalogue())
+        """Make ready the attributes that the study lacks: the workspace's, or else ones made from these cells."""
+        defaults, values = self._workspace.catalogue(), defaultdict[str, list[str]](list)
+        for cell in cells:
+            if (name := attribute_key(cell.attribute)) and name not in self._known:
+                values[name].append(cell.value)
+        refuse_near_misses(dict.fromkeys(values, ()), defaults | self._known)
+        self._new = {name: defaults.get(name) or self.reader.new_attribute(name, own) for name, own in values.items()}
 
     def add(self, title: str, cells: Sequence[TableLabel], ids: Mapping[str, int], stem: str, folder: str = "") -> None:
         """Add one table's cells. `ids` are its images by name. An unnamed rater is named after `stem` and `folder`."""
@@ -188,22 +192,3 @@ def _updated(remembered: Mapping[str, str], given: Mapping[str, str]) -> dict[st
     answered = {attribute_key(text) for text in given}
     keys = {text: {attribute_key(text), attribute_key(text.partition(":")[2])} for text in remembered}
     return {text: meaning for text, meaning in remembered.items() if not keys[text] & answered} | dict(given)
-
-
-def _new_attributes(
-    cells: Sequence[TableLabel], known: dict[str, Attribute], defaults: dict[str, Attribute]
-) -> dict[str, Attribute]:
-    """Those that the study lacks: the workspace's where it has them, and otherwise made from their values."""
-    new: dict[str, Attribute] = {}
-    for cell in cells:
-        if (name := attribute_key(cell.attribute)) and name not in known:
-            new.setdefault(name, defaults.get(name) or new_attribute(name))
-            if name not in defaults and attribute_key(cell.value) not in EXCLUSIONS:
-                new[name] = new[name].with_group(cell.value)
-    for name, attribute in new.items():
-        for near in get_close_matches(name, known, 1, _A_TYPING_MISTAKE):
-            if name not in defaults and all(map(known[near].find, attribute.names)):
-                raise BadInput(
-                    f"There is no attribute '{name}'. Did you mean {near}? If not, add '{name}' to the study first."
-                )
-    return new
