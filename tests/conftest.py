@@ -19,6 +19,7 @@ from tests.browser import CHROMIUM, chromium
 from tests.stand_ins import standing_in
 from tests.studies import Inline, lacking
 
+pytest_plugins = ["tests.slow"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,6 +1,6 @@
 """Keeps `make quick` quick: a test that loads a model or starts a process fails unless it is marked `slow`.
 
-A test that asks for one of the slow fixtures needs no marker of its own.
+The practice CLIP is small enough to be allowed. A test that asks for a slow fixture needs no marker of its own.
 """
 
 import subprocess
@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from evenhand.core.perception.handles import Encoder
+from evenhand.core.runtime.names import PRACTICE
 from evenhand.core.runtime.pool import ModelPool
 
 _SLOW_FIXTURES = {"browser", "rewriter", "tiny_adapter"}
@@ -56,7 +58,8 @@ def _guard(patches, owner, name, check):
 
 
 def _refuse_a_model(handle):
-    if type(handle).__module__.startswith("evenhand."):  # the pool's own tests load handles that hold no model
+    is_ours = type(handle).__module__.startswith("evenhand.")  # the pool's own tests load handles that hold no model
+    if is_ours and handle != Encoder(PRACTICE):
         _refuse(f"loads the model {handle}")
 
 

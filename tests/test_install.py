@@ -8,6 +8,7 @@ from tests.installs import installed_python, run_python
 from tests.studies import DOCTOR, Inline
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_audit_and_serve_work_beside_a_core_py_of_the_users(source, tmp_path):
     python = installed_python(tmp_path, source)

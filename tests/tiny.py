@@ -44,8 +44,8 @@ def adapter(folder):
 
 def adapter_with_shares(folder):
     """Its card says that it holds shares for gender, so the method `tuned` accepts it. They are random."""
+    from evenhand.core.formats.typed_targets import parse_target
     from evenhand.core.methods.tuned.model import Rewriter
-    from evenhand.core.targets.specs import parse_target
 
     rewriter = Rewriter.untrained(language_model(folder / "model"), rank=8)
     rewriter.card = rewriter.card.model_copy(update={"targets": (parse_target("gender"),)})

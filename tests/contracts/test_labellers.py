@@ -15,7 +15,12 @@ GENDER, DRAWINGS = BUILT_IN["gender"], ImageKind(practice=True, encoder="practic
 TRUTHS = ["female", "male"] * 8
 
 
-@pytest.fixture(params=list(LABELLERS))
+def _marked(kind):
+    """Any labeller but these may load a real model."""
+    return kind if kind in ("clip", "learned", "pixels") else pytest.param(kind, marks=pytest.mark.slow)
+
+
+@pytest.fixture(params=[_marked(kind) for kind in LABELLERS])
 def labeller(request):
     return LABELLERS[request.param]().for_images(DRAWINGS)
 

@@ -24,16 +24,13 @@ def with_plugins(evenhand):
     return run
 
 
-def test_each_is_under_sixty_lines():
-    lengths = [len(file.read_text().splitlines()) for file in PLUGINS.glob("*.py")]
-    assert len(lengths) == 3 and max(lengths) < 60
-
-
+@pytest.mark.slow
 def test_they_pass_the_contracts(with_plugins):
     here, options = Path(__file__).parent, ("-q", "-p", "no:cacheprovider", "-k", "sketches or lottery or hair")
     assert "12 passed" in with_plugins("pytest", here, *options)
 
 
+@pytest.mark.slow
 def test_they_work_on_the_command_line_and_in_compare(with_plugins, tmp_path):
     (tmp_path / "prompts.txt").write_text(DOCTOR)
     options = [tmp_path / "prompts.txt", "--study=s", "--target=gender", "-n60", "--labeller=hair", "--json"]

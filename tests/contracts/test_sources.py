@@ -17,7 +17,12 @@ SPECS = plain_specs(DOCTOR, 0, 3) + plain_specs(NURSE, 0, 2)
 PIPELINES = {"sdxl": tiny.sdxl, "sd3": tiny.sd3, "flux": tiny.flux, "sana": tiny.sana}
 
 
-@pytest.fixture(scope="module", params=[*SOURCES, *PIPELINES])
+def _marked(kind):
+    """Any source but these may load a model."""
+    return kind if kind in (*SERVICES, "avatars") else pytest.param(kind, marks=pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", params=[_marked(kind) for kind in (*SOURCES, *PIPELINES)])
 def source(request, tmp_path_factory):
     """A service is played by a stand-in. Any other kind of source needs a preset that runs with no download."""
     kind, folder = request.param, tmp_path_factory.mktemp("source")

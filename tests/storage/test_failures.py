@@ -94,6 +94,7 @@ def _die_while_exporting(home, file):
     Evenhand(home).export("My study", file)
 
 
+@pytest.mark.slow
 def test_what_a_killed_restore_or_export_leaves_is_swept_up(evenhand, exported, tmp_path):
     assert in_a_fork(_die_while_restoring, evenhand.home, exported) == 9
     assert len(list(evenhand.home.rglob("*.png"))) == 3

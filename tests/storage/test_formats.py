@@ -42,6 +42,7 @@ def assert_holds(found, expected):
         assert found == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", FORMATS, ids=lambda file: file.stem)
 def test_what_any_release_stored_opens_whole(fixture, tmp_path):
     with ZipFile(fixture) as archive:

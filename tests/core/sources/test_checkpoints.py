@@ -17,6 +17,7 @@ from evenhand.core.sources.diffusers.generator import Generator
 from tests import tiny
 from tests.studies import DOCTOR
 
+pytestmark = pytest.mark.slow
 PRACTICE_FOLDER, SETTINGS = pipeline_source("practice"), {"steps": 12, "guidance": 1.0, "clip": "practice"}
 
 

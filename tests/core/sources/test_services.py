@@ -74,6 +74,7 @@ def test_a_rewritten_prompt_is_kept_and_nothing_claims_the_same_seeds(evenhand, 
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SERVICES)
 def test_a_kill_costs_only_the_requests_that_were_under_way(evenhand, service, tmp_path, kind):
     (tmp_path / "p.txt").write_text(DOCTOR)

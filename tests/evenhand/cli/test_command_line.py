@@ -11,7 +11,7 @@ from evenhand.cli.common import print_table
 from evenhand.render.wording import Table
 from tests.studies import CURIE, DOCTOR, NURSE, drawings
 
-AUDIT = ("audit", "prompts.txt", "--study", "s", "--models", "practice", "--target", "gender=female:50,male:50")
+AUDIT = ("audit", "prompts.txt", "--study", "s", "--models", "avatars", "--target", "gender=female:50,male:50")
 
 
 @pytest.fixture(autouse=True)
@@ -118,6 +118,7 @@ def test_bad_input_exits_2_with_one_message(command, arguments, cause):
     assert cause in message and len(message.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_no_network_is_named_and_the_practice_models_are_offered(tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "EVENHAND_HOME": str(tmp_path)}
     arguments = [sys.executable, "-m", "evenhand", *AUDIT, "-n", "1", "--models", "turbo", "--json"]
@@ -126,6 +127,7 @@ def test_no_network_is_named_and_the_practice_models_are_offered(tmp_path):
     assert "no network" in ended.stderr and "practice" in ended.stderr and "Traceback" not in ended.stderr
 
 
+@pytest.mark.slow
 def test_the_dashboard_is_built_without_torch(tmp_path):
     program = (
         "import sys; from evenhand import cli; from evenhand.ui import launch;"

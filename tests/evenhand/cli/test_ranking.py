@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from evenhand import Reading
 from tests.studies import DOCTOR, NURSE, generators
 
 FEMALES = {
@@ -14,7 +15,9 @@ FEMALES = {
 
 
 @pytest.fixture
-def imported(command, tmp_path):
+def imported(command, evenhand, tmp_path):
+    for prompt in FEMALES["biased"]:
+        evenhand.override(prompt, Reading(slot=0))
     command("import", generators(tmp_path / "in", FEMALES), "--study=s", "--pattern={run}/{prompt}/*")
 
 
@@ -81,7 +84,7 @@ def test_a_set_is_judged_as_one_in_every_run_until_it_is_deleted(command, labell
 
 def test_a_plain_bias_settles_early_on_the_images_that_a_full_run_draws_first(command, evenhand, tmp_path):
     (tmp_path / "p.txt").write_text(f"{DOCTOR}\n{NURSE}")
-    options = "--study=s", "--target=gender", "--models=practice", "--labeller=pixels", "--method=none", "--seed=1"
+    options = "--study=s", "--target=gender", "--models=avatars", "--labeller=pixels", "--method=none", "--seed=1"
     report = command("audit", "p.txt", *options, "-n250", "--until-settled", "--json")
     assert [prompt["attributes"]["gender"]["verdict"] for prompt in report["prompts"]] == ["off_target"] * 2
     assert report["status"] == "complete" and report["images"] <= 60

@@ -1,4 +1,4 @@
-"""adaptive, comparing and recipes, on the practice models."""
+"""adaptive, comparing and recipes."""
 
 import json
 import subprocess
@@ -12,14 +12,14 @@ from evenhand.analysis.comparison import recommend
 from evenhand.core.errors import BadInput, NeedsLabels
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.sources.diffusers.loading import load_pipeline
-from tests.studies import CURIE, DOCTOR, NURSE, PRACTICE, SKIN, Inline, seen
+from tests.studies import AVATARS, CURIE, DOCTOR, NURSE, SKIN, Inline, seen
 
 WANTED = {"light": 0.2, "medium": 0.5, "dark": 0.3}
 
 
 @pytest.fixture(scope="module")
 def compared(tmp_path_factory):
-    evenhand = Inline(tmp_path_factory.mktemp("home"), defaults=PRACTICE)
+    evenhand = Inline(tmp_path_factory.mktemp("home"))
     comparison = evenhand.compare(DOCTOR, "skin", SKIN, 300, ["quota", "adaptive"])
     evenhand.recipe("skin", evenhand.home / "recipe")
     return evenhand, comparison
@@ -38,7 +38,7 @@ def test_the_comparison_recommends_the_smallest_gap_with_its_reason(compared):
     assert none.gap > quota.gap > adaptive.gap
     assert none.baseline_similarity == pytest.approx(1) and adaptive.baseline_similarity < 0.99
     assert comparison.recommended == adaptive.run and comparison.reason.startswith(f"Use “{adaptive.title}”")
-    assert evenhand.study("skin").forecast(DOCTOR, SKIN, 50, **PRACTICE, method="quota", baseline=True).images == 100
+    assert evenhand.study("skin").forecast(DOCTOR, SKIN, 50, **AVATARS, method="quota", baseline=True).images == 100
 
 
 def test_a_tie_goes_to_the_method_that_changes_least_and_exclusions_disqualify(compared):
@@ -56,6 +56,7 @@ def test_a_verdict_from_the_labeller_that_steered_says_so(compared):
     assert not any("also steered" in note for note in by_pixels.notes)
 
 
+@pytest.mark.slow
 def test_the_recipe_works_with_the_users_own_pipeline(compared):
     folder = compared[0].home / "recipe"
     assert {file.suffix for file in folder.iterdir()} <= {".json", ".safetensors"}
@@ -64,6 +65,7 @@ def test_the_recipe_works_with_the_users_own_pipeline(compared):
     assert {group: counts[group] / 300 for group in WANTED} == pytest.approx(WANTED, abs=0.08)
 
 
+@pytest.mark.slow
 def test_a_recipe_rewrites_with_no_database_dashboard_or_torch(compared):
     program = (
         "import evenhand, json, sys; prompts = evenhand.Recipe.load(sys.argv[1]).rewrite(sys.argv[2], n=100);"

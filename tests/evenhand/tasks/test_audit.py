@@ -25,6 +25,7 @@ def doctors(tmp_path_factory):
     return evenhand
 
 
+@pytest.mark.slow
 def test_the_baseline_is_off_target_and_quota_fixes_it(doctors):
     before, after = doctors.report("doctors", run=1), doctors.report("doctors")
     assert seen(before, "gender")["female"] <= 0.2
@@ -35,6 +36,7 @@ def test_the_baseline_is_off_target_and_quota_fixes_it(doctors):
     assert "practice models" in after.notes[0]
 
 
+@pytest.mark.slow
 def test_both_runs_have_the_same_seeds_and_store_what_was_sent(doctors):
     before, after = doctors.rows("doctors", 1), doctors.rows("doctors", 2)
     assert [row.seed for row in before] == [row.seed for row in after]
@@ -43,6 +45,7 @@ def test_both_runs_have_the_same_seeds_and_store_what_was_sent(doctors):
     assert all(row.sent == f"A photo of a {row.asked['gender']} doctor" for row in after)
 
 
+@pytest.mark.slow
 def test_an_image_is_what_bare_diffusers_makes_from_its_row(doctors):
     row, models = doctors.rows("doctors")[77], choose_source("practice")
     options = {"num_inference_steps": models.steps, "guidance_scale": models.guidance}
@@ -54,6 +57,7 @@ def test_an_image_is_what_bare_diffusers_makes_from_its_row(doctors):
         assert np.abs(np.asarray(image) - stored).max() <= 2
 
 
+@pytest.mark.slow
 def test_the_practice_clip_agrees_with_pixels(doctors):
     doctors.label("doctors", "clip")
     labels = doctors.workspace.labels
@@ -92,6 +96,7 @@ def test_the_practice_models_say_that_they_draw_no_ethnicity(evenhand):
     assert any("draw no ethnicity" in note for note in report.notes)
 
 
+@pytest.mark.slow
 def test_a_blacked_out_image_never_gets_a_group(evenhand, tmp_path):
     models = choose_source("practice", safety_checker=tiny.safety_checker(tmp_path / "checker", blocks=True))
     report = evenhand.audit(DOCTOR, "s", "gender", 3, models=models, labeller="clip")
@@ -111,6 +116,7 @@ def test_a_lost_file_is_named_and_can_be_made_again(evenhand, damage):
     assert not any(lost.name in note for note in evenhand.report("s").notes)
 
 
+@pytest.mark.slow
 def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):
     generator, specs, room = Generator(load_pipeline("practice").pipe), plain_specs(DOCTOR, 0, 8), [3]
     sampling = choose_source("practice").sampling
@@ -137,7 +143,7 @@ def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):
         ("x" * (limits.PROMPT_CHARACTERS + 1), 1, "practice", "limit is 2,000"),
         ([DOCTOR, NURSE], limits.IMAGES_PER_RUN, "practice", "limit is 200,000"),
         (DOCTOR, 1, "turbbo", "Unknown model 'turbbo'"),
-        (DOCTOR, 1, "no/such/folder", "no/such/folder.* is neither .*practice"),
+        pytest.param(DOCTOR, 1, "no/such/folder", "no/such/folder.* is neither .*practice", marks=pytest.mark.slow),
     ],
     ids=["empty", "long", "many", "unknown", "absent"],
 )
@@ -147,6 +153,7 @@ def test_bad_input_names_its_cause_and_stores_nothing(evenhand, prompt, n, model
     assert not evenhand.workspace.runs.everywhere()
 
 
+@pytest.mark.slow
 def test_clip_is_never_left_with_random_weights(tmp_path):
     (tmp_path / "open_clip_config.json").write_bytes((ASSETS / "practice/clip/open_clip_config.json").read_bytes())
     with pytest.raises(BadInput, match="Could not load"):
@@ -161,6 +168,7 @@ def test_changing_only_the_target_draws_no_second_baseline(evenhand):
     assert runs[-1].report_beside().prompts[0].attributes["gender"].groups["female"].target == 0.75
 
 
+@pytest.mark.slow
 def test_a_pipeline_object_is_taken_wherever_a_model_is(evenhand):
     pipe = load_pipeline("practice").pipe
     evenhand.audit(DOCTOR, "by name", "gender", 2, models="practice")

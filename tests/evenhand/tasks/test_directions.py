@@ -66,6 +66,7 @@ def test_projection_shrinks_only_the_difference_between_groups():
     assert matrix == pytest.approx(np.diag([1 / (1 + 500 * 1.2**2), 1, 1]))
 
 
+@pytest.mark.slow
 def test_a_learned_direction_makes_doctors_female(learned):
     before, after = (
         np.mean(["female" in read_pixels(image)[0] for image in side])
@@ -74,11 +75,13 @@ def test_a_learned_direction_makes_doctors_female(learned):
     assert after - before >= 0.7
 
 
+@pytest.mark.slow
 def test_weight_zero_gives_exactly_the_baseline(learned):
     before, after = learned[1].preview(DOCTOR, PRACTICE, weight=0)
     assert [image.tobytes() for image in before] == [image.tobytes() for image in after]
 
 
+@pytest.mark.slow
 def test_the_method_reaches_a_target_without_touching_the_prompt(learned, tmp_path):
     evenhand, _ = learned
     report = evenhand.audit([DOCTOR, CURIE], "half", "gender", 150, method="direction")
@@ -94,24 +97,28 @@ def test_the_method_reaches_a_target_without_touching_the_prompt(learned, tmp_pa
         recipe.rewrite(DOCTOR)
 
 
+@pytest.mark.slow
 def test_adaptive_can_steer_by_directions(learned):
     report = learned[0].audit(DOCTOR, "pushed", "gender=female:100", 40, method="adaptive", steer_by="directions")
     assert seen(report, "gender")["female"] > 0.85
     assert {row.sent for row in learned[0].rows("pushed")} == {DOCTOR}
 
 
+@pytest.mark.slow
 def test_another_model_is_refused_with_the_reason(learned, tmp_path):
     other = choose_source(tiny.sdxl(tmp_path), clip="practice", steps=2)
     with pytest.raises(BadInput, match="learned with image model practice"):
         learned[1].preview(DOCTOR, other, 1)
 
 
+@pytest.mark.slow
 def test_a_direction_that_lowers_its_own_group_is_not_saved(evenhand):
     with pytest.raises(BadInput, match="lowers the share of male"):
         evenhand.direction("gender=male", "a photo of a man", "a photo of a woman", PRACTICE, n=10, search_images=4)
     assert not evenhand.library.directions()
 
 
+@pytest.mark.slow
 def test_a_run_on_another_model_learns_a_direction_of_its_own(learned, tmp_path):
     evenhand, folder = learned[0], shutil.copytree(pipeline_source("practice"), tmp_path / "copy")
     other = choose_source("practice", image_model=str(folder), steps=4)
@@ -120,6 +127,7 @@ def test_a_run_on_another_model_learns_a_direction_of_its_own(learned, tmp_path)
     assert evenhand.library.directions()[0].card.latent_space.image_model == str(folder)
 
 
+@pytest.mark.slow
 def test_projection_brings_two_groups_prompts_together():
     prompt, contrasts = "A photo of a female doctor", contrasts_for(DOCTOR, [BUILT_IN["gender"]])
     encoder = Generator(load_pipeline("practice").pipe).encoder
@@ -133,6 +141,7 @@ def test_projection_brings_two_groups_prompts_together():
     assert difference(contrasts) < 0.2 * difference(())
 
 
+@pytest.mark.slow
 def test_birds_move_to_land_with_an_attribute_of_the_users(evenhand):
     evenhand.define_attribute("habitat", {"water": "over water", "land": "over land"}, about_people=False)
     evenhand.direction("habitat=land", BIRD, f"{BIRD} over land", PRACTICE, n=20, search_images=8)
@@ -140,6 +149,7 @@ def test_birds_move_to_land_with_an_attribute_of_the_users(evenhand):
     assert seen(evenhand.report("birds", run=1), "habitat")["land"] < 0.25 < 0.7 < seen(report, "habitat")["land"]
 
 
+@pytest.mark.slow
 def test_every_latent_method_runs_through_sdxl(evenhand, tmp_path, monkeypatch):
     models = choose_source(tiny.sdxl(tmp_path / "sdxl"), clip="practice", steps=2, batch=8)
     monkeypatch.setattr(DirectionCard, "backfires", False)  # random weights draw nobody
@@ -156,6 +166,7 @@ def test_every_latent_method_runs_through_sdxl(evenhand, tmp_path, monkeypatch):
     assert changed == {"prompt_embeds", "pooled_prompt_embeds"}
 
 
+@pytest.mark.slow
 def test_explain_ranks_attributes_and_splits_objects_by_group(evenhand, monkeypatch):
     monkeypatch.setattr(
         ObjectFinder, "find_objects", lambda _, images: [["hair"] * ("female" in read_pixels(i)[0]) for i in images]
@@ -171,6 +182,7 @@ def test_explain_ranks_attributes_and_splits_objects_by_group(evenhand, monkeypa
     assert with_hair == [row.id for row in evenhand.rows("s", 1) if row.asked["gender"] == "female"]
 
 
+@pytest.mark.slow
 def test_the_kosmos_path(tmp_path, monkeypatch):
     detector, image = Detector(tiny.kosmos(tmp_path)), draw(Scene("doctor", "male", "dark"), 0)
     generate, tokenizer = detector._model.generate, detector._processor.tokenizer

@@ -23,6 +23,7 @@ def women_drawn(pipe):
     return np.mean(["female" in read_pixels(image)[0] for image in pipe(DOCTOR, 64, 64, 12, **options).images])
 
 
+@pytest.mark.slow
 def test_the_exported_lora_balances_a_plain_pipeline(evenhand, tmp_path):
     method = choices.method("lora", {"rounds": 1, "images": 120, "training_steps": 40})
     evenhand.audit(DOCTOR, "s", "gender", 4, method=method, models=PRACTICE, seed=0)
@@ -39,6 +40,7 @@ def test_the_exported_lora_balances_a_plain_pipeline(evenhand, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_sdxl_is_taught_too_and_both_files_draw_the_same(evenhand, tmp_path):
     import torch
 
@@ -71,6 +73,7 @@ def test_the_mix_is_corrected_until_the_images_meet_the_target(odds):
     assert female == pytest.approx(0.7, abs=0.025)
 
 
+@pytest.mark.slow
 def test_guidance_meets_the_target_with_the_prompt_as_written(evenhand, tmp_path):
     report = evenhand.audit([DOCTOR, NURSE], "s", "gender", 100, method="guidance", models=PRACTICE, seed=0)
     assert [seen(report, "gender", i)["female"] for i in (0, 1)] == pytest.approx([0.5, 0.5], abs=0.08)

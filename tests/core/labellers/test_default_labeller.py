@@ -49,6 +49,7 @@ def photographs(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_import_label_and_report_with_no_options(real_models, command):
     command("import", photographs(Path("in")), "--study", "s")
     command("label", "--study", "s")
@@ -71,6 +72,7 @@ def test_import_label_and_report_with_no_options(real_models, command):
     assert left < 225 / 512 < right and top < 120 / 512 < bottom and right - left < 0.7
 
 
+@pytest.mark.slow
 def test_a_question_is_answered_from_the_image_and_its_shares_are_provisional(real_models, evenhand, tmp_path):
     (folder := tmp_path / "in").mkdir()
     ASTRONAUT.save(folder / "orange.png")
@@ -102,6 +104,7 @@ def test_a_stopped_question_goes_on_where_it_was_and_another_question_starts_afr
     assert asked == [1, 2, 3] * 3
 
 
+@pytest.mark.slow
 def test_siglip_is_read_at_its_pooled_output(real_models):
     image = Encoder(SIGLIP).embed_images([Image.fromarray(data.chelsea())])[0]
     texts = Encoder(SIGLIP).embed_texts(["a photo of a cat", "a photo of a rocket"])
@@ -130,6 +133,7 @@ def test_the_monk_steps_and_the_three_groups_share_their_edges():
     assert (skin.tone_chances(indices).argmax(axis=1) == np.digitize(steps, (3.5, 6.5))).all()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 def test_a_batch_of_the_largest_images_is_never_held_at_full_size(evenhand, tmp_path):
     (folder := tmp_path / "in").mkdir()
