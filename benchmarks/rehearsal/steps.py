@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import PIL.Image
@@ -20,7 +20,7 @@ from huggingface_hub import scan_cache_dir
 from benchmarks.architectures import WITH_A_UNET
 from benchmarks.common import photo, ratio
 from benchmarks.rehearsal.models import Helpers
-from evenhand.api import Evenhand, Job, Method, Reading, Recipe, Run, Source, Study, choices
+from evenhand.api import Evenhand, Job, Method, Reading, Recipe, Run, Source, SteerBy, Study, choices
 from evenhand.core.plan import Guide, Push, Steering, plain_specs
 from evenhand.core.runtime.devices import best_device
 from evenhand.core.runtime.names import PRACTICE
@@ -101,9 +101,9 @@ class Rehearsal:
 
     def _methods(self) -> dict[str, Method]:
         methods = choices.methods() | {"lora": choices.method("lora", _CHEAP_LORA)}
-        methods |= {
-            f"adaptive by {by}": choices.method("adaptive", {"steer_by": by}) for by in ("directions", "guidance")
-        }
+        del methods["adaptive"]
+        for by in get_args(SteerBy):  # nobody is here to give blind labels
+            methods[f"adaptive by {by}"] = choices.method("adaptive", {"steer_by": by, "blind_labels": 0})
         return {name: method for name, method in methods.items() if not method.cannot_run_on(self.source)}
 
     def _start(self, study: str, n: int, **options: Any) -> Job[Run]:

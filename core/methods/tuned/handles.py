@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenhand.core.methods.tuned.card import adapter_fingerprint, adapter_folder
+from evenhand.core.methods.tuned.card import adapter_fingerprint, adapter_folder, read_card
 from evenhand.core.runtime.pool import PooledModel, importing, model_call
+from evenhand.core.runtime.weights import gigabytes_to_load
 from evenhand.core.targets.target import Target
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class Adapter(PooledModel["Rewriter"]):
     def at(cls, folder: str | Path | None = None) -> "Adapter":
         """The adapter in a folder, or the shipped one. Raises BadInput if the folder holds none."""
         return cls(adapter_folder(folder), adapter_fingerprint(adapter_folder(folder)))
+
+    @property
+    def gigabytes(self) -> float:
+        return gigabytes_to_load(read_card(self.folder).language_model)
 
     def load(self) -> "Rewriter":
         with importing:
@@ -49,6 +54,10 @@ class Writer(PooledModel["PromptWriter"]):
     """An instruction-following model that drafts training prompts."""
 
     name: str
+
+    @property
+    def gigabytes(self) -> float:
+        return gigabytes_to_load(self.name)
 
     def load(self) -> "PromptWriter":
         with importing:
