@@ -130,7 +130,23 @@ class ReportConfig(RankConfig, total=False):
     tolerance: _Tolerance
 
 
-class DatasetConfig(TypedDict, total=False):
+class _ImportOptions(TypedDict, total=False):
+    into_set: Annotated[str | None, Help("Judge the prompts together, as this set.")]
+    replace_prompts: Annotated[
+        bool, Help("Give the images that the study has already the prompts of this import.", default=False)
+    ]
+
+
+class FolderConfig(_ImportOptions, total=False):
+    """Where the prompts of a folder's images come from."""
+
+    pattern: Annotated[str | None, Help("Takes each image's run and prompt from its path, as in '{run}/{prompt}/*'.")]
+    metadata: Annotated[
+        str | Path | None, Help("A table of file names and prompts that lies elsewhere, such as a recipe's log.")
+    ]
+
+
+class DatasetConfig(_ImportOptions, total=False):
     """Which rows and columns of a dataset are imported, and where to."""
 
     config: Annotated[str | None, Help("Which of its configs, or subsets. By default its only or its default one.")]
@@ -150,10 +166,6 @@ class DatasetConfig(TypedDict, total=False):
     values: Annotated[Mapping[str, str] | None, Help("The group, the exclusion or 'skip' that a word in them means.")]
     prompt: Annotated[str | None, Help("For the rows that have no prompt.")]
     name: Annotated[str | None, Help("One run for all the rows. By default it is named after the dataset.")]
-    into_set: Annotated[str | None, Help("Judge the prompts together, as this set.")]
-    replace_prompts: Annotated[
-        bool, Help("Give the images that the study has already the prompts that they have here.", default=False)
-    ]
 
 
 class DirectionConfig(TypedDict, total=False):

@@ -27,6 +27,7 @@ from evenhand.api.config import (
     DirectionConfig,
     DraftConfig,
     ExplainConfig,
+    FolderConfig,
     LabelConfig,
     ModelConfig,
     ModelOptions,
@@ -171,29 +172,18 @@ class Evenhand:
 
     # Images and labels from elsewhere
 
+    @configured
     def import_images(
         self,
         folder: str | Path,
         study: str,
         prompt: str | None = None,
         name: str = DEFAULT_RUN,
-        *,
-        pattern: str | None = None,
-        metadata: str | Path | None = None,
-        into_set: str | None = None,
-        replace_prompts: bool = False,
+        **config: Unpack[FolderConfig],
     ) -> Imported:
-        """Bring a folder's images into a study. See `Study.import_images` for the options."""
+        """Bring a folder's images into a study. See `Study.import_images`."""
         with starting_in(self, study) as opened:
-            job = opened.import_images(
-                folder,
-                prompt,
-                name,
-                pattern=pattern,
-                metadata=metadata,
-                into_set=into_set,
-                replace_prompts=replace_prompts,
-            )
+            job = opened.import_images(folder, prompt, name, **config)
         return job.wait()
 
     @configured

@@ -15,7 +15,15 @@ from evenhand.api.backend import (
     user_errors,
 )
 from evenhand.api.choices import as_labeller, as_method
-from evenhand.api.config import AuditConfig, CompareConfig, DatasetConfig, ExplainConfig, LabelConfig, RankConfig
+from evenhand.api.config import (
+    AuditConfig,
+    CompareConfig,
+    DatasetConfig,
+    ExplainConfig,
+    FolderConfig,
+    LabelConfig,
+    RankConfig,
+)
 from evenhand.api.imports import start_dataset
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
@@ -231,6 +239,7 @@ class Study:
             self._workspace, prompts, self.setup.targets, n, as_method(method), folder, seed, record
         )
 
+    @configured
     def import_images(
         self,
         folder: str | Path | Sequence[str | Path],
@@ -238,11 +247,7 @@ class Study:
         name: str = DEFAULT_RUN,
         labeller: str | Labeller | None = None,
         most_bytes: int = limits.UNPACKED_BYTES,
-        *,
-        pattern: str | None = None,
-        metadata: str | Path | None = None,
-        into_set: str | None = None,
-        replace_prompts: bool = False,
+        **config: Unpack[FolderConfig],
     ) -> Job[Imported]:
         """Start bringing in images made elsewhere. Importing them again adds nothing twice, and restores lost files.
 
@@ -252,10 +257,6 @@ class Study:
             name: Imports with one name go into one run.
             labeller: Labels the new images straight away.
             most_bytes: The most that the zips in a list may unpack to.
-            pattern: Takes each image's run and prompt from its path, such as "{run}/{prompt}/*".
-            metadata: A table of file names and prompts that lies elsewhere, such as a recipe's log.
-            into_set: The name of a set that the images' prompts join, to be judged together.
-            replace_prompts: Give the images that the study has already the prompts that they have in this import.
         """
         with uploads.gathered(self._workspace, folder, most_bytes) as place:
             ImageFolder(place)  # refuses a folder with no images, before there is a job
@@ -265,10 +266,10 @@ class Study:
                 prompt=prompt,
                 name=limits.checked_name(name, "run"),
                 labeller=as_labeller(labeller) if labeller else None,
-                pattern=pattern,
-                metadata=Path(metadata).resolve() if metadata else None,
-                pool=into_set and limits.checked_name(into_set, "set"),
-                replace_prompts=replace_prompts,
+                pattern=config.get("pattern"),
+                metadata=Path(metadata).resolve() if (metadata := config.get("metadata")) else None,
+                pool=limits.checked_name(pool, "set") if (pool := config.get("into_set")) else None,
+                replace_prompts=config["replace_prompts"],
             )
             return Job[Imported]._start(self._backend, task)
 

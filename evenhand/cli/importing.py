@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, Unpack
 import typer
 
 from evenhand.api import Imported, ImportedLabels, NeedsAnswers, files
-from evenhand.api.config import DatasetConfig
+from evenhand.api.config import DatasetConfig, FolderConfig
 from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json, print_table, say
 from evenhand.cli.flags import read_pairs, with_flags
 from evenhand.render.ranking import ranking_table
@@ -29,31 +29,17 @@ def example(as_json: AsJson = False) -> None:
     say([*ranking.notes, f"`evenhand serve` shows the images, in the study '{ranking.runs[0].study}'."])
 
 
+@with_flags
 def import_images(
     folder: Path,
     study: StudyName,
-    pattern: Annotated[str | None, typer.Option(help="Take run and prompt from each path: '{run}/{prompt}/*'.")] = None,
     prompt: Annotated[str | None, typer.Option(help="For the images that have no prompt of their own.")] = None,
     name: Annotated[str, typer.Option(help="Imports with one name go into one run.")] = "imported",
-    metadata: Annotated[Path | None, typer.Option(help="A table of file names and prompts, or a recipe's log.")] = None,
-    into_set: Annotated[str | None, typer.Option("--set", help="Judge the prompts together, as this set.")] = None,
-    replace_prompts: Annotated[
-        bool, typer.Option("--replace-prompts", help="Give the images that are there already this import's prompts.")
-    ] = False,
     as_json: AsJson = False,
+    **config: Unpack[FolderConfig],
 ) -> None:
     """Bring in images made elsewhere."""
-    outcome = open_workspace().import_images(
-        folder,
-        study,
-        prompt,
-        name,
-        pattern=pattern,
-        metadata=metadata,
-        into_set=into_set,
-        replace_prompts=replace_prompts,
-    )
-    _print(outcome, as_json)
+    _print(open_workspace().import_images(folder, study, prompt, name, **config), as_json)
 
 
 @with_flags

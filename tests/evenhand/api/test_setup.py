@@ -149,6 +149,15 @@ def test_a_kept_target_follows_a_renamed_or_deleted_group(evenhand):
     )
 
 
+def test_a_set_is_judged_with_the_studys_tolerance(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender", 40, method="quota")
+    study = evenhand.study("s")
+    everything = study.pool("all", DOCTOR)
+    assert everything.trend().points[0].attributes["gender"].verdict != "on_target"
+    study.setup.set_tolerance(0.3)
+    assert everything.trend().points[0].attributes["gender"].verdict == "on_target"
+
+
 def test_imported_images_keep_their_first_target_and_no_run_is_steered_to_it(evenhand, tmp_path):
     evenhand.import_images(drawings(tmp_path / "images", {DOCTOR: 5}), "s")
     evenhand.label("s", "pixels")
