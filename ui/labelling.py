@@ -18,6 +18,7 @@ from evenhand.ui.dialogs.images import add_missed_person, answers_for
 from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import LabelMode
 from evenhand.ui.visit import Visit
+from evenhand.ui.waiting import go_on
 
 _EXCLUSION_KEYS = {"no_person": "8", "several_people": "9", "unclear": "0"}
 _GROUP_KEYS = "1234567qwertyuiopasdfghjkl"
@@ -97,6 +98,8 @@ def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode) -> str:
             "options": options,
             "people": run.number < 0,
             "add_person": add_missed_person.name,
+            "awaited": run.labels_awaited.get(attribute.name, 0) if mode == "blind" else 0,
+            "go_on": go_on.name,
             "fresh": secrets.token_hex(4),
         }
     )

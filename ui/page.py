@@ -16,13 +16,14 @@ from urllib.parse import parse_qs, urlencode
 
 import gradio as gr
 
-from evenhand.api import BadInput, plain_cause, screens
+from evenhand.api import BadInput, JobStatus, plain_cause, screens
 from evenhand.ui import bridge
 from evenhand.ui.action import actions_in
 from evenhand.ui.sidebar import Sidebar
 from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import BrowserTab, Choice, ScreenName
 from evenhand.ui.visit import DEFAULT_RATER, Visit
+from evenhand.ui.waiting import go_on
 from evenhand.ui.widgets import Updates
 
 log = logging.getLogger(__name__)
@@ -230,8 +231,8 @@ class Page:
         jobs, progress = self.sidebar.job_marks(visit)
         if following and following.job not in jobs:
             visit.tab.view.following = None
-            if visit.tab.screen == following.screen and visit.evenhand.job(following.job).status.state == "done":
-                visit.open(following.then)
+            if visit.tab.screen == following.screen:
+                _after_following(visit, visit.evenhand.job(following.job).status, following.then)
         if jobs != seen.jobs or visit.opened:
             return self._redrawn(visit, "changed")
         moved, seen.progress = progress != seen.progress, progress
@@ -289,3 +290,11 @@ def handling(visit: Visit) -> Iterator[None]:
 
 def warn(text: str) -> None:
     gr.Warning(html.escape(text), duration=15, title="Not done")
+
+
+def _after_following(visit: Visit, job: JobStatus, then: ScreenName) -> None:
+    """Show what a job made, or the labels that it has stopped to wait for."""
+    if job.state == "done":
+        visit.open(then)
+    elif (run := screens.waiting_run(visit.evenhand, job)) and run.labels_awaited:
+        go_on(run.number).run(visit)

@@ -15,6 +15,7 @@ from evenhand.ui.dialogs.editing import ask_for_a_study, export_study
 from evenhand.ui.dialogs.model import ask_for_model
 from evenhand.ui.markup import Template
 from evenhand.ui.visit import Visit
+from evenhand.ui.waiting import go_on_with_job
 from evenhand.ui.widgets import Updates, chooser, panel
 
 OWN_MODEL = "your own"
@@ -48,7 +49,7 @@ class Sidebar:
         on([self.study.input], _choose_study, [self.study])
         on([self.model.input], _choose_model, [self.model])
         on([self._cancel.click], lambda visit: _shown_job(visit).cancel())
-        on([self._resume.click], lambda visit: _shown_job(visit).resume() and None)
+        on([self._resume.click], lambda visit: go_on_with_job(visit, _shown_job(visit).status))
         on([self._dismiss.click], lambda visit: _shown_job(visit).delete())
 
     def updates(self, visit: Visit) -> Updates:
@@ -89,7 +90,7 @@ class Sidebar:
             self.timer: gr.Timer(active=bool(active or unseen) or any(j.state == "interrupted" for j in jobs[:1])),
             self._job: line,
             self._cancel: gr.Button(visible=bool(active)),
-            self._resume: gr.Button("Retry that model" if job and job.lacks_a_model else "Resume", visible=stopped),
+            self._resume: gr.Button(_way_to_go_on(visit, job) if job else "Resume", visible=stopped),
             self._dismiss: gr.Button(visible=stopped),
         }
 
@@ -164,6 +165,12 @@ def _job_to_show(jobs: list[JobStatus]) -> JobStatus | None:
         *(job for job in latest if job.stopped or time.time() < job.created + _DONE_SHOWN_SECONDS),
     ]
     return next(iter(candidates), None)
+
+
+def _way_to_go_on(visit: Visit, job: JobStatus) -> str:
+    if (run := screens.waiting_run(visit.evenhand, job)) and run.labels_awaited:
+        return "Give the labels"
+    return "Retry that model" if job.lacks_a_model else "Resume"
 
 
 def _shown_job(visit: Visit) -> Job[Any]:

@@ -31,6 +31,10 @@ class Screen {
     this.about = make("div", { className: "eh-about" });
     this.status = make("p", { className: "eh-status", role: "status" });
     this.warning = make("p", { className: "eh-warning", role: "alert", hidden: true });
+    this.awaited = task.awaited;
+    this.wait = make("p", { className: "eh-note", hidden: !task.awaited });
+    this.goOn = make("button", { className: "eh-button eh-main" }, "Go on with the run");
+    Object.assign(this.goOn.dataset, { act: task.go_on, args: JSON.stringify({ run: task.shared.run }) });
     this.keys = new Map();
     this.answers = task.options.map((option) => {
       const button = this.button(option.key, option.text, () => this.answer(option.value));
@@ -42,7 +46,7 @@ class Screen {
       this.button("ArrowRight", "Next", () => this.move(1), "→"),
       this.button("z", "Undo", () => this.undo()),
     ];
-    const side = make("div", { className: "eh-side" }, make("h3", {}, task.question), ...this.answers);
+    const side = make("div", { className: "eh-side" }, this.wait, make("h3", {}, task.question), ...this.answers);
     side.append(make("div", { className: "eh-moves" }, ...moves), this.status, this.warning, this.about);
     root.replaceChildren(make("div", { className: "eh-screen" }, this.stage, side));
     this.side = side;
@@ -124,7 +128,8 @@ class Screen {
       }
       return figure;
     });
-    const end = make("p", { className: "eh-empty" }, "You have labelled every image here. See Results.");
+    const next = this.task.awaited ? "" : " See Results.";
+    const end = make("p", { className: "eh-empty" }, `You have labelled every image here.${next}`);
     this.stage.replaceChildren(...(cards.length ? figures : [end]));
     if (!cards.length && this.mode === "disagreements") this.sayWhatIsLeft(end);
     const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled that are in view.";
@@ -154,6 +159,8 @@ class Screen {
     this.labelled = (this.labelled ?? 0) + change;
     const noun = this.mode === "blind" ? "blind label" : "label";
     this.status.textContent = `${this.labelled} ${noun}${this.labelled === 1 ? "" : "s"} of yours saved.`;
+    this.awaited -= change;
+    this.wait.replaceChildren(this.awaited > 0 ? `The run waits for your labels: ${this.awaited} to go.` : this.goOn);
   }
 
   added(before) {

@@ -29,6 +29,7 @@ from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.queue import LabelQueue, Mode
+from evenhand.tasks.planning import labels_awaited
 from evenhand.tasks.recipe_export import export_recipe
 from evenhand.tasks.reports.files import write_csv, write_html, write_stereotypes
 from evenhand.tasks.reports.reporter import Reporter
@@ -82,6 +83,11 @@ class Run:
             return "complete"
         job = self._backend.jobs.find(record.job) if record.job else None
         return "running" if job and job.active else "stopped"
+
+    @property
+    def labels_awaited(self) -> dict[str, int]:
+        """By attribute, how many more blind labels it needs before it can be resumed. Usually it is empty."""
+        return labels_awaited(self._workspace, self._record)
 
     @property
     def baseline(self) -> "Run | None":

@@ -19,6 +19,7 @@ from evenhand.core.methods.tuned.rounds import Tuning
 from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.thumbnails import THUMBNAIL_SIDE
+from evenhand.jobs.status import JobStatus
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.pictures import Picture
 from evenhand.tasks.forecasts import Forecast
@@ -59,6 +60,12 @@ def forecast_import(study: Study, labeller: Labeller) -> Forecast:
     """Say what importing real images, reading their prompts and labelling them would download."""
     used = labeller.for_images(ImageKind(practice=False, encoder=SIGLIP))
     return Forecast.of(study._workspace, Cost(downloads=[*used.downloads(), *downloads_for(MINILM)]))
+
+
+def waiting_run(evenhand: Evenhand, job: JobStatus) -> Run | None:
+    """Return the run for whose blind sample a job has stopped, even if that has since been given."""
+    runs = evenhand._workspace.runs.of_study(job.study_id) if job.study_id and job.state == "waiting" else []
+    return next((Run(evenhand._backend, run) for run in runs if run.job == job.id and run.state.awaited_samples), None)
 
 
 def select(run: Run, where: ImageFilter | None = None, labeller: str | None = None) -> Selection:

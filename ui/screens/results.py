@@ -15,6 +15,7 @@ from evenhand.ui.navigation import chosen_page
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import ITS_BASELINE, NO_RUN, Choices
 from evenhand.ui.visit import Visit
+from evenhand.ui.waiting import go_on
 from evenhand.ui.widgets import Updates, chooser, file_stem, form_row, line, no_images, offer, offer_runs, panel
 
 _PROMPTS_A_PAGE, _PROMPTS_PICTURED, _IMAGES_SIDE_BY_SIDE = 20, 4, 6
@@ -141,7 +142,7 @@ def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> No
     run = _required_run(visit)
     match action:
         case "resume":
-            run.resume()
+            go_on(run.number).run(visit)
         case "label":
             visit.study.label(visit.labeller())
         case "blind_sample":

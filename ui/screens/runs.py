@@ -11,6 +11,7 @@ from evenhand.ui.navigation import chosen_page
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
+from evenhand.ui.waiting import go_on
 from evenhand.ui.widgets import Updates, no_images, panel
 
 _PER_PAGE = 12
@@ -63,7 +64,10 @@ def open_run(visit: Visit, run: int) -> None:
 
 @Action
 def resume_run(visit: Visit, run: int) -> None:
-    visit.study.run(run).resume()
+    if (stopped := visit.study.run(run)).labels_awaited:
+        go_on(run).run(visit)
+    else:
+        stopped.resume()
 
 
 @Action

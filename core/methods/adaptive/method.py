@@ -44,7 +44,10 @@ class Adaptive(Method):
     )
 
     title = "Look at the images and correct as it goes"
-    advice = "For a model that does not always obey. It labels each batch, and asks the next for what is missing."
+    advice = (
+        "For a model that does not always obey. It labels each batch, and asks the next for what is missing. Where "
+        f"the labeller is unproven, as on ethnicity and age, it stops once for up to {BLIND_LABELS} blind labels."
+    )
     after = "After adaptive steering"
     place = 20
     can_stop_early = False

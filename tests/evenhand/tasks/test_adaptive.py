@@ -107,11 +107,12 @@ def test_an_unproven_labeller_waits_for_a_blind_sample_that_later_runs_share(eve
     assert (run.count, run.status, evenhand.jobs()[0].state) == (25, "stopped", "waiting")
     queue = run.label_queue("age", "Ada")
     queue.answer([card.id for card in queue.cards(count=24)], "young")
+    assert run.labels_awaited == {"age": 1}
     with pytest.raises(NeedsLabels, match="waits for 1 blind label for age"):
         run.resume().wait()
     queue.answer([card.id for card in queue.cards()], "young")
     run.resume().wait()
-    assert (run.count, run.status) == (50, "complete")
+    assert (run.count, run.status, run.labels_awaited) == (50, "complete", {})
     assert evenhand.audit(NURSE, "s", "age", 50, method="adaptive").images == 50
 
 
