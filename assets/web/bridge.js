@@ -43,36 +43,17 @@ new MutationObserver(() => focusKey && document.activeElement === document.body 
   subtree: true,
 });
 
-// Gradio says nothing when its server stops, restarts or forgets a login. Its own requests tell of all three.
-const plainFetch = window.fetch;
+// Gradio reloads the page when a server that it has lost is back. But it says nothing of a login that has expired,
+// and what it says of a lost server would lie beneath an open dialog.
 const SAVED = "Whatever the page showed as done is saved.";
-let checking = null;
-
-const serverId = async () => {
-  const response = await plainFetch("gradio_api/app_id").catch(() => null);
-  return response?.ok ? (await response.json().catch(() => ({}))).app_id : undefined;
-};
-const checkTheServer = async () => {
-  const id = await serverId();
-  if (id === window.gradio_config.app_id) return; // only a connection was dropped, as proxies do
-  if (id === undefined) {
-    askToReload("Evenhand is not answering", `Its server has stopped, or cannot be reached. ${SAVED}`);
-    while ((await serverId()) === undefined) await new Promise((done) => setTimeout(done, 2000));
-  }
-  askToReload("Evenhand is running again", `Reload the page to go on. ${SAVED}`);
-};
-const connectionLost = () => (checking ??= checkTheServer().finally(() => (checking = null)));
-
+const notAnswering = () => askToReload("Evenhand is not answering", `Its server has stopped, or cannot be reached. ${SAVED}`);
+const plainFetch = window.fetch;
 window.fetch = async (...request) => {
   const response = await plainFetch(...request).catch((error) => {
-    if (error.name !== "AbortError") connectionLost();
+    if (error.name !== "AbortError") notAnswering();
     throw error;
   });
   if (response.status === 401) askToReload("You are signed out", `Your login has expired. ${SAVED}`, "Sign in again");
-  if (response.status > 501) connectionLost(); // a proxy answers in the server's place
-  // Gradio keeps this stream open for as long as the page is, so its end tells of a stop at once.
-  if (response.ok && response.url.includes("/heartbeat/")) {
-    response.clone().body.pipeTo(new WritableStream()).then(connectionLost, connectionLost);
-  }
+  if (response.status >= 502) notAnswering(); // a proxy answers in the server's place
   return response;
 };

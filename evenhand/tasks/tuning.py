@@ -98,8 +98,10 @@ class Tune(Task[Path]):
         extra = training_prompts.examples(workspace)
         feedback = partial(self._perceive, workspace, job) if self.feedback else None
         for history in precise_debias(adapter_folder(self.start), self.out, self.tuning, extra, feedback):
-            # Round 0 only measures the starting point, so it is not counted.
-            yield Progress("Tuning, in rounds", max(0, len(history.rounds) - 1), self.tuning.rounds)
+            if history.rounds:
+                yield Progress("Tuning, in rounds", len(history.rounds) - 1, self.tuning.rounds)
+            else:
+                yield Progress("Warming up on the target's groups, and measuring the start")
         return self.out
 
     def _perceive(self, workspace: Workspace, job: str, number: int, folder: Path) -> Iterator[Measurement | None]:

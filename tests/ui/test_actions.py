@@ -1,6 +1,5 @@
 """What the type checker cannot see: that templates use the actions as Python declares them."""
 
-import json
 import sys
 from typing import get_args
 
@@ -14,7 +13,7 @@ from evenhand.ui.action import Action
 from evenhand.ui.screens.runs import open_run
 from evenhand.ui.state import ScreenName
 from tests.studies import DOCTOR, NURSE, Inline
-from tests.ui.headless import Headless, page
+from tests.ui.headless import Headless, call_of, page
 
 MODULES = [module for name, module in sys.modules.items() if name.startswith("evenhand.ui.")]
 TEMPLATES = {
@@ -55,8 +54,7 @@ def test_a_misspelt_action_argument_or_screen_would_be_caught(call, error):
 
 
 def calls_in(html):
-    for each in html.select("button[data-act]"):
-        yield page().actions[each["data-act"]](**json.loads(each["data-args"]))
+    return [call_of(each) for each in html.select("button[data-act]")]
 
 
 def test_every_screen_is_drawn_and_every_dialog_on_it_opens(tmp_path):
@@ -72,4 +70,4 @@ def test_every_screen_is_drawn_and_every_dialog_on_it_opens(tmp_path):
     for call in opening:
         dialog = BeautifulSoup(user.do(call).dialog, "html.parser")
         assert dialog.h2.text and all(form["data-act"] in page().actions for form in dialog.select("form"))
-        list(calls_in(dialog))
+        calls_in(dialog)

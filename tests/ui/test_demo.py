@@ -15,6 +15,7 @@ from evenhand.ui.visitors import Visitors
 from tests import tiny
 from tests.browser import Dashboard, serving
 from tests.installs import ROOT, bare_python, clone
+from tests.processes import until
 from tests.studies import DOCTOR, NURSE, Inline
 
 
@@ -150,6 +151,17 @@ def test_a_model_is_offered_only_with_its_safety_checker(tmp_path, monkeypatch, 
     site = Demo()
     assert list(site.presets) == ["xl", "practice"][not has_checker :]
     assert site.source(Evenhand.models("sdxl")).draw(plain_specs(DOCTOR, 0, 1))[0].blocked == has_checker
+
+
+def test_a_visitor_whose_workspace_expired_is_told_so(tmp_path, browser):
+    own = {"EVENHAND_DEMO": "1", "EVENHAND_DEMO_MINUTES": "0.1", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    with serving(tmp_path, TMPDIR=str(tmp_path), EVENHAND_DEMO_MODELS="practice", **own) as server:
+        user = Dashboard(browser, server.url)
+        until(lambda: not list(tmp_path.glob("evenhand-demo-*/*")))
+        user.button("Rename study").click()
+        user.expect_message("your studies have been deleted: you were idle for too long")
+        user.button("Reload").click()
+        expect(user.page.locator(".toast-body")).to_contain_text("your studies have been deleted")
 
 
 def test_an_idle_workspace_expires(tmp_path):

@@ -4,11 +4,28 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from evenhand.api import screens
+from tests.processes import until
 from tests.studies import DOCTOR, NURSE
 
 SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Stereotypes", "Runs", "Rank runs"]
 SCREENS += ["Did it get worse?", "Compare methods", "Understand a concept", "Fine-tune", "Image model (LoRA)"]
 SCREENS += ["Training prompts", "Directions"]
+
+# Whatever is squeezed, spills out of its box or lies over another picture. A table may scroll sideways.
+BADLY_LAID_OUT = """() => {
+  const shown = (selector) => [...document.querySelectorAll(selector)].filter((each) => each.offsetWidth);
+  const name = (each) => each.closest("[id]").id;
+  const boxes = shown("#screens .eh-picture").map((each) => [name(each), each.getBoundingClientRect()]);
+  const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  const spills = (each) => each.scrollWidth > each.clientWidth + 1;
+  return [
+    ...shown("#screens .eh-panel:not(#direction-links)").filter((each) => each.offsetWidth < 280).map(name),
+    ...shown(".eh-grid, .eh-chart-row, .eh-shares, :is(#runs, #concept-groups) .eh-table")
+      .filter(spills).map(name),
+    ...boxes.filter(([, a]) => boxes.some(([, b]) => a !== b && meet(a, b))).map(([id]) => id),
+  ];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +49,7 @@ def serious_violations(page):
     return [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
 
 
-@pytest.mark.parametrize(("width", "theme"), [(1366, "light"), (390, "dark")])
+@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (390, "dark")])
 def test_it_fits_and_has_no_serious_violation(visit, width, theme):
     user = visit(width=width, color_scheme=theme)
     assert user.page.evaluate("document.body.classList.contains('dark')") == (theme == "dark")
@@ -40,9 +57,13 @@ def test_it_fits_and_has_no_serious_violation(visit, width, theme):
         user.open(tab)
         assert user.page.evaluate("document.documentElement.scrollWidth") <= width, tab
         assert not serious_violations(user.page), tab
+        assert not user.page.evaluate(BADLY_LAID_OUT), tab
     user.open("Generate").locator("#images .eh-picture").first.click()
     user.dialog.wait_for()
     assert not serious_violations(user.page)
+    user.submit("Close")
+    user.button("More options").click()
+    expect(user.dialog.locator("select").first).to_have_css("appearance", "auto")  # which draws its arrow
 
 
 @pytest.mark.parametrize(("width", "height"), [(1366, 768), (1280, 800), (390, 844)])
@@ -53,6 +74,29 @@ def test_the_image_to_label_and_every_answer_are_in_view(visit, width, height):
         image.evaluate("image => image.scrollIntoView()")
     assert image.bounding_box()["width"] > 300 and user.in_view(".eh-stage img") == 1
     assert user.in_view(".eh-side > button") == user.page.locator(".eh-side > button").count() > 3
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 844)])
+def test_a_grid_fits_the_window_and_labels_nothing_that_is_out_of_view(visit, study, width, height):
+    user = visit("label", width=width, height=height)
+    user.field("Your name").fill(rater := f"Rater {width}")
+    user.page.keyboard.press("Enter")
+    user.settle()
+    user.field("Grid").check()
+    stage = user.page.locator(".eh-stage.eh-grid[data-ready]")
+    stage.wait_for()
+    if width < 800:
+        stage.evaluate("stage => stage.scrollIntoView()")
+    shown = stage.locator("img").count()
+    assert user.in_view(".eh-stage img") == shown >= 6 and user.in_view(".eh-side > button") == 5
+
+    user.page.set_viewport_size({"width": width, "height": int(stage.bounding_box()["y"]) + 200})
+    in_view = user.in_view(".eh-stage img")
+    user.page.keyboard.press("0")
+    until(study.raters)
+    assert 0 < study.rater(rater).labels == in_view < shown
+    study.rater(rater).delete()
+    screens.save_preferences(study, {"mode": "blind"})
 
 
 def tab_to(user, name):

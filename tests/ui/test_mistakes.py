@@ -137,11 +137,39 @@ def test_a_study_is_made_only_on_purpose_and_can_be_renamed_and_deleted(visit, s
     assert screens.study_names(server.evenhand) == before and user.page.title() == "Evenhand"
 
 
+def test_a_new_study_stays_open_through_another_study_s_job_and_a_reload(visit, server, study):
+    study.setup.add_prompts(DOCTOR)
+    screens.save_preferences(study, {"n": 50_000})
+    user = visit("generate")
+    user.button("Generate").click()
+    user.button("Cancel").wait_for()
+    user.button("New study").click()
+    user.submit("Create", {"Name": "Made during a job"})
+    assert f"study={server.evenhand.study('Made during a job').id}&" in user.page.url
+    expect(user.page.locator("#job")).to_contain_text(f"in {study.name}")
+    user.button("Cancel").click()
+    user.button("Resume").wait_for()
+    expect(user.field("Study")).to_have_value("Made during a job")
+    user.reload()
+    expect(user.field("Study")).to_have_value("Made during a job")
+
+
+def test_the_open_agreement_panel_follows_each_label(visit, labelled):
+    user = visit("label")
+    user.unfold("Raters, their agreement")
+    for key, told in (("1", "me: 1 label "), ("2", "me: 2 labels"), ("z", "me: 1 label ")):
+        user.page.locator(".eh-stage[data-ready] img").wait_for()
+        user.page.keyboard.press(key)
+        expect(user.page.locator("#agreement")).to_contain_text(told)
+
+
 def test_a_view_from_older_settings_says_so_or_follows_them(visit, server, study):
     study.setup.add_prompts(DOCTOR)
     server.evenhand.audit(DOCTOR, study.name, "gender", 8)
     user = visit("prompts")
     user.button("Preview rewrites").click()
+    expect(user.page.locator("#prompt-list")).to_contain_text("10× A photo of a female doctor")
+    user.reload()
     expect(user.page.locator("#prompt-list")).to_contain_text("10× A photo of a female doctor")
     user.open("Targets").get_by_label("Share of female").fill("100")
     user.page.keyboard.press("Enter")
@@ -162,10 +190,12 @@ def test_choices_survive_a_reload_and_a_refusal_puts_the_control_back(visit, stu
     expect(user.field("Images per prompt")).to_have_value("37")
 
     share = user.open("Targets").get_by_label("Share of female")
-    share.fill("250")
-    share.press("Tab")
-    user.expect_message("from 0 to 100%")
-    expect(share).to_have_value("50")
+    for typed, message in (("250", "from 0 to 100%"), ("", "The share of female is empty")):
+        share.fill(typed)
+        expect(user.page.get_by_label("Share of male")).to_have_value("50")
+        share.press("Tab")
+        user.expect_message(message)
+        expect(share).to_have_value("50")
     user.field("gender").click()
     user.expect_message("at least one attribute")
     expect(user.field("gender")).to_be_checked()

@@ -52,6 +52,7 @@ def precise_debias(
     own = [Slot(example.prompt, example.reading.slot) for example in extra if not example.reading.reason]
     training += own * max(1, len(training) // (4 * len(own) or 1))
     unseen = open_slots(shipped_examples(), held_out=True)[:MEASURED_PROMPTS]
+    yield history  # the model has loaded, and round 0 may be the longest
 
     while not history.converged and (number := len(history.rounds)) <= tuning.rounds:
         began, rng = time.perf_counter(), random.Random(f"{tuning.seed} {number}")

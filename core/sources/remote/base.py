@@ -208,6 +208,9 @@ class RemoteSource(Source):
             if not self._may_have_own_key:
                 variables += f" with {self.url_variable}={self.address}"
             advice = f"Set {variables}, or type it under Model settings, and then resume the job."
+            if not self.key:
+                forgotten = "A key that was typed is forgotten when Evenhand stops."
+                return BadInput(f"{self.title} wants a key, and none is set. {forgotten} {advice}")
             return BadInput(f"{self.title} did not accept the key. {advice} It said: {said}")
         if status == 402 or any(code in response.text for code in ("insufficient_quota", "billing_hard_limit")):
             return BadInput(f"Your credit with {self.title} is spent. Add some, and then resume the job.")
