@@ -37,6 +37,7 @@ def restricted(target: Target, names: Sequence[str]) -> Target:
         notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
         source=target.source,
         table=target.table,
+        inherited=tuple(name for name in target.inherited if name in names),
     )
 
 
@@ -143,7 +144,8 @@ def target_without_group(target: Target, name: str, group: str) -> Target | None
     if joint:
         shares |= marginals({tuple(entry.groups.values()): entry.share for entry in joint}, list(joint[0].groups))
     scaled = {a: {g: share / sum(own.values()) for g, share in own.items()} for a, own in shares.items()}
-    return make_target(scaled, catalogue, joint, target.source)
+    origin = {"table": target.table, "inherited": target.inherited}
+    return make_target(scaled, catalogue, joint, target.source).model_copy(update=origin)
 
 
 def target_without_attribute(target: Target, name: str) -> Target | None:

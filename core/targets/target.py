@@ -37,7 +37,8 @@ class JointShare(Record):
 class Target(Record):
     """`shares` are the ones used and sum to 1 per attribute; `given` are as the user or the table gave them.
 
-    A target from a table of statistics has that `table`'s name, and its row as `source`.
+    A target from a table of statistics has that `table`'s name, and its row as `source`. For the `inherited`
+    attributes the row has no figures, and their shares follow the study's target.
     """
 
     attributes: tuple[Attribute, ...]
@@ -47,6 +48,7 @@ class Target(Record):
     notes: tuple[str, ...] = ()
     source: str = ""
     table: str = ""
+    inherited: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:

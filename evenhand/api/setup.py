@@ -1,6 +1,6 @@
 """A handle on what a study's next run starts from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
 from evenhand.storage import setups
 from evenhand.storage.records import Setup, StudyPrompt
+from evenhand.tasks import row_targets
 from evenhand.tasks.addresses import with_correction
 from evenhand.tasks.reports.reporter import checked_tolerance
 from evenhand.tasks.stereotyping import as_attribute
@@ -188,29 +189,51 @@ class StudySetup:
         return editing.with_catalogue(target, {a.name: a for a in target.attributes} | catalogue)
 
     def target_from_row(self, table: "TargetTable", row: str) -> Target:
-        """Return a table's row as a target, for only the attributes of the study's target, with the table's name."""
+        """Return a table's row as a target, for the attributes of the study's target, with the table's name.
+
+        Where the row has no figures, the shares are the study's, and a prompt's go on following them.
+        """
         whole, wanted = table.target(row), self.target.names
         if not set(whole.names) & set(wanted):
             raise BadInput(
                 f"The row '{row}' has shares of {', '.join(whole.names)}, but the target is about {', '.join(wanted)}."
             )
-        return self.parse_target(editing.restricted(whole, wanted))
+        return row_targets.filled_in(self.parse_target(editing.restricted(whole, wanted)), self.target, wanted)
 
     def set_target(self, spec: TargetSpec) -> None:
         """Replace the target of every prompt that has none of its own."""
-        self._save(target=self.parse_target(spec))
+        self._save_target(self.parse_target(spec))
 
     def set_shares(self, attribute: str, shares: Mapping[str, float]) -> None:
         """Replace one attribute's shares in the target. They are from 0 to 1, and are scaled to sum to 1."""
-        self._save(target=editing.with_shares(self.target, attribute, dict(shares), self.attributes))
+        self._save_target(editing.with_shares(self.target, attribute, dict(shares), self.attributes))
 
     def set_equal_shares(self) -> None:
         """Give every group of the target's attributes the same share."""
-        self._save(target=equal_target(self.target.attributes))
+        self._save_target(equal_target(self.target.attributes))
 
-    def choose_attributes(self, names: Sequence[str]) -> None:
-        """Have the target cover exactly these attributes, with equal shares for those that it lacked."""
-        self._save(target=editing.with_attributes(self.target, names, self.attributes))
+    def choose_attributes(self, names: Sequence[str], table: "TargetTable | None" = None) -> None:
+        """Have the target cover exactly these attributes, with equal shares for those that it lacked.
+
+        Prompts whose targets are rows follow. A new attribute gets the row's figures if the row is from the shipped
+        statistics or from `table`, and otherwise the study's shares.
+        """
+        target = editing.with_attributes(self.target, names, self.attributes)
+        self._save_target(target, set(self.target.names) - set(target.names), table)
+
+    def _save_target(self, target: Target, unticked: Collection[str] = (), table: "TargetTable | None" = None) -> None:
+        def find_row(table_name: str, row: str) -> Target | None:
+            known = table if table and table.name == table_name else files.read_table()
+            return self.parse_target(known.target(row)) if known.name == table_name and row in known.rows else None
+
+        def changed(_: Setup) -> dict[str, Any]:
+            current = self._current
+            before = list(current.prompts or ())
+            prompts = row_targets.following(before, self.target, target, find_row, unticked)
+            return {"target": target} if prompts == before else {"target": target, "prompts": prompts}
+
+        target = target.model_copy(update={"inherited": ()})
+        self._workspace.studies.change_setup(self._id, changed)
 
     @property
     def source(self) -> Source | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.api import BadInput, Prompt, Target, files
 from evenhand.core.text import counted
-from evenhand.render.wording import target_summary
+from evenhand.render.wording import spaced, target_summary
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field, still_pending
 from evenhand.ui.markup import Template
@@ -58,9 +58,16 @@ def _table(visit: Visit) -> Any:
     return _read_table(path, visit.choices.table_column)
 
 
+def uploaded_table(visit: Visit) -> Any:
+    """The user's own table, or None if there is none or its upload has expired."""
+    return _table(visit) if (path := visit.choices.table) and Path(path).exists() else None
+
+
 def described(target: Target) -> str:
     """A target's figures, and the row and table that they came from."""
     origin = ", ".join(filter(None, [target.source, target.table]))
+    if target.inherited:
+        origin += f"; {' and '.join(map(spaced, target.inherited))} as for the whole study"
     return "; ".join(target_summary(target)) + (f" ({origin})" if origin else "")
 
 

@@ -105,7 +105,7 @@ def set_shares(visit: Visit, attribute: str) -> None:
 
 def _tick(visit: Visit, names: list[str]) -> None:
     _about_to_change(visit)
-    visit.study.setup.choose_attributes(names)
+    visit.study.setup.choose_attributes(names, tables.uploaded_table(visit))
 
 
 def _equal(visit: Visit) -> None:

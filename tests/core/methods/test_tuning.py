@@ -13,6 +13,7 @@ from evenhand.core.methods.tuned.model import Rewriter
 from evenhand.core.methods.tuned.rounds import Tuning, measurement, round_folder
 from evenhand.core.methods.tuned.slots import Descriptors, Slot
 from evenhand.core.prompts.corpus import shipped_examples
+from evenhand.tasks.tuning import Tune
 from tests import tiny
 from tests.studies import DOCTOR, SKIN
 
@@ -102,3 +103,14 @@ def test_the_train_command_gives_any_causal_model_equal_shares(tmp_path, command
         tuning.bias_measure(Descriptors(r, parse_target("age")), SLOTS)[0].gap for r in (untrained, rewriter)
     )
     assert after < before / 2
+
+
+def test_the_warm_up_is_not_called_loading(evenhand, tiny_adapter, tmp_path, monkeypatch):
+    settings = Tuning(target=parse_target("skin_tone"), rounds=1)
+    said = []
+    monkeypatch.setattr(tuning, "train_directly", lambda *_: said.append("TRAINED"))
+    for progress in Tune(tuning=settings, out=tmp_path / "out", start=str(tiny_adapter)).steps(
+        evenhand.workspace, "job"
+    ):
+        said.append(progress.message)
+    assert said[said.index("TRAINED") - 1].startswith("Warming up")

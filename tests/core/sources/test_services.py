@@ -29,7 +29,8 @@ def test_rate_limits_and_errors_are_tried_again(evenhand, service, tmp_path, kin
 @pytest.mark.parametrize(("status", "cause"), [(401, "did not accept the key"), (402, "credit with .* is spent")])
 def test_a_wrong_key_or_spent_credit_stops_the_job_at_once(evenhand, service, tmp_path, kind, status, cause):
     service.faults = [None, None, status]
-    job = evenhand.start(DOCTOR, "s", "gender", 5, models=service.source(kind, tmp_path, concurrency=1))
+    (source := service.source(kind, tmp_path, concurrency=1)).use_key("a-key")
+    job = evenhand.start(DOCTOR, "s", "gender", 5, models=source)
     with pytest.raises(BadInput, match=cause):
         job.wait()
     assert len(service.requests) == 3
@@ -117,7 +118,7 @@ def test_the_key_is_in_no_file(command, evenhand, service, tmp_path, monkeypatch
 def test_the_environments_key_goes_to_no_other_address(evenhand, service, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     service.key = KEY
-    with pytest.raises(BadInput, match="did not accept the key"):
+    with pytest.raises(BadInput, match=r"wants a key, and none is set\. A key that was typed is forgotten"):
         evenhand.audit(DOCTOR, "s", "gender", 1, models=service.source("openai", tmp_path))
     with pytest.raises(BadInput, match="no password"):
         choose_source("a1111:", url="http://ada:secret@127.0.0.1:1")

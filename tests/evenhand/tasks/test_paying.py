@@ -195,7 +195,7 @@ def test_a_stopped_baseline_is_forecast_by_what_it_lacks(evenhand, service, tmp_
     service.faults = [None, None, None, 401]
     job = evenhand.start(DOCTOR, "s", "gender", 10, **options)
     assert job.status.title.endswith("10 images, and up to 10 for the baseline")
-    with pytest.raises(BadInput, match="did not accept the key"):
+    with pytest.raises(BadInput, match="wants a key, and none is set"):
         job.wait()
     assert " for up to 17 images." in str(evenhand.study("s").forecast(DOCTOR, "gender", 10, **options))
     evenhand.audit(DOCTOR, "s", "gender", 10, **options)
