@@ -175,12 +175,8 @@ class Run:
         return earlier.report() if earlier else None
 
     def _reporter(self, target: TargetSpec | None = None, **config: Unpack[ReportConfig]) -> Reporter:
-        record = self._record
-        setup = self._workspace.studies.get(record.study_id).setup
-        targets = self._parse_targets(target, config.get("prompt_targets")) or record.state.report_targets
-        usual = setup.labels_from if setup.labels_from in (*record.labellers, *record.state.labellings) else None
-        tolerance = setup.tolerance if (given := config.get("tolerance")) is None else given
-        return Reporter(self._workspace, record, targets, config.get("labeller") or usual, tolerance)
+        targets = self._parse_targets(target, config.get("prompt_targets"))
+        return Reporter(self._workspace, self._record, targets, config.get("labeller"), config.get("tolerance"))
 
     def _parse_targets(self, target: TargetSpec | None, prompt_targets: PromptTargets | None) -> Targets | None:
         if not target and not prompt_targets:
