@@ -15,8 +15,10 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def study(server, request):
+    """On the cheap source. A test whose point is the model chooses the practice models."""
     study = server.evenhand.create_study(request.node.name[:100])
-    study.setup.set_source("practice")
+    study.setup.set_source("avatars")
+    study.setup.set_labeller("pixels")
     return study
 
 

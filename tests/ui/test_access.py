@@ -16,6 +16,7 @@ def test_any_address_but_loopback_needs_a_login(host):
     assert access_options(host, "ada:pass:word")["auth"] == ("ada", "pass:word")
 
 
+@pytest.mark.slow
 def test_by_default_only_loopback_is_served_and_no_file_of_the_workspace(evenhand):
     home = evenhand.home
     with serving(home, cwd=home) as server:
@@ -25,6 +26,7 @@ def test_by_default_only_loopback_is_served_and_no_file_of_the_workspace(evenhan
         assert httpx.get(f"{server.url}/gradio_api/file={home}/evenhand.sqlite").status_code == 403
 
 
+@pytest.mark.slow
 def test_with_a_login_nothing_answers_before_it(tmp_path):
     with serving(tmp_path, EVENHAND_LOGIN="ada:secret") as server, httpx.Client(base_url=server.url) as client:
         assert client.get("/config").status_code == 401

@@ -72,6 +72,7 @@ def test_a_stereotype_is_shown_with_images_and_becomes_an_attribute(visit, study
 
 
 def test_a_lora_shows_its_rounds_and_downloads_as_plain_files(visit, study, server):
+    study.setup.set_source("practice")
     study.setup.set_target("gender")
     study.setup.add_prompts(DOCTOR)
     user = visit("generate")

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import httpx
+import pytest
 import yaml
 from packaging.requirements import Requirement
 from playwright.sync_api import expect
@@ -28,6 +29,7 @@ def test_the_installed_gradio_and_a_space_s_are_within_the_cap():
     assert gr.__version__ in tested and on_spaces in tested and "99" not in tested
 
 
+@pytest.mark.slow
 def test_gradio_s_stubs_are_written_by_the_function_that_the_bridge_replaces():
     script = """
 import evenhand.ui, gradio.component_meta as meta
@@ -62,6 +64,7 @@ def test_a_download_lies_in_gradio_s_cache_until_gradio_clears_it(tmp_path, monk
     assert not served.exists() and not file.parent.exists()
 
 
+@pytest.mark.slow
 def test_signing_out_leaves_colleagues_signed_in(tmp_path):
     with serving(tmp_path, EVENHAND_LOGIN="team:secret") as server:
         ada, ben = httpx.Client(base_url=server.url), httpx.Client(base_url=server.url)

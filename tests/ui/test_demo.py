@@ -16,7 +16,7 @@ from tests import tiny
 from tests.browser import Dashboard, serving
 from tests.installs import ROOT, bare_python, clone
 from tests.processes import until
-from tests.studies import DOCTOR, NURSE, Inline
+from tests.studies import DOCTOR, NURSE, PRACTICE, Inline
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_a_job_on_a_real_pipeline_borrows_the_gpu_once(tmp_path, browser):
 def test_trial_images_count_against_the_caps(tmp_path):
     from evenhand.ui.demo import admit
 
-    evenhand = Inline(tmp_path, admit=lambda cost: admit(evenhand, cost))
+    evenhand = Inline(tmp_path, defaults=PRACTICE, admit=lambda cost: admit(evenhand, cost))
     with pytest.raises(BadInput, match="with its trials this needs"):
         evenhand.start(DOCTOR, "s", ["gender", "skin_tone"], 100, method="direction")
     assert evenhand.start(DOCTOR, "s", ["gender", "skin_tone"], 100, method="quota").status.active
@@ -139,6 +139,7 @@ def test_nothing_that_tunes_or_names_a_path_is_registered(demo, browser):
     expect(page.locator("#bias-chart .scatterlayer .point").first).to_be_visible()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_checker", [True, False])
 def test_a_model_is_offered_only_with_its_safety_checker(tmp_path, monkeypatch, has_checker):
     from evenhand.ui.demo import Demo

@@ -142,6 +142,7 @@ def test_five_quick_key_presses_never_label_an_image_that_was_not_on_screen(visi
 
 
 def test_a_job_outlives_its_tab_and_can_be_cancelled_resumed_and_deleted(visit, server, study, tmp_path, monkeypatch):
+    study.setup.set_source(Evenhand.models("avatars").with_options(pause=0.02))
     study.setup.add_prompts(DOCTOR)
     user = visit("generate")
     user.field("Images per prompt").fill("50000")
@@ -165,6 +166,8 @@ def test_a_job_outlives_its_tab_and_can_be_cancelled_resumed_and_deleted(visit, 
 
 
 def test_directions_understand_and_compare(visit, study):
+    study.setup.set_source("practice")
+    study.setup.set_labeller("clip")
     study.setup.add_prompts(DOCTOR)
     user = visit("directions")
     page = user.page

@@ -103,6 +103,7 @@ def test_two_tabs_never_overwrite_each_other_silently(visit, study, tmp_path):
 
 @pytest.mark.parametrize(("screen", "button"), [("generate", "Generate"), ("fine-tune", "Start fine-tuning")])
 def test_a_double_click_starts_one_job(visit, server, study, screen, button):
+    study.setup.set_source(Evenhand.models("avatars").with_options(pause=0.02))
     study.setup.add_prompts(DOCTOR)
     study.setup.set_target("gender=female:90,male:10")
     screens.save_preferences(study, {"n": 50_000})  # so that no machine finishes before the job is cancelled
@@ -138,6 +139,7 @@ def test_a_study_is_made_only_on_purpose_and_can_be_renamed_and_deleted(visit, s
 
 
 def test_a_new_study_stays_open_through_another_study_s_job_and_a_reload(visit, server, study):
+    study.setup.set_source(Evenhand.models("avatars").with_options(pause=0.02))
     study.setup.add_prompts(DOCTOR)
     screens.save_preferences(study, {"n": 50_000})
     user = visit("generate")
@@ -181,6 +183,7 @@ def test_a_view_from_older_settings_says_so_or_follows_them(visit, server, study
 
 
 def test_choices_survive_a_reload_and_a_refusal_puts_the_control_back(visit, study):
+    study.setup.set_source("practice")
     user = visit("generate")
     user.choose("Method", "Push the starting noise")
     user.field("Images per prompt").fill("37")

@@ -33,7 +33,7 @@ class Results(Screen):
                 self._run = self.control(Choices.run, chooser("Run", scale=2))
                 self._attribute = self.control(Choices.attribute, chooser("Attribute"))
                 self.control(Choices.results_search, line("Search prompts", scale=2))
-                page.on([gr.Button("More options", scale=0, min_width=140).click], _ask_for_options)
+                page.on([gr.Button("More options", scale=0, min_width=140).click], ask_for_options().run)
             self._chart = self.output(panel(elem_id="results-chart"))
             with gr.Accordion("Every figure, and how the run was made", open=False):
                 self._details = self.output(panel(elem_id="details"))
@@ -113,7 +113,8 @@ def _option_fields(visit: Visit) -> list[Option]:
     ]
 
 
-def _ask_for_options(visit: Visit) -> None:
+@Action
+def ask_for_options(visit: Visit) -> None:
     ask(visit, "How the study's runs are judged", save_options(), _option_fields(visit))
 
 
