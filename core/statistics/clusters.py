@@ -23,14 +23,14 @@ def worth_of_a_person(counts: np.ndarray, prompt: np.ndarray, prompts: int) -> n
     from scipy.special import stdtrit
 
     size = counts.sum(axis=1, keepdims=True)
-    images, people = sum_by(prompt, (size > 0) * 1.0, prompts), sum_by(prompt, size, prompts)
+    images, people = sum_by(prompt, (size > 0).astype(float), prompts), sum_by(prompt, size, prompts)
     share = ratio(sum_by(prompt, counts, prompts), people)
     all_alike = ratio(sum_by(prompt, size**2, prompts), people).clip(min=1)
     spread, freedom = people * share * (1 - share), (images - 1).clip(min=1)
     seen = ratio(sum_by(prompt, (counts - size * share[prompt]) ** 2, prompts) * images / freedom, spread)
     # Only images that show the rarer side say how its people cluster.
     informative = np.minimum(
-        sum_by(prompt, (counts > 0) * 1.0, prompts), sum_by(prompt, (counts < size) * 1.0, prompts)
+        sum_by(prompt, (counts > 0).astype(float), prompts), sum_by(prompt, (counts < size).astype(float), prompts)
     )
     effect = (informative * seen + _DOUBTED_IMAGES * all_alike) / (informative + _DOUBTED_IMAGES)
     return 1 / (effect * (stdtrit(freedom, 0.975) / Z) ** 2).clip(1, all_alike)

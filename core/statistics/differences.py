@@ -8,8 +8,8 @@ from evenhand.core.statistics.gaps import tail
 from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.tally import sum_by
 
-FALSE_DISCOVERIES = 0.04
-_OUTLYING = 3.0
+FALSE_DISCOVERIES = 0.04  # under 5%, since the test is a normal approximation
+_OUTLYING = 3.0  # standard deviations, at which scores are winsorised
 _FEWEST_COMPARED = 2.5  # as much as five images against five
 
 

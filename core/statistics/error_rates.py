@@ -2,6 +2,14 @@
 
 Evidence from elsewhere is shared as a confusion table, the chance of each machine label given the truth, because
 that changes little with a prompt's shares. It counts only as far as the labels nearer to hand bear it out.
+
+For one cell and one wrong label, with e such errors among n blind labels of its own, the rate's posterior mean is
+
+    (e + w * b + a) / (n + w + m)
+
+where b is the borrowed rate, w its weight in labels, and a and m are the prior's imagined errors and labels. This is a
+power prior (Ibrahim and Chen, 2000). The constants are tuned, not derived: docs/statistics.md lists them, and the
+simulations in the tests check the coverage that they give.
 """
 
 from dataclasses import dataclass
@@ -11,17 +19,24 @@ import numpy as np
 from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.tally import Tally, sum_by
 
-# The prior, in imagined labels per cell: ones that agree, that show some other group, and that show no group.
-_AGREEING, _OTHER_GROUP, _NO_GROUP = 0.5, 0.7, 0.1
-# A labeller that was right on many other labels earns up to this many more that agree.
-_GOOD_NAME = 2.0
+# The Dirichlet prior, in imagined labels per cell: ones that agree with the labeller, as many as Jeffreys's prior has,
+# ones that show some other group, and ones that show no group.
+_PRIOR_AGREEING, _PRIOR_OTHER_GROUP, _PRIOR_NO_GROUP = 0.5, 0.7, 0.1
+_JEFFREYS = 0.5
+# The most agreeing labels that the prior gains from the labeller's being right where it gave other labels.
+_MOST_AGREEING_EARNED = 2.0
+# A blind sample of n labels has the credibility n / (n + k) (Bühlmann, 1967), and this is k.
+_LABELS_FOR_HALF_CREDIBILITY = 30
 # The squared coefficient of variation of an error rate between prompts. It limits what one prompt can borrow.
-_VARIATION = 0.5
-# With this many blind labels, a share is corrected for half of the errors that only the record has seen.
-_HALF_CONVINCED = 30
+_BETWEEN_PROMPT_VARIATION = 0.5
+# Of a group that the labeller misses at the rate r, a cell borrows at most 1 / r ** this many labels: 16 if half are
+# missed, and 10,000, which is no limit, if a tenth are.
+_MISS_RATE_EXPONENT = 4
+# A rate is counted over at least this many labels, so that one slip in a cell's only label does not turn the cell.
+_FEWEST_LABELS = 2
 # What a blind label that shows the group asked for says of the stratum's other cells, in labels of their own.
 _WORTH_OF_AN_OBEYED_LABEL = 0.25
-_EM_ROUNDS = 12
+_EM_ROUNDS = 12  # of the adjustment of each stratum's prevalences (Saerens, Latinne and Decaestecker, 2002)
 
 
 @dataclass(frozen=True)
@@ -52,9 +67,10 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     borrowed *= wrong
     weight *= _support(errors, labels, prior, prior_weight - prior, weight * borrowed, weight * (1 - borrowed))
 
-    believed = borrowed * (1 - from_record * _HALF_CONVINCED / (_HALF_CONVINCED + sample.sum()))
-    # One slip in a cell's only label must not turn the whole cell.
-    seen = np.maximum(labels + weight, 2)
+    # Errors that only the record has seen widen the interval at once, but move the share only as blind labels come.
+    credibility = sample.sum() / (sample.sum() + _LABELS_FOR_HALF_CREDIBILITY)
+    believed = borrowed * (1 - from_record * (1 - credibility))
+    seen = np.maximum(labels + weight, _FEWEST_LABELS)
     mean = (errors + weight * borrowed + prior) / (labels + weight + prior_weight)
     # However people chose the images that they corrected, the cell held at least those errors.
     mean = np.maximum(mean, ratio(tally.picked * wrong, tally.images[:, None]))
@@ -73,12 +89,12 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
 def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's imagined errors by label, and the number of its imagined labels."""
     other_groups = wrong[:, :-1]
-    errors = np.c_[
-        _OTHER_GROUP * ratio(other_groups, other_groups.sum(axis=1, keepdims=True)), _NO_GROUP * wrong[:, -1]
-    ]
+    shared_out = ratio(other_groups, other_groups.sum(axis=1, keepdims=True))
+    errors = np.c_[_PRIOR_OTHER_GROUP * shared_out, _PRIOR_NO_GROUP * wrong[:, -1]]
     right, given = np.diag(sample), sample.sum(axis=0)
-    right_elsewhere = (right.sum() - right) / (given.sum() - given + _HALF_CONVINCED)
-    agreeing = _AGREEING + _GOOD_NAME * right_elsewhere[tally.presumed] * tally.by_machine
+    # For each label, the labeller's accuracy where it gave the others, times the credibility of that many labels.
+    right_elsewhere = (right.sum() - right) / (given.sum() - given + _LABELS_FOR_HALF_CREDIBILITY)
+    agreeing = _PRIOR_AGREEING + np.where(tally.by_machine, _MOST_AGREEING_EARNED * right_elsewhere[tally.presumed], 0)
     return errors, errors.sum(axis=1, keepdims=True) + agreeing[:, None]
 
 
@@ -95,9 +111,8 @@ def _implied_by_obedience(tally: Tally) -> np.ndarray:
 
 def borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """The record, with each group's row discounted as far as the blind sample contradicts it."""
-    support = _support(
-        sample, sample.sum(axis=1, keepdims=True), 0.5, 0.5, record, record.sum(axis=1, keepdims=True) - record
-    )
+    misses = record.sum(axis=1, keepdims=True) - record
+    support = _support(sample, sample.sum(axis=1, keepdims=True), _JEFFREYS, _JEFFREYS, record, misses)
     return record * support.min(axis=1, keepdims=True)
 
 
@@ -116,15 +131,18 @@ def _borrowed(tally: Tally, record: np.ndarray, sample: np.ndarray) -> tuple[np.
     labelled_as = tally.in_stratum(images * agrees)
     prevalence = labelled_as
     for _ in range(_EM_ROUNDS):
-        joint = (prevalence + 0.5) * confusion
+        joint = (prevalence + _JEFFREYS) * confusion
         truth = joint / joint.sum(axis=1, keepdims=True)
         prevalence = tally.in_stratum(images * truth)
 
     # Labels of a group that is rare here say much about how few of this cell's images can be that group.
     evidence = np.minimum(same_answer.sum(axis=1, keepdims=True), (same_truth + 1) * (images + 1) / (labelled_as + 1))
     # A group that is seldom given here, or mostly missed, leaves its own share here in doubt.
-    doubt = truth * (_VARIATION + 1 / (labelled_as + 1)) + (confusion * (1 - agrees)) ** 4
-    return truth, by_machine * evidence / (1 + evidence * doubt), ratio(record.T[tally.presumed], same_answer)
+    missed = confusion * (1 - agrees)
+    doubt = truth * (_BETWEEN_PROMPT_VARIATION + 1 / (labelled_as + 1)) + missed**_MISS_RATE_EXPONENT
+    # A rate p from n labels has a variance of about p / n. Adding p * doubt to that leaves n / (1 + n * doubt) labels.
+    weight = np.where(by_machine, evidence / (1 + evidence * doubt), 0)
+    return truth, weight, ratio(record.T[tally.presumed], same_answer)
 
 
 def _support(

@@ -13,9 +13,10 @@ import numpy as np
 
 from evenhand.core.statistics.intervals import Z, ratio
 
+# The level of each test. It is under 5%, since the tests are normal approximations and a diff also tests each prompt.
 FALSE_ALARMS = 0.033
 _SOFTNESS = 1.4  # a miss of this many standard errors counts as all but sure of its side
-_CLEARLY_ON_ONE_SIDE = 1.5
+_CLEARLY_ON_ONE_SIDE = 1.5  # standard errors
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-Z = 1.959964
-_MIXTURE, _EVER_MISSED, _BISECTIONS = 1.0, 0.05, 16
+Z = 1.959964  # the 97.5th percentile of the standard normal distribution
+# The confidence sequence mixes over a Beta prior with both parameters this, and ever misses with at most this chance.
+_MIXTURE, _EVER_MISSED = 1.0, 0.05
+_BISECTIONS = 16
+# For k hits from 1 to 3, the one-sided 95% lower bound of a Poisson mean: half the 5th percentile of chi-squared with
+# 2k degrees of freedom. The last entry is above Wilson's bound, so that fractional counts pass smoothly to that.
 _FEW_HITS = (0, 1, 2, 3, 4)
 _POISSON_BOUND = (0.0, 0.0513, 0.3554, 0.8177, 1.6)
 

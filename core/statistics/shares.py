@@ -13,7 +13,7 @@ from evenhand.core.statistics.intervals import Intervals, ratio, stratified
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.statistics.tally import Tally, sum_by
 
-_TAIL = 0.025
+_TAIL = 0.025  # on each side of a 95% interval
 
 
 class Moves(NamedTuple):

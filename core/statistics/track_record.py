@@ -9,10 +9,11 @@ from evenhand.core.record import Record
 from evenhand.core.statistics.intervals import ratio, wilson
 
 NO_GROUP = "excluded"
+# A record is good if each group was measured on so many images, and this part of them was labelled rightly.
 GOOD_RECALL, GOOD_IMAGES = 0.95, 50
 # A record comes from other images than the user's, so each group's row is worth at most this many blind labels.
 _WORTH_IF_GOOD, _WORTH_IF_POOR = 200, 10
-_NOTABLE_GAP = 0.05
+_NOTABLE_GAP = 0.05  # by which a weak group's recall is below that of the rest
 
 
 class Recall(NamedTuple):

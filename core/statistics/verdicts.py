@@ -16,7 +16,8 @@ from evenhand.core.statistics.tally import Tally
 
 Verdict = Literal["on_target", "off_target", "not_applicable", "not_enough_data"]
 DEFAULT_TOLERANCE = 0.05
-_MOST_GROWTH = 2000.0
+_MOST_GROWTH = 2000.0  # a verdict that needs more than this many times its images is said never to settle
+# The search halves the range of growth so many times, and tries numbers of labels that rise by this factor.
 _BISECTIONS, _LABEL_STEP = 9, 1.15
 _MANY_PROMPTS, _ROUGH_BISECTIONS, _ROUGH_LABEL_STEP = 200, 5, 1.7
 
