@@ -191,7 +191,8 @@ class RunResult(RunHeader):
 
     `overall` pools the prompts, which hides opposite biases, so it has no verdict of its own. `labellers` are by
     attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller, attribute, the
-    people's label and the labeller's.
+    people's label and the labeller's. `first_names` are those of renamed groups, by attribute and present name, by
+    which the groups are known in a comparison with another study or a saved report.
     """
 
     labeller: AnyLabeller | None
@@ -208,6 +209,7 @@ class RunResult(RunHeader):
     refusals: dict[str, Refusals]
     confusion: dict[str, dict[str, Confusion]]
     agreement: dict[str, Agreement]
+    first_names: dict[str, dict[str, str]] = {}
 
     @property
     def judged(self) -> list[PromptResult]:

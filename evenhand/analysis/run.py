@@ -11,6 +11,7 @@ from evenhand.analysis.caveats import Caveat, Deleted, Flag, Incomplete, Noted, 
 from evenhand.analysis.obedience import obedience_of, refusals_of
 from evenhand.analysis.prompts import JudgedRun
 from evenhand.analysis.results import RunHeader, RunResult
+from evenhand.core.targets.attributes import Attribute
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,12 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
         refusals={name: found for name in view.attributes if (found := refusals_of(view.observed(name)))},
         confusion=reliability.confusion(counted.view),
         agreement=reliability.agreement(counted.view),
+        first_names={name: found for name, attribute in view.attributes.items() if (found := _first_names(attribute))},
     )
+
+
+def _first_names(attribute: Attribute) -> dict[str, str]:
+    return {group.name: group.key for group in attribute.groups if group.former_names}
 
 
 def _caveats(run: JudgedRun, facts: RunFacts, planned: int) -> Iterator[Caveat]:

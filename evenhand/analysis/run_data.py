@@ -141,9 +141,9 @@ class Observed:
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Observed) and all(map(np.array_equal, self._parts(), other._parts()))
+        return isinstance(other, Observed) and all(map(np.array_equal, self._arrays(), other._arrays()))
 
-    def _parts(self) -> list[np.ndarray]:
+    def _arrays(self) -> list[np.ndarray]:
         return [*vars(self.seen).values(), *(part for part in vars(self).values() if part is not self.seen)]
 
 

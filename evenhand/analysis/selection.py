@@ -43,21 +43,6 @@ class ImageFilter(Record):
     monk: int | None = None
     disputed: bool | None = None
 
-    def __str__(self) -> str:
-        """In words, such as "A doctor, seen as female"."""
-        parts = {
-            f"“{self.prompt}”": self.prompt,
-            f"seen as {self.perceived}": self.perceived,
-            f"asked for {self.asked}": self.asked,
-            "obeyed" if self.obeyed else "did not obey": self.obeyed is not None,
-            f"labelled {self.human} by people": self.human,
-            f"labelled {self.machine} by machine": self.machine,
-            f"Monk step {self.monk}": self.monk,
-            "labelled by hand": self.by_hand,
-            "raters differ": self.disputed,
-        }
-        return ", ".join(text for text, applies in parts.items() if applies) or "all images"
-
 
 @dataclass(frozen=True)
 class PromptImages:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.analysis.results import AttributeResult, GroupResult, RunResult
+from evenhand.analysis.selection import ImageFilter
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
@@ -110,6 +111,22 @@ def target_summary(target: Target) -> list[str]:
         + ", ".join(f"{100 * share:.3g}% {group}" for group, share in target.shares[name].items() if share)
         for name in reversed(target.names)
     ]
+
+
+def conditions(wanted: ImageFilter) -> str:
+    """Such as "“A doctor”, seen as female"."""
+    parts = {
+        f"“{wanted.prompt}”": wanted.prompt,
+        f"seen as {wanted.perceived}": wanted.perceived,
+        f"asked for {wanted.asked}": wanted.asked,
+        "obeyed" if wanted.obeyed else "did not obey": wanted.obeyed is not None,
+        f"labelled {wanted.human} by people": wanted.human,
+        f"labelled {wanted.machine} by machine": wanted.machine,
+        f"Monk step {wanted.monk}": wanted.monk,
+        "labelled by hand": wanted.by_hand,
+        "raters differ": wanted.disputed,
+    }
+    return ", ".join(text for text, applies in parts.items() if applies) or "all images"
 
 
 def interval(group: GroupResult) -> str:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from evenhand.api import Attribute, BadInput, Image, ImageFilter, Run, screens
 from evenhand.core.text import counted
 from evenhand.render.pictures import Picture
-from evenhand.render.wording import spaced
+from evenhand.render.wording import conditions, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.markup import Template
 from evenhand.ui.navigation import page_of
@@ -46,7 +46,7 @@ def show_images(visit: Visit, run: int, where: dict[str, Any], page: int = 1) ->
     ids = selection.ids
     shown = page_of(ids, page, PER_PAGE, partial(show_images, run, where))
     amount = counted(len(ids), "person" if selection.of_people else "image")
-    heading = f"{amount} of run {found.name}: {spaced(str(wanted))}"
+    heading = f"{amount} of run {found.name}: {spaced(conditions(wanted))}"
     pictures = screens.pictures(found, shown.items, selection.labels(shown.items))
     visit.dialog = _HTML.images(heading, pictures, shown, ImageList(run=run, where=where, page=shown.number))
 

@@ -50,6 +50,9 @@ class Compare(Screen):
             empty = "Nothing is compared yet. Compare weighs each method's gap against its cost to the picture."
             return updates | {self._outcome: PARTS.empty(empty), self._found: gr.Column(visible=False)}
 
+        if not found.outcomes:
+            return updates | {self._outcome: PARTS.empty(found.reason), self._found: gr.Column(visible=False)}
+
         stale = ""
         if has_older_target(visit, found.targets):
             stale = "; ".join(target_summary(found.targets.all[0]))

@@ -11,6 +11,7 @@ from evenhand.analysis.view import RunView
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind
 from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.editing import in_names_of
 from evenhand.core.targets.target import Targets
 from evenhand.render.report import Report
 from evenhand.storage.records import RunRecord
@@ -39,7 +40,7 @@ class Reporter:
         self.workspace, self.run = workspace, workspace.runs.get(run.id)
         self.study = workspace.studies.get(run.study_id)
         self.tolerance = self.study.setup.tolerance if tolerance is None else checked_tolerance(tolerance)
-        self._given = targets or self.run.state.report_targets
+        self._given = self._in_own_names(targets) if targets else self.run.state.report_targets
         self.targets = self._given or (self.run.targets if self.run.settings else self._study_targets())
 
         data, usual = load_run(workspace, run), self.study.setup.labels_from
@@ -47,6 +48,14 @@ class Reporter:
         known = tuple(workspace.cache.call(("attributes", run.id), attributes_of, self.study, [self.run], size=0.1))
         judged = self._targeted() or tuple(a for a in known if a.name in data.labelled_attributes) or known
         self.view = RunView(data, judged, known, chosen, tuple(self.study.setup.sets.items()))
+
+    def _in_own_names(self, targets: Targets) -> Targets:
+        """Targets may come from another study, in which a group has been renamed or has not."""
+        catalogue = self.study.catalogue
+        given = {name: attribute.names for name, attribute in targets.attributes.items() if name in catalogue}
+        if all(set(names) <= set(catalogue[name].names) for name, names in given.items()):
+            return targets
+        return targets.changed(lambda target: in_names_of(target, catalogue))
 
     def _study_targets(self) -> Targets:
         return self.workspace.cache.call(("targets", self.study.id), _TARGETS, self.study.setup, size=0.1)

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from zipfile import ZipFile
 
 import numpy as np
@@ -75,6 +76,23 @@ def test_every_share_and_interval_can_be_recomputed_from_the_csv(study, tmp_path
     for interval, (name, group) in zip(np.array(found)[:, 0].T, result.groups.items(), strict=True):
         assert interval == pytest.approx((group.perceived, group.low, group.high))
         assert table[f"target:{name}"].iloc[0] == group.target
+
+
+def test_the_csv_has_the_labels_of_attributes_that_are_in_no_target(evenhand, tmp_path):
+    evenhand.audit(DOCTOR, "s", "gender", 4)
+    image = evenhand.study("s").run().images()[0]
+    image.label("age", "elderly", "Ada")
+    evenhand.report("s", csv=tmp_path / "labels.csv")
+    table = pd.read_csv(tmp_path / "labels.csv").set_index(["file_name", "attribute"]).loc[image.name]
+    assert table.loc["age", "rater:Ada"] == "elderly" and pd.notna(table.loc["skin_tone", "machine"])
+    assert set(table.index) >= {label.attribute for label in image.labels()}
+
+
+def test_one_of_a_thing_is_never_in_the_plural(evenhand, tmp_path):
+    evenhand.audit(DOCTOR, "s", "gender", 1)
+    evenhand.report("s", tolerance=0.01, html=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "1 image" in page and not re.findall(r"(?<![\d.,])1 (?:more )?(?:images|prompts|points|blind labels)", page)
 
 
 def test_a_target_of_zero_gives_no_nan(study):
