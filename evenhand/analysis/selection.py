@@ -57,7 +57,6 @@ class Selection:
     """The images of a report's run that meet a filter. For a label of a prompt that counts everyone, its people."""
 
     def __init__(self, view: RunView, wanted: ImageFilter) -> None:
-        view = getattr(view, "view", view)
         if wanted.perceived or wanted.monk or wanted.human or wanted.machine:
             view = view.counting(wanted.prompt)
         self._view, self.of_people = view, view.data.outline.places is not None

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+from evenhand.analysis.changes import DEFAULT_MARGIN
 from evenhand.api import comparing
 from evenhand.api.backend import (
     Backend,
@@ -55,7 +56,7 @@ from evenhand.core.targets.target import Target
 from evenhand.jobs.durable import DurableQueue
 from evenhand.jobs.inline import InlineQueue
 from evenhand.jobs.status import JobStatus
-from evenhand.render.changes import DEFAULT_MARGIN, Diff
+from evenhand.render.changes import Diff
 from evenhand.render.comparison import Comparison
 from evenhand.render.ranking import Ranking
 from evenhand.render.report import Report

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from evenhand.analysis.results import Status
-from evenhand.analysis.selection import ImageFilter, Selection
+from evenhand.analysis.selection import ImageFilter
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, user_errors
 from evenhand.api.config import ReportConfig
 from evenhand.api.image import Image
@@ -229,7 +229,7 @@ class Run:
 
     def images(self, where: ImageFilter | None = None) -> list[Image]:
         """Return its images in order: all, or those that meet a filter such as `ImageFilter(obeyed=False)`."""
-        chosen = set(Selection(self._reporter(), where).ids) if where else None
+        chosen = set(self._reporter().select(where).ids) if where else None
         rows = self._workspace.images.of_run(self._id)
         return [Image(self._backend, row) for row in rows if chosen is None or row.id in chosen]
 

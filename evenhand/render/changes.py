@@ -2,7 +2,6 @@
 
 from typing import Self
 
-from evenhand.analysis.changes import DEFAULT_MARGIN as DEFAULT_MARGIN
 from evenhand.analysis.changes import DiffResult
 from evenhand.core.text import as_markdown, counted
 from evenhand.render.notes import notes_on
