@@ -132,7 +132,7 @@ class Dashboard:
         self.page.locator(f".eh-job:not([data-job='{before}'])").wait_for()
         ended = self.page.locator(f".eh-job:not(.eh-running):not([data-job='{before}'])")
         ended.wait_for(timeout=timeout)
-        assert ended.inner_text().endswith("Done."), ended.inner_text()
+        assert "Done." in ended.inner_text(), ended.inner_text()
         self.settle()
 
     def download(self, button):

@@ -5,10 +5,13 @@ None of it changes a report. Whatever does that belongs to the study's setup.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 from evenhand.api import Attribute, Criterion, Evenhand, Source, Study, Target, choices, files, hosting, screens
 from evenhand.ui.site import Site
+
+if TYPE_CHECKING:
+    from evenhand.api.start_screen import DatasetPreview
 
 T = TypeVar("T")
 ScreenName = Literal[
@@ -193,7 +196,9 @@ class Pending:
     """Uploads that a dialog is asking about. They stay on the server, since a page must not name a path."""
 
     images: tuple[str | Sequence[str], dict[str, Any]] | None = None
-    labels: tuple[dict[str, Any], list[Any]] | None = None
+    dataset: "DatasetPreview | None" = None
+    # What to try again once these questions are answered, and with which options.
+    questions: tuple[Callable[[Any, dict[str, Any]], None], dict[str, Any], list[Any]] | None = None
     table: str | None = None
     archive: str | None = None
 

@@ -69,7 +69,7 @@ def _time(text: str, day_first: bool) -> float | None:
 def _written_time(text: str, day_first: bool) -> float | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # about abbreviations of time zones, which are read as UTC
-            one, other = (parser.parse(text, default, dayfirst=day_first) for default in _DEFAULTS)
+            one, other = (parser.parse(text, default=default, dayfirst=day_first) for default in _DEFAULTS)
         return _timestamp(one) if one == other else None
     except (ValueError, OverflowError):
         return None

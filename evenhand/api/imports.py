@@ -1,6 +1,5 @@
 """Turn the options of a dataset's import into a job in which every choice is spelt out."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,12 +30,7 @@ def start_dataset(
     if isinstance(source, str | Path):
         return _start(backend, study, str(source), None, labeller, given)
     with uploads.gathered(backend.workspace, source, most_bytes) as folder:
-        return _start(backend, study, str(folder), title_of_uploads(source), labeller, given)
-
-
-def title_of_uploads(files: Sequence[str | Path]) -> str:
-    """The name of the first, less its number if it is a shard."""
-    return re.sub(r"-\d{5}-of-\d{5}.*", "", Path(next(iter(files), "")).stem) or "dataset"
+        return _start(backend, study, str(folder), uploads.title_of(source), labeller, given)
 
 
 def _start(

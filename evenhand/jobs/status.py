@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from evenhand.core.errors import BadInput, ModelUnavailable, NeedsLabels
 from evenhand.render.wording import duration
+from evenhand.tasks.task import TASKS
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "waiting", "interrupted"]
 CANCELLED = "Cancelled. What was made is kept."
@@ -54,8 +55,10 @@ class JobStatus:
     @property
     def text(self) -> str:
         """How it stands, in one line."""
+        if self.state == "done":
+            return f"Done. {TASKS.named(self.kind).remark_on(self.output)}".strip()
         if not self.active:
-            return self.message or "Done."
+            return self.message
         count = f": {self.done:,} of {self.total:,}" if self.total else ""
         left = f", about {duration(self.seconds_left)} left" if self.seconds_left else ""
         return f"{self.message}{count}{left}" if self.message else "Waiting for its turn"

@@ -69,6 +69,11 @@ class Task(Record, Generic[R]):
     def cost(self, workspace: Workspace) -> Cost:
         return Cost()
 
+    @classmethod
+    def remark_on(cls, result: Any) -> str:
+        """What "Done" would hide about a result, which is given as JSON. Empty if all went as asked."""
+        return ""
+
     @abstractmethod
     def steps(self, workspace: Workspace, job: str) -> Steps[R]:
         """Do the work. `job` is the same id each time that one job is started again."""

@@ -1,4 +1,4 @@
-"""Start: three ways in, each a few clicks from a finding."""
+"""Start: four ways in, each a few clicks from a finding."""
 
 import re
 from itertools import chain, count
@@ -6,17 +6,18 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, Reading, Source, Study, Targets, files, screens
+from evenhand.api import BadInput, Reading, Source, Study, Targets, files, screens, start_screen
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing, restoring
 from evenhand.ui.markup import FRAGMENTS, Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.sidebar import model_choices, preset_of
+from evenhand.ui.state import Following
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import Updates, form_row, intro, line, main_button, panel, whole_number
 
 _EXAMPLE, _EXAMPLE_PROMPTS = "Example", ("A photo of a doctor", "A photo of a nurse")
-_FOLDER = "Or a folder on this machine"
+_FOLDER = "Or a folder on this machine, or a dataset's Hub id"
 
 
 class Start(Screen):
@@ -25,13 +26,18 @@ class Start(Screen):
     def __init__(self, page: Page) -> None:
         super().__init__(page)
         panel(_HTML.start())
+        self._real_audit = self.output(panel(elem_id="real-audit"))
         with self.output(gr.Column(visible=False, elem_id="import")) as self._import_form:
             intro(
                 "JPEG, PNG or WebP, or a zip of them. Each image's prompt comes from a metadata table or a recipe's "
-                "log, a .txt beside it, the file's own metadata, or the names of its folders."
+                "log, a .txt beside it, the file's own metadata, or the names of its folders. A dataset of Parquet "
+                "files has its prompts in a column."
             )
             uploads = gr.File(
-                label="Images, a zip, metadata.csv", file_count="multiple", height=140, elem_id="image-upload"
+                label="Images, a zip, metadata.csv, Parquet files",
+                file_count="multiple",
+                height=140,
+                elem_id="image-upload",
             )
             with form_row():
                 # A hidden input can still be set over HTTP, so the demo gets a constant that stays on the server.
@@ -42,37 +48,54 @@ class Start(Screen):
                     line("Name of the run", placeholder="imported"),
                     line("Name of a set, to judge all its prompts as one"),
                 )
-                page.on([main_button("Import and label").click], _import, [uploads, folder, prompt, name, pool])
+            with form_row():
+                replace = gr.Checkbox(label="Replace the prompts of images that the study has already")
+                inputs = [uploads, folder, prompt, name, pool, replace]
+                page.on([main_button("Import and label").click], _import, inputs)
             self._import_notes = self.output(panel(max_height=240, elem_id="imported"))
         if not page.site.demo:
             archive = gr.UploadButton("Restore an exported study", file_types=[".zip"], size="sm", elem_id="restore")
             page.on([archive.upload], restoring.restore, [archive])
 
     def show(self, visit: Visit) -> Updates:
+        updates = {self._real_audit: _about_the_real_audit(visit)}
         if not visit.choices.importing:
-            return {self._import_form: gr.Column(visible=False)}
-        return {self._import_form: gr.Column(visible=True), self._import_notes: FRAGMENTS.notes(_import_notes(visit))}
+            return updates | {self._import_form: gr.Column(visible=False)}
+        notes = FRAGMENTS.notes(_import_notes(visit))
+        return updates | {self._import_form: gr.Column(visible=True), self._import_notes: notes}
+
+
+def _about_the_real_audit(visit: Visit) -> str:
+    """While it is being fetched into this study, or if that failed."""
+    jobs = (job for job in visit.evenhand.jobs() if (job.kind, job.study_id) == ("example", visit.study.id))
+    if not (job := next(jobs, None)) or not (job.active or job.state == "failed"):
+        return ""
+    if job.active:  # after a reload or a Resume too, the page goes on to the finding
+        visit.tab.view.following = Following(job.id, "start", "rank")
+    return _HTML.real_audit(job, start_screen.example_credit())
 
 
 def _import_notes(visit: Visit) -> list[str]:
     """What the study's latest import did, or else what the first would download."""
     for job in visit.evenhand.jobs():
-        if (job.kind, job.study_id, job.state) == ("import", visit.study.id, "done"):
+        if job.kind.startswith("import") and (job.study_id, job.state) == (visit.study.id, "done"):
             return visit.evenhand.job(job.id).result().lines[:200]
     return [
         f"Labelling takes up to a second an image on a CPU. {screens.forecast_import(visit.study, visit.labeller())}"
     ]
 
 
-def _import(visit: Visit, uploads: list[str] | None, folder: str, prompt: str, name: str, pool: str) -> None:
+def _import(
+    visit: Visit, uploads: list[str] | None, folder: str, prompt: str, name: str, pool: str, replace: bool
+) -> None:
     if bool(uploads) == bool(folder.strip()):
         raise BadInput(
             "Either drop files above" + ("." if visit.site.demo else f", or fill in “{_FOLDER}”, but not both.")
         )
     if not visit.site.demo or not visit.study.setup.source:
         visit.study.setup.set_source(visit.source)  # imported images are labelled with its encoder
-    options = {"prompt": prompt.strip() or None, "name": name.strip() or "imported", "into_set": pool.strip() or None}
-    importing.import_images(visit, uploads or folder.strip(), **options)
+    options = {"prompt": prompt.strip() or None, "name": name.strip() or None, "into_set": pool.strip() or None}
+    importing.import_images(visit, uploads or folder.strip(), replace_prompts=bool(replace), **options)
 
 
 def _untouched_example(visit: Visit) -> Study | None:
@@ -108,6 +131,13 @@ def try_example(visit: Visit) -> None:
     visit.switch_to(study.id)
     source = visit.site.presets["practice"]
     visit.follow(study.audit(_EXAMPLE_PROMPTS, "gender", 100, method="quota", models=source, baseline=True), "generate")
+
+
+@Action
+def see_real_audit(visit: Visit) -> None:
+    study, job = start_screen.start_example(visit.evenhand)
+    visit.switch_to(study.id)
+    visit.follow(job, "start", "rank")
 
 
 def _audit_choices(visit: Visit) -> tuple[str, Source, int]:
@@ -152,6 +182,7 @@ def show_import(visit: Visit) -> None:
 _HTML = Template(
     "screens/start.html",
     try_example=try_example,
+    see_real_audit=see_real_audit,
     ask_to_audit=ask_to_audit,
     show_import=show_import,
     start_audit=start_audit,

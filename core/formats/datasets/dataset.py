@@ -62,10 +62,10 @@ class Dataset:
         """How many rows it has if its other files are like the first."""
         return round(self.first.footer.num_rows * self.size / self.location.sizes[self.first.path])
 
-    def bytes_read_for(self, sample: int | None) -> int:
+    def bytes_read_for(self, sample: int) -> int:
         """About how much of its files a random sample reads: the row groups that hold a chosen row."""
         groups = max(1, self.first.footer.num_row_groups * self.size / self.location.sizes[self.first.path])
-        share_chosen = min(1, (sample or self.rough_rows) / max(1, self.rough_rows))
+        share_chosen = min(1, sample / max(1, self.rough_rows))
         return round(self.size * (1 - (1 - share_chosen) ** (self.rough_rows / groups)))
 
     @property
@@ -87,13 +87,16 @@ class Dataset:
         only = columns[0] if kind == "image" and len(columns) == 1 else None
         return next((by_key[name] for name in _USUAL_NAMES[kind] if name in by_key), only)
 
-    def image_column(self, given: str | None) -> str:
-        """The one that is given, or else the usual one. Raises BadInput, with the choices."""
+    def require_images(self) -> None:
         if not self.image_columns:
             raise BadInput(
                 f"The dataset has no column of images, only {_listed(self.text_columns)}. Paths and addresses are "
                 "never followed, so download its images and import their folder."
             )
+
+    def image_column(self, given: str | None) -> str:
+        """The one that is given, or else the usual one. Raises BadInput, with the choices."""
+        self.require_images()
         if not (column := given or self.usual_column("image")):
             raise BadInput(f"Choose one of the dataset's columns of images: {_listed(self.image_columns)}.")
         return _among(column, self.image_columns, "images")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from filelock import FileLock
 
@@ -90,6 +91,12 @@ class Import(Record):
     labeller: AnyLabeller | None = None
     pool: str | None = None
     replace_prompts: bool = False
+
+    @classmethod
+    def remark_on(cls, result: Any) -> str:
+        outcome = Imported.model_construct(**result)  # a status is read every second, and may list 200,000 names
+        as_asked = outcome.added and not (outcome.skipped or outcome.other_prompt or outcome.restored)
+        return "" if as_asked else outcome.summary
 
 
 def store(

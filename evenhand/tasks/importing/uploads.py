@@ -1,5 +1,6 @@
 """Files that wait in the workspace until their import is done."""
 
+import re
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
@@ -50,6 +51,11 @@ def gathered(workspace: Workspace, files: Files, most_bytes: int = limits.UNPACK
     except BaseException:
         discard(workspace, folder)
         raise
+
+
+def title_of(files: Sequence[str | Path]) -> str:
+    """The name of the first, less its number if it is one shard of a dataset."""
+    return re.sub(r"-\d{5}-of-\d{5}.*", "", Path(files[0]).stem) or "dataset"
 
 
 def _gather(files: Sequence[Path], folder: Path, most_bytes: int) -> None:
