@@ -13,7 +13,7 @@ from evenhand.ui.dialogs.settings import ask_for_labeller_options
 from evenhand.ui.markup import FRAGMENTS, Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
-from evenhand.ui.visit import Visit
+from evenhand.ui.visit import DEFAULT_RATER, Visit
 from evenhand.ui.widgets import (
     Updates,
     among,
@@ -69,9 +69,11 @@ class Label(Screen):
                     height=110,
                     elem_id="label-upload",
                 )
+                whose = line("Who gave these labels", placeholder="By default, your name above, or else the file's")
                 with form_row():
                     random = gr.Checkbox(label="These images were drawn at random, so they may correct the shares")
-                    page.on([gr.Button("Import labels", scale=0, min_width=150).click], _import, [file, random])
+                    inputs = [file, random, whose, self._rater]
+                    page.on([gr.Button("Import labels", scale=0, min_width=150).click], _import, inputs)
 
         page.on([self._by_machine.click], _label_by_machine, [self._labeller])
         # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
@@ -179,10 +181,13 @@ def save_captions(visit: Visit, attribute: str) -> None:
     inform("Saved for this study. Press Label by machine to use them.")
 
 
-def _import(visit: Visit, file: list[str] | None, random: bool) -> None:
+def _import(visit: Visit, file: list[str] | None, random: bool, whose: str, own_name: str) -> None:
     if not file:
         raise BadInput("Drop a table of labels into the box above first.")
-    importing.import_labels(visit, {"file": file, "random_sample": random})
+    # Several tables at once are seldom all the user's own, and "me" is only what the page starts with.
+    is_their_own = len(file) == 1 and own_name.strip().casefold() != DEFAULT_RATER
+    rater = whose.strip() or (own_name.strip() if is_their_own else "")
+    importing.import_labels(visit, {"file": file, "random_sample": random, "rater": rater or None})
 
 
 _HTML = Template(
