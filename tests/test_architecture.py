@@ -26,8 +26,10 @@ HANDLES = [
     api.Direction,
     api.Recipe,
 ]
-# These words are also the names of other things: a criterion of the search, a training label, the name of a weight.
+# These words are also the names of other things: a criterion of the search, a training label, the name of a weight,
+# a kind of ComfyUI node.
 OTHER_MEANINGS = {
+    ("core/sources/remote/comfy_workflow.py", "lora"),
     ("core/sources/diffusers/loading.py", "lora"),
     ("core/methods/direction/directions.py", "clip"),
     ("ui/charts/latents.py", "clip"),
