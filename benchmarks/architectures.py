@@ -196,11 +196,12 @@ ARCHITECTURES: dict[str, Callable[..., Any]] = {
 @contextmanager
 def in_half_precision(preset: str) -> Iterator[None]:
     """Make new tensors in the 16-bit type that the preset is run in."""
+    before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float16 if preset in WITH_A_UNET else torch.bfloat16)
     try:
         yield
     finally:
-        torch.set_default_dtype(torch.float32)
+        torch.set_default_dtype(before)
 
 
 def build(preset: str, layers: int = _ALL_LAYERS) -> Any:
