@@ -153,7 +153,9 @@ class _Handler(BaseHTTPRequestHandler):
             "/api/v3/avatars": self.wavespeed,
         }
         if self.path not in routes:
-            return self.reply("404: Not Found", 404)
+            # ComfyUI serves its pages' files under every other path, so it has no 404 for a POST.
+            is_comfyui = self.path.endswith("/prompt")
+            return self.reply(*(("405: Method Not Allowed", 405) if is_comfyui else ("404: Not Found", 404)))
         server.requests.append(body)
         if not self.signed_in():
             return None
@@ -217,7 +219,7 @@ class _Handler(BaseHTTPRequestHandler):
         graph, job = body["prompt"], str(uuid.uuid4())
         if errors := _missing_checkpoints(graph, self.server.checkpoints):
             error = {"type": "prompt_outputs_failed_validation", "message": "Prompt outputs failed validation"}
-            return self.reply({"error": error, "node_errors": errors}, 400)
+            return self.reply({"error": error | {"details": ""}, "node_errors": errors}, 400)
         hangs = self.fault == "hang"
         self.fault = None if hangs else self.fault
         self.reply({"prompt_id": job, "number": len(self.server.requests), "node_errors": {}})
@@ -247,7 +249,7 @@ def _missing_checkpoints(graph, known):
         if (file := fields["inputs"].get("ckpt_name", known[0])) not in known:
             details = f"ckpt_name: '{file}' not in {known}"
             error = {"type": "value_not_in_list", "message": "Value not in list", "details": details}
-            errors[name] = {"errors": [error], "class_type": fields["class_type"]}
+            errors[name] = {"errors": [error], "dependent_outputs": ["9"], "class_type": fields["class_type"]}
     return errors
 
 
