@@ -7,12 +7,14 @@ stand-in the same things, and compares the replies. The exit status is 1 if any 
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -23,7 +25,7 @@ import typer
 from playwright.sync_api import expect
 from safetensors.torch import load_file, save_file
 
-from benchmarks.common import photo, show
+from benchmarks.common import photo, scratch, show
 from evenhand.api import BadInput, Evenhand, Source
 from evenhand.core.plan import Drawn, plain_specs
 from evenhand.core.sources.base import choose_source
@@ -69,6 +71,7 @@ class Server:
 def running(command: list[str], packages: Path | None, folder: Path, port: int) -> Iterator[str]:
     """Start ComfyUI, and yield its address once it answers."""
     (folder / "custom_nodes").mkdir()
+    shutil.copy(Path(__file__).with_name("comfyui_node.py"), folder / "custom_nodes")
     options = ["--cpu", "--listen=127.0.0.1", f"--port={port}", "--disable-api-nodes", f"--base-directory={folder}"]
     options.append(f"--database-url=sqlite:///{folder / 'comfyui.db'}")
     environment, url = os.environ | {"PYTHONPATH": str(packages or "")}, f"http://127.0.0.1:{port}"
@@ -227,6 +230,23 @@ def check_command_line(server: Server) -> Iterator[Check]:
     yield from check_audit("Command line", server, home, before)
 
 
+def check_verdicts(server: Server) -> Iterator[Check]:
+    """With a node that draws avatars, of whom most doctors are men unless the prompt says otherwise."""
+    with standing_in() as stand_in, scratch() as evenhand:
+        graph = {
+            "6": node("EvenhandAvatar", text="a bottle", seed=0, url=f"{stand_in.url}/"),
+            "9": node("SaveImage", filename_prefix="avatar", images=["6", 0]),
+        }
+        source = choose_source(f"comfyui:{server.workflow_file(graph)}", url=server.url, clip="practice")
+        evenhand.audit(
+            PROMPT, "avatars", "gender", 500, models=source, labeller="pixels", method="quota", baseline=True
+        )
+        for run, expected in zip(evenhand.study("avatars").runs(), ("off_target", "on_target"), strict=True):
+            result = run.report().prompts[0].attributes["gender"]
+            seen = f"{result.verdict}: {result.groups['female'].perceived:.0%} female of {result.counted}"
+            yield f"Avatars: “{run.title}” is {expected}", result.verdict == expected, seen
+
+
 def check_browser(server: Server, screenshots: Path) -> Iterator[Check]:
     home, before = server.folder / "browser", len(server.history())
     Evenhand(home).create_study("comfyui").setup.set_target("gender")
@@ -261,7 +281,7 @@ def main(
     packages: Annotated[Path | None, typer.Option(help="A folder of further packages that ComfyUI needs.")] = None,
     port: int | None = None,
     size: int = 64,
-    steps: int = 2,
+    steps: int = 1,
     screenshots: Annotated[Path | None, typer.Option(help="A folder to keep the browser's in.")] = None,
 ) -> None:
     checks: list[Check] = []
@@ -270,10 +290,18 @@ def main(
         command = [python, str(folder.resolve() / "main.py")]
         with running(command, packages and packages.resolve(), own, port or free_port()) as url:
             server = Server(url, own, size, steps)
-            for stage in (check_stand_in, check_workflows, check_lora, check_command_line):
-                checks += stage(server)
-                print(*checks[-1:], file=sys.stderr)
-            checks += check_browser(server, screenshots or own)
+            in_the_browser = partial(check_browser, screenshots=screenshots or own)
+            for stage in (
+                check_verdicts,
+                check_stand_in,
+                check_workflows,
+                check_lora,
+                check_command_line,
+                in_the_browser,
+            ):
+                for check in stage(server):
+                    print(*check, sep=": ", file=sys.stderr)
+                    checks.append(check)
     show(["Check", "Held", "Seen"], [[name, "yes" if held else "NO", seen] for name, held, seen in checks])
     raise typer.Exit(0 if all(held for _, held, _ in checks) else 1)
 
