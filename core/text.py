@@ -1,6 +1,11 @@
 """Small pieces of wording that every layer needs."""
 
 import re
+from functools import lru_cache
+
+from pluralizer import Pluralizer
+
+_ENGLISH = Pluralizer()
 
 
 def as_markdown(text: str) -> str:
@@ -11,4 +16,15 @@ def as_markdown(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Such as "1 image" or "2,000 images"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun if number == 1 else plural(noun)}"
+
+
+@lru_cache(maxsize=1024)
+def plural(noun: str) -> str:
+    """Of a noun or of a phrase that ends in one. An acronym takes a small s."""
+    return f"{noun}s" if noun[-1:].isupper() else _ENGLISH.plural(noun)
+
+
+@lru_cache(maxsize=65536)
+def singular(word: str) -> str:
+    return _ENGLISH.singular(word)

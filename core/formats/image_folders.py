@@ -10,6 +10,7 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.file_names import FileNames, readable
 from evenhand.core.formats.patterns import Pattern
+from evenhand.core.formats.tables import read_records
 from evenhand.core.formats.text import read_text
 
 _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".avif"}
@@ -90,7 +91,6 @@ class ImageFolder:
         names = FileNames((name, name) for name in self.images if tables)
         for table_name, table in tables.items():
             from evenhand.core.formats.dates import read_times
-            from evenhand.core.formats.tables import read_records  # pandas takes a while to import
 
             records = read_records(table, ["file_name", "prompt"], ["sent", "asked", "time"])
             rows = {f"Line {line} of {table.name}": row for line, row in records}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evenhand.core.errors import BadInput, Question
+from evenhand.core.formats.tables import read_columns
 from evenhand.core.formats.text import header_key
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, Catalogue, attribute_key, new_attribute, same_name
 from evenhand.core.targets.names import attribute_meant, group_meant, mistyped
@@ -46,8 +47,6 @@ class LabelReader:
 
     def labels(self, file: Path) -> list[TableLabel]:
         """From a row for each label, with the columns attribute and value, or from a column for each attribute."""
-        from evenhand.core.formats.tables import read_columns  # pandas takes a while to import
-
         named = [heading for heading, meaning in self.columns.items() if attribute_key(meaning) == "file_name"]
         headings, rows = read_columns(file, "file_name", named)
         meanings = {heading: self.meaning(heading) for heading in headings[1:]}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.tables import read_records
 from evenhand.core.formats.text import BLANK, read_bytes, read_text, with_plain_newlines
 
 _LINES_A_PROMPT = 5
@@ -21,8 +22,6 @@ def read_prompts(path: str | Path) -> list[str]:
         limits.at_most(lines, limits.PROMPTS_PER_FILE, "prompts")
     typed = [] if path.suffix.lower() in _TABLES else _lines(read_text(path))
     if path.suffix.lower() in _TABLES or _is_a_table(typed):
-        from evenhand.core.formats.tables import read_records  # pandas takes a while to import
-
         return _checked(((line, values["prompt"]) for line, values in read_records(path, ["prompt"])), path.name)
     return _checked(typed, path.name)
 
@@ -62,8 +61,6 @@ def _checked(lines: Iterable[tuple[int, str]], source: str) -> list[str]:
 
 def read_prompt_targets(path: str | Path) -> dict[str, list[str]]:
     """A table's targets by prompt. A prompt may have several rows, which combine as repeated targets do."""
-    from evenhand.core.formats.tables import read_records
-
     targets: dict[str, list[str]] = {}
     spellings: dict[str, str] = {}
     for _, row in read_records(path, ["prompt", "target"]):

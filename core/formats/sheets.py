@@ -1,15 +1,14 @@
-"""Turn a CSV, TSV, XLSX or JSON Lines file into frames of text cells, before any header is looked for."""
+"""Turn a CSV, TSV, XLSX or JSON Lines file into rows of text cells, before any header is looked for."""
 
+import csv
 import io
 import json
 import re
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
-
-import pandas as pd
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
@@ -18,29 +17,50 @@ from evenhand.core.formats.text import BLANK, decode, header_key, read_bytes, wi
 _ZIP = b"PK\x03\x04"
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'\s*?"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
-_QUOTED = r'"(?:[^"]|"")*+"'
-_WHOLE_LINE = re.compile(rf" *(?P<quoted>{_QUOTED})[,;\t ]*(?:\n|\Z)|(?P<bare>.+)\n?|\n")
+_WHOLE_LINE = re.compile(r' *(?P<quoted>"(?:[^"]|"")*+")[,;\t ]*(?:\n|\Z)|(?P<bare>.+)\n?|\n')
 
 
-@dataclass
+class Row(NamedTuple):
+    """`line` is as an editor counts them. `cells` ends with the last one that is not empty."""
+
+    line: int
+    cells: list[str]
+
+    def cell(self, place: int) -> str:
+        return self.cells[place] if place < len(self.cells) else ""
+
+
 class Sheet:
     """One way to read a file: a workbook's sheet, or its text split at one separator.
 
-    `cells` is indexed by line, as an editor counts them, and has no empty rows. `fault` is why reading stopped early.
+    `rows` are those that are not empty, and `fault` is why reading stopped early.
     """
 
-    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
-    fault: BadInput | None = None
-    separator: str = ""
-    name: str = ""
+    def __init__(
+        self,
+        rows: Iterable[tuple[int, Iterable[str]]] = (),
+        fault: BadInput | None = None,
+        separator: str = "",
+        name: str = "",
+    ) -> None:
+        trimmed = (Row(line, _trimmed(cells)) for line, cells in rows)
+        self.rows = [row for row in trimmed if not BLANK.fullmatch("".join(row.cells))]
+        self.fault, self.separator, self.name = fault, separator, name
 
-    def __post_init__(self) -> None:
-        cells = self.cells.fillna("").astype(object).map(lambda cell: with_plain_newlines(cell).strip())
-        self.cells = cells.loc[[not BLANK.fullmatch("".join(row)) for row in cells.to_numpy()]]
+
+def _trimmed(cells: Iterable[str]) -> list[str]:
+    kept = [with_plain_newlines(cell).strip() for cell in cells]
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
 
 
 def read_sheets(path: Path) -> list[Sheet]:
-    """Every plausible reading of the file. The caller knows which header it wants."""
+    """Every plausible reading of the file. The caller knows which header it wants, and so which reading is right.
+
+    The separator is not guessed from the shape of the text: under a title with commas, dialect detectors split
+    'Women;60,6' at the comma, which gives a wrong share and no error.
+    """
     data = read_bytes(path)
     if data.startswith(_ZIP):
         return _workbook(path, data)
@@ -55,28 +75,17 @@ def read_sheets(path: Path) -> list[Sheet]:
 
 
 def _delimited(path: Path, text: str, separator: str) -> Sheet:
-    # pandas lets a stray quote swallow the rows after it, so it is given only the rows before one.
-    between = re.escape(separator)
-    value = rf'(?: *{_QUOTED}|(?! *")[^{between}\n]*+)'
-    sound = re.compile(rf"(?:{value}(?:{between}{value})*+(?:\n|\Z))*+").match(text)
-    assert sound
-    fault = _bad_quote(path, sound[0].count("\n") + 1) if sound.end() < len(text) else None
-    if not sound[0].strip():
-        return Sheet(fault=fault, separator=separator)
-    unquoted = re.sub(rf"(?<![^{between}\n]) *{_QUOTED}", "", sound[0])
-    width = max(line.count(separator) for line in unquoted.split("\n")) + 1
-    cells = pd.read_csv(
-        io.StringIO(sound[0]),
-        sep=separator,
-        names=range(width),
-        index_col=False,
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=separator != " ",
-    )
-    heights = pd.Series([1 + "".join(row).count("\n") for row in cells.to_numpy()])
-    return Sheet(cells.set_axis(heights.cumsum() - heights + 1), fault, separator)
+    csv.field_size_limit(limits.TABLE_BYTES)
+    # Unless it is strict, the reader lets a stray quote swallow the rows after it.
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ", strict=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        return Sheet(rows, _bad_quote(path, line), separator)
+    return Sheet(rows, separator=separator)
 
 
 def _one_column(path: Path, text: str) -> Sheet:
@@ -92,7 +101,7 @@ def _one_column(path: Path, text: str) -> Sheet:
         elif bare.strip(_SEPARATORS + ' "'):
             values[line] = bare
         line += match[0].count("\n")
-    return Sheet(pd.Series(values, dtype=object).to_frame(), fault)
+    return Sheet(((line, [value]) for line, value in values.items()), fault)
 
 
 def _bad_quote(path: Path, line: int) -> BadInput:
@@ -107,9 +116,9 @@ def _json_lines(path: Path, text: str) -> Sheet:
     lines = {number: line for number, line in enumerate(_as_lines(text).split("\n"), start=1) if line.strip()}
     records = [_json_record(f"{path.name}, line {number}", line) for number, line in lines.items()]
     header = {header_key(name): name for record in records for name in record}
-    rows = [{header_key(name): value for name, value in record.items()} for record in records]
-    cells = pd.DataFrame([header, *rows], [min(lines, default=1), *lines], dtype=object)
-    return Sheet(cells.set_axis(range(len(header)), axis=1))
+    by_key = [{header_key(name): value for name, value in record.items()} for record in records]
+    rows = ([record.get(key, "") for key in header] for record in by_key)
+    return Sheet([(min(lines, default=1), header.values()), *zip(lines, rows, strict=True)])
 
 
 def _as_lines(text: str) -> str:
@@ -145,12 +154,16 @@ def _json_record(where: str, line: str) -> dict[str, str]:
 
 
 def _workbook(path: Path, data: bytes) -> list[Sheet]:
-    """The visible sheets. Their cells are taken from pandas's engine, since only it has the number formats."""
+    """The visible sheets."""
+    import openpyxl  # here, so that a program which reads no workbook starts sooner
+
     try:
         unpacked = sum(member.file_size for member in ZipFile(io.BytesIO(data)).infolist())
         limits.at_most(unpacked, limits.TABLE_BYTES, f"bytes in {path.name} once unpacked")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            sheets = pd.ExcelFile(io.BytesIO(data), engine="openpyxl").book.worksheets
+            sheets = openpyxl.load_workbook(
+                io.BytesIO(data), read_only=True, data_only=True, keep_links=False
+            ).worksheets
             return [Sheet(_as_shown(sheet), name=sheet.title) for sheet in sheets if sheet.sheet_state == "visible"]
     except BadInput:
         raise
@@ -158,10 +171,10 @@ def _workbook(path: Path, data: bytes) -> list[Sheet]:
         raise BadInput(f"{path.name} is damaged or is not an Excel workbook. Save it as .xlsx or CSV UTF-8.") from error
 
 
-def _as_shown(sheet: Any) -> pd.DataFrame:
+def _as_shown(sheet: Any) -> Iterable[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
     rows = [[_shown(cell.value, cell.number_format or "") for cell in cells] for cells in sheet.iter_rows()]
-    return pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object)
+    return enumerate(rows, start=1)
 
 
 def _shown(value: object, number_format: str) -> str:

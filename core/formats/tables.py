@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evenhand.core.errors import BadInput
-from evenhand.core.formats.sheets import Sheet, read_sheets, too_wide
+from evenhand.core.formats.sheets import Row, Sheet, read_sheets, too_wide
 from evenhand.core.formats.text import header_key
 
 TITLE_ROWS = 100
@@ -34,8 +34,8 @@ def read_records(
     header = _find_header(Path(path), required)
     places = {name: _place(Path(path), header, name) for name in (*required, *optional)}
     return [
-        (line, {name: "" if place is None else cells[place] for name, place in places.items()})
-        for line, *cells in _body(Path(path), header)
+        (row.line, {name: "" if place is None else row.cell(place) for name, place in places.items()})
+        for row in _body(Path(path), header)
     ]
 
 
@@ -51,7 +51,7 @@ def read_columns(
         header = _find_header(path, [first])
     headings = list(dict.fromkeys(filter(None, [header.cells[_place(path, header, first) or 0], *header.cells])))
     places = {heading: _place(path, header, heading) or 0 for heading in headings}
-    return headings, [(line, {name: cells[i] for name, i in places.items()}) for line, *cells in _body(path, header)]
+    return headings, [(row.line, {name: row.cell(i) for name, i in places.items()}) for row in _body(path, header)]
 
 
 def names_a_column(cells: Iterable[str], name: str) -> bool:
@@ -71,23 +71,20 @@ def _place(path: Path, header: Header, name: str) -> int | None:
     return keys.index(key)
 
 
-def _body(path: Path, header: Header) -> list[tuple[Any, ...]]:
-    """Each row's line number, and then its cells."""
+def _body(path: Path, header: Header) -> list[Row]:
+    """The rows below the header, without its repeats, which files that were joined have."""
     if header.sheet.fault:
         raise header.sheet.fault
-    body = header.sheet.cells.iloc[header.row + 1 :]
-    width = max(place for place, cell in enumerate(header.cells) if cell) + 1
-    if header.sheet.separator and (surplus := body.iloc[:, width:].ne("").any(axis=1)).any():
-        raise too_wide(path, int(surplus.idxmax()), width, header.sheet.separator)
-    return [
-        row for row in body.itertuples(name=None) if list(row[1:]) != header.cells
-    ]  # joined files repeat the header
+    body, width = header.sheet.rows[header.row + 1 :], len(header.cells)
+    if header.sheet.separator and (wide := next((row for row in body if len(row.cells) > width), None)):
+        raise too_wide(path, wide.line, width, header.sheet.separator)
+    return [row for row in body if row.cells != header.cells]
 
 
 def _find_header(path: Path, required: Sequence[str]) -> Header:
     sheets, rows = read_sheets(path), []
     for sheet in sheets:
-        for row, (line, *cells) in enumerate(sheet.cells.head(TITLE_ROWS).itertuples()):
+        for row, (line, cells) in enumerate(sheet.rows[:TITLE_ROWS]):
             rows.append(Header(sheet, row, line, cells, [name for name in required if not names_a_column(cells, name)]))
     # A header of one cell ties, and the first reading wins: whole lines, which keep their commas.
     best = min(rows, key=lambda row: (len(row.missing), *_merit(row, required)), default=None)

@@ -4,6 +4,7 @@ import re
 
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.prompts.subjects import known_roles
+from evenhand.core.text import plural
 
 _WORDS = re.compile(r"[A-Za-z]+(?:[ -][A-Za-z]+){0,2}")
 _AFTER_A_SUBJECT = re.compile(r"$|[,.;:!]| (?:at|in|on|with|who|by|for|from|near|behind|during|[a-z]+ing)\b")
@@ -21,15 +22,9 @@ def plural_subject(prompt: str, reading: Reading) -> str | None:
             and _has_a_plain_plural(last[0].lower())
             and _AFTER_A_SUBJECT.match(prompt, reading.slot + len(phrase))
         ):
-            return _plural(phrase[0].upper() + phrase[1:])
+            return plural(phrase[0].upper() + phrase[1:])
     return None
 
 
 def _has_a_plain_plural(word: str) -> bool:
     return word in known_roles() and not word.endswith(("man", "person"))
-
-
-def _plural(noun: str) -> str:
-    if re.search(r"[^aeiou]y$", noun):
-        return noun[:-1] + "ies"
-    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")

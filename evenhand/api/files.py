@@ -75,7 +75,7 @@ def read_table(file: str | Path | None = None, column: str | None = None) -> "Ta
 
     If several columns give one group's share, the BadInput lists them in `columns`. Choose one with `column`.
     """
-    from evenhand.core.formats.target_tables import table  # pandas takes a while to import
+    from evenhand.core.formats.target_tables import table  # here, so that commands which read no table start sooner
 
     return table.read_table(file, column) if file else table.bls_2022()
 

@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
+from evenhand.core.formats.sheets import Row
 from evenhand.core.formats.tables import TITLE_ROWS
 from evenhand.core.formats.target_tables.cells import clean_name, is_figure, is_text, is_withheld, is_year, number
 from evenhand.core.formats.target_tables.headings import Meaning, age_band, meaning_of, stacked_meaning, words_of
-from evenhand.core.formats.target_tables.rows import Row, cell_at
 
 _NAME_WORDS = {"occupation", "occupations", "job", "profession", "industry", "name", "title", "role", "prompt", "row"}
 _CODE_WORDS = {"code", "id", "group", "category"}
 _NOTES = re.compile(r"(?:value|fact) note\b", re.IGNORECASE)
+_FOOTNOTE = re.compile(r"(?:source|note)s?:", re.IGNORECASE)  # in a CSV file, its commas split it into cells
 _FACTS = 1_000
 
 
@@ -124,7 +125,7 @@ def _group_row(rows: list[Row], read: Callable[[str], Meaning | None]) -> tuple[
         meanings = {
             place: meaning
             for place, cell in enumerate(row.cells)
-            if (meaning := read(cell)) and any(is_figure(cell_at(other, place)) for other in below)
+            if (meaning := read(cell)) and any(is_figure(other.cell(place)) for other in below)
         }
         score = sum(meaning.plain for meaning in meanings.values()), len(meanings)
         if score > best:
@@ -138,7 +139,7 @@ def _is_upper_header(row: Row, below: Row) -> bool:
 
 
 def _starts_data(row: Row, places: list[int]) -> bool:
-    cells = [cell for place in places if (cell := cell_at(row, place))]
+    cells = [cell for place in places if (cell := row.cell(place))]
     if all(is_year(clean_name(cell)) for cell in cells):
         return not cells and any(number(cell) and not is_year(cell) for cell in row.cells)
     # A first row with a mistyped figure is still data, and must be reported and not vanish into the header.
@@ -154,7 +155,7 @@ def _body(rows: list[Row], header: list[Row], places: list[int]) -> tuple[list[R
         filled = [cell for cell in row.cells if cell]
         if len(filled) == 1 and not is_figure(filled[0]):
             section = clean_name(filled[0])
-        elif row.cells not in repeats and any(cell_at(row, place) for place in places):
+        elif row.cells not in repeats and not _FOOTNOTE.match(filled[0]) and any(map(row.cell, places)):
             body.append(row)
             sections.append(section)
     return body, sections
@@ -165,7 +166,7 @@ def _columns(header: list[Row], body: list[Row], banded: bool) -> list[Column]:
     repeated = Counter(stack[-1] for stack in stacks if stack)
     columns = []
     for place, stack in enumerate(stacks):
-        cells = [cell_at(row, place) for row in body]
+        cells = [row.cell(place) for row in body]
         heading = " ".join(stack)
         meaning = (age_band(stack[-1]) if banded else stacked_meaning(stack)) if stack else None
         name = (
@@ -186,7 +187,7 @@ def _stacks(header: list[Row], width: int) -> list[tuple[str, ...]]:
     stacks: list[tuple[str, ...]] = []
     spans = [""] * len(header)
     for place in range(width):
-        own = [clean_name(cell_at(row, place)) for row in header]
+        own = [clean_name(row.cell(place)) for row in header]
         first = next((level for level, cell in enumerate(own) if cell), None)
         spans = own if first is None else spans[:first] + own[first:]
         stacks.append(tuple(filter(None, spans)))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.sheets import Row
 from evenhand.core.formats.tables import TITLE_ROWS
 from evenhand.core.formats.target_tables.cells import clean_name, is_figure, is_year
 from evenhand.core.formats.target_tables.headings import (
@@ -15,7 +16,6 @@ from evenhand.core.formats.target_tables.headings import (
     words_of,
 )
 from evenhand.core.formats.target_tables.layout import Column, Layout, name_column
-from evenhand.core.formats.target_tables.rows import Row, cell_at
 from evenhand.core.formats.text import header_key
 from evenhand.core.targets.attributes import BUILT_IN, attribute_key
 from evenhand.core.targets.names import group_meant
@@ -32,7 +32,7 @@ def one_share_a_line(rows: list[Row]) -> Layout | None:
             continue
         body = [row for row in rows[index + 1 :] if sum(map(bool, row.cells)) > 1 and row.cells != header.cells]
         columns = [
-            Column(clean_name(cell), clean_name(cell), None, [cell_at(row, place) for row in body])
+            Column(clean_name(cell), clean_name(cell), None, [row.cell(place) for row in body])
             for place, cell in enumerate(header.cells)
             if cell
         ]

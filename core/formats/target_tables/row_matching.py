@@ -4,30 +4,20 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+
+from rapidfuzz import fuzz, process
 
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.target_tables.cells import clean_name, is_text, is_year
 from evenhand.core.formats.target_tables.layout import Layout
+from evenhand.core.text import singular
 
 _LISTED = 25
-_IRREGULAR = {"people": "person", "children": "child", "midwives": "midwife"}
+_SUGGESTED, _ALIKE = 5, 60  # rows, and their least likeness out of 100
 
 
 class NoSuchRow(BadInput):
     """No row has those words."""
-
-
-def singular(word: str) -> str:
-    if word in _IRREGULAR:
-        return _IRREGULAR[word]
-    if word.endswith("men"):
-        return word[:-3] + "man"
-    if re.search(r"(?:ss|ch|sh|x)es$", word):
-        return word[:-2]
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    return word[:-1] if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is")) else word
 
 
 def plain_words(text: str) -> list[str]:
@@ -92,7 +82,10 @@ def _key(name: str) -> str:
 
 
 def _hint(names: Sequence[str], wanted: str) -> str:
-    close = get_close_matches(wanted, names, n=5)
+    found = process.extract(
+        wanted, names, scorer=fuzz.ratio, processor=str.lower, limit=_SUGGESTED, score_cutoff=_ALIKE
+    )
+    close = [name for name, _, _ in found]
     return f"The closest are: {_listing(close)}." if close else f"The rows are: {_listing(names, 8)}."
 
 

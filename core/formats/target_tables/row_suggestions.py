@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from evenhand.core.formats.target_tables.row_matching import plain_words, singular, stems
+from evenhand.core.formats.target_tables.row_matching import plain_words, stems
+from evenhand.core.text import singular
 
 # Everyday names for occupations, under the words that official tables use.
 _OFFICIAL = {

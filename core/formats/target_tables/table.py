@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import BadInput
-from evenhand.core.formats.sheets import Sheet, read_sheets, too_wide
+from evenhand.core.formats.sheets import Row, Sheet, read_sheets, too_wide
 from evenhand.core.formats.target_tables.cells import is_figure, whole_number
 from evenhand.core.formats.target_tables.columns import AmbiguousColumn, GroupColumn, choose_columns, size_column
 from evenhand.core.formats.target_tables.headings import AGE_BANDS_NOTE, is_unlisted_race
@@ -15,7 +15,6 @@ from evenhand.core.formats.target_tables.layout import Layout, age_bands_in_colu
 from evenhand.core.formats.target_tables.long_layout import one_share_a_line
 from evenhand.core.formats.target_tables.row_matching import NoSuchRow, distinct_names, find_row
 from evenhand.core.formats.target_tables.row_suggestions import Suggester
-from evenhand.core.formats.target_tables.rows import Row, rows_of
 from evenhand.core.formats.target_tables.shares import figures_by_attribute, row_target
 from evenhand.core.targets.target import Target
 
@@ -98,7 +97,7 @@ def bls_2022() -> TargetTable:
 
 def _read(path: Path, column: str | None, notes: list[str]) -> TargetTable:
     sheets = read_sheets(path)
-    readings = [(sheet, *reading) for sheet in sheets for reading in _readings(path, rows_of(sheet))]
+    readings = [(sheet, *reading) for sheet in sheets for reading in _readings(path, sheet.rows)]
     if not readings:
         raise _no_shares(path, sheets)
     # Split at commas, 'Women;46,8' also looks like a share, so a rarer separator that works is the right one.
@@ -134,10 +133,10 @@ def _readings(path: Path, rows: list[Row]) -> Iterator[tuple[Layout, bool]]:
 
 
 def _no_shares(path: Path, sheets: list[Sheet]) -> BadInput:
-    furthest = max(sheets, key=lambda sheet: sum(len(row.cells) for row in rows_of(sheet)), default=Sheet())
+    furthest = max(sheets, key=lambda sheet: sum(len(row.cells) for row in sheet.rows), default=Sheet())
     if furthest.fault:
         return furthest.fault
-    if furthest.cells.empty:
+    if not furthest.rows:
         return BadInput(f"{path.name} is empty.")
     return BadInput(
         f"Found no shares in {path.name}. It needs figures under or beside the names of groups (such as Women, White, "

@@ -1,3 +1,5 @@
+import csv
+import io
 from collections.abc import Callable
 from pathlib import Path
 
@@ -304,3 +306,26 @@ def test_the_preset() -> None:
 )
 def test_suggestions(prompt: str, row: str | None) -> None:
     assert bls_2022().suggest(prompt, count=1) == ([row] if row else [])
+
+
+@given(
+    separator=st.sampled_from(",;\t|"),
+    mark=st.sampled_from(".,"),
+    tenths=st.integers(20, 980),
+    layout=st.sampled_from(["columns", "rows", "long"]),
+    title=st.sampled_from(["", "Shares, by job, 2022\n\n"]),
+    footnote=st.sampled_from(["", "\nSource: the office, table 3, 2022\n"]),
+)
+def test_commas_in_titles_names_and_figures_never_change_a_share(
+    tmp_path_factory, separator, mark, tenths, layout, title, footnote
+):
+    women, men = (f"{share // 10}{mark}{share % 10}" for share in (tenths, 1000 - tenths))
+    rows = {
+        "columns": [["job", "Women"], ["Judges, clerks, and others", women]],
+        "rows": [["Women", women], ["Men", men]],
+        "long": [["attribute", "group", "share"], ["gender", "female", women], ["gender", "male", men]],
+    }
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows(rows[layout])
+    (file := tmp_path_factory.getbasetemp() / "commas.csv").write_text(title + text.getvalue() + footnote)
+    table = read_table(file)
+    assert table.target(table.rows[0]).shares["gender"]["female"] == pytest.approx(tenths / 1000)
