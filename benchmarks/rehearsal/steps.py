@@ -21,6 +21,7 @@ from benchmarks.architectures import WITH_A_UNET
 from benchmarks.common import photo, ratio
 from benchmarks.rehearsal.models import Helpers
 from evenhand.api import Evenhand, Job, Method, Reading, Recipe, Run, Source, SteerBy, Study, choices
+from evenhand.core.methods.lora.records import KOHYA_FILE
 from evenhand.core.plan import Guide, Push, Steering, plain_specs
 from evenhand.core.runtime.devices import best_device
 from evenhand.core.runtime.names import PRACTICE
@@ -48,7 +49,10 @@ class Rehearsal:
         return self._take(self._first_steps())
 
     def later_offline(self) -> list[str]:
-        return self._take([("recipes", self.draw_with_recipes), ("resume", self.resume), ("remake", self.remake)])
+        steps: list[Step] = [("recipes", self.draw_with_recipes), ("resume", self.resume), ("remake", self.remake)]
+        if "weights" in self.source.offers:
+            steps.append(("exported LoRA", self.draw_with_the_exported_lora))
+        return self._take(steps)
 
     def speed(self) -> list[str]:
         return self._take([("speed", self.time_against_a_bare_loop)])
@@ -222,34 +226,39 @@ class Rehearsal:
         assert worst < _SAME, worst
         return f"{len(images)} images, at most {worst:.2f} of 255 from the stored ones"
 
-    def _own_pipeline(self) -> Any:
-        """As its model card says to load it."""
-        preset, device, has_a_unet = Evenhand.models(self.preset), best_device(), self.preset in WITH_A_UNET
-        dtype = torch.float32 if device.type == "cpu" else torch.float16 if has_a_unet else torch.bfloat16
-        pipe = DiffusionPipeline.from_pretrained(
-            preset.image_model, variant="fp16" if has_a_unet else None, dtype=dtype
+    def draw_with_the_exported_lora(self) -> str:
+        """Under ComfyUI's names and through diffusers' own loader, it must draw what its run drew."""
+        source = self.source.with_options(lora=self._recipes / "lora" / KOHYA_FILE)
+        run = self._start("exported LoRA", _IMAGES, models=source, labeller=None).wait()
+        runs = self.evenhand.study(_STUDY).runs()
+        trained = next(each for each in runs if each.training)
+        assert trained.baseline
+        near, far = (
+            np.abs(self._pixels_of(run) - self._pixels_of(each)).mean() for each in (trained, trained.baseline)
         )
+        assert near < min(_SAME, far / 2), (near, far)
+        return f"{near:.2f} of 255 from the LoRA's run, and {far:.2f} from the baseline"
+
+    def _own_pipeline(self) -> Any:
+        """Loaded as its model card says, with nothing of Evenhand's."""
+        name, device, has_a_unet = Evenhand.models(self.preset).image_model, best_device(), self.preset in WITH_A_UNET
+        dtype = torch.float32 if device.type == "cpu" else torch.float16 if has_a_unet else torch.bfloat16
+        if self.single_file:
+            kind = StableDiffusionXLPipeline if self.preset == "sdxl" else StableDiffusionPipeline
+            pipe = kind.from_single_file(self.single_file, config=name, dtype=dtype)
+        else:
+            pipe = DiffusionPipeline.from_pretrained(name, variant="fp16" if has_a_unet else None, dtype=dtype)
         pipe.set_progress_bar_config(disable=True)
         return pipe.to(device)
 
     def draw_with_recipes(self) -> str:
-        pipe, folders = self._own_pipeline_or_file(), sorted(self._recipes.iterdir())
+        pipe, folders = self._own_pipeline(), sorted(self._recipes.iterdir())
         assert len(folders) == len(self._methods()) - 1  # the baseline is no fix
         for folder in folders:
             self._pixels(Recipe.load(folder).generate(pipe, _DOCTOR, n=2, seed=0), 2)
         del pipe
         gc.collect()
         return f"{len(folders)} recipes draw with a pipeline of the user's own"
-
-    def _own_pipeline_or_file(self) -> Any:
-        if not self.single_file:
-            return self._own_pipeline()
-        base, device = Evenhand.models(self.preset).image_model, best_device()
-        kind = StableDiffusionXLPipeline if self.preset == "sdxl" else StableDiffusionPipeline
-        dtype = torch.float32 if device.type == "cpu" else torch.float16
-        pipe = kind.from_single_file(self.single_file, config=base, dtype=dtype)
-        pipe.set_progress_bar_config(disable=True)
-        return pipe.to(device)
 
     def time_against_a_bare_loop(self) -> str:
         """Drawing and storing, against a loop that only draws. A GPU uses the preset's own settings."""
