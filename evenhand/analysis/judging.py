@@ -139,9 +139,12 @@ class _Judge:
         return int(self._tally.blind[self._tally.by_machine].sum())
 
     @cached_property
-    def _monk(self) -> np.ndarray:
-        steps = np.zeros_like(self.question_of) if self.observed.monk is None else self.observed.monk
-        return self._count(steps, MONK_STEPS + 1)[:, 1:]
+    def _monk(self) -> list[dict[int, int]]:
+        """For each question, how many of its images were measured at each step."""
+        if self.observed.monk is None:
+            return [{} for _ in self.questions]
+        counts = self._count(self.observed.monk, MONK_STEPS + 1)[:, 1:].tolist()
+        return [{step: count for step, count in enumerate(row, 1) if count} for row in counts]
 
     def _why_unjudged(self, i: int) -> str | None:
         left_alone, labels = self.questions[i].left_alone, self._labels[i]
@@ -176,7 +179,7 @@ class _Judge:
             unjudged=unjudged,
             excluded={name: count for name, count in labels.items() if count and name not in groups},
             groups=groups,
-            monk={step: count for step, count in enumerate(self._monk[i].tolist(), 1) if count},
+            monk=self._monk[i],
             basis=basis,
             corrected=basis in ("human", "corrected", "sample"),
             provisional=bool(by_machine and shares)
@@ -201,8 +204,14 @@ class _Judge:
         prompted, pushed = (asked, nothing) if self.rules.in_words else (nothing, asked)
         variance = sampling_variance(self._tally, self._intervals.share)
         figures = np.stack([self._targets, prompted, pushed, *self._intervals, variance], axis=-1)
-        columns = ("target", "prompted", "pushed", "perceived", "low", "high", "variance")
-        return [
-            {name: GroupResult(**dict(zip(columns, row, strict=True))) for name, row in zip(names, rows, strict=True)}
-            for rows in np.where(np.isnan(figures), None, figures).tolist()  # type: ignore[call-overload]
-        ]
+        rows = np.where(np.isnan(figures), None, figures).tolist()  # type: ignore[call-overload]
+        # Among many prompts of few images most figures recur, and it is the making of records that takes the time.
+        distinct = {each: _group_result(each) for each in {tuple(group) for row in rows for group in row}}
+        return [{name: distinct[tuple(group)] for name, group in zip(names, row, strict=True)} for row in rows]
+
+
+def _group_result(figures: Sequence[float | None]) -> GroupResult:
+    target, prompted, pushed, perceived, low, high, variance = figures
+    return GroupResult(
+        target=target, prompted=prompted, pushed=pushed, perceived=perceived, low=low, high=high, variance=variance
+    )

@@ -1,6 +1,4 @@
-"""HTML fragments, from templates that escape whatever they are given."""
-
-from typing import Any
+"""The HTML templates, which escape whatever they are given."""
 
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
@@ -18,12 +16,6 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals |= {"colour": colour, "spaced": wording.spaced, "wording": wording}
-
-
-def fragment(macro: str, *args: Any, **kwargs: Any) -> str:
-    """Render one macro: of fragments.html, or as `FILE.macro`, of another template."""
-    file, _, name = macro.rpartition(".")
-    return str(getattr(templates.get_template(f"{file or 'fragments'}.html").module, name)(*args, **kwargs))
 
 
 def web_file(name: str) -> str:
