@@ -17,8 +17,11 @@ from evenhand.core.sources.diffusers.distilled import suggested_by_loras, sugges
 from evenhand.core.sources.diffusers.generator import Generator
 from evenhand.core.sources.diffusers.inspection import predicts_noise
 from evenhand.core.sources.diffusers.schedulers import scheduler_for
+from evenhand.ui.dialogs.model import ask_for_model
+from evenhand.ui.screens import generate
 from tests import tiny
 from tests.studies import DOCTOR
+from tests.ui.headless import Headless
 
 pytestmark = pytest.mark.slow
 PRACTICE_FOLDER = pipeline_source("practice")
@@ -144,6 +147,18 @@ def test_every_model_but_a_bare_preset_is_unfamiliar_until_its_trial_is_accepted
         accepted = source.resolved().as_accepted()
         assert source.is_unfamiliar and source.resolved().is_unfamiliar
         assert not accepted.is_unfamiliar and not accepted.guessed and not choose_source(accepted).is_unfamiliar
+
+
+def test_a_lora_added_in_model_settings_is_tried_with_its_scheduler_and_can_be_taken_out(evenhand, tmp_path):
+    study = evenhand.create_study("s")
+    study.setup.set_source("practice")
+    user = Headless(evenhand, study)
+    user.submit(user.do(ask_for_model()), lora=tiny.lora(tmp_path / "lcm-lora.safetensors"))
+    study.try_model().wait()
+    assert "4 steps, guidance 1, size 64, scheduler lcm" in user.see("generate").text
+    user.do(generate.accept_trial())
+    user.submit(user.do(ask_for_model()), lora="")
+    assert study.setup.source.sampling == choose_source("practice").sampling
 
 
 def single_file(tmp_path, name="mine", marks=()):
