@@ -27,6 +27,7 @@ from evenhand.storage.setups import attribute_of, attributes_of, catalogue_for_t
 from evenhand.tasks import deleting
 from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
+from evenhand.tasks.dataset_export import export_dataset
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
 from evenhand.tasks.labelling.queue import LabelQueue, Mode
 from evenhand.tasks.planning import labels_awaited
@@ -256,6 +257,14 @@ class Run:
         The recipe carries your overrides, and leaves alone any prompt that contains a word or phrase in `deny`.
         """
         export_recipe(self._workspace, self._record, Path(folder), listed(deny))
+
+    def export_dataset(self, destination: str | Path) -> list[str]:
+        """Write its images, prompts and labels as a Parquet dataset, and return the names of any whose file is lost.
+
+        Args:
+            destination: A new folder, which gets shards and a card as on the Hub, or one file that ends in .parquet.
+        """
+        return export_dataset(self._reporter(), Path(destination).expanduser())
 
     def resume(self) -> "Job[object]":
         """Finish a stopped run: by its own job if that is still listed, and otherwise from its settings."""

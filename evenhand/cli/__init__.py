@@ -57,6 +57,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "rename": editing.rename,
         "delete": editing.delete,
         "export": service.export,
+        "export-dataset": importing.export_dataset,
         "restore": service.restore,
         "remake": service.remake,
     },

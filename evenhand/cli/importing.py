@@ -54,6 +54,20 @@ def import_dataset(
     _print(_asking(lambda given: evenhand.import_dataset(source, study, **given), dict(config)), as_json)
 
 
+def export_dataset(
+    destination: Annotated[Path, typer.Argument(help="A new folder, or one file that ends in .parquet.")],
+    study: StudyName,
+    run: RunNumber = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a run as a Parquet dataset, laid out as on the Hub."""
+    missing = open_workspace().study(study).run(run).export_dataset(destination)
+    say(f"The file of {name} is missing, so it was left out." for name in missing)
+    if as_json:
+        return print_json({"destination": destination, "missing": missing})
+    print(f"Wrote {destination}.")
+
+
 def import_labels(
     tables: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     study: StudyName,

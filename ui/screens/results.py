@@ -7,7 +7,7 @@ import gradio as gr
 
 from evenhand.api import BadInput, Option, Report, Run, Targets, screens
 from evenhand.render.tables import detail_tables, setup_table, shares_table
-from evenhand.render.wording import spaced
+from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -16,7 +16,7 @@ from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import ITS_BASELINE, NO_RUN, Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.waiting import go_on
-from evenhand.ui.widgets import Updates, chooser, file_stem, form_row, line, no_images, offer, offer_runs, panel
+from evenhand.ui.widgets import Updates, chooser, file_stem, form_row, inform, line, no_images, offer, offer_runs, panel
 
 _PROMPTS_A_PAGE, _PROMPTS_PICTURED, _IMAGES_SIDE_BY_SIDE = 20, 4, 6
 _TOLERANCE = "Tolerance, in points"
@@ -174,6 +174,13 @@ def download_report(visit: Visit, suffix: Literal["html", "csv"]) -> None:
 
 
 @Action
+def download_dataset(visit: Visit, run: int) -> None:
+    file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}.parquet")
+    if missing := visit.study.run(run).export_dataset(file):
+        inform(f"Left out {counted(len(missing), 'image')} whose file is missing, such as {missing[0]}.")
+
+
+@Action
 def download_recipe(visit: Visit, run: int) -> None:
     archive = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}-recipe.zip")
     visit.study.run(run).recipe(folder := archive.with_suffix(""))
@@ -186,5 +193,6 @@ _HTML = Template(
     take_next_step=take_next_step,
     judge_against=judge_against,
     download_report=download_report,
+    download_dataset=download_dataset,
     download_recipe=download_recipe,
 )

@@ -1,14 +1,18 @@
 """Parquet datasets, in the layouts that the Hub has."""
 
+import json
 import os
 from collections import Counter
 from zipfile import ZipFile
 
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from evenhand.api import BadInput, NeedsAnswers
+from evenhand.core.formats.datasets import writing
 from evenhand.core.formats.datasets.locations import Location
 from evenhand.core.formats.datasets.shards import sample_of
 from evenhand.core.formats.datasets.splits import choose_split, splits_of
@@ -247,3 +251,41 @@ def test_with_no_network_a_hub_id_says_so(evenhand, hub):
     hub.server_close()
     with pytest.raises(BadInput, match="no network connection"):
         evenhand.import_dataset("ada/portraits", "s")
+
+
+@pytest.mark.parametrize("destination", ["out", "out.parquet"])
+def test_an_exported_run_comes_back_with_its_images_requests_and_only_peoples_labels(
+    command, evenhand, tmp_path, monkeypatch, destination
+):
+    monkeypatch.setattr(writing, "_ROWS_A_SHARD", 5)
+    evenhand.audit([DOCTOR, NURSE], "made", "gender", 6, method="quota")
+    run = evenhand.study("made").run()
+    for image in run.images()[:3]:
+        image.label("gender", "unclear", "Ada")
+    command("export-dataset", destination, "--study", "made")
+    command("import-dataset", destination, "--study", "s", "--label", "gender")
+
+    def record(image):
+        by_people = [label.value for label in image.labels() if label.human]
+        return image.name, image.prompt, image.sent, image.asked, image.open().tobytes(), by_people
+
+    back = evenhand.study("s").run()
+    assert back.title == run.title and list(map(record, back.images())) == list(map(record, run.images()))
+    table = pq.read_table(tmp_path / destination / ("data" if destination == "out" else ""))
+    assert json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]["image"] == {"_type": "Image"}
+    assert table["machine_gender"].to_pylist() == [image.asked["gender"] for image in run.images()]
+
+
+def test_an_export_keeps_blocked_images_names_lost_ones_and_overwrites_no_folder(evenhand, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("black 1.png", "black 2.png"):
+        Image.new("RGB", (8, 8)).save(folder / name)
+    (folder / "lost.png").write_bytes(picture(0))
+    evenhand.import_images(folder, "made", DOCTOR)
+    (evenhand.home / evenhand.rows("made")[-1].file).unlink()
+    run = evenhand.study("made").run()
+    with pytest.raises(BadInput, match="is not empty"):
+        run.export_dataset(folder)
+    assert run.export_dataset(tmp_path / "out") == ["lost.png"]
+    evenhand.import_dataset(tmp_path / "out", "s")
+    assert [row.blocked for row in evenhand.rows("s")] == [True, True]
