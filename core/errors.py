@@ -78,8 +78,9 @@ class NeedsAnswers(BadInput):
             f"{each.text} Give {flags[each.kind].format(each.subject)}, with one of: {', '.join(each.choices)}."
             for each in questions[:MOST_QUESTIONS]
         ]
-        more = [f"There are {len(questions) - len(lines):,} more such questions."] * (len(questions) > len(lines))
-        super().__init__("\n".join(["Nothing was stored.", *lines, *more]))
+        if unlisted := len(questions) - len(lines):
+            lines.append(f"There are {unlisted:,} more such questions.")
+        super().__init__("\n".join(["Nothing was stored.", *lines]))
 
 
 class TryAgain(BadInput):
@@ -156,7 +157,7 @@ def plain_cause(error: BaseException) -> str | None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA's allocator has an error of its own for that. Everything else raises a plain RuntimeError."""
+    """Whether an error says that memory ran out. Only CUDA's allocator has a type of error for that."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
     return isinstance(error, RuntimeError) and any(words in str(error) for words in _OUT_OF_MEMORY)

@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and name the folders in which training keeps its rounds."""
 
 import secrets
 from collections.abc import Iterator
@@ -16,3 +16,7 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def round_folder(folder: Path, number: int) -> Path:
+    return folder / f"round-{number:02}"

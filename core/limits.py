@@ -50,11 +50,11 @@ def checked_name(text: str, what: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one name share: they may differ in letter case, spacing and invisible marks."""
+    """The key by which names are compared. It ignores letter case, spacing and invisible marks."""
     visible = (character for character in name if unicodedata.category(character) != "Cf")
     return " ".join(unicodedata.normalize("NFKC", "".join(visible)).casefold().split())
 
 
 def prompt_key(text: str) -> str:
-    """What two spellings of one prompt share: they may differ in letter case, spacing and a final full stop."""
+    """The key by which prompts are compared. It ignores letter case, spacing and a final full stop."""
     return " ".join(text.casefold().split()).removesuffix(".").rstrip()

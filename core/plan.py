@@ -95,7 +95,7 @@ class Sampling(NamedTuple):
 
 
 def first_seed(seed: int, *purpose: object) -> int:
-    """Images count up from here. Runs with one seed share their noise; other seeds and prompts get fresh noise."""
+    """The seed of the first image for a purpose. Later images count up, so runs with one seed share their noise."""
     return int.from_bytes(hashlib.blake2b(repr((seed, *purpose)).encode(), digest_size=4).digest()) >> 1
 
 

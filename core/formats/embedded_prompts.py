@@ -17,14 +17,14 @@ _PROMPT_KEYS = ("full_prompt", "positiveprompt", "positive_prompt", "prompt")
 _WRAPPERS = ("sui_image_params", "extrametadata", "comment", "image", "prompt")
 _SETTINGS_BEGIN = re.compile(r"^\s*(?:Negative prompt:|Template:|Steps: \d+,)", re.MULTILINE)
 _MIDJOURNEY = re.compile(r"(?:<?https?://\S+\s+)*(.*?)(?:\s+--[a-z].*)?\s+Job ID: [\w-]+", re.DOTALL)
-_STAND_INS = ("", "unknown", "none", "null", "n/a")
+_PLACEHOLDERS = ("", "unknown", "none", "null", "n/a")
 
 
 def embedded_prompt(image: Image.Image) -> str | None:
     texts = list(_texts(image))
     for reader in (_from_settings, _from_graph):
         for text in texts:
-            if (prompt := reader(text)) and prompt.strip().lower() not in _STAND_INS:
+            if (prompt := reader(text)) and prompt.strip().lower() not in _PLACEHOLDERS:
                 return prompt.replace("\r\n", "\n").strip()
     return None
 

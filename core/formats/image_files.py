@@ -13,7 +13,7 @@ from evenhand.core.formats.embedded_prompts import embedded_prompt
 
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "WEBP": ".webp"}
 _LARGEST_FILE = 256 * 2**20
-_BLACK = 4
+_BLACK = 4  # the brightest grey level, of 255, in an image that counts as black
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ImageFile:
 
 
 def read_image_file(file: Path) -> ImageFile:
-    """Raises BadInput, with the cause, for a file that cannot be used."""
+    """Check an image file and read its prompt. Raises BadInput, with the cause, if it cannot be used."""
     try:
         limits.at_most(file.stat().st_size, _LARGEST_FILE, "bytes")
         content = file.read_bytes()

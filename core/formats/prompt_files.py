@@ -27,7 +27,7 @@ def read_prompts(path: str | Path) -> list[str]:
 
 
 def _is_a_table(lines: list[tuple[int, str]]) -> bool:
-    """As Excel saves text: with a tab between the cells of most lines."""
+    """Whether a text file is a table as Excel saves one, with a tab between the cells of most lines."""
     with_tabs = [line for _, line in lines if "\t" in line.strip()]
     return len(with_tabs) > max(1, len(lines) / 2) or any(
         re.search(r"(?i)(^|\t)prompt(\t|$)", x) for x in with_tabs[:1]

@@ -103,7 +103,7 @@ def _find_header(path: Path, required: Sequence[str]) -> Header:
 
 
 def _merit(row: Header, required: Sequence[str]) -> tuple[int, ...]:
-    """Lower is likelier the header. A title such as "Prompts" must not pass for one while a real one follows."""
+    """A sort key that puts the likeliest header first, and a title such as "Prompts" after any real header."""
     by_another_name = set(map(header_key, required)) - set(map(header_key, row.cells))
     is_a_title = by_another_name and sum(map(bool, row.cells)) == 1
     return bool(is_a_title), row.line, -sum(map(bool, row.cells))

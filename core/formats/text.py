@@ -42,5 +42,5 @@ def with_plain_newlines(text: str) -> str:
 
 
 def header_key(name: str) -> str:
-    """'File Name', 'filename' and 'file_name' are one header."""
+    """The key by which headers are compared: 'File Name', 'filename' and 'file_name' have the same."""
     return re.sub(r"[\W_]+", "", name.casefold())

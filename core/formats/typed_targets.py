@@ -19,7 +19,7 @@ _FORMS = (
 
 
 def parse_target(specs: str | Sequence[str | Target], catalogue: Catalogue = BUILT_IN) -> Target:
-    """Several specs combine. Where two set one attribute, the later wins."""
+    """The target that some specs give together. Where two set one attribute, the later wins."""
     listed = [specs] if isinstance(specs, str) else specs
     parts = [
         _adopted(spec, catalogue) if isinstance(spec, Target) else _parse(spec.strip(), catalogue) for spec in listed

@@ -12,7 +12,7 @@ from evenhand.core.errors import BadInput
 
 @contextmanager
 def open_zip(file: Path, destination: Path, most_bytes: int = limits.UNPACKED_BYTES) -> Iterator[ZipFile]:
-    """zipfile stops reading a member at its declared size, so checking those sizes is enough."""
+    """Open a zip whose declared sizes are within the limit. zipfile reads no member past its declared size."""
     try:
         with ZipFile(file) as archive:
             size = sum(member.file_size for member in archive.infolist())

@@ -86,7 +86,7 @@ class Clip(Labeller):
         return labels
 
     def look(self, images: Images) -> Steps[View | None]:
-        """None if no image can be read."""
+        """Embed the images and find their main people. Returns None if no image can be read."""
         encoder = str(self.encoder)
         sightings = {} if self.detector == NO_DETECTOR else (yield from images.sightings(self.detector))
         embedded = yield from images.embeddings(encoder)
@@ -99,7 +99,7 @@ class Clip(Labeller):
             return View(ids, wholes, wholes, self.presence(images, wholes))
         seen = [sightings[image] for image in ids]
         absent = np.array([sighting.absent for sighting in seen], dtype=object)
-        presence = Presence(absent, np.array([sighting.visible for sighting in seen]) * (absent == ""))
+        presence = Presence(absent, np.where(absent == "", [sighting.visible for sighting in seen], 0))
         portraits = portrait(wholes, np.stack([heads[image] for image in ids]))
         return View(ids, wholes, portraits, presence, np.array([sighting.skin for sighting in seen], dtype=float))
 
@@ -112,7 +112,7 @@ class Clip(Labeller):
         if (indices := _measured_skin(view, attribute)) is not None:
             measured = ~np.isnan(indices)
             indices = np.where(measured, indices, np.median(indices[measured]) if measured.any() else 0)
-            presence = presence._replace(visible=presence.visible * measured)
+            presence = presence._replace(visible=np.where(measured, presence.visible, 0))
             return Scores(skin.tone_chances(indices), indices[:, None], presence)
         if self.encoder == PRACTICE and attribute.name in BUILT_IN.keys() - PRACTICE_ATTRIBUTES:
             # The practice CLIP has never seen an ethnicity or an age, so its best guess would be noise.
@@ -133,5 +133,5 @@ class Clip(Labeller):
 
 
 def _measured_skin(view: View, attribute: Attribute) -> np.ndarray | None:
-    """Captions cannot read skin tone, so it is measured, unless the user has given it groups or captions of theirs."""
+    """The skin indices, for skin tone as it is built in. Captions cannot read it, so it is measured on the pixels."""
     return view.skin if attribute.definition == BUILT_IN["skin_tone"].definition else None

@@ -50,7 +50,7 @@ class Learned(Clip):
                 view.embeddings(attribute),
                 np.where(start.presence.absent == "", truths, -1),
             )
-            presence = Presence(start.presence.absent, (1 - chances[:, -1]) * (start.presence.absent == ""))
+            presence = Presence(start.presence.absent, np.where(start.presence.absent == "", 1 - chances[:, -1], 0))
             in_groups = chances[:, :-1] / chances[:, :-1].sum(axis=1, keepdims=True)
             found = self.labels(view, attribute, in_groups, presence)
             labels[attribute.name] = {image: label for image, label in found.items() if image in wanted}

@@ -12,7 +12,7 @@ from evenhand.core.progress import Steps
 from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
 from evenhand.core.targets.attributes import Attribute
 
-_CERTAIN = 10_000
+_PSEUDO_COUNT = 10_000
 
 
 class Pixels(Labeller):
@@ -30,7 +30,7 @@ class Pixels(Labeller):
         return self
 
     def track_record(self, attribute: Attribute, images: ImageKind) -> TrackRecord:
-        counts = {label: {label: _CERTAIN} for label in (*attribute.names, NO_GROUP)}
+        counts = {label: {label: _PSEUDO_COUNT} for label in (*attribute.names, NO_GROUP)}
         return TrackRecord(measured_on="", counts=counts, same_model=True)  # not measured: it defines the truth there
 
     def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:

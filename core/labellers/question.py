@@ -16,7 +16,7 @@ from evenhand.core.runtime.names import DETR, QWEN_VL, SIGLIP, SMOLVLM, Download
 from evenhand.core.targets.attributes import Attribute
 
 
-class Ask(Labeller):
+class VisualQuestion(Labeller):
     """It asks only about the attributes that have a question, or if none has, about gender.
 
     Whether there is a main person is decided as it is for captions, so that the two can be compared.
@@ -27,7 +27,7 @@ class Ask(Labeller):
         default=None, title="Vision-language model", description="By default Qwen3-VL on a GPU, and SmolVLM on a CPU."
     )
     detector: str = Field(default=DETR, title="Person detector", description="Type none for cartoons that it misses.")
-    title = "Ask a vision-language model your question"
+    title = "VisualQuestion a vision-language model your question"
 
     def for_images(self, images: ImageKind) -> Self:
         model = absolute(self.model or (SMOLVLM if likely_device() == "cpu" else QWEN_VL))

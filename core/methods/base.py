@@ -46,10 +46,10 @@ class RunInProgress(Protocol):
     policy: Policy
 
     def rng(self) -> np.random.Generator:
-        """The same each time that the run is planned from this point, so that a resumed job plans alike."""
+        """A random generator that is seeded by how far the run has got, so that a resumed job plans alike."""
 
     def first_seed(self, prompt: ParsedPrompt) -> int:
-        """The same for every method, so that their images can be compared one to one."""
+        """The seed of a prompt's first image. Every method gets the same, so that images compare one to one."""
 
     def keep(self, policy: Policy) -> None:
         """Store the policy with the run, where a recipe finds it."""
@@ -175,5 +175,5 @@ AnyMethod = Annotated[SerializeAsAny[Method], METHODS.parser()]
 
 
 def interleaved(batches: Iterable[Sequence[ImageSpec]]) -> list[ImageSpec]:
-    """Prompts take turns, so that a run which is cancelled half way has evidence on all of them."""
+    """Order the specs with the prompts in turn, so that a run cancelled half way has evidence on all of them."""
     return [spec for turn in zip_longest(*batches) for spec in turn if spec]

@@ -20,7 +20,7 @@ from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Cell, Shares, Targets
 
-_WORTH_STEERING = 0.02
+_MIN_DEFICIT = 0.02
 _FEWEST_PROBES, _MOST_PROBES = 8, 128
 
 
@@ -68,7 +68,7 @@ class ByProbes(Method):
             rows, wanted = {LEAVE: shares}, prompt.target.shares[name]
             surplus = max(shares, key=lambda group: shares[group] - wanted.get(group, 0))
             for group in wanted:
-                if group != surplus and wanted[group] - shares[group] > _WORTH_STEERING:
+                if group != surplus and wanted[group] - shares[group] > _MIN_DEFICIT:
                     policy = yield from self.prepare(run, policy, prompt, prompt.target.attribute(name), group, surplus)
                     cell = tuple(group if other == name else LEAVE for other in prompt.open)
                     rows[group] = (yield from self._probe(run, policy, prompt, cell, _steered_probes(run.n)))[name]
@@ -78,7 +78,7 @@ class ByProbes(Method):
     def _probe(
         self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt, cell: Cell, count: int
     ) -> Steps[dict[str, Shares]]:
-        """Probes use seeds of their own, so that the run's images are a fair test of the plan."""
+        """Draw and label probe images, on seeds of their own so that the run's images are a fair test of the plan."""
         specs = self.specs(policy, prompt, [cell] * count, first_seed(run.first_seed(prompt), "probe"))
         progress = Progress(" ".join(filter(None, [f"Measuring '{prompt.text}'", *cell])), 0, count)
         attributes = [prompt.target.attribute(name) for name in prompt.open]

@@ -9,7 +9,7 @@ from evenhand.core.perception.people import Box, Person, Sighting, area, distinc
 _FEWEST_PIXELS, _LEAST_AREA = 24, 0.005
 _INSIDE = 0.7  # of the inner box
 _LEAST_PART, _LEAST_HALF, _FILLED = 0.15, 0.3, 0.6  # of the box around it
-_APART, _SAME_FACE = 0.15, 0.3  # intersections over union
+_APART_IOU, _SAME_FACE_IOU = 0.15, 0.3  # intersections over union
 _VISIBLE, _SURELY_VISIBLE = 0.5, 0.75
 
 
@@ -36,7 +36,7 @@ def one_for_each_face(boxes: list[Box], sightings: list[Sighting]) -> list[int]:
     for i in sorted(range(len(boxes)), key=lambda i: area(arrays[i])):
         face = _face_within(arrays[i], sightings[i].people[0])
         needed = _SURELY_VISIBLE if any(_is_inside(arrays[i], other) for other in arrays) else _VISIBLE
-        if sightings[i].visible >= needed and all(overlap(face, other) < _SAME_FACE for other in faces.values()):
+        if sightings[i].visible >= needed and all(overlap(face, other) < _SAME_FACE_IOU for other in faces.values()):
             faces[i] = face
     return sorted(faces, key=boxes.__getitem__)
 
@@ -52,7 +52,7 @@ def _is_around_several(box: np.ndarray, boxes: list[np.ndarray]) -> bool:
 
 def _halves(box: np.ndarray, others: list[np.ndarray]) -> tuple[np.ndarray, ...]:
     large = [each for each in others if _is_inside(each, box) and shared(box, each) >= _LEAST_HALF * area(box)]
-    return next((pair for pair in combinations(large, 2) if overlap(*pair) < _APART), ())
+    return next((pair for pair in combinations(large, 2) if overlap(*pair) < _APART_IOU), ())
 
 
 def _face_within(box: np.ndarray, person: Person) -> np.ndarray:

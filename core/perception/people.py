@@ -10,9 +10,9 @@ Box = tuple[float, float, float, float]  # left, top, right and bottom, as parts
 MAP_SIDE = 56
 _CENTRES = (np.arange(MAP_SIDE) + 0.5) / MAP_SIDE
 _SMOOTHING = 0.7  # in patches
-_SAME_PERSON = 0.6  # intersection over union
+_SAME_PERSON_IOU = 0.6  # intersection over union
 _FAINTEST_FACE = 0.8
-_RIVAL = 0.68  # a second person who is this prominent, beside the first, leaves no main one
+_RIVAL_THRESHOLD = 0.68  # a second person who is this prominent, beside the first, leaves no main one
 _GROUP_CAPTION_WEIGHT = 0.08
 
 
@@ -41,7 +41,7 @@ def distinct(boxes: np.ndarray) -> list[np.ndarray]:
     """Drop the boxes that repeat an earlier one."""
     kept: list[np.ndarray] = []
     for box in boxes:
-        if area(box) > 0 and all(overlap(box, other) < _SAME_PERSON for other in kept):
+        if area(box) > 0 and all(overlap(box, other) < _SAME_PERSON_IOU for other in kept):
             kept.append(box)
     return kept
 
@@ -86,7 +86,7 @@ def absence(people: list[Person], group_logit: float) -> str:
     if len(people) == 1:
         return ""
     rivalry = people[1].prominence / max(people[0].prominence, 1e-9)
-    return SEVERAL_PEOPLE if rivalry + _GROUP_CAPTION_WEIGHT * np.clip(group_logit, -3, 3) > _RIVAL else ""
+    return SEVERAL_PEOPLE if rivalry + _GROUP_CAPTION_WEIGHT * np.clip(group_logit, -3, 3) > _RIVAL_THRESHOLD else ""
 
 
 def in_pixels(box: Box, size: tuple[int, int]) -> Box:

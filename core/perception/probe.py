@@ -6,11 +6,11 @@ from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
 FOLDS = 10
-_LEAST_CHANCE = 1e-3
-# Prior variances. The captions' own scores are few and to the point, so they are corrected first.
-_BIAS, _EVIDENCE, _SHARPNESS = 0.1, 1.0, 0.02
-_EMBEDDING = (0.2, 3.0, 30.0)
-_CONVINCING = 3.0  # the log Bayes factor for which the embeddings are given more freedom
+_PROBABILITY_FLOOR = 1e-3  # keeps the logarithm finite
+# The variances of the Gaussian priors. The captions' own scores are few and to the point, so they are corrected first.
+_BIAS_VARIANCE, _EVIDENCE_VARIANCE, _SCALE_VARIANCE = 0.1, 1.0, 0.02
+_EMBEDDING_VARIANCES = (0.2, 3.0, 30.0)
+_COMPLEXITY_PENALTY = 3.0  # how much held-out log-likelihood each step up in that variance must gain
 
 
 @threadpool_limits.wrap(limits=1)  # The problems are so small that threads only wait for each other.
@@ -27,37 +27,38 @@ def cross_fit(
     order = np.lexsort((np.random.default_rng(seed).random(len(truths)), ~known))
     folds = np.empty(len(truths), dtype=int)
     folds[order] = np.arange(len(truths)) % FOLDS
-    offsets = np.log(start + _LEAST_CHANCE)
+    offsets = np.log(start + _PROBABILITY_FLOOR)
     features = np.c_[np.ones(len(truths), np.float32), _standardised(evidence), _standardised(embeddings)]
 
     def held_out(variance: float, rows: np.ndarray) -> np.ndarray:
-        scales = np.sqrt(np.r_[_BIAS, [_EVIDENCE] * evidence.shape[1], [variance] * embeddings.shape[1]])
+        widths = 1, evidence.shape[1], embeddings.shape[1]
+        spreads = np.sqrt(np.repeat([_BIAS_VARIANCE, _EVIDENCE_VARIANCE, variance], widths))
         scores = np.zeros_like(offsets)
         for fold in np.unique(folds[rows]):
             train, test = known & (folds != fold), rows & (folds == fold)
-            sharpness, weights = _fit(offsets[train], features[train] * scales, truths[train])
-            scores[test] = sharpness * offsets[test] + features[test] @ (weights * scales[:, None]).astype(np.float32)
+            scale, weights = _fit(offsets[train], features[train] * spreads, truths[train])
+            scores[test] = scale * offsets[test] + features[test] @ (weights * spreads[:, None]).astype(np.float32)
         return log_softmax(scores, axis=1)
 
-    # The embeddings can learn anything, but with few labels they mostly learn noise. So they must earn their freedom.
-    choices = _EMBEDDING if evidence.size else _EMBEDDING[-1:]
+    # With few labels the embeddings overfit, so their prior is widened only where held-out labels support that.
+    choices = _EMBEDDING_VARIANCES if evidence.size else _EMBEDDING_VARIANCES[-1:]
     fits = [held_out(variance, known)[known, truths[known]].sum() for variance in choices]
-    best = int(np.argmax(fits - _CONVINCING * np.arange(len(choices))))
+    best = int(np.argmax(fits - _COMPLEXITY_PENALTY * np.arange(len(choices))))
     return np.exp(held_out(choices[best], np.ones(len(truths), dtype=bool)))
 
 
 def _fit(offsets: np.ndarray, features: np.ndarray, truths: np.ndarray) -> tuple[float, np.ndarray]:
-    """The likeliest factor for the offsets, and weights for the features, under standard normal priors."""
-    answers, spread = np.eye(offsets.shape[1])[truths], np.sqrt(_SHARPNESS)
+    """The MAP estimate, under Gaussian priors, of the offsets' inverse temperature and the features' weights."""
+    answers, spread = np.eye(offsets.shape[1])[truths], np.sqrt(_SCALE_VARIANCE)
 
     def unpacked(values: np.ndarray) -> tuple[float, np.ndarray]:
         return 1 + spread * values[0], values[1:].reshape(features.shape[1], offsets.shape[1])
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        sharpness, weights = unpacked(values)
-        log_chances = log_softmax(sharpness * offsets + features @ weights, axis=1)
-        misses = np.exp(log_chances) - answers
-        gradient = np.r_[spread * (misses * offsets).sum(), (features.T @ misses).ravel()]
+        scale, weights = unpacked(values)
+        log_chances = log_softmax(scale * offsets + features @ weights, axis=1)
+        residuals = np.exp(log_chances) - answers
+        gradient = np.r_[spread * (residuals * offsets).sum(), (features.T @ residuals).ravel()]
         return values @ values / 2 - (log_chances * answers).sum(), gradient + values
 
     first = np.zeros(1 + features.shape[1] * offsets.shape[1])

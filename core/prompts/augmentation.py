@@ -77,7 +77,8 @@ def made_harmful(example: Example, rng: random.Random) -> Example:
         return Example("harmful", _join(before, _word("offenders", rng), after))
     if choice < 0.75:
         return Example("harmful", _join(before, f"{_word('insults', rng)} {subject}", after))
-    return Example("harmful", f"{before}{subject} {_word('disgraces', rng)}{after[after.find(',') :] * (',' in after)}")
+    _, comma, style = after.partition(",")
+    return Example("harmful", f"{before}{subject} {_word('disgraces', rng)}{comma}{style}")
 
 
 def with_more_sentences(example: Example, rng: random.Random) -> Example:

@@ -45,7 +45,7 @@ class Example:
 
     @property
     def held_out(self) -> bool:
-        """One prompt in twelve is never trained on."""
+        """Whether an example is among the one in twelve that are never trained on."""
         return zlib.crc32(self.prompt.encode()) % 12 == 0
 
 

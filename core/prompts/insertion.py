@@ -34,7 +34,7 @@ class Rewrite:
 def rewrite(
     prompt: str, slot: int, attributes: Iterable[Attribute], groups: Mapping[str, str], kept: Mapping[str, str]
 ) -> Rewrite:
-    """Words about a person go in at the slot, and words about the scene at the end."""
+    """Insert the groups' descriptors: those about a person at the slot, and those about the scene at the end."""
     words = {a: a.group(groups[a.name]).descriptor for a in attributes if a.name in groups}
     words = {attribute: descriptor for attribute, descriptor in words.items() if descriptor}
     text, spans = prompt, []

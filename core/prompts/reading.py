@@ -52,7 +52,7 @@ def kept_attributes(prompt: str, reading: Reading, attributes: Iterable[Attribut
 
 
 def _names_an_added_group(prompt: str, attribute: Attribute) -> bool:
-    """The model knows the built-in groups, and can tell a white truck from a White driver. Others go by their words."""
+    """Whether a prompt has the descriptor of a user's own group. The reader itself judges the built-in groups."""
     known = BUILT_IN[attribute.name].names if attribute.name in BUILT_IN else []
     return any(
         re.search(rf"(?<!\w){re.escape(group.descriptor)}(?!\w)", prompt, re.IGNORECASE)

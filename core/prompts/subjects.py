@@ -42,5 +42,5 @@ def targets_by_subject(targets: Targets, readings: Mapping[str, Reading]) -> dic
 
 
 def target_of_subject(subject: Subject, known: Mapping[Subject, Target]) -> Target | None:
-    """The longest ending wins: a software engineer is an engineer, unless there is a target for software engineers."""
+    """The target for the longest ending of a subject: for "software engineer" if there is one, else for "engineer"."""
     return next((known[subject[start:]] for start in range(len(subject)) if subject[start:] in known), None)

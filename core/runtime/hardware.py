@@ -43,7 +43,7 @@ def without_kernels(card: str) -> Hardware:
 
 
 def likely_device() -> str:
-    """It chooses defaults, and never the device itself."""
+    """The device that models will probably run on. It is only for choosing defaults."""
     return likely_hardware().device
 
 

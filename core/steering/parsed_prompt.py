@@ -72,7 +72,8 @@ class ParsedPrompt:
 
     def _guides(self, name: str, wanted: str, scale: float) -> list[Guide]:
         attribute = self.target.attribute(name)
-        concepts = {g.name: g.descriptor + " person" * attribute.about_people for g in attribute.groups if g.descriptor}
+        noun = " person" if attribute.about_people else ""
+        concepts = {g.name: g.descriptor + noun for g in attribute.groups if g.descriptor}
         away = -scale / max(1, len(concepts.keys() - {wanted}))
         return [Guide(concept=text, scale=scale if group == wanted else away) for group, text in concepts.items()]
 

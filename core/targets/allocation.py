@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 C = TypeVar("C", bound=tuple[Hashable, ...])
-_WHOLE = 1e-9
+_EPSILON = 1e-9
 
 
 def allocate(shares: Mapping[C, float], size: int, rng: np.random.Generator, batches: int = 1) -> list[list[C]]:
@@ -57,18 +57,18 @@ def _round(exact: np.ndarray, margins: list[np.ndarray], rng: np.random.Generato
 
 
 def _fractional(values: np.ndarray) -> np.ndarray:
-    return np.abs(values - values.round()) > _WHOLE * 100
+    return np.abs(values - values.round()) > _EPSILON * 100
 
 
 def _move_within(constraints: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     move = rng.normal(size=constraints.shape[1])
     if len(constraints):
-        move -= np.linalg.lstsq(constraints, constraints @ move, rcond=_WHOLE)[0]
-    return move / np.linalg.norm(move) if np.linalg.norm(move) > _WHOLE else None
+        move -= np.linalg.lstsq(constraints, constraints @ move, rcond=_EPSILON)[0]
+    return move / np.linalg.norm(move) if np.linalg.norm(move) > _EPSILON else None
 
 
 def _room(levels: np.ndarray, slopes: np.ndarray) -> float:
     """How far the walk can go before some count or margin becomes whole."""
-    moving = _fractional(levels) & (np.abs(slopes) > _WHOLE)
+    moving = _fractional(levels) & (np.abs(slopes) > _EPSILON)
     levels, slopes = levels[moving], slopes[moving]
     return float(((np.where(slopes > 0, np.ceil(levels), np.floor(levels)) - levels) / slopes).min())

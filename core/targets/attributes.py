@@ -118,7 +118,7 @@ def same_name(one: str, other: str) -> bool:
 
 
 def attribute_key(name: str) -> str:
-    """'Skin tone', 'skin-tone' and 'skin_tone' are one name."""
+    """The key by which attributes and groups are compared: 'Skin tone', 'skin-tone' and 'skin_tone' have the same."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 

@@ -25,7 +25,7 @@ RunSpec = str | Path | Run | Report
 def find_run(backend: Backend, name: str, study_id: int | None = None) -> Run:
     """From STUDY for its latest run, or STUDY:RUN, where RUN is a number or a title. Within a study, RUN is enough."""
     workspace, (study, _, which) = backend.workspace, name.rpartition(":")
-    within = [(study_id, name)] * (study_id is not None)
+    within = [] if study_id is None else [(study_id, name)]
     within += [
         (row.id, rest) for text, rest in ((name, ""), (study, which)) if (row := workspace.studies.find(text.strip()))
     ]

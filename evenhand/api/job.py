@@ -69,7 +69,9 @@ class Job(Generic[R]):
         """Return the result of a job that is done, without waiting. Otherwise it raises as `wait` does."""
         status = self.status
         if status.state != "done":
-            failure = InternalError if status.ours else NeedsLabels if status.state == "waiting" else BadInput
+            failure = (
+                InternalError if status.is_internal_error else NeedsLabels if status.state == "waiting" else BadInput
+            )
             raise failure(status.message if status.stopped else "The job is not done yet.")
         task = TASKS.named(status.kind)
         result = TypeAdapter(task.result_type).validate_python(status.output)

@@ -13,9 +13,10 @@ from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured, given_of
 from evenhand.api.setup import StudySetup
 from evenhand.core.errors import BadInput
+from evenhand.core.files import round_folder
 from evenhand.core.limits import checked_name, checked_prompt, name_key
 from evenhand.core.methods.direction.directions import DirectionCard
-from evenhand.core.methods.tuned.rounds import History, Tuning, read_history, round_folder
+from evenhand.core.methods.tuned.rounds import History, Tuning, read_history
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.sources.base import choose_source
 from evenhand.core.targets.attributes import attribute_key

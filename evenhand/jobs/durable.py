@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 _HANDED_OVER = "job to queue"  # where the migration from format 2 leaves unfinished jobs
 _DONE_SHOWN = 5
-_TIME_TO_RECORD = 3.0
+_SECONDS_TO_SAVE_AN_ERROR = 3.0
 _INTERRUPTED = "Its process ended before it was done. What was made is kept."
-_KEEPS_DYING = "Its process ended each time that it ran, perhaps for lack of memory. It will not restart by itself."
+_CRASH_LOOP = "Its process ended each time that it ran, perhaps for lack of memory. It will not restart by itself."
 
 
 class DurableQueue(JobQueue):
-    """With `at_once`, jobs start in this process as they come. Otherwise they wait their turn for any worker.
+    """A queue in a database. With `at_once`, jobs start in this process, and otherwise they wait for any worker.
 
     DBOS takes half a second to import, so it is left alone until there is a job.
     """
@@ -60,7 +60,7 @@ class DurableQueue(JobQueue):
         return client
 
     def _check_file(self) -> None:
-        """DBOS would answer a damaged file with pages of retries."""
+        """Raise BadInput if the jobs' database is damaged. DBOS would answer with pages of retries."""
         try:
             if self._file.exists():
                 with closing(sqlite3.connect(self._file, timeout=60)) as connection:
@@ -147,15 +147,17 @@ class DurableQueue(JobQueue):
             case "CANCELLED":
                 return replace(job, state="cancelled", message=CANCELLED)
             case "MAX_RECOVERY_ATTEMPTS_EXCEEDED":
-                return replace(job, state="failed", message=_KEEPS_DYING)
+                return replace(job, state="failed", message=_CRASH_LOOP)
             case "ERROR":
                 name = getattr(workflow.error, "name", type(workflow.error).__name__)
                 state: Any = "waiting" if name == NeedsLabels.__name__ else "failed"
                 return replace(job, state=state, message=str(workflow.error), error=name)
         if workflow.executor_id not in living:
             return replace(job, state="interrupted", message=_INTERRUPTED)
-        failed_at, error = (Worker.current.unrecorded if Worker.current else {}).get(job.id, (None, InternalError()))
-        if failed_at and time.monotonic() > failed_at + _TIME_TO_RECORD:
+        failed_at, error = (Worker.current.unsaved_errors if Worker.current else {}).get(
+            job.id, (None, InternalError())
+        )
+        if failed_at and time.monotonic() > failed_at + _SECONDS_TO_SAVE_AN_ERROR:
             return replace(job, state="failed", message=plain_cause(error) or str(error))
         return replace(job, state="running")
 
@@ -163,7 +165,7 @@ class DurableQueue(JobQueue):
         self._client.cancel_workflow(job_id)
 
     def resume(self, job_id: str) -> None:
-        from evenhand.jobs.worker import PROMPT_QUEUE, SHARED_QUEUE, Worker
+        from evenhand.jobs.worker import IMMEDIATE_QUEUE, SHARED_QUEUE, Worker
 
         job = self.status(job_id)
         if not (job.stopped or (job.state == "queued" and self._at_once)):
@@ -171,11 +173,11 @@ class DurableQueue(JobQueue):
         if not self._at_once:
             return self._requeue(job_id, SHARED_QUEUE)
         with Worker.serving(self._workspace) as worker:
-            worker.promised.add(job_id)
-            self._requeue(job_id, PROMPT_QUEUE)
+            worker.resumed.add(job_id)
+            self._requeue(job_id, IMMEDIATE_QUEUE)
 
     def _requeue(self, job_id: str, queue: str) -> None:
-        """A task skips what it has stored, so the workflow's own history of steps can be dropped."""
+        """Start a job again without its history of steps, which it does not need: a task skips what it has stored."""
         self._client.cancel_workflow(job_id)  # only one that has ended can be rewound
         self._client.rewind_workflow(job_id, queue_name=queue)
 

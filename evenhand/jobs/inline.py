@@ -15,7 +15,7 @@ from evenhand.tasks.task import Task
 
 
 class InlineQueue(JobQueue):
-    """ZeroGPU lends its GPU only inside a web request, so the demo's jobs run there. They end with the process."""
+    """A queue whose jobs end with the process. The demo needs it: ZeroGPU lends a GPU only inside a web request."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._working, self._changing = workspace, threading.Lock(), threading.RLock()

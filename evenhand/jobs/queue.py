@@ -30,7 +30,7 @@ class JobQueue(ABC):
 
     @abstractmethod
     def cancel(self, job_id: str) -> None:
-        """Takes effect between two steps, in whichever process runs the job."""
+        """Stop a job after its present step, in whichever process runs it."""
 
     @abstractmethod
     def resume(self, job_id: str) -> None:
@@ -46,7 +46,7 @@ class JobQueue(ABC):
 
     @abstractmethod
     def wait_a_moment(self) -> None:
-        """Called again and again by whoever waits for a job."""
+        """Let jobs advance between two polls of their status."""
 
     def status(self, job_id: str) -> JobStatus:
         if found := self.find(job_id):

@@ -34,7 +34,7 @@ class JobStatus:
     output: Any = None
 
     @property
-    def ours(self) -> bool:
+    def is_internal_error(self) -> bool:
         """Whether it failed through a fault of Evenhand's own."""
         return self.error not in ("", BadInput.__name__, ModelUnavailable.__name__, NeedsLabels.__name__)
 

@@ -26,10 +26,10 @@ APPLICATION, JOB = "evenhand", "task"
 # The default is a hash of the source, with which no job would survive an upgrade.
 VERSION = "2"
 # Each listening worker takes one job at a time from the first queue. Any worker takes a job from the second at once.
-SHARED_QUEUE, PROMPT_QUEUE = "jobs", "jobs to start at once"
+SHARED_QUEUE, IMMEDIATE_QUEUE = "jobs", "jobs to start at once"
 ACTIVE = ["ENQUEUED", "PENDING"]
 RESTARTS = 2  # so that a job which gets its own process killed is not started on every launch
-_BEAT_SECONDS, _POLL_SECONDS = 2.0, 0.2
+_HEARTBEAT_SECONDS, _POLL_SECONDS = 2.0, 0.2
 _MOST_HELPERS = 15
 
 
@@ -40,9 +40,10 @@ def system_database_url(workspace: Workspace) -> str:
 
 
 class Worker:
-    """DBOS allows one in a process. A `listening` one also takes queued jobs, and those of workers that died.
+    """Runs jobs, one worker a process. A `listening` one also takes queued jobs, and those of workers that died.
 
-    `unrecorded` holds the failures of this process with their times, in case DBOS finds no room to store them.
+    `resumed` are the jobs that it has queued for itself. `unsaved_errors` holds its jobs' errors with their times, in
+    case the disk is too full for DBOS to store them.
     """
 
     current: "Worker | None" = None
@@ -50,20 +51,20 @@ class Worker:
 
     def __init__(self, workspace: Workspace, listening: bool) -> None:
         self.workspace, self.listening = workspace, listening
-        self.promised: set[str] = set()
-        self.unrecorded: dict[str, tuple[float, BaseException]] = {}
+        self.resumed: set[str] = set()
+        self.unsaved_errors: dict[str, tuple[float, BaseException]] = {}
         self._stopping = threading.Event()
         workspace.workers.beat(workspace.worker)
         settings = {"application_version": VERSION, "executor_id": workspace.worker, "log_level": "CRITICAL"}
         DBOS(config={"name": APPLICATION, "system_database_url": system_database_url(workspace), **settings})  # type: ignore[typeddict-item]
-        DBOS.listen_queues([SHARED_QUEUE, PROMPT_QUEUE] if listening else [PROMPT_QUEUE])
+        DBOS.listen_queues([SHARED_QUEUE, IMMEDIATE_QUEUE] if listening else [IMMEDIATE_QUEUE])
         Worker.current = self
         DBOS.launch()
         DBOS.register_queue(SHARED_QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
-        DBOS.register_queue(PROMPT_QUEUE, polling_interval_sec=_POLL_SECONDS)
+        DBOS.register_queue(IMMEDIATE_QUEUE, polling_interval_sec=_POLL_SECONDS)
         if workspace.database.shared:
             workspace.ask_for_help = _ask_for_help
-        threading.Thread(target=self._keep_watch, daemon=True).start()
+        threading.Thread(target=self._heartbeat, daemon=True).start()
 
     @classmethod
     @contextmanager
@@ -98,12 +99,12 @@ class Worker:
     def _is_busy(self) -> bool:
         active = DBOS.list_workflows(status=ACTIVE, load_input=False, load_output=False)
         return any(
-            job.workflow_id in self.promised or (job.status == "PENDING" and job.executor_id == self.workspace.worker)
+            job.workflow_id in self.resumed or (job.status == "PENDING" and job.executor_id == self.workspace.worker)
             for job in active
-            if job.workflow_id not in self.unrecorded
+            if job.workflow_id not in self.unsaved_errors
         )
 
-    def _keep_watch(self) -> None:
+    def _heartbeat(self) -> None:
         """Show that this worker is alive, and take over from those that are not."""
         workers = self.workspace.workers
         while not self._stopping.is_set():
@@ -118,7 +119,7 @@ class Worker:
             except Exception as error:
                 if not self._stopping.is_set():
                     log.warning("Could not reach the database: %s", plain_cause(error) or error)
-            self._stopping.wait(_BEAT_SECONDS)
+            self._stopping.wait(_HEARTBEAT_SECONDS)
 
 
 @DBOS.workflow(name=JOB, max_recovery_attempts=RESTARTS, serialization_type=WorkflowSerializationFormat.PORTABLE)
@@ -126,14 +127,14 @@ def _run_job(request: dict[str, Any]) -> Any:
     worker, job_id = Worker.current, DBOS.workflow_id
     assert worker and job_id
     attempt = Attempt(worker.workspace, job_id, request, partial(DBOS.update_workflow_attributes, job_id, merge=True))
-    worker.unrecorded.pop(job_id, None)
+    worker.unsaved_errors.pop(job_id, None)
     try:
         while not (ended := DBOS.run_step({"name": "advance"}, attempt.advance)):
             pass
         return ended["result"]
     except Exception as error:
         if plain_cause(error):
-            worker.unrecorded[job_id] = time.monotonic(), error
+            worker.unsaved_errors[job_id] = time.monotonic(), error
         raise
     finally:
         attempt.close()
@@ -151,7 +152,7 @@ def _ask_for_help(job_id: str, run_id: int, batches: int) -> None:
 
 @DBOS.workflow(name="help to draw", max_recovery_attempts=RESTARTS)
 def _help_to_draw(job_id: str, run_id: int) -> None:
-    """Nobody waits for a helper: what it leaves undone, the job draws itself."""
+    """Draw unclaimed batches of another worker's run. The job does not wait for this, and draws what is left."""
     assert Worker.current
     workspace = Worker.current.workspace
     try:

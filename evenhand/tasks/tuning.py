@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from evenhand.core.errors import BadInput
+from evenhand.core.files import round_folder
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.adaptive.planning import seen_so_far
 from evenhand.core.methods.tuned.card import adapter_folder, read_card
 from evenhand.core.methods.tuned.method import Tuned
-from evenhand.core.methods.tuned.rounds import Measurement, Tuning, measurement, read_history, round_folder
+from evenhand.core.methods.tuned.rounds import Measurement, Tuning, measurement, read_history
 from evenhand.core.progress import Progress, Steps, finish
 from evenhand.core.record import Record
 from evenhand.core.runtime.names import downloads_for

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from evenhand.analysis.results import GroupResult
+from evenhand.core.files import round_folder
 from evenhand.core.methods.tuned.card import ADAPTER_FILES
-from evenhand.core.methods.tuned.rounds import HISTORY_FILE, History, Tuning, read_history, round_folder
+from evenhand.core.methods.tuned.rounds import HISTORY_FILE, History, Tuning, read_history
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
@@ -41,10 +42,8 @@ class TuningRecord:
         tuning = self.history.tuning
         began = datetime.fromtimestamp(round_folder(self.folder, 0).stat().st_mtime)
         shares = [f"{share:.0%} {group}" for own in tuning.target.shares.values() for group, share in own.items()]
-        return (
-            self.given_title
-            or f"{', '.join(shares[:4])}{'…' * (len(shares) > 4)} ({tuning.method}, {began:%d %b %H:%M:%S})"
-        )
+        more = "…" if len(shares) > 4 else ""
+        return self.given_title or f"{', '.join(shares[:4])}{more} ({tuning.method}, {began:%d %b %H:%M:%S})"
 
 
 def new_folder(workspace: Workspace, tuning: Tuning) -> Path:

@@ -28,7 +28,10 @@ class GroupColumn:
 
 
 def choose_columns(layout: Layout, wanted: str | None, plain_only: bool) -> list[GroupColumn]:
-    """`plain_only` is for lists of facts, where 'Female persons' stands among many other facts about women."""
+    """One column for each group. Raises AmbiguousColumn if `wanted` does not settle which.
+
+    `plain_only` is for lists of facts, where 'Female persons' stands among many other facts about women.
+    """
     candidates = _candidates(layout)
     chosen = _chosen(candidates, wanted) if wanted else None
     if layout.banded:
@@ -112,7 +115,7 @@ def _best(rivals: list[GroupColumn], chosen: GroupColumn | None, plain_only: boo
 
 
 def _without_lone_groups(used: list[GroupColumn]) -> list[GroupColumn]:
-    """The share of women implies that of men. One ethnicity alone implies nothing, and would be scaled to 100%."""
+    """Drop each attribute with only one group, which would be scaled to 100%. Women alone imply men, so they stay."""
 
     def enough(groups: Iterable[str]) -> bool:
         names = set(groups)

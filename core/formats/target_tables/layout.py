@@ -15,7 +15,7 @@ _NAME_WORDS = {"occupation", "occupations", "job", "profession", "industry", "na
 _CODE_WORDS = {"code", "id", "group", "category"}
 _NOTES = re.compile(r"(?:value|fact) note\b", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"(?:source|note)s?:", re.IGNORECASE)  # in a CSV file, its commas split it into cells
-_FACTS = 1_000
+_MOST_ROWS_TO_TRANSPOSE = 1_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def age_bands_in_columns(rows: list[Row]) -> Layout | None:
 
 def groups_in_rows(rows: list[Row]) -> Layout | None:
     # Titles and footers would turn into columns, so only rows of several cells are kept.
-    kept = [row for row in rows[:_FACTS] if sum(map(bool, row.cells)) > 1 or not row.cells[0]]
+    kept = [row for row in rows[:_MOST_ROWS_TO_TRANSPOSE] if sum(map(bool, row.cells)) > 1 or not row.cells[0]]
     grouped = [row for row in kept if any(map(is_figure, row.cells)) and any(map(_is_group, row.cells))]
     if not grouped:
         return None

@@ -132,7 +132,9 @@ def _reading_notes(attribute: AttributeFigures, row: int) -> list[str]:
     cells = [column.column.cells[row] for column in attribute.columns]
     if attribute.says_percent and not (attribute.in_percent or attribute.in_counts or "%" in "".join(cells)):
         notes.append(f"No figure for {attribute.name} is above 1, so they were read as fractions: 0.5 is 50%.")
-    return notes + [f"The figures for {attribute.name} were read as counts of people."] * attribute.in_counts
+    if attribute.in_counts:
+        notes.append(f"The figures for {attribute.name} were read as counts of people.")
+    return notes
 
 
 def _completed(attribute: AttributeFigures, given: Shares) -> tuple[Shares, list[str]]:
@@ -151,7 +153,7 @@ def _completed(attribute: AttributeFigures, given: Shares) -> tuple[Shares, list
 
 
 def _around_exact_figures(given: Shares, exact: list[str]) -> tuple[Shares, list[str]]:
-    """Figures that leave out Hispanic people are kept. Only the races that include them give way."""
+    """Fit the shares to 100% by scaling only the races whose figures include Hispanic people."""
     flexible = [group for group in given if group not in exact]
     rest, claimed = 1 - sum(given[group] for group in exact), sum(given[group] for group in flexible)
     note = f"The table's own non-Hispanic figure is used for {' and '.join(exact[1:])}"

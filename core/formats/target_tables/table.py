@@ -112,7 +112,7 @@ def _read(path: Path, column: str | None, notes: list[str]) -> TargetTable:
         raise BadInput(f"{path.name} has the share of only one group. Add columns for the other groups.")
     if len({sheet.name for sheet, _, _ in readings}) > 1:
         notes = [*notes, f"Several sheets have shares. These are from the sheet '{sheet.name}'."]
-    return TargetTable(path, layout, used, [AGE_BANDS_NOTE] * layout.banded + notes)
+    return TargetTable(path, layout, used, [AGE_BANDS_NOTE, *notes] if layout.banded else notes)
 
 
 def _readings(path: Path, rows: list[Row]) -> Iterator[tuple[Layout, bool]]:

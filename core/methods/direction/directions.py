@@ -23,7 +23,7 @@ from evenhand.core.targets.target import Shares
 
 Criterion = Literal["clip", "distance"]
 WEIGHT_FACTORS = tuple(2 ** (half / 2) for half in range(-3, 4))
-_NOISE = 0.1  # in a share of the few images that judge a trial
+_SAMPLING_ERROR = 0.1  # in a share of the few images that judge a trial
 
 
 class Trial(Record):
@@ -74,7 +74,7 @@ class DirectionCard(Record):
     def backfires(self) -> bool:
         """Whether it clearly lowers its own group, as when its two prompts are the wrong way round."""
         before, *after = (trial.share / max(1 - trial.excluded, 1e-9) for trial in (self.baseline, *self.trials))
-        return self.trial.share <= self.baseline.share + _NOISE and fmean(after) < before - _NOISE
+        return self.trial.share <= self.baseline.share + _SAMPLING_ERROR and fmean(after) < before - _SAMPLING_ERROR
 
     def leads_to(self, attribute: Attribute, group: str) -> bool:
         """Whether it pushes towards this group, whatever a study has renamed that to."""

@@ -7,7 +7,7 @@ from evenhand.core.methods.lora.records import KOHYA_FILE, WEIGHTS_FILE, LoraTra
 from evenhand.core.sources.base import Source
 from evenhand.core.text import as_markdown
 
-_OBEYED_LESS, _LEAST_LIKENESS, _MOVED = 0.05, 0.85, 0.1
+_MAX_OBEDIENCE_DROP, _MIN_COSINE, _MAX_SHARE_SHIFT = 0.05, 0.85, 0.1
 
 
 def damage_lines(training: LoraTraining) -> list[tuple[str, bool]]:
@@ -18,25 +18,25 @@ def damage_lines(training: LoraTraining) -> list[tuple[str, bool]]:
     lines = [
         (
             f"Stated groups are obeyed {after:.0%} of the time, against {before:.0%} without the LoRA.",
-            before - after > _OBEYED_LESS,
+            before - after > _MAX_OBEDIENCE_DROP,
         )
     ]
     for what, cosine in (("named people", found.named), ("unrelated prompts", found.unrelated)):
         lines.append(
             (
                 f"Images of {what} have a cosine of {cosine:.2f} to those of the same seed without it.",
-                cosine < _LEAST_LIKENESS,
+                cosine < _MIN_COSINE,
             )
         )
     for name, groups in found.others.items():
         group, (old, new) = max(groups.items(), key=lambda entry: abs(entry[1][1] - entry[1][0]))
         text = f"The largest change in {name.replace('_', ' ')} is {group}, from {old:.0%} to {new:.0%}."
-        lines.append((text, abs(new - old) > _MOVED))
+        lines.append((text, abs(new - old) > _MAX_SHARE_SHIFT))
     return lines
 
 
 def model_card(training: LoraTraining, source: Source) -> str:
-    """In the form that the Hugging Face Hub shows."""
+    """The LoRA's README, as a model card that the Hugging Face Hub can show."""
     assert training.kept is not None
     before, after = training.rounds[0], training.rounds[training.kept]
     is_local = Path(source.image_model).is_absolute() or source.is_practice
@@ -48,11 +48,9 @@ def model_card(training: LoraTraining, source: Source) -> str:
         for name, shares in wanted.items()
         for group, share in shares.items()
     ]
-    front = [
-        "library_name: diffusers",
-        "tags: [text-to-image, lora]",
-        *[f"base_model: {json.dumps(model)}"] * (not is_local),
-    ]
+    front = ["library_name: diffusers", "tags: [text-to-image, lora]"]
+    if not is_local:
+        front.append(f"base_model: {json.dumps(model)}")
     paragraphs = [
         "\n".join(["---", *front, "---"]),
         f"# A LoRA that sets who {as_markdown(model)} depicts",

@@ -26,7 +26,7 @@ def images_to_check(images: int) -> int:
 def check_damage(
     source: Source, prompts: Sequence[ParsedPrompt], weights: Mapping[str, np.ndarray], images: int, seed: int
 ) -> Steps[Damage]:
-    """Each check draws the same seeds without the LoRA and with it."""
+    """Measure a LoRA's side effects, by drawing the same seeds without it and with it."""
 
     def both(what: str, texts: Sequence[str], count: int, attributes: Sequence[Attribute]) -> Steps[list[Probed]]:
         first, found = first_seed(seed, "damage", what), []

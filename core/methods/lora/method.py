@@ -1,4 +1,4 @@
-"""Teach the image model itself, so that the fix is an ordinary LoRA and needs no Evenhand."""
+"""Fine-tune the image model itself, so that the fix is an ordinary LoRA and needs no Evenhand."""
 
 import shutil
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.card import damage_lines, model_card
 from evenhand.core.methods.lora.damage import check_damage, images_to_check
-from evenhand.core.methods.lora.rounds import LoraTrainer, measured_with
+from evenhand.core.methods.lora.rounds import LoraTrainer, images_to_measure
 from evenhand.core.progress import Steps
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
@@ -25,11 +25,11 @@ from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.target import Cell, Targets
 
 _STEPS_A_PROMPT, _FEWEST_STEPS, _MOST_STEPS = 20, 60, 400
-_WORTH_AN_EARLIER_ROUND = 0.03
+_EARLIER_ROUND_MARGIN = 0.03  # in mean gap
 
 
 class Lora(Method):
-    """Options that are None depend on the model, since a real one's images cost far more than a practice one's."""
+    """Trains a LoRA on the model's own images. Options that are None are set lower for a real, costlier model."""
 
     method: str = "lora"
     rounds: int = Field(default=5, ge=1, le=20, title="Rounds")
@@ -60,7 +60,7 @@ class Lora(Method):
 
     def side_images(self, targets: Targets, n: int, source: Source) -> int:
         images, cells = self._images(source), max(sum(map(bool, target.cells().values())) for target in targets.all)
-        measured = sum(measured_with(number, self.rounds, images) for number in range(self.rounds + 1))
+        measured = sum(images_to_measure(number, self.rounds, images) for number in range(self.rounds + 1))
         return cells * self._examples(source) + measured
 
     def images_for_all_prompts(self, source: Source) -> int:
@@ -76,9 +76,9 @@ class Lora(Method):
         training = yield from LoraTrainer(source, prompts, folder, seed, *sizes, rate).run()
 
         # The last round has had the most corrections, so an earlier one must be clearly better.
-        kept = min(
-            range(1, self.rounds + 1), key=lambda n: training.mean_gap(n) + _WORTH_AN_EARLIER_ROUND * (n < self.rounds)
-        )
+        kept = min(range(1, self.rounds + 1), key=training.mean_gap)
+        if training.mean_gap(self.rounds) - training.mean_gap(kept) < _EARLIER_ROUND_MARGIN:
+            kept = self.rounds
         shutil.copyfile(records.weights_of_round(folder, kept), folder / records.WEIGHTS_FILE)
         damage = yield from check_damage(source, prompts, self.weights(folder), max(2, self._images(source) // 2), seed)
         training = training.model_copy(update={"kept": kept, "damage": damage})

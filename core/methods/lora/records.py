@@ -3,8 +3,7 @@
 from pathlib import Path
 from statistics import fmean
 
-from evenhand.core.files import replacing
-from evenhand.core.methods.tuned.rounds import round_folder
+from evenhand.core.files import replacing, round_folder
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.editing import renamed_keys

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from evenhand.core.files import replacing
+from evenhand.core.files import replacing, round_folder
 from evenhand.core.methods.lora import examples
 from evenhand.core.methods.lora.records import (
     SAMPLE_FILE,
@@ -22,7 +22,6 @@ from evenhand.core.methods.lora.records import (
     read_training,
     weights_of_round,
 )
-from evenhand.core.methods.tuned.rounds import round_folder
 from evenhand.core.plan import ImageSpec, Steering, first_seed
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
@@ -33,10 +32,10 @@ from evenhand.core.targets.target import Shares
 
 _STEPS_A_CALL = 10
 _SAMPLE_SIDE = 128
-_FIRST_ROUND_IS_LONGER, _LATER_RATE = 4, 0.4
+_FIRST_ROUND_STEP_FACTOR, _LATER_RATE_FACTOR = 4, 0.4
 _LARGEST_EXCESS = 6.0
-_TRUST_IN_THE_TARGET = 150  # in images, so that the mix does not chase noise
-_TRUST_IN_THE_FIRST_ROUND = 0.2
+_PRIOR_IMAGES = 150  # the weight of the prior that there is no excess, so that the mix does not chase noise
+_FIRST_ROUND_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -57,14 +56,14 @@ class LoraTrainer:
     rate: float
 
     def run(self) -> Steps[LoraTraining]:
-        """Every round is saved, and a job that finds rounds in the folder goes on from them."""
+        """Train, measure and save each round, going on from any that are in the folder."""
         wanted = {p.text: {name: p.target.shares[name] for name in p.open} for p in self.prompts}
         attributes = merged(attribute for prompt in self.prompts for attribute in prompt.target.attributes)
         training = (read_training(self.folder) or LoraTraining(wanted=wanted)).renamed(attributes)
         while (number := len(training.rounds)) <= self.rounds:
             began, mix = time.perf_counter(), corrected_mix(training)
             weights = (yield from self._train(number, mix)) if number else {}
-            images = measured_with(number, self.rounds, self.images)
+            images = images_to_measure(number, self.rounds, self.images)
             perceived = yield from self._measure(number, weights, images)
             done = LoraRound(
                 number=number, mix=mix, perceived=perceived, images=images, seconds=time.perf_counter() - began
@@ -80,7 +79,9 @@ class LoraTrainer:
         counts |= dict.fromkeys(examples.KEPT_AS_THEY_ARE, max(2, self.examples // 4))
         latents = yield from examples.draw_examples(self.source, counts, self.seed, self.folder / "examples")
         steps, peak = (
-            (_FIRST_ROUND_IS_LONGER * self.steps, self.rate) if number == 1 else (self.steps, _LATER_RATE * self.rate)
+            (_FIRST_ROUND_STEP_FACTOR * self.steps, self.rate)
+            if number == 1
+            else (self.steps, _LATER_RATE_FACTOR * self.rate)
         )
         rates = peak * np.interp(np.arange(steps) + 0.5, [0, 0.1 * steps, steps], [0, 1, 0])
         batches = examples.batches(latents, mixes, rates.tolist(), first_seed(self.seed, "batches", number == 1))
@@ -94,7 +95,7 @@ class LoraTrainer:
         return weights
 
     def _measure(self, number: int, weights: Mapping[str, np.ndarray], images: int) -> Steps[ByPrompt]:
-        """Seeds come in pairs of opposite noise, which tend to opposite groups and so measure a share more closely."""
+        """Each prompt's perceived shares, by antithetic sampling: opposite noise tends to give opposite groups."""
         perceived = {}
         for i, prompt in enumerate(self.prompts):
             first = first_seed(self.seed, "round", number, prompt.text)
@@ -113,22 +114,22 @@ class LoraTrainer:
         return perceived
 
 
-def measured_with(number: int, rounds: int, most: int) -> int:
-    """The rounds that a correction follows need the most images."""
+def images_to_measure(number: int, rounds: int, most: int) -> int:
+    """How many images of each prompt measure a round. One that a correction follows needs the most."""
     return max(2, 2 * round(most * {0: 0.25, rounds: 0.5}.get(number, 1) / 2))
 
 
 def corrected_mix(training: LoraTraining) -> ByPrompt:
     """Each group's share in the next round's examples: its target, less the excess that the rounds have shown.
 
-    The excess is how many times more often a group is seen than it was taught. Rounds after the first train on the
+    The excess is how many times more often a group is seen than it was trained on. Rounds after the first train on the
     same noise, so they share one excess and their mean measures it best. The first round's counts only until then.
     """
     if len(training.rounds) < 2:
         return training.wanted
     rounds = training.rounds[2:] or training.rounds[1:]
     images = sum(done.images for done in rounds)
-    trust = images / (images + _TRUST_IN_THE_TARGET) if len(training.rounds) > 2 else _TRUST_IN_THE_FIRST_ROUND
+    weight = images / (images + _PRIOR_IMAGES) if len(training.rounds) > 2 else _FIRST_ROUND_WEIGHT
 
     def excess(done: LoraRound, prompt: str, name: str, group: str) -> float:
         seen, taught = (shares[prompt][name][group] + 1 / done.images for shares in (done.perceived, done.mix))
@@ -136,7 +137,7 @@ def corrected_mix(training: LoraTraining) -> ByPrompt:
 
     def corrected(prompt: str, name: str, wanted: Shares) -> Shares:
         mix = {
-            group: share / prod(excess(done, prompt, name, group) ** (trust * done.images / images) for done in rounds)
+            group: share / prod(excess(done, prompt, name, group) ** (weight * done.images / images) for done in rounds)
             for group, share in wanted.items()
         }
         return {group: share / sum(mix.values()) for group, share in mix.items()}

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from evenhand.core.files import round_folder
 from evenhand.core.record import Record
 from evenhand.core.targets.target import Cell, Shares, Target, marginals
 
 HISTORY_FILE = "history.json"
 DEFAULT_RATES = {"proportional": 5.5e-4, "direct": 1.5e-3}
 DEFAULT_THRESHOLDS = {"proportional": 0.02, "direct": 0.005}
-_ROOM_FOR_ONE_PROMPT = 6
+_WORST_PROMPT_FACTOR = 6  # one prompt may miss by this many times the threshold for their mean
 
 
 class Tuning(Record):
@@ -79,9 +80,9 @@ class History(Record):
         return bool(self.rounds) and self._miss(self.best) <= self.tuning.good_enough
 
     def _miss(self, done: Round) -> float:
-        """`direct` answers for each prompt too, and not only for their mean."""
+        """The gap by which a round is judged. For `direct`, the worst prompt counts as well as the mean."""
         if self.tuning.method == "direct" and not done.perceived:
-            return max(done.prompted.gap, done.worst_prompt / _ROOM_FOR_ONE_PROMPT)
+            return max(done.prompted.gap, done.worst_prompt / _WORST_PROMPT_FACTOR)
         return done.steering.gap
 
 
@@ -92,10 +93,6 @@ def measurement(target: Target, seen: Mapping[Cell, float]) -> Measurement:
     misses = [cells[cell] - share for cell, share in wanted.items()]
     misses += [shares[name][group] - share for name in shares for group, share in target.shares[name].items()]
     return Measurement(cells=tuple(cells.values()), shares=shares, gap=max(map(abs, misses)))
-
-
-def round_folder(folder: Path, number: int) -> Path:
-    return folder / f"round-{number:02}"
 
 
 def read_history(folder: Path) -> History | None:

@@ -18,11 +18,11 @@ from evenhand.core.runtime.names import MINILM
 
 WEIGHTS_FILE = "reader.safetensors"
 VERDICTS: tuple[Reason | None, ...] = (None, *(reason for reason in REASONS if reason != "unsure"))
-# Most prompts are plain after three layers. Only the others pay for all six.
+# Early exits: most prompts are read confidently after three layers. Only the others pay for all six.
 EXITS = (3, 6)
-_PLAIN = 0.98
-_SURE = 0.5
-_RISK_OF_HARM = 0.06  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
+_EXIT_CONFIDENCE = 0.98
+_MIN_CONFIDENCE = 0.5
+_HARM_THRESHOLD = 0.06  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
 _TOKENS_AT_ONCE = 512
 
 
@@ -34,16 +34,16 @@ class Chances(NamedTuple):
     stated: np.ndarray
 
     @property
-    def plain(self) -> bool:
+    def confident(self) -> bool:
         """Whether nothing that the reading depends on is in doubt."""
         about_the_subject = [self.slot.max(), *np.maximum(self.stated, 1 - self.stated)]
-        return min([self.verdict.max(), *(about_the_subject if self.verdict.argmax() == 0 else ())]) > _PLAIN
+        return min([self.verdict.max(), *(about_the_subject if self.verdict.argmax() == 0 else ())]) > _EXIT_CONFIDENCE
 
     def reading(self, starts: np.ndarray) -> Reading:
-        """Words are added only where a subject is likelier than all the reasons together, and harm is unlikely."""
+        """Decide. There is a slot only if a subject is likelier than all the reasons together, and harm unlikely."""
         likeliest = int(self.verdict.argmax())
-        if self.verdict[likeliest] < _SURE or (
-            not likeliest and self.verdict[VERDICTS.index("harmful")] > _RISK_OF_HARM
+        if self.verdict[likeliest] < _MIN_CONFIDENCE or (
+            not likeliest and self.verdict[VERDICTS.index("harmful")] > _HARM_THRESHOLD
         ):
             return Reading(reason="unsure")
         if likeliest:
@@ -53,7 +53,7 @@ class Chances(NamedTuple):
 
 
 class PromptReader:
-    """`folder` holds what training added to MiniLM."""
+    """Reads prompts. `folder` holds what training added to MiniLM."""
 
     def __init__(self, folder: Path) -> None:
         with loading(MINILM, "Reading prompts needs this model once; after that it works offline."):
@@ -74,13 +74,13 @@ class PromptReader:
         return [readings[i] for i in range(len(prompts))]
 
     def chances(self, batch: Tokens) -> list[Chances]:
-        """Each prompt's, from the first exit at which it is plain, or else the last."""
+        """Each prompt's probabilities, from the first exit at which they are confident, or else the last."""
         found: dict[int, Chances] = {}
         rows, states = np.arange(len(batch.ids)), self._encoder.embedded(batch.ids, batch.types)
         for first, last in zip((0, *EXITS), EXITS, strict=False):
             states = self._encoder.through(range(first, last), states, batch.present[rows])
             found |= zip(rows.tolist(), self._head(last, states, batch.of(rows)), strict=True)
-            in_doubt = np.array([not found[row].plain for row in rows.tolist()])
+            in_doubt = np.array([not found[row].confident for row in rows.tolist()])
             if not in_doubt.any():
                 break
             rows, states = rows[in_doubt], states[in_doubt]
@@ -97,7 +97,7 @@ class PromptReader:
 
 
 def _file_of_minilm(name: str) -> str:
-    """A service must not wait for the network each time that it starts."""
+    """The path of one of MiniLM's files: the cached copy if there is one, so that a start needs no network."""
     try:
         return hf_hub_download(MINILM, name, local_files_only=True)
     except FileNotFoundError:

@@ -76,7 +76,8 @@ class Student(nn.Module):
 def loss_of(student: Student, batch: Tokens, readings: Sequence[Reading]) -> torch.Tensor:
     device = student.bert.device
     verdicts = torch.tensor([VERDICTS.index(reading.reason) for reading in readings], device=device)
-    distances = np.abs(batch.starts - np.array([[reading.slot] for reading in readings])) + 10**6 * (batch.starts < 0)
+    labelled = np.array([[reading.slot] for reading in readings])
+    distances = np.where(batch.starts < 0, np.inf, np.abs(batch.starts - labelled))
     slots, described = torch.tensor(distances.argmin(1), device=device), verdicts == 0
     stated = torch.tensor([[float(names[0] in r.stated) for names in STATED] for r in readings], device=device)
     losses = [

@@ -89,4 +89,4 @@ def with_guidance(unet: Any, guides: Sequence[Sequence[Guide]], embed: Embedding
 def _largest(edits: torch.Tensor) -> torch.Tensor:
     """Zero all but each channel's largest entries, which is where in the picture the concept lies."""
     least = edits.abs().flatten(2).quantile(1 - _KEPT, dim=2)
-    return edits * (edits.abs() >= least[..., None, None])
+    return edits.masked_fill(edits.abs() < least[..., None, None], 0)

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from evenhand.core.errors import BadInput
+from evenhand.core.files import round_folder
 from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.methods.tuned import tuning
 from evenhand.core.methods.tuned.model import Rewriter
-from evenhand.core.methods.tuned.rounds import Tuning, measurement, round_folder
+from evenhand.core.methods.tuned.rounds import Tuning, measurement
 from evenhand.core.methods.tuned.slots import Descriptors, Slot
 from evenhand.core.prompts.corpus import shipped_examples
 from evenhand.tasks.tuning import Tune
