@@ -93,9 +93,9 @@ class LabelReader:
         for name in (*self.attributes, "rater"):
             if key == header_key(name):
                 return name
-        if name := attribute_meant([*self.attributes, "rater"], "rater" if bare in _RATER_HEADINGS else bare):
-            self.mapped[f"Read '{heading}' as {name}."] = None
-        return name
+        if meant := attribute_meant([*self.attributes, "rater"], "rater" if bare in _RATER_HEADINGS else bare):
+            self.mapped[f"Read '{heading}' as {meant}."] = None
+        return meant
 
     def value(self, attribute: Attribute, given: str) -> str | None:
         """The group or exclusion that a cell names. None if it is to be skipped, or has to be asked."""

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from evenhand.analysis.results import Status
 from evenhand.analysis.selection import ImageFilter
-from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, user_errors
+from evenhand.api.backend import Backend, PromptTargets, TargetSpec, listed, study_targets, user_errors
 from evenhand.api.config import ReportConfig
 from evenhand.api.image import Image
 from evenhand.api.job import RESULT_HANDLES, Job
@@ -23,7 +23,7 @@ from evenhand.core.targets.target import Targets
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage.records import RunRecord, Settings
-from evenhand.storage.setups import attribute_of, attributes_of, catalogue_for_targets
+from evenhand.storage.setups import attribute_of, attributes_of
 from evenhand.tasks import deleting
 from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
@@ -183,7 +183,7 @@ class Run:
         if not target and not prompt_targets:
             return None
         study = self._workspace.studies.get(self._record.study_id)
-        return all_targets(target, prompt_targets, catalogue_for_targets(self._workspace, study))
+        return study_targets(self._workspace, study, target, prompt_targets)
 
     def stereotypes(
         self, attribute: str | None = None, vocabulary: str | None = None, html: str | Path | None = None
