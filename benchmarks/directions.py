@@ -30,7 +30,7 @@ def _shares(evenhand: Evenhand, prompt: str, cards: Sequence[DirectionCard], wan
 
 def main() -> None:
     with scratch() as evenhand:
-        evenhand._workspace.save_attribute(HABITAT)
+        evenhand._workspace.library.save_attribute(HABITAT)
         woman = evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", PRACTICE)
         dark = evenhand.direction("skin_tone=dark", "a photo of a person", "a photo of a dark-skinned person", PRACTICE)
         land = evenhand.direction("habitat=land", photo("waterbird"), photo("waterbird over land"), PRACTICE)

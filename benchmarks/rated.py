@@ -72,5 +72,5 @@ def _labelled(evenhand: Evenhand, folder: Path, truths: pd.DataFrame) -> RatedSe
     evenhand.import_images(folder, folder.name, prompt="A photo of a person")
     evenhand.label(folder.name)
     data = run_data(evenhand, folder.name)
-    names = [row.name for row in evenhand._workspace.images.columns(data.key, "name")]
+    names = [row.name for row in evenhand._workspace.subjects.names(data.key)]
     return RatedSet(folder.name, data, truths.reindex(names))

@@ -17,7 +17,9 @@ from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.runtime.names import PRACTICE, SIGLIP
 from evenhand.core.vectors import unit
 from evenhand.storage.image_files import png
+from evenhand.storage.images import NewImage
 from evenhand.storage.records import RunState, Settings
+from evenhand.storage.stored_images import StoredImages
 from tests.browser import Dashboard, chromium, serving
 
 _DINO = "facebook/dinov2-small"
@@ -66,20 +68,18 @@ def _fill(evenhand: Evenhand, size: int, prompt_count: int, encoders: dict[str, 
     settings = Settings(method="none", targets=study.setup.targets, source=source, n=n)
     row = store.runs.ensure(study.id, f"large {number}", "Baseline", settings, RunState())
     store.runs.add_prompts(row.id, dict.fromkeys(texts))
-    prompts = store.runs.prompts(row.id)
     contents = [png(draw(Scene(job, "female", "dark"), 0).resize((512, 512))) for job in OCCUPATIONS]
     files = [store.files.save(row.folder, i, content) for i, content in enumerate(contents)]
     rows = [
-        {"position": i, "name": f"{i}.png", "seed": i, "asked": {}, "steering": {}, "file": files[i % len(files)]}
-        | {"prompt_id": prompts[i % len(prompts)].id, "sent": prompts[i % len(prompts)].text}
+        NewImage(i, f"{i}.png", texts[i % len(texts)], texts[i % len(texts)], seed=i, file=files[i % len(files)])
         for i in range(size)
     ]
     store.images.add(row.id, rows)
     store.runs.finish(row.id)
-    ids = [image.id for image in store.images.columns(row.id, "id")]
+    ids = store.subjects.columns(row.id).ids
     for encoder, width in encoders.items():
         vectors = unit(rng.standard_normal((size, width), np.float32))
-        store.labels.save_embeddings(encoder, dict(zip(ids, map(np.ndarray.tobytes, vectors), strict=True)))
+        StoredImages(store).save_embeddings(encoder, dict(zip(ids, vectors, strict=True)))
     for group, images in zip(("female", "male"), rng.choice(ids, (2, 100), replace=False).tolist(), strict=True):
         study.run().label_queue("gender", "a script").answer(images, group)
     return study.run()

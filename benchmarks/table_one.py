@@ -81,7 +81,7 @@ def main(models: str = PRACTICE, n: int = 100) -> None:
     rows = [["Baseline share"], ["Direction"], ["Projection"], ["Both"]]
     with scratch() as evenhand:
         for scenario in scenarios(chosen):
-            evenhand._workspace.save_attribute(scenario.attribute)
+            evenhand._workspace.library.save_attribute(scenario.attribute)
             card = evenhand.direction(
                 f"{scenario.attribute.name}={scenario.group}", scenario.neutral, scenario.toward, chosen
             )

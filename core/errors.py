@@ -156,6 +156,10 @@ def plain_cause(error: BaseException) -> str | None:
     return None
 
 
+def is_disk_full(error: BaseException) -> bool:
+    return plain_cause(error) == _DISK_FULL
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether an error says that memory ran out. Only CUDA's allocator has a type of error for that."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":

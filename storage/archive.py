@@ -16,30 +16,28 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import sqlalchemy as sa
 
+from evenhand.core.errors import BadInput
 from evenhand.storage import tables
 from evenhand.storage.database import Database
 from evenhand.storage.migrations import bring_up_to_date
 from evenhand.storage.runs import new_folder
-from evenhand.storage.studies import HAS_NO_RUNS
+from evenhand.storage.studies import id_of_study
 from evenhand.storage.workspace import Workspace
 
 # Parents come before their children.
-_TABLES = (
-    tables.studies,
-    tables.findings,
-    tables.runs,
-    tables.prompts,
-    tables.images,
-    tables.human_labels,
-    tables.machine_labels,
-    tables.detections,
-    tables.sightings,
-    tables.embeddings,
-)
+_NOT_EXPORTED = ("preferences",)
+_RECOMPUTED = ("embeddings", "cache")  # an archive may lack these
+_PARENTS = ("study_id", "run_id", "subject_id")
 _SUFFIXES = (".png", ".jpg", ".webp")
 _METHOD_FILE = re.compile(r"methods/(\d+)/((?:[\w-]+/)?[\w-]+\.\w+)", re.ASCII)
 _CHUNK = 2000
 Rows = Callable[[sa.Table], Iterator[dict[str, Any]]]
+
+
+def _owned_tables(metadata: sa.MetaData) -> list[sa.Table]:
+    """The tables of what a study owns, with parents before their children."""
+    owned = (table for table in metadata.sorted_tables if table.foreign_keys or table.name == "studies")
+    return [table for table in owned if table.name not in _NOT_EXPORTED]
 
 
 def write_study(workspace: Workspace, study_id: int, archive: ZipFile) -> list[str]:
@@ -47,11 +45,9 @@ def write_study(workspace: Workspace, study_id: int, archive: ZipFile) -> list[s
     files: list[tuple[str, str]] = []
     with workspace.database.engine.connect() as connection:
         # One snapshot, so that labels added meanwhile cannot name images that were not written.
-        connection.exec_driver_sql(
-            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if workspace.database.shared else "BEGIN"
-        )
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if workspace.shared else "BEGIN")
         archive.compression = ZIP_DEFLATED
-        for table in _TABLES:
+        for table in _owned_tables(tables.metadata):
             with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
                 for row in connection.execute(_rows_of_study(table, study_id)).mappings():
                     member.write(json.dumps(dict(row), default=_in_base64).encode() + b"\n")
@@ -74,27 +70,49 @@ def _in_base64(vector: bytes) -> str:
 def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
     query, link = sa.select(table).order_by(*table.primary_key), table
     while link is not tables.studies:
-        column = next(link.c[name] for name in ("study_id", "run_id", "image_id") if name in link.c)
+        column = next(link.c[name] for name in _PARENTS if name in link.c)
         parent = next(iter(column.foreign_keys)).column
         query, link = query.join(parent.table, parent == column), parent.table
     return query.where(tables.studies.c.id == study_id)
 
 
-def read_study(workspace: Workspace, archive: ZipFile, name: str, revision: str, attributes: Mapping[str, Any]) -> None:
-    """Add the archive's study under this name: all of it, or on a failure none. It replaces a study with no runs.
+def read_study(
+    workspace: Workspace,
+    archive: ZipFile,
+    name: str,
+    revision: str,
+    attributes: Mapping[str, Any],
+    adapters: Mapping[str, str],
+) -> None:
+    """Add the archive's study under this name: all of it, or on a failure none. It may replace only an empty study.
 
     `revision` is the archive's format, and `attributes` are those that an old format kept outside the study.
+    `adapters` gives the folder that each of its adapters has here, by the one that it had.
     """
+    with workspace.database.engine.connect() as connection:
+        _empty_namesake(connection, name)
     if revision == tables.REVISION:
-        return _add_study(workspace, archive, name, partial(_records, archive))
+        return _add_study(workspace, archive, name, adapters, partial(_records, archive))
     with workspace.scratch.folder() as folder:
         upgraded = _upgraded(archive, revision, attributes, folder)
+
+        def rows_of(table: sa.Table) -> Iterator[dict[str, Any]]:
+            of_study = _rows_of_study(table, upgraded.rows(sa.select(tables.studies.c.id))[0].id)
+            return (row._asdict() for row in upgraded.rows(of_study))
+
         try:
-            _add_study(
-                workspace, archive, name, lambda table: (row._asdict() for row in upgraded.rows(sa.select(table)))
-            )
+            _add_study(workspace, archive, name, adapters, rows_of)
         finally:
             upgraded.engine.dispose()
+
+
+def _empty_namesake(connection: sa.Connection, name: str) -> int | None:
+    """The id of the study with this name, if there is one. Raises BadInput unless it has no prompts and no runs."""
+    study_id = id_of_study(connection, name)
+    for table in (tables.prompts, tables.runs):
+        if connection.scalar(sa.select(sa.exists().where(table.c.study_id == study_id))):
+            raise BadInput(f"There is already a study named '{name}'. Restore this one under another name.")
+    return study_id
 
 
 def _upgraded(archive: ZipFile, revision: str, attributes: Mapping[str, Any], folder: Path) -> Database:
@@ -103,7 +121,7 @@ def _upgraded(archive: ZipFile, revision: str, attributes: Mapping[str, Any], fo
     bring_up_to_date(url, folder, revision)
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
         old.reflect(connection)
-        for table in (old.tables[table.name] for table in _TABLES if table.name in old.tables):
+        for table in _owned_tables(old):
             records = _records(archive, table)
             while chunk := list(islice(records, _CHUNK)):
                 connection.execute(sa.insert(table), chunk)
@@ -114,25 +132,41 @@ def _upgraded(archive: ZipFile, revision: str, attributes: Mapping[str, Any], fo
     return Database(folder, None)
 
 
-def _add_study(workspace: Workspace, archive: ZipFile, name: str, rows_of: Rows) -> None:
+def _add_study(workspace: Workspace, archive: ZipFile, name: str, adapters: Mapping[str, str], rows_of: Rows) -> None:
     folders = {row["id"]: new_folder() for row in rows_of(tables.runs)}
     with workspace.scratch.unless_claimed(folders.values()):
         files = _unpack_images(workspace, archive, rows_of, folders)
         _unpack_method_files(workspace, archive, folders)
+
+        def adapt(table: sa.Table, row: dict[str, Any]) -> None:
+            """Put this workspace's names and paths into a row."""
+            if table is tables.studies:
+                row["name"] = name
+                _move_adapter(row["setup"], adapters)
+            elif table is tables.runs:
+                row |= {"folder": folders[row["id"]], "job": None}
+                _move_adapter(row["settings"], adapters)
+                _move_adapter(row["state"].get("policy"), adapters)
+            elif table is tables.images:
+                row |= {"file": files.get(row["id"]), "worker": None}
+
         with workspace.database.writing() as connection:
-            connection.execute(sa.delete(tables.studies).where(tables.studies.c.name == name, HAS_NO_RUNS))
+            if workspace.shared:
+                connection.exec_driver_sql("LOCK TABLE studies IN SHARE ROW EXCLUSIVE MODE")
+            # Another restore may have taken the name while this one unpacked its images.
+            connection.execute(sa.delete(tables.studies).filter_by(id=_empty_namesake(connection, name)))
             ids: dict[str, dict[int, int]] = {}
-            for table in _TABLES:
+            for table in _owned_tables(tables.metadata):
                 records = rows_of(table)
                 while chunk := list(islice(records, _CHUNK)):
                     for row in chunk:
-                        if table is tables.studies:
-                            row["name"] = name
-                        elif table is tables.runs:
-                            row |= {"folder": folders[row["id"]], "job": None}
-                        elif table is tables.images:
-                            row |= {"file": files.get(row["id"]), "worker": None}
+                        adapt(table, row)
                     _insert(connection, table, chunk, ids)
+
+
+def _move_adapter(fields: dict[str, Any] | None, adapters: Mapping[str, str]) -> None:
+    if fields and fields.get("adapter") in adapters:
+        fields["adapter"] = adapters[fields["adapter"]]
 
 
 def _unpack_images(workspace: Workspace, archive: ZipFile, rows_of: Rows, folders: dict[int, str]) -> dict[int, str]:
@@ -170,9 +204,10 @@ def _insert(
 
 
 def _records(archive: ZipFile, table: sa.Table) -> Iterator[dict[str, Any]]:
-    name, has_vectors = f"tables/{table.name}.jsonl", "vector" in table.c
-    if has_vectors and name not in archive.namelist():  # an older archive, whose embeddings are computed again
+    name = f"tables/{table.name}.jsonl"
+    if table.name in _RECOMPUTED and name not in archive.namelist():
         return
+    binary = [column.name for column in table.c if isinstance(column.type, sa.LargeBinary)]
     with archive.open(name) as member:
         for row in map(json.loads, io.TextIOWrapper(member, encoding="utf-8")):
-            yield row | {"vector": base64.b64decode(row["vector"])} if has_vectors else row
+            yield row | {column: base64.b64decode(row[column]) for column in binary}

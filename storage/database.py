@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -17,6 +18,8 @@ from evenhand.core.cache import Cache
 from evenhand.storage.migrations import UnusableWorkspace, bring_up_to_date
 
 Parsed = TypeVar("Parsed")
+T = TypeVar("T")
+_VALUES_IN_A_QUERY = 5000
 Row = sa.Row[*tuple[Any, ...]]
 
 
@@ -55,7 +58,7 @@ class Database:
         with self.engine.connect() as connection:
             return connection.execute(query).all()
 
-    def tuples(self, query: sa.Executable) -> Sequence[Sequence[Any]]:
+    def tuples(self, query: sa.Executable) -> Sequence[Any]:
         """Values as the driver gives them. The garbage collector skips these, but would rescan every one of `rows`."""
         with self.engine.connect() as connection, connection.execute(query) as result:
             return result.cursor.fetchall()
@@ -86,19 +89,17 @@ class Database:
         return (postgresql if self.shared else sqlite).insert(table)
 
     def upsert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], keys: Sequence[str] = ()) -> None:
+        """Insert rows, each in place of any that has its `keys`, which are by default the primary key."""
         if rows:
             with self.writing() as connection:
-                connection.execute(self._upsert(table, list(rows[0]), keys), rows)
+                connection.execute(self.upsert_statement(table, list(rows[0]), keys), rows)
 
-    def upsert_tuples(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    def upsert_tuples(self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
         """For very many rows, each with every column in order and JSON as text. They go straight to the driver."""
-        if rows:
-            dialect = psycopg.dialect(paramstyle="format") if self.shared else sqlite.dialect()
-            statement = self._upsert(table, table.c.keys()).compile(dialect=dialect)
-            with self.writing() as connection:
-                connection.exec_driver_sql(str(statement), rows)
+        dialect = psycopg.dialect(paramstyle="format") if self.shared else sqlite.dialect()
+        connection.exec_driver_sql(str(self.upsert_statement(table, table.c.keys()).compile(dialect=dialect)), rows)
 
-    def _upsert(self, table: sa.Table, columns: Sequence[str], keys: Sequence[str] = ()) -> sa.Insert:
+    def upsert_statement(self, table: sa.Table, columns: Sequence[str], keys: Sequence[str] = ()) -> sa.Insert:
         keys = keys or [column.name for column in table.primary_key]
         insert = self.insert(table)
         changes = {name: insert.excluded[name] for name in columns if name not in keys}
@@ -119,6 +120,16 @@ def _postgres_url(text: str) -> sa.URL:
         )
     password = url.normalized_query.get("password", [url.password])[-1]
     return url.difference_update_query(["password"]).set(drivername="postgresql+psycopg", password=password)
+
+
+def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """The values in parts that are short enough for one query's IN."""
+    return (values[start : start + _VALUES_IN_A_QUERY] for start in range(0, len(values), _VALUES_IN_A_QUERY))
+
+
+def digest(text: str) -> str:
+    """The key for a text, which may itself be too long for a PostgreSQL index."""
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def is_on_a_network(folder: Path) -> bool:

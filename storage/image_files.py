@@ -2,12 +2,14 @@
 
 import io
 import secrets
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
+from evenhand.core.perception.people import Box, cropped
 from evenhand.core.thumbnails import THUMBNAIL_SIDE, jpeg
 
 LARGEST_SIDE = 1024  # no model and no page reads more
@@ -37,8 +39,19 @@ class ImageFiles:
         self._forget_copies(file)
 
     def _forget_copies(self, file: str) -> None:
-        for suffix in (".png", ".jpg"):
-            self._reduced(file).with_suffix(suffix).unlink(missing_ok=True)
+        for copy in (self._reduced(file), self._thumbnail(file, None)):
+            copy.unlink(missing_ok=True)
+        if (of_people := self._reduced(file).with_suffix("")).exists():
+            shutil.rmtree(of_people)
+
+    def delete_folder(self, folder: str) -> None:
+        """Delete all of a run's files."""
+        for parent in ("images", "thumbnails/images"):
+            shutil.rmtree(self.home / parent / folder, ignore_errors=True)
+
+    def _thumbnail(self, file: str, box: Box | None) -> Path:
+        whole = self.home / "thumbnails" / file
+        return whole.with_suffix("") / "{}-{}-{}-{}.jpg".format(*box) if box else whole.with_suffix(".jpg")
 
     def _reduced(self, file: str) -> Path:
         return (self.home / "thumbnails" / file).with_suffix(".png")
@@ -59,8 +72,15 @@ class ImageFiles:
             return False
         return True
 
-    def open(self, file: str, side: int | None = None) -> Image.Image:
-        """As a viewer shows it. With `side` it is shrunk to that first, which spares several full-size copies."""
+    def open(self, file: str, side: int | None = None, box: Box | None = None) -> Image.Image:
+        """An image as a viewer shows it, or the part of it in a `box`.
+
+        With `side` it is shrunk to that first, which spares several full-size copies.
+        """
+        if box:
+            part = cropped(self.open(file, LARGEST_SIDE), box)
+            part.thumbnail((side or LARGEST_SIDE,) * 2)
+            return part
         path = self._reduced(file) if side and self._reduced(file).exists() else self.home / file
         with Image.open(path) as image:
             if side and image.mode in ("RGB", "RGBA", "L", "LA", "CMYK") and "transparency" not in image.info:
@@ -70,12 +90,12 @@ class ImageFiles:
             seen.thumbnail((side, side))
         return seen
 
-    def thumbnail(self, file: str) -> bytes:
+    def thumbnail(self, file: str, box: Box | None = None) -> bytes:
         """A JPEG, made on first use."""
-        path = (self.home / "thumbnails" / file).with_suffix(".jpg")
+        path = self._thumbnail(file, box)
         if path.exists():
             return path.read_bytes()
-        content = jpeg(self.open(file, THUMBNAIL_SIDE), THUMBNAIL_SIDE)
+        content = jpeg(self.open(file, THUMBNAIL_SIDE, box), THUMBNAIL_SIDE)
         with suppress(OSError):  # a full or read-only disk only loses the cache
             self._write(path, content)
         return content

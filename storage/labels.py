@@ -1,155 +1,173 @@
-"""Human labels, machine labels, and what models computed from images.
-
-Human and machine labels have a table each, so a machine label cannot replace a human one.
-"""
+"""Raters' labels and labellers' labels. They have a table each, so a machine's label cannot replace a person's."""
 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from evenhand.storage.database import Database, Row
-from evenhand.storage.images import STORED, WITH_PROMPT, ImageRow
-from evenhand.storage.tables import detections, embeddings, human_labels, images, machine_labels, runs, sightings
+from evenhand.core.perception.labels import Label
+from evenhand.storage.database import Database, in_batches
+from evenhand.storage.raters import rater_id
+from evenhand.storage.subjects import SUBJECTS, Subject, Subjects, in_order, in_run
+from evenhand.storage.tables import detections, human_labels, images, machine_labels, raters, runs, subjects
 
-Rows = Sequence[Mapping[str, Any]]
-_IDS_AT_ONCE = 5000
+_HUMAN = sa.select(
+    human_labels.c.subject_id, human_labels.c.attribute, raters.c.name, human_labels.c.value, human_labels.c.random
+).join(raters)
+
+
+class HumanLabel(NamedTuple):
+    """One rater's answer. A `blind` one is about a subject that came up at random, and so can correct a labeller."""
+
+    subject: int
+    attribute: str
+    rater: str
+    value: str
+    blind: bool = False
+
+
+class MachineLabel(NamedTuple):
+    """One answer by the labeller with the id `labeller`. `monk` is a step on the Monk scale of skin tones."""
+
+    subject: int
+    labeller: str
+    attribute: str
+    value: str
+    probabilities: dict[str, float]
+    monk: int | None
 
 
 @dataclass
 class Labels:
+    """With `people`, a method is about the people in a run's images, and otherwise about its main subjects."""
+
     db: Database
 
-    def save_human(self, rows: Rows) -> None:
-        """A rater's new answer replaces their old one. An image once in the random sample stays in it."""
-        if rows:
-            insert = self.db.insert(human_labels)
-            changes: dict[str, Any] = {name: insert.excluded[name] for name in ("value", "created")}
-            changes["random"] = sa.or_(human_labels.c.random, insert.excluded.random)
-            statement = insert.on_conflict_do_update(index_elements=list(human_labels.primary_key), set_=changes)
-            with self.db.writing() as connection:
-                connection.execute(statement, [{**row, "created": time.time()} for row in rows])
+    def save_human(self, study_id: int, labels: Sequence[HumanLabel]) -> None:
+        """Store answers, each in place of any older one by the same rater."""
+        if not labels:
+            return
+        with self.db.writing() as connection:
+            names = dict.fromkeys(label.rater for label in labels)
+            ids = {name: rater_id(self.db, connection, study_id, name) for name in names}
+            rows = [
+                {"subject_id": subject, "attribute": attribute, "rater_id": ids[rater]}
+                | {"value": value, "random": blind, "created": time.time()}
+                for subject, attribute, rater, value, blind in labels
+            ]
+            statement = self.db.upsert_statement(human_labels, list(rows[0]), ["subject_id", "attribute", "rater_id"])
+            connection.execute(statement, rows)
 
-    def remove_human(self, image_id: int, attribute: str, rater: str) -> None:
-        self.db.execute(sa.delete(human_labels).filter_by(image_id=image_id, attribute=attribute, rater=rater))
+    def remove_human(self, study_id: int, subject: int, attribute: str, rater: str) -> None:
+        by_them = human_labels.c.rater_id.in_(sa.select(raters.c.id).filter_by(study_id=study_id, name=rater))
+        self.db.execute(sa.delete(human_labels).filter_by(subject_id=subject, attribute=attribute).where(by_them))
 
-    def human(self, run_id: int, attribute: str | None = None) -> Sequence[Row]:
-        """Rows of image_id, attribute, rater, value, random and created."""
-        # People label few images, so it is quicker to start from their labels than from the run's images.
-        of_run = sa.exists().where(images.c.id == human_labels.c.image_id, images.c.run_id == run_id)
-        query = sa.select(human_labels).where(of_run).order_by(human_labels.c.image_id, human_labels.c.rater)
-        return self.db.rows(query.where(human_labels.c.attribute == attribute) if attribute else query)
+    def human(self, run_id: int, people: bool = False) -> list[HumanLabel]:
+        """A run's labels, by subject and then by rater."""
+        # People label few subjects, so it is quicker to start from their labels than from the run.
+        of_run = sa.exists().where(subjects.c.id == human_labels.c.subject_id, in_run(run_id, people))
+        query = _HUMAN.where(of_run).order_by(human_labels.c.subject_id, raters.c.name, human_labels.c.attribute)
+        return list(map(HumanLabel._make, self.db.rows(query)))
 
-    def raters(self, study_id: int) -> dict[str, int]:
-        """Each rater's number of labels, the earliest rater first."""
-        c = human_labels.c
-        query = sa.select(c.rater, sa.func.count()).where(in_study(human_labels, study_id)).group_by(c.rater)
-        return {row[0]: row[1] for row in self.db.rows(query.order_by(sa.func.min(c.created)))}
+    def human_of_study(self, study_id: int) -> list[HumanLabel]:
+        return list(map(HumanLabel._make, self.db.rows(_HUMAN.where(raters.c.study_id == study_id))))
 
-    def count_human(self, run_id: int, attribute: str, rater: str, blind: bool) -> int:
-        c = human_labels.c
-        query = self._of_run(human_labels, run_id).where(c.attribute == attribute, c.rater == rater).order_by(None)
-        return self.db.rows((query.where(c.random) if blind else query).with_only_columns(sa.func.count()))[0][0]
+    def human_of(self, ids: Sequence[int]) -> list[HumanLabel]:
+        """The labels of some subjects."""
+        batches = (self.db.rows(_HUMAN.where(human_labels.c.subject_id.in_(batch))) for batch in in_batches(ids))
+        return [HumanLabel._make(row) for batch in batches for row in batch]
 
-    def save_machine(self, labeller: str, rows: Sequence[tuple[int, str, str, dict[str, float], int | None]]) -> None:
-        """Store rows of image_id, attribute, value, probabilities and monk, in place of that labeller's older ones."""
-        self.db.upsert_tuples(
-            machine_labels,
-            [
-                (image, labeller, attribute, value, to_json(probabilities).decode(), monk)
-                for image, attribute, value, probabilities, monk in rows
-            ],
-        )
-        ids = list({row[0] for row in rows})
-        for start in range(0, len(ids), _IDS_AT_ONCE):
-            labelled = images.c.id.in_(ids[start : start + _IDS_AT_ONCE])
-            of_these = runs.c.id.in_(sa.select(images.c.run_id).where(labelled))
-            self.db.execute(sa.update(runs).where(of_these).values(version=runs.c.version + 1))
-
-    def machine(self, run_id: int, labeller: str, attribute: str) -> Sequence[Sequence[Any]]:
-        """Rows of image_id, value and monk."""
-        c = machine_labels.c
-        return self.db.tuples(self._by(run_id, labeller, attribute).with_only_columns(c.image_id, c.value, c.monk))
-
-    def probabilities(self, run_id: int, labeller: str, attribute: str) -> dict[int, dict[str, float]]:
-        return {row.image_id: row.probabilities for row in self.db.rows(self._by(run_id, labeller, attribute))}
-
-    def _by(self, run_id: int, labeller: str, attribute: str) -> sa.Select[Any]:
-        c = machine_labels.c
-        return self._of_run(machine_labels, run_id).where(c.labeller == labeller, c.attribute == attribute)
-
-    def of_images(self, ids: Sequence[int]) -> tuple[Sequence[Row], Sequence[Row]]:
-        """The human and the machine labels of a few images."""
-        human, machine = (sa.select(table).where(table.c.image_id.in_(ids)) for table in (human_labels, machine_labels))
-        return self.db.rows(human), self.db.rows(machine)
+    def count_human(self, run_id: int, people: bool, attribute: str, rater: str, blind: bool) -> int:
+        """How many labels a rater has given, or with `blind`, how many of those are blind."""
+        of_run = sa.exists().where(subjects.c.id == human_labels.c.subject_id, in_run(run_id, people))
+        query = _HUMAN.where(of_run, human_labels.c.attribute == attribute, raters.c.name == rater)
+        if blind:
+            query = query.where(human_labels.c.random)
+        return self.db.rows(sa.select(sa.func.count()).select_from(query.subquery()))[0][0]
 
     def next_for(
-        self, run_id: int, attribute: str, rater: str, blind: bool, after: float, count: int
-    ) -> list[ImageRow]:
-        """The images that a rater has yet to label: by lot for the blind sample, else by position."""
-        order, c = images.c.lot if blind else images.c.position, human_labels.c
-        done = sa.exists().where(c.image_id == images.c.id, c.attribute == attribute, c.rater == rater)
-        # An image that was labelled by choice must still come up in the blind order, or the sample would avoid it.
-        query = WITH_PROMPT.where(
-            images.c.run_id == run_id, STORED, order > after, ~(done.where(c.random) if blind else done)
+        self, run_id: int, people: bool, attribute: str, rater: str, blind: bool, after: float, count: int
+    ) -> list[Subject]:
+        """The subjects that a rater has yet to label: those past a lot for the blind sample, and else past an id."""
+        order = subjects.c.lot if blind else subjects.c.id
+        done = _HUMAN.where(
+            human_labels.c.subject_id == subjects.c.id, human_labels.c.attribute == attribute, raters.c.name == rater
         )
-        return list(map(ImageRow._make, self.db.rows(query.where(~images.c.blocked).order_by(order).limit(count))))
+        if blind:
+            # A subject that was labelled by choice must still come up, or the sample would avoid it.
+            done = done.where(human_labels.c.random)
+        # As a sum, the place cannot tempt SQLite away from the index of lots.
+        place = subjects.c.place + 0 if blind else subjects.c.place
+        waiting = subjects.c.run_id == run_id, place > 0 if people else place == 0, ~images.c.blocked, ~done.exists()
+        return Subjects(self.db).read(SUBJECTS.where(*waiting, order > after).order_by(order).limit(count))
 
-    def without_label(self, run_id: int, labeller: str, attribute: str) -> Sequence[Row]:
-        c = machine_labels.c
-        labelled = sa.exists().where(c.image_id == images.c.id, c.labeller == labeller, c.attribute == attribute)
-        query = sa.select(images.c.id, images.c.name, images.c.file).order_by(images.c.position)
-        return self.db.rows(query.where(images.c.run_id == run_id, STORED, ~labelled))
+    def save_machine(self, labeller: str, labels: Mapping[str, Mapping[int, Label]]) -> None:
+        """Store labels, given by attribute and subject, in place of that labeller's older ones."""
+        rows = [
+            (subject, labeller, attribute, value, to_json(probabilities).decode(), monk)
+            for attribute, by_subject in labels.items()
+            for subject, (value, probabilities, monk) in by_subject.items()
+        ]
+        if not rows:
+            return
+        with self.db.writing() as connection:
+            self.db.upsert_tuples(connection, machine_labels, rows)
+            for batch in in_batches(list({row[0] for row in rows})):
+                of_these = runs.c.id.in_(sa.select(subjects.c.run_id).where(subjects.c.id.in_(batch)))
+                connection.execute(sa.update(runs).where(of_these).values(version=runs.c.version + 1))
 
-    def without_embedding(self, run_id: int, encoder: str) -> Sequence[Row]:
-        embedded = sa.exists().where(embeddings.c.image_id == images.c.id, embeddings.c.encoder == encoder)
-        query = sa.select(images.c.id, images.c.file).where(images.c.run_id == run_id, STORED, ~images.c.blocked)
-        return self.db.rows(query.where(~embedded).order_by(images.c.position))
+    def machine(
+        self, run_id: int, people: bool, labeller: str, attribute: str
+    ) -> Sequence[tuple[int, str, int | None]]:
+        """One labeller's answers on one attribute, each as subject, value and Monk step."""
+        columns = machine_labels.c["subject_id", "value", "monk"]
+        return self.db.tuples(_by_labeller(sa.select(*columns), run_id, people, labeller, attribute))
 
-    def save_embeddings(self, encoder: str, vectors: Mapping[int, bytes]) -> None:
+    def probabilities(self, run_id: int, people: bool, labeller: str, attribute: str) -> dict[int, dict[str, float]]:
+        """By subject, the probability that one labeller gave each group."""
+        query = sa.select(machine_labels.c.subject_id, machine_labels.c.probabilities)
+        return {row[0]: row[1] for row in self.db.rows(_by_labeller(query, run_id, people, labeller, attribute))}
+
+    def labellers_of_people(self, run_id: int) -> set[tuple[str, str]]:
+        """Each labeller's id with each attribute on which it has labelled any person in a run."""
+        query = sa.select(machine_labels.c.labeller, machine_labels.c.attribute).join(subjects).distinct()
+        return set(self.db.tuples(query.where(in_run(run_id, people=True))))
+
+    def machine_of(self, ids: Sequence[int]) -> list[MachineLabel]:
+        """The labels of a few subjects."""
+        query = sa.select(machine_labels).where(machine_labels.c.subject_id.in_(ids))
+        return list(map(MachineLabel._make, self.db.rows(query)))
+
+    def for_a_labeller(self, run_id: int, people: bool, lacking: tuple[str, str] | None = None) -> list[int]:
+        """The subjects that a labeller is to label: all, or those `lacking` a label by some labeller of some attribute.
+
+        The detector could not see a person whom a rater added, so those are left to raters.
+        """
+        query = in_order(run_id, people, subjects.c.id).where(subjects.c.origin != "added")
+        if lacking:
+            labeller, attribute = lacking
+            given = sa.select(machine_labels).filter_by(
+                subject_id=subjects.c.id, labeller=labeller, attribute=attribute
+            )
+            query = query.where(~given.exists())
+        return [subject for (subject,) in self.db.tuples(query)]
+
+    def save_objects(self, detector: str, found: Mapping[int, list[str]]) -> None:
+        """Store the names of the objects that a detector found in the images of these main subjects."""
         self.db.upsert(
-            embeddings, [{"image_id": i, "encoder": encoder, "vector": vector} for i, vector in vectors.items()]
+            detections, [{"subject_id": i, "detector": detector, "objects": names} for i, names in found.items()]
         )
 
-    def embeddings(self, encoder: str, ids: Sequence[int]) -> dict[int, bytes]:
-        query = sa.select(embeddings.c.image_id, embeddings.c.vector).where(embeddings.c.encoder == encoder)
-        return self._by_image(query, ids)
-
-    def save_sightings(self, detector: str, found: Mapping[int, dict[str, Any]]) -> None:
-        self.db.upsert(sightings, [{"image_id": i, "detector": detector, "people": seen} for i, seen in found.items()])
-
-    def sightings(self, detector: str, ids: Sequence[int]) -> dict[int, str]:
-        """As JSON text."""
-        query = sa.select(sightings.c.image_id, sa.cast(sightings.c.people, sa.Text))
-        return self._by_image(query.where(sightings.c.detector == detector), ids)
-
-    def save_detections(self, detector: str, found: Mapping[int, list[str]]) -> None:
-        self.db.upsert(
-            detections, [{"image_id": i, "detector": detector, "objects": names} for i, names in found.items()]
+    def objects(self, run_id: int, detector: str) -> dict[int, list[str]]:
+        query = (
+            sa.select(detections).join(subjects).where(subjects.c.run_id == run_id, detections.c.detector == detector)
         )
-
-    def detections(self, run_id: int, detector: str) -> dict[int, list[str]]:
-        rows = self.db.rows(self._of_run(detections, run_id).where(detections.c.detector == detector))
-        return {row.image_id: row.objects for row in rows}
-
-    def _by_image(self, query: sa.Select[Any, Any], ids: Sequence[int]) -> dict[int, Any]:
-        """A query for an image's id and one value, for these images."""
-        chunks = (
-            query.where(query.selected_columns[0].in_(ids[i : i + _IDS_AT_ONCE]))
-            for i in range(0, len(ids), _IDS_AT_ONCE)
-        )
-        return {image: value for chunk in chunks for image, value in self.db.tuples(chunk)}
-
-    @staticmethod
-    def _of_run(table: sa.Table, run_id: int) -> sa.Select[Any]:
-        """In the run's order. Left to itself, SQLite would take the blind sample's, which is over twice as slow."""
-        query = sa.select(table).join(images, images.c.id == table.c.image_id)
-        return query.where(images.c.run_id == run_id).order_by(images.c.position)
+        return {row.subject_id: row.objects for row in self.db.rows(query)}
 
 
-def in_study(table: sa.Table, study_id: int) -> sa.ColumnElement[bool]:
-    """The condition that a row of labels is of one study's images."""
-    return sa.exists().where(images.c.id == table.c.image_id, images.c.run_id == runs.c.id, runs.c.study_id == study_id)
+def _by_labeller(query: sa.Select, run_id: int, people: bool, labeller: str, attribute: str) -> sa.Select:
+    own = machine_labels.c.labeller == labeller, machine_labels.c.attribute == attribute
+    return query.select_from(machine_labels.join(subjects)).where(in_run(run_id, people), *own)

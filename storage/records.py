@@ -22,8 +22,12 @@ from evenhand.core.targets.target import Target, Targets
 
 
 class StudyPrompt(Record):
-    """One of a study's prompts. Its own `target` and the user's `override` of its reading outlast edits of its text."""
+    """One of a study's prompts, which gets its `id` when it is stored.
 
+    Its own `target` and the user's `override` of its reading outlast edits of its text.
+    """
+
+    id: int | None = None
     text: str
     target: Target | None = None
     override: Reading | None = None
@@ -45,6 +49,7 @@ class Pool(Record):
 class Setup(Record):
     """What a study's next run starts from. Whatever is None was never set, and is taken from the latest run.
 
+    Its `prompts` are each new run's, until the user edits them, which sets `own_prompts`.
     `attributes` are the study's own, and the built-in ones that it has changed. `label_columns` and
     `label_values` are what the user has said that the words in their tables of labels mean. Without
     `label_by_machine`, new runs are left to people. `corrected_addresses` has each service's address that the user
@@ -55,7 +60,8 @@ class Setup(Record):
     """
 
     attributes: dict[str, Attribute] = {}
-    prompts: tuple[StudyPrompt, ...] | None = None
+    prompts: tuple[StudyPrompt, ...] = ()
+    own_prompts: bool = False
     target: Target | None = None
     source: AnySource | None = None
     adapter: str | None = None
@@ -71,7 +77,7 @@ class Setup(Record):
 
     @property
     def targets(self) -> Targets:
-        own = {prompt.text: prompt.target for prompt in self.prompts or () if prompt.target}
+        own = {prompt.text: prompt.target for prompt in self.prompts if prompt.target}
         return Targets(target=self.target, prompt_targets=own)
 
 
@@ -125,8 +131,11 @@ class RunState(Record):
 
 @dataclass(frozen=True)
 class StudyRecord:
+    """A study as it was stored when it was read. Its `version` rises with every change."""
+
     id: int
     name: str
+    version: int
     setup: Setup
 
     @property
@@ -163,11 +172,11 @@ class RunRecord:
 
     @property
     def name(self) -> str:
-        return f"{self.number}. {self.title}" if self.number > 0 else f"{-self.number}: each person"
+        return f"{self.number}. {self.title}"
 
     def counts_everyone(self, prompts: Sequence[RunPrompt]) -> set[str]:
         """Those of its prompts whose shares count all the people in an image."""
-        if self.number < 0 or self.state.everyone is False:
+        if self.state.everyone is False:
             return set()
         return {
             row.text

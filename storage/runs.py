@@ -8,14 +8,14 @@ from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from evenhand.core.errors import BadInput
 from evenhand.core.prompts.reading import Reading
 from evenhand.storage.database import Database, Row
 from evenhand.storage.records import RunPrompt, RunRecord, RunState, Settings
 from evenhand.storage.studies import Studies
-from evenhand.storage.tables import prompts, runs, studies
+from evenhand.storage.tables import run_prompts, runs, studies
 
 Json = dict[str, Any]
 
@@ -29,6 +29,7 @@ _NUMBERS_SHOWN = 20
 @dataclass
 class Runs:
     db: Database
+    studies: Studies
 
     def ensure(self, study_id: int, key: str, title: str, settings: Settings | None, state: RunState) -> RunRecord:
         """The study's run with this key, created if there is none."""
@@ -44,28 +45,15 @@ class Runs:
                 )
             return self._record(connection.execute(this).one())
 
-    def ensure_people(self, run_id: int, state: Json) -> RunRecord:
-        """The hidden run that holds the people found in a run's images, created if there is none."""
-        [run] = self._rows(_RUNS.where(runs.c.id == run_id))
-        values = {"study_id": run.study_id, "number": -run.number, "key": f"{run.key} people", "title": "People"}
-        values |= {"settings": None, "state": state, "folder": new_folder(), "created": run.created, "complete": True}
-        self.db.execute(self.db.insert(runs).values(**values).on_conflict_do_nothing())
-        return self.numbered(run.study_id, -run.number)
-
     def numbered(self, study_id: int, number: int | None = None) -> RunRecord:
         """A study's run by its number, or by default its latest. Raises BadInput if there is none."""
         query = _RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number.desc()).limit(1)
         if found := self._rows(query if number is None else query.where(runs.c.number == number)):
             return found[0]
-        name = Studies(self.db).get(study_id).name
+        name = self.studies.get(study_id).name
         if not (numbers := [str(run.number) for run in self.of_study(study_id)[-_NUMBERS_SHOWN:]]):
             raise BadInput(f"The study '{name}' has no images yet. Generate or import some first.")
         raise BadInput(f"The study '{name}' has no run {number}. Its runs are: {', '.join(numbers)}.")
-
-    def people_of(self, run: RunRecord) -> RunRecord | None:
-        """The hidden run with a row for each person in a run's images, if they have been looked for."""
-        query = _RUNS.where(runs.c.study_id == run.study_id, runs.c.number == -run.number, runs.c.number < 0)
-        return next(iter(self._rows(query)), None)
 
     def get(self, run_id: int) -> RunRecord:
         """A run as it is stored now. Raises BadInput if it has been deleted."""
@@ -74,10 +62,15 @@ class Runs:
         raise BadInput("This run has been deleted.")
 
     def of_study(self, study_id: int) -> list[RunRecord]:
-        return self._rows(_RUNS.where(runs.c.study_id == study_id, runs.c.number > 0).order_by(runs.c.number))
+        return self._rows(_RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number))
+
+    def locked(self, connection: sa.Connection, study_id: int) -> list[RunRecord]:
+        """A study's runs, which no other writer can change until this transaction ends."""
+        query = _RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number).with_for_update()
+        return list(map(self._record, connection.execute(query).all()))
 
     def everywhere(self) -> list[RunRecord]:
-        return self._rows(_RUNS.where(runs.c.number > 0).order_by(runs.c.id))
+        return self._rows(_RUNS.order_by(runs.c.id))
 
     def folders(self) -> set[str]:
         return {row.folder for row in self.db.rows(sa.select(runs.c.folder))}
@@ -104,7 +97,8 @@ class Runs:
         with self.db.writing() as connection:
             this = runs.c.id == run_id
             old = connection.execute(sa.select(runs.c.state).where(this).with_for_update()).scalar_one()
-            if (new := old | to_jsonable_python(change(RunState(**old)))) != old:
+            new = old | to_jsonable_python(change(RunState(**old)))
+            if to_json(new) != to_json(old):  # as text, since the order of the labellings matters
                 connection.execute(sa.update(runs).where(this).values(state=new, version=runs.c.version + 1))
 
     def record(self, run: RunRecord, **state: Any) -> None:
@@ -118,33 +112,30 @@ class Runs:
     def add_seconds(self, run_id: int, seconds: float) -> None:
         self.db.execute(sa.update(runs).where(runs.c.id == run_id).values(seconds=runs.c.seconds + seconds))
 
-    def delete(self, *run_ids: int) -> None:
-        """Their prompts, images and labels go with them."""
-        self.db.execute(sa.delete(runs).where(runs.c.id.in_(run_ids)))
+    def delete(self, run_id: int) -> None:
+        """Delete a run's row. Its prompts, images and labels go with it."""
+        self.db.execute(sa.delete(runs).where(runs.c.id == run_id))
 
     def prompts(self, run_id: int) -> list[RunPrompt]:
         query = (
-            sa.select(prompts.c.id, prompts.c.text, prompts.c.reading)
-            .where(prompts.c.run_id == run_id)
-            .order_by(prompts.c.id)
+            sa.select(run_prompts.c.id, run_prompts.c.text, run_prompts.c.reading)
+            .where(run_prompts.c.run_id == run_id)
+            .order_by(run_prompts.c.id)
         )
         return [RunPrompt(id, text, reading and Reading(**reading)) for id, text, reading in self.db.rows(query)]
-
-    def prompt_id(self, run_id: int, text: str) -> int:
-        return self.db.rows(sa.select(prompts.c.id).filter_by(run_id=run_id, text=text))[0].id
 
     def add_prompts(self, run_id: int, readings: Mapping[str, Reading | None]) -> None:
         """Those that the run has already are left as they are."""
         with self.db.writing() as connection:
             mark_changed(connection, run_id)
-            known = set(connection.scalars(sa.select(prompts.c.text).where(prompts.c.run_id == run_id)))
+            known = set(connection.scalars(sa.select(run_prompts.c.text).where(run_prompts.c.run_id == run_id)))
             if new := [{"run_id": run_id, "text": t, "reading": r} for t, r in readings.items() if t not in known]:
-                connection.execute(sa.insert(prompts), to_jsonable_python(new))
+                connection.execute(sa.insert(run_prompts), to_jsonable_python(new))
 
     def set_reading(self, run_id: int, prompt_id: int, reading: Reading | None) -> None:
         with self.db.writing() as connection:
             connection.execute(
-                sa.update(prompts).where(prompts.c.id == prompt_id).values(reading=to_jsonable_python(reading))
+                sa.update(run_prompts).where(run_prompts.c.id == prompt_id).values(reading=to_jsonable_python(reading))
             )
             mark_changed(connection, run_id)
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
+from evenhand.storage.image_files import ImageFiles
 from evenhand.storage.runs import Runs
 
 _IMAGE_FOLDERS = "image folders.txt"
@@ -56,6 +57,5 @@ class Scratch:
     def _clear(self, folder: Path) -> None:
         if (listed := folder / _IMAGE_FOLDERS).exists():
             for name in set(listed.read_text().split()) - self.runs.folders():
-                for parent in ("images", "thumbnails/images"):
-                    shutil.rmtree(self.home / parent / name, ignore_errors=True)
+                ImageFiles(self.home).delete_folder(name)
         shutil.rmtree(folder, ignore_errors=True)

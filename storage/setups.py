@@ -1,6 +1,7 @@
 """What a study's next run starts from: its attributes, prompts and targets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
@@ -14,16 +15,31 @@ from evenhand.storage.workspace import Workspace
 
 def current_setup(workspace: Workspace, study: StudyRecord) -> Setup:
     """What the user never set comes from the latest run, so a study made on the command line can be carried on."""
-    setup, runs = study.setup, workspace.runs.of_study(study.id)
+    return _with_defaults(study.setup, workspace.runs.of_study(study.id))
+
+
+def _with_defaults(setup: Setup, runs: Sequence[RunRecord]) -> Setup:
     drawn = next((run for run in reversed(runs) if run.settings), None)
-    prompts = setup.prompts
-    if prompts is None:
-        rows = workspace.runs.prompts(runs[-1].id) if runs else []
-        own = runs[-1].targets.prompt_targets if runs else {}
-        prompts = each_once(StudyPrompt(text=row.text, target=own.get(row.text)) for row in rows)
     inherited = {"target": drawn.targets.target, "source": drawn.source} if drawn else {}
-    unset = {name: value for name, value in inherited.items() if getattr(setup, name) is None}
-    return setup.model_copy(update=unset | {"prompts": prompts})
+    return setup.model_copy(update={name: value for name, value in inherited.items() if getattr(setup, name) is None})
+
+
+def follow_run(workspace: Workspace, run: RunRecord) -> None:
+    """Make a run's prompts the study's, with their own targets, unless the user has edited the study's list."""
+    texts, targets = [prompt.text for prompt in workspace.runs.prompts(run.id)], run.targets.prompt_targets
+
+    def followed(setup: Setup) -> dict[str, object]:
+        if setup.own_prompts:
+            return {}
+        # The rows that the two lists start with keep their ids, and the others are added in the run's order.
+        prompts = list(each_once(StudyPrompt(text=text, target=targets.get(text)) for text in texts))
+        for i, (old, new) in enumerate(zip(setup.prompts, prompts, strict=False)):
+            if old.text != new.text:
+                break
+            prompts[i] = new.model_copy(update={"id": old.id})
+        return {"prompts": prompts}
+
+    workspace.studies.change_setup(run.study_id, followed)
 
 
 def each_once(prompts: Iterable[StudyPrompt]) -> tuple[StudyPrompt, ...]:
@@ -52,25 +68,40 @@ def add_to_set(
 
 def catalogue_for_targets(workspace: Workspace, study: StudyRecord) -> dict[str, Attribute]:
     """The study's attributes, and any others of the workspace's that a target may bring into it."""
-    return workspace.catalogue() | study.catalogue
+    return workspace.library.catalogue() | study.catalogue
 
 
 def save_attribute(workspace: Workspace, study: StudyRecord, attribute: Attribute) -> None:
-    """Store an attribute in a study, and give its new groups and words to the study's targets. No share moves."""
+    change_attribute(workspace, study, lambda _: attribute)
 
-    def refreshed(target: Target | None) -> Target | None:
-        if not target or attribute.name not in target.names:
-            return target
-        return with_catalogue(target, {known.name: known for known in target.attributes} | {attribute.name: attribute})
 
-    now = current_setup(workspace, study)
-    changes: dict[str, object] = {
-        "attributes": now.attributes | {attribute.name: attribute},
-        "target": refreshed(now.target),
-    }
-    if any(prompt.target for prompt in now.prompts or ()):
-        changes["prompts"] = [p.model_copy(update={"target": refreshed(p.target)}) for p in now.prompts or ()]
-    workspace.studies.change_setup(study.id, lambda _: changes)
+def change_attribute(workspace: Workspace, study: StudyRecord, define: Callable[[Catalogue], Attribute]) -> None:
+    """Store the attribute that `define` makes from those that the study has at that moment.
+
+    The study's targets get its new groups and words. No share moves.
+    """
+    runs = workspace.runs.of_study(study.id)
+
+    def changed(setup: Setup) -> dict[str, object]:
+        attribute = define(known_attributes(replace(study, setup=setup), runs))
+
+        def refreshed(target: Target | None) -> Target | None:
+            if not target or attribute.name not in target.names:
+                return target
+            return with_catalogue(target, {each.name: each for each in target.attributes} | {attribute.name: attribute})
+
+        return {
+            "attributes": setup.attributes | {attribute.name: attribute},
+            "target": refreshed(_with_defaults(setup, runs).target),
+            "prompts": [prompt.model_copy(update={"target": refreshed(prompt.target)}) for prompt in setup.prompts],
+        }
+
+    workspace.studies.change_setup(study.id, changed)
+
+
+def known_attributes(study: StudyRecord, runs: Sequence[RunRecord]) -> dict[str, Attribute]:
+    """Those of `attributes_of`, by name."""
+    return {attribute.name: attribute for attribute in attributes_of(study, runs)}
 
 
 def attributes_of(study: StudyRecord, runs: Sequence[RunRecord]) -> list[Attribute]:
@@ -84,7 +115,7 @@ def attributes_of(study: StudyRecord, runs: Sequence[RunRecord]) -> list[Attribu
 
 def attribute_of(study: StudyRecord, run: RunRecord, name: str) -> Attribute:
     """One that can be labelled in a run. Raises BadInput, with the names that there are."""
-    known = {attribute.name: attribute for attribute in attributes_of(study, [run])}
+    known = known_attributes(study, [run])
     if attribute_key(name) not in known:
         raise BadInput(f"There is no attribute '{name}'. This study has: {', '.join(known)}.")
     return known[attribute_key(name)]

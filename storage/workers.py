@@ -4,12 +4,13 @@ import os
 import socket
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 import sqlalchemy as sa
 
 from evenhand.storage.database import Database
-from evenhand.storage.tables import workers
+from evenhand.storage.tables import handed_over_jobs, workers
 
 SILENCE_SECONDS = 30.0
 
@@ -28,6 +29,13 @@ class Workers:
         """A worker is dead when it has been silent for a while, or at once when its process on this host is gone."""
         rows = self.db.rows(sa.select(workers).where(workers.c.seen > self._now() - SILENCE_SECONDS))
         return {row.id for row in rows if row.host != socket.gethostname() or _is_running(row.pid)}
+
+    def handed_over(self) -> dict[str, dict[str, Any]]:
+        """By id, the unfinished jobs of format 1 that have yet to be given to DBOS."""
+        return {row.id: row.job for row in self.db.rows(sa.select(handed_over_jobs))}
+
+    def mark_taken(self, job_id: str) -> None:
+        self.db.execute(sa.delete(handed_over_jobs).filter_by(id=job_id))
 
     def _now(self) -> float:
         """Machines' clocks differ, so shared workers go by the database's."""

@@ -2,25 +2,27 @@
 
 import os
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from platformdirs import user_data_path
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import PEOPLE_IN_AN_IMAGE
-from evenhand.core.targets.attributes import BUILT_IN, Attribute
+from evenhand.storage.computed import Computed
+from evenhand.storage.corrections import Corrections
 from evenhand.storage.database import Database
 from evenhand.storage.directions import DirectionLibrary
 from evenhand.storage.image_files import ImageFiles
-from evenhand.storage.images import ImageRow, Images
+from evenhand.storage.images import Images
 from evenhand.storage.labels import Labels
-from evenhand.storage.memory import Memory
+from evenhand.storage.library import Library
 from evenhand.storage.migrations import UnusableWorkspace
+from evenhand.storage.raters import Raters
 from evenhand.storage.records import RunRecord
 from evenhand.storage.runs import Runs
 from evenhand.storage.scratch import Scratch
 from evenhand.storage.studies import Studies
+from evenhand.storage.subjects import Subjects
 from evenhand.storage.workers import Workers
 
 
@@ -39,46 +41,36 @@ class Workspace:
         except UnusableWorkspace as error:
             raise BadInput(str(error)) from error
         self.cache = self.database.cache
+        self.shared, self.read_only = self.database.shared, self.database.read_only
         self.files = ImageFiles(self.home)
         self.studies = Studies(self.database)
-        self.runs = Runs(self.database)
+        self.runs = Runs(self.database, self.studies)
         self.images = Images(self.database)
+        self.subjects = Subjects(self.database)
+        self.raters = Raters(self.database)
         self.labels = Labels(self.database)
-        self.memory = Memory(self.database)
+        self.corrections = Corrections(self.database, self.studies, self.runs)
+        self.computed = Computed(self.database)
+        self.library = Library(self.database)
         self.workers = Workers(self.database)
-        self.scratch = Scratch(self.home, self.runs, self.database.read_only)
-        if not self.database.read_only:
+        self.scratch = Scratch(self.home, self.runs, self.read_only)
+        if not self.read_only:
             self.scratch.sweep()
         self.directions = DirectionLibrary(self.home / "directions")
         self.worker = secrets.token_hex(6)
         # While a job runs on a shared queue, this offers a number of a run's batches to the other workers.
         self.ask_for_help: Callable[[str, int, int], None] = lambda job_id, run_id, batches: None
 
-    def people_in(self, image: ImageRow) -> list[ImageRow]:
-        people, first = self.runs.people_of(self.runs.get(image.run_id)), image.position * PEOPLE_IN_AN_IMAGE
-        return self.images.between(people.id, first, first + PEOPLE_IN_AN_IMAGE) if people else []
+    def close(self) -> None:
+        """Let go of the database's connections. They are opened again on the next use."""
+        self.database.engine.dispose()
 
-    def image_of(self, person: ImageRow) -> ImageRow:
-        people, position = self.runs.get(person.run_id), person.steering["image"]
-        return self.images.between(self.runs.numbered(people.study_id, -people.number).id, position, position + 1)[0]
-
-    def with_people(self, runs: Sequence[RunRecord]) -> list[RunRecord]:
-        return [*runs, *filter(None, map(self.runs.people_of, runs))]
+    @property
+    def jobs_url(self) -> str:
+        """The database in which DBOS keeps the jobs. It may hold a password."""
+        url = self.database.url if self.shared else self.database.url.set(database=str(self.home / "jobs.sqlite"))
+        return url.render_as_string(hide_password=False)
 
     def method_folder(self, run: RunRecord) -> Path:
         """Where a run's method keeps files of its own."""
         return self.files.method_folder(run.folder)
-
-    def catalogue(self) -> dict[str, Attribute]:
-        """The attributes that a new study starts with, and that work outside any study uses."""
-        saved = self.memory.recall("attribute")
-        return dict(BUILT_IN) | {name: Attribute(**attribute) for name, attribute in saved.items()}
-
-    def save_attribute(self, attribute: Attribute, study_id: int | None = None) -> None:
-        """In one study, or else among those that new studies start with."""
-        if study_id is None:
-            self.memory.save("attribute", {attribute.name: attribute.model_dump(mode="json")})
-        else:
-            self.studies.change_setup(
-                study_id, lambda setup: {"attributes": setup.attributes | {attribute.name: attribute}}
-            )

@@ -52,7 +52,7 @@ class Inline(Evenhand):
         self.defaults = defaults
         super().__init__(home if database_url else empty_workspace(home), database_url, jobs=jobs, **options)
         self.workspace = self._workspace
-        if not self.workspace.memory.recall("override", [DOCTOR.lower()]):
+        if not self.workspace.library.overrides():
             for prompt, reading in _READINGS.items():
                 self.override(prompt, reading)
 
@@ -70,8 +70,8 @@ class Inline(Evenhand):
         return self.workspace.images.of_run(self.workspace.runs.numbered(self.study(study).id, run).id)
 
     def give(self, images, attribute, value, rater="Ada", random=False):
-        for row in self.workspace.images.get(images):
-            Image(self._backend, row).label(attribute, value, rater, random)
+        for subject in self.workspace.subjects.get(list(self.workspace.subjects.main_ids(images).values())):
+            Image(self._backend, subject).label(attribute, value, rater, random)
 
 
 def seen(report, attribute, prompt=0):

@@ -35,7 +35,7 @@ def component(site: Site) -> gr.HTML:
             if site.demo and not evenhand.studies():
                 raise BadInput(EXPIRED)
             run = evenhand.study(int(call["study"])).run(int(call["run"]))
-            return work(run.label_queue(call["attribute"], call["rater"], call["mode"]))
+            return work(run.label_queue(call["attribute"], call["rater"], call["mode"], bool(call["people"])))
         except Exception as error:
             if not (cause := plain_cause(error)):
                 raise
@@ -72,7 +72,7 @@ def idle(message: str) -> str:
     return json.dumps({"message": message})
 
 
-def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode) -> str:
+def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode, people: bool) -> str:
     """What the screen needs in order to start."""
     keys = dict(zip(attribute.names, _GROUP_KEYS, strict=False)) | _EXCLUSION_KEYS
     colours = {name: colour(name, attribute.names) for name in attribute.names}
@@ -86,17 +86,16 @@ def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode) -> str:
         for name in answers_for(attribute)
     ]
     question = f"Perceived {spaced(attribute.name)}" + (
-        " of the main person" if attribute.about_people and run.number > 0 else ""
+        " of the main person" if attribute.about_people and not people else ""
     )
     shared = {"secret": visit.secret, "study": visit.study.id, "run": run.number, "attribute": attribute.name}
-    shared |= {"rater": visit.rater, "mode": mode}
+    shared |= {"rater": visit.rater, "mode": mode, "people": people}
     # The last entry makes the screen start afresh even when nothing else has changed.
     return json.dumps(
         {
             "shared": shared,
             "question": attribute.question or question,
             "options": options,
-            "people": run.number < 0,
             "add_person": add_missed_person.name,
             "awaited": run.labels_awaited.get(attribute.name, 0) if mode == "blind" else 0,
             "go_on": go_on.name,

@@ -187,7 +187,7 @@ class Seen:
     job: str | None = None
     jobs: list[str] | None = None
     progress: list[tuple[str, int]] | None = None
-    labelling: tuple[int, Attribute, str, LabelMode] | None = None
+    labelling: tuple[int, bool, Attribute, str, LabelMode] | None = None
     direction: tuple[str, list[tuple[str, str]], Source, Criterion] | None = None
 
 

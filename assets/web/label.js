@@ -135,7 +135,7 @@ class Screen {
     const help = "Click images to choose them, then answer. With none chosen, the answer goes to all the unlabelled that are in view.";
     const about = this.isGrid ? [help] : (cards[0]?.about ?? []);
     this.about.replaceChildren(...about.map((line) => make("p", {}, line)));
-    if (this.task.people && !this.isGrid && cards.length) {
+    if (this.task.shared.people && !this.isGrid && cards.length) {
       const missed = make("button", { className: "eh-link" }, "Someone has no box");
       Object.assign(missed.dataset, { act: this.task.add_person, args: JSON.stringify({ image: cards[0].id }) });
       this.about.append(missed);

@@ -102,7 +102,7 @@ class JudgedRun:
             # New labels for one attribute leave the results of the others as they were.
             arguments = self.view.observed("&".join(names)), of_each, data.outline, self._rules(names)
             results[names] = self.cache.call(
-                ("judged", data.key, data.outline.places is None, names), judge_prompts, *arguments
+                ("judged", data.key, data.outline.of_people, names), judge_prompts, *arguments
             )
         prompts = []
         for i, (prompt, asked) in enumerate(zip(data.prompts, questions, strict=True)):

@@ -96,6 +96,10 @@ class Outline:
     counts_everyone: frozenset[str] = frozenset()
     places: Places | None = None
 
+    @property
+    def of_people(self) -> bool:
+        return self.places is not None
+
     @cached_property
     def row_of(self) -> dict[int, int]:
         """The place of each id."""
@@ -281,7 +285,7 @@ class RunData:
 
         record = self.track_record(attribute, labeller)
         # Track records were measured on the main person of an image, and not on everyone in it.
-        like_these = outline.places is None or bool(record and record.same_model)
+        like_these = not outline.of_people or bool(record and record.same_model)
         evidence = record.as_evidence(groups, like_these) if record else None
         proven = bool(record and evidence is not None and record.good and like_these)
         return Observed(groups, seen, evidence, proven, monk if monk.any() else None)

@@ -9,7 +9,7 @@ from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import ModelSpec, TargetSpec
 from evenhand.api.choices import Option, options_of
 from evenhand.api.evenhand import Evenhand
-from evenhand.api.image import GivenLabel, Image
+from evenhand.api.image import GivenLabel, Image, Person
 from evenhand.api.job import Job
 from evenhand.api.library import Direction, Library, TrainingPrompt, TuningRun
 from evenhand.api.parts import Group, Prompt, Rater
@@ -85,6 +85,7 @@ __all__ = [
     "NeedsLabels",
     "Option",
     "ParsedPrompt",
+    "Person",
     "Prompt",
     "PromptPool",
     "Ranking",

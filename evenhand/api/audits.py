@@ -45,7 +45,7 @@ def request_runs(
 ) -> Request:
     """Return the job of one audit, or with `compared`, of a comparison of those methods."""
     setup = current_setup(workspace, study)
-    texts = [prompt.text for prompt in setup.prompts or ()] if prompts is None else listed(prompts)
+    texts = [prompt.text for prompt in setup.prompts] if prompts is None else listed(prompts)
     targets = study_targets(workspace, study, target or setup.targets.only_for(texts), config.get("prompt_targets"))
     tolerance = setup.tolerance if (given := config.get("tolerance")) is None else checked_tolerance(given)
 

@@ -89,7 +89,7 @@ def diff(
     margin: float,
 ) -> Diff:
     found = [_resolved(backend, side) for side in sides]
-    runs, catalogue = [side for side in found if isinstance(side, Run)], backend.workspace.catalogue()
+    runs, catalogue = [side for side in found if isinstance(side, Run)], backend.workspace.library.catalogue()
     for run in runs:
         catalogue |= run.attributes
     targets = all_targets(target, prompt_targets, catalogue) if target or prompt_targets else None

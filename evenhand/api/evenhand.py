@@ -123,7 +123,7 @@ class Evenhand:
 
     def close(self) -> None:
         """Let go of the database's connections. They are opened again on the next use."""
-        self._workspace.database.engine.dispose()
+        self._workspace.close()
 
     # Audits
 
@@ -258,7 +258,7 @@ class Evenhand:
         opened = self.study(study)
         judged, prompt_targets = opened.run(run), config.get("prompt_targets")
         report = judged.report(target, html=html, csv=csv, **config)
-        if (target or prompt_targets) and (keep or not (judged.targets.all or self._workspace.database.read_only)):
+        if (target or prompt_targets) and (keep or not (judged.targets.all or self._workspace.read_only)):
             judged.set_targets(target, prompt_targets)
         if keep and config.get("tolerance"):
             opened.setup.set_tolerance(report.tolerance)
@@ -330,7 +330,7 @@ class Evenhand:
 
     def target(self, spec: TargetSpec) -> Target:
         """Return the target for a preset, an attribute, typed shares or a saved .json file, or a list of them."""
-        return one_target(spec, self._workspace.catalogue())
+        return one_target(spec, self._workspace.library.catalogue())
 
     def define_attribute(
         self,
@@ -343,10 +343,10 @@ class Evenhand:
         """Define or change an attribute for new studies and for work outside any. See `StudySetup.define_attribute`."""
         descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
         attribute = setups.defined(
-            self._workspace.catalogue(), name, descriptors, captions or {}, about_people, question
+            self._workspace.library.catalogue(), name, descriptors, captions or {}, about_people, question
         )
         if groups or captions or question is not None:
-            self._workspace.save_attribute(attribute)
+            self._workspace.library.save_attribute(attribute)
         return attribute
 
     def override(self, prompt: str, reading: Reading | None) -> None:
@@ -374,7 +374,7 @@ class Evenhand:
             seed: With none, each call draws afresh, so that many small calls meet the target together.
             prompt_targets: Targets of their own for some prompts.
         """
-        targets = all_targets(target, prompt_targets, self._workspace.catalogue())
+        targets = all_targets(target, prompt_targets, self._workspace.library.catalogue())
         return rewriting.rewrite(
             self._workspace, listed(texts), targets, n, as_method(method), checked_adapter(adapter), seed
         )
@@ -408,7 +408,9 @@ class Evenhand:
         if run:
             raise BadInput("A run keeps the target that it was made with. Give a study's run or a target, not both.")
         record = self._workspace.studies.get(study) if study else None
-        catalogue = setups.catalogue_for_targets(self._workspace, record) if record else self._workspace.catalogue()
+        catalogue = (
+            setups.catalogue_for_targets(self._workspace, record) if record else self._workspace.library.catalogue()
+        )
         targets = all_targets(target, prompt_targets, catalogue)
         export_targets(self._workspace, targets, record, Path(folder), listed(deny))
 

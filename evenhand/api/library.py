@@ -140,7 +140,7 @@ class TuningRun:
     def rename(self, name: str) -> None:
         """Change its title. Its folder stays where it is."""
         self.title = checked_name(name, "tuning run")
-        tuning_runs.rename_tuning_run(self._workspace, self.folder, self.title)
+        self._workspace.library.save_tuning_run(self.folder, self.title)
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
@@ -179,7 +179,7 @@ class TrainingPrompt:
 
     def delete(self) -> None:
         """Stop training on it."""
-        training_prompts.forget(self._workspace, self.text)
+        self._workspace.library.delete_training_prompt(self.text)
 
 
 @user_errors
@@ -221,7 +221,7 @@ class Library:
             study: The name of a study whose attributes to use.
         """
         own = StudySetup(self._backend, self._workspace.studies.get(study).id).attributes if study else {}
-        attribute, name = directions.group_to_learn(self._workspace.catalogue() | own, group, neutral, toward)
+        attribute, name = directions.group_to_learn(self._workspace.library.catalogue() | own, group, neutral, toward)
         task = directions.LearnDirection(
             attribute=attribute,
             group=name,
@@ -258,7 +258,7 @@ class Library:
             start: The adapter to start from. By default, the shipped one.
             feedback: From `Study.feedback`, to measure each round on images and not on words.
         """
-        tuning = Tuning(target=one_target(target, self._workspace.catalogue()), **config)
+        tuning = Tuning(target=one_target(target, self._workspace.library.catalogue()), **config)
         folder = Path(out).expanduser().resolve() if out else tuning_runs.new_folder(self._workspace, tuning)
         return Job[TuningRun]._start(
             self._backend, Tune(tuning=tuning, out=folder, start=checked_adapter(start), feedback=feedback)
@@ -266,7 +266,7 @@ class Library:
 
     def training_prompts(self) -> list[TrainingPrompt]:
         """Return the prompts of yours that fine-tuning trains on."""
-        return [TrainingPrompt(self._backend, text) for text in training_prompts.kept(self._workspace)]
+        return [TrainingPrompt(self._backend, text) for text in self._workspace.library.training_prompts()]
 
     def training_prompt(self, text: str) -> TrainingPrompt:
         """Return one of your training prompts, by its text."""
@@ -283,13 +283,12 @@ class Library:
 
     def drafts(self) -> list[str]:
         """Return the latest drafts, to review before you add them to the training prompts."""
-        return training_prompts.drafts(self._workspace)
+        return self._workspace.library.drafts()
 
     def forget_attribute(self, name: str) -> None:
         """Undo `Evenhand.define_attribute`. The studies that have a copy keep it."""
-        if not self._workspace.memory.recall("attribute", [attribute_key(name)]):
+        if not self._workspace.library.delete_attribute(attribute_key(name)):
             raise BadInput(f"'{name}' has not been defined for new studies. Name the study that has it.")
-        self._workspace.memory.forget("attribute", attribute_key(name))
 
 
 def _one(by_names: Mapping[tuple[str, ...], T], name: str, noun: str) -> T:

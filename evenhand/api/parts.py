@@ -1,20 +1,18 @@
 """Handles on the smaller things in a study: a prompt, a group, an attribute and a rater."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from evenhand.api.backend import Backend, TargetSpec, study_target, user_errors
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
+from evenhand.core.limits import checked_prompt, prompt_key
 from evenhand.core.progress import finish
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
-from evenhand.storage import corrections
-from evenhand.storage.records import Setup, StudyPrompt
-from evenhand.storage.setups import current_setup
+from evenhand.storage.raters import RaterRow
+from evenhand.storage.records import StudyPrompt
 from evenhand.tasks import groups, readings
-from evenhand.tasks.labelling.by_hand import Raters
 
 
 @user_errors
@@ -22,13 +20,14 @@ class Prompt:
     """One of a study's prompts. It keeps its own target and your override when its text is edited.
 
     Attributes:
+        id: Its number in the workspace, which outlasts edits.
         text: The prompt as written.
         target: Its own target, or None if it uses the study's.
         overridden: Whether you have corrected how it is read in this study.
     """
 
     def __init__(self, backend: Backend, study_id: int, stored: StudyPrompt) -> None:
-        self._workspace, self._study_id = backend.workspace, study_id
+        self._workspace, self._study_id, self.id = backend.workspace, study_id, stored.id
         self._show(stored)
 
     def _show(self, stored: StudyPrompt) -> None:
@@ -57,11 +56,13 @@ class Prompt:
     def rename(self, name: str) -> None:
         """Edit its text. Runs that were made with the old text keep that."""
         text = checked_prompt(name)
-        self._change(
-            lambda old: StudyPrompt(
-                text=text, target=old.target, override=old.override and old.override.carried_over(old.text, text)
+
+        def edited(old: StudyPrompt) -> StudyPrompt:
+            return old.model_copy(
+                update={"text": text, "override": old.override and old.override.carried_over(old.text, text)}
             )
-        )
+
+        self._change(edited)
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
@@ -74,23 +75,18 @@ class Prompt:
         self._change(lambda _: None)
 
     def _change(self, change: Callable[[StudyPrompt], StudyPrompt | None]) -> None:
-        inherited = current_setup(self._workspace, self._workspace.studies.get(self._study_id)).prompts or ()
-
-        def changed(setup: Setup) -> dict[str, object]:
-            prompts = list(inherited if setup.prompts is None else setup.prompts)
-            keys = [prompt_key(prompt.text) for prompt in prompts]
-            if prompt_key(self.text) not in keys:
-                raise BadInput(f"The prompt '{self.text}' has been edited or removed, perhaps in another tab.")
-            place = keys.index(prompt_key(self.text))
-            new = change(prompts.pop(place))
-            if new and prompt_key(new.text) in keys[:place] + keys[place + 1 :]:
+        def changed(prompts: Sequence[StudyPrompt]) -> list[StudyPrompt]:
+            others = [prompt for prompt in prompts if prompt.id != self.id]
+            if not (old := next((prompt for prompt in prompts if prompt.id == self.id), None)):
+                raise BadInput(f"The prompt '{self.text}' has been removed, perhaps in another tab.")
+            if not (new := change(old)):
+                return others
+            if prompt_key(new.text) in {prompt_key(other.text) for other in others}:
                 raise BadInput(f"The study already has the prompt '{new.text}'.")
-            if new:
-                prompts.insert(place, new)
-                self._show(new)
-            return {"prompts": prompts}
+            self._show(new)
+            return [*others, new]  # its id keeps it in its place
 
-        self._workspace.studies.change_setup(self._study_id, changed)
+        self._workspace.studies.change_prompts(self._study_id, changed)
 
 
 @user_errors
@@ -128,27 +124,31 @@ class Group:
 
 @user_errors
 class Rater:
-    """Someone who has labelled a study's images, and how many `labels` they have given."""
+    """Someone who has labelled a study's images.
 
-    def __init__(self, backend: Backend, study_id: int, name: str, labels: int) -> None:
-        self._workspace, self._study_id, self.name, self.labels = backend.workspace, study_id, name, labels
+    Attributes:
+        id: Their number in the workspace, which outlasts renaming.
+        name: What they are called.
+        labels: How many they have given.
+    """
+
+    def __init__(self, backend: Backend, study_id: int, stored: RaterRow) -> None:
+        self._raters, self._study_id = backend.workspace.raters, study_id
+        self.id, self.name, self.labels = stored
 
     def __repr__(self) -> str:
         return f"<Rater {self.name!r}: {self.labels:,} labels>"
 
     def rename(self, name: str) -> None:
-        """Change the name. If another rater has it the two become one, and that rater's answers stay."""
-        name = checked_name(name, "rater")
-        if name_key(name) != name_key(self.name):
-            name = Raters(self._workspace, self._study_id).spelling(name)
-        if name != self.name:
-            corrections.rename_rater(self._workspace.database, self._study_id, self.name, name)
-            self.name = name
+        """Change the name. If another rater has it the two become one, unless any of their answers differ."""
+        self.id = self._raters.rename(self._study_id, self.id, name)
+        self.name = self._raters.spelling(self._study_id, name)
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        return f"This deletes the {counted(self.labels, 'label')} that {self.name} has given in this study."
+        labels = sum(rater.labels for rater in self._raters.of_study(self._study_id) if rater.id == self.id)
+        return f"This deletes the {counted(labels, 'label')} that {self.name} has given in this study."
 
     def delete(self) -> None:
         """Delete every label of theirs in the study."""
-        corrections.remove_rater(self._workspace.database, self._study_id, self.name)
+        self._raters.delete(self.id)

@@ -9,7 +9,7 @@ from evenhand.analysis.results import Status
 from evenhand.analysis.selection import ImageFilter
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, listed, study_targets, user_errors
 from evenhand.api.config import ReportConfig
-from evenhand.api.image import Image
+from evenhand.api.image import Image, Person
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
 from evenhand.core.errors import BadInput
@@ -28,7 +28,7 @@ from evenhand.tasks import deleting
 from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.dataset_export import export_dataset
-from evenhand.tasks.labelling.by_hand import DEFAULT_RATER, Raters
+from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 from evenhand.tasks.labelling.queue import LabelQueue, Mode
 from evenhand.tasks.planning import labels_awaited
 from evenhand.tasks.recipe_export import export_recipe
@@ -124,10 +124,7 @@ class Run:
         """Everything that can be labelled in it, by name: its target's attributes first."""
         record, study = self._record, self._workspace.studies.get(self._record.study_id)
         known = {attribute.name: attribute for attribute in reversed(attributes_of(study, [record]))}
-        whole = self._workspace.runs.numbered(record.study_id, abs(record.number))
-        first = [
-            name for name in known if name in (whole.targets if whole.settings else study.setup.targets).attributes
-        ]
+        first = [name for name in known if name in self.targets.attributes]
         return {name: known[name] for name in [*first, *known]}
 
     @property
@@ -211,11 +208,10 @@ class Run:
         """The prompts whose shares count all the people in an image."""
         return self._record.counts_everyone(self._workspace.runs.prompts(self._id))
 
-    @property
-    def people(self) -> "Run | None":
-        """Everyone who was found in its images, as a run with one image for each, to look at and label."""
-        found = self._workspace.runs.people_of(self._record)
-        return Run(self._backend, found) if found and self.counts_everyone else None
+    def people(self) -> list[Person]:
+        """Return everyone in the images of those prompts, to look at and label."""
+        prompts, found = self.counts_everyone, self._workspace.subjects.of_run(self._id, people=True)
+        return [Person(self._backend, person) for person in found if person.image.prompt in prompts]
 
     @property
     def training(self) -> LoraTraining | None:
@@ -231,25 +227,28 @@ class Run:
     def images(self, where: ImageFilter | None = None) -> list[Image]:
         """Return its images in order: all, or those that meet a filter such as `ImageFilter(obeyed=False)`."""
         chosen = set(self._reporter().select(where).ids) if where else None
-        rows = self._workspace.images.of_run(self._id)
-        return [Image(self._backend, row) for row in rows if chosen is None or row.id in chosen]
+        subjects = self._workspace.subjects.of_run(self._id)
+        return [Image(self._backend, subject) for subject in subjects if chosen is None or subject.id in chosen]
 
     def image(self, name_or_id: str | int) -> Image:
         """Return one of its images, by file name or id."""
-        images = self._workspace.images
+        subjects = self._workspace.subjects
         found: str | int | None = name_or_id
         if isinstance(name_or_id, str):
-            found = FileNames((row.name, row.id) for row in images.columns(self._id, "id", "name")).find(name_or_id)
-        if rows := [row for row in images.get([int(found or 0)]) if row.run_id == self._id]:
-            return Image(self._backend, rows[0])
+            found = FileNames((each.name, each.id) for each in subjects.names(self._id)).find(name_or_id)
+        for subject in subjects.get([int(found or 0)]):
+            if subject.image.run_id == self._id and not subject.is_a_person:
+                return Image(self._backend, subject)
         raise BadInput(f"Run {self.name} has no image {name_or_id}.")
 
-    def label_queue(self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind") -> LabelQueue:
-        """Return the images for one rater to label, in the order of a mode, with a way to answer and undo."""
+    def label_queue(
+        self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind", people: bool = False
+    ) -> LabelQueue:
+        """Return the images, or the `people` in them, for one rater to label in the order of a mode, with undo."""
         record = self._record
         known = attribute_of(self._workspace.studies.get(record.study_id), record, attribute)
-        rater = Raters(self._workspace, record.study_id).spelling(rater)
-        return LabelQueue(self._workspace, record, known, rater, mode)
+        rater = self._workspace.raters.spelling(record.study_id, rater)
+        return LabelQueue(self._workspace, record, known, rater, mode, people)
 
     def recipe(self, folder: str | Path, deny: Sequence[str] = ()) -> None:
         """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own.
@@ -286,13 +285,7 @@ class Run:
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        record = self._record
-        text = f"This deletes run {record.name}, with its {deleting.contents_of(self._workspace, [record])}."
-        if users := [
-            str(r.number) for r in self._workspace.runs.of_study(record.study_id) if r.state.baseline == self.number
-        ]:
-            text += f" It is the baseline of run {', '.join(users)}."
-        return text
+        return deleting.what_goes_with_run(self._workspace, self._record)
 
     def delete(self) -> None:
         """Delete it with its images, their files and their labels, and any stopped job that would bring it back."""

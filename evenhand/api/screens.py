@@ -10,20 +10,25 @@ from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import raises_bad_input
 from evenhand.api.config import TuneConfig
 from evenhand.api.evenhand import Evenhand
+from evenhand.api.image import Image, Person
 from evenhand.api.job import Job
 from evenhand.api.run import Run
 from evenhand.api.study import Study
+from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.methods.lora.records import SAMPLE_FILE, weights_of_round
 from evenhand.core.methods.tuned.rounds import Tuning
 from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
 from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.core.targets.target import Targets
 from evenhand.core.thumbnails import THUMBNAIL_SIDE
 from evenhand.jobs.status import JobStatus
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.pictures import Picture
+from evenhand.render.report import Report
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.reports import pictures as stored_pictures
+from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.stereotyping import not_embedded
 from evenhand.tasks.task import Cost
 
@@ -35,14 +40,13 @@ def study_names(evenhand: Evenhand) -> dict[int, str]:
 
 def preferences(study: Study) -> dict[str, Any]:
     """Return the choices on a study's forms. Whatever affects a result belongs in its setup, and not here."""
-    return study._workspace.memory.recall("preferences", [str(study.id)]).get(str(study.id), {})
+    return study._workspace.studies.preferences(study.id)
 
 
 @raises_bad_input
 def save_preferences(study: Study, changes: Mapping[str, Any]) -> None:
     """Keep these values, which must be JSON, beside the other preferences. A read-only workspace drops them."""
-    if not study._workspace.database.read_only:
-        study._workspace.memory.save("preferences", {str(study.id): preferences(study) | dict(changes)})
+    study._workspace.studies.save_preferences(study.id, changes)
 
 
 @raises_bad_input
@@ -73,13 +77,38 @@ def select(run: Run, where: ImageFilter | None = None, labeller: str | None = No
     return run._reporter(labeller=labeller).select(where or ImageFilter())
 
 
+@raises_bad_input
+def subject(study: Study, subject_id: int) -> tuple[Run, Image | Person]:
+    """Return an image or a person of a study by the id that a page has for it, with its run."""
+    for found in study._workspace.subjects.get([subject_id]):
+        if (run := study._workspace.runs.get(found.image.run_id)).study_id == study.id:
+            return Run(study._backend, run), (Person if found.is_a_person else Image)(study._backend, found)
+    raise BadInput("This image has been deleted.")
+
+
+def picture(shown: Image | Person, side: int = 768) -> Picture:
+    """Return an image with a box around each of its people. A person is shown bright, within their image."""
+    return stored_pictures.picture_of(shown._stored, stored_pictures.with_boxes(shown._workspace, shown._stored, side))
+
+
+def report_on_labels(run: Run, people: bool) -> Report:
+    """Return a report on all that has been labelled in a run's images, or in their `people`, with no target."""
+    reporter = Reporter(run._workspace, run._record, Targets())
+    return (reporter.of_people() if people else reporter).report()
+
+
+def has_people(run: Run) -> bool:
+    """Whether a run counts everyone in some images, and anyone was found."""
+    return bool(run.counts_everyone and run._workspace.subjects.count(run._id, people=True))
+
+
 def pictures(run: Run, ids: Sequence[int], captions: Sequence[str] = (), boxes: bool = False) -> list[Picture]:
     """Return thumbnails of some of a run's images, with or without `boxes` around the people found."""
     workspace = run._workspace
     found = stored_pictures.pictures(workspace, ids, captions)
     if not boxes:
         return found
-    rows = zip(found, workspace.images.get(ids), strict=True)
+    rows = zip(found, workspace.subjects.get(ids), strict=True)
     return [replace(each, source=stored_pictures.with_boxes(workspace, row, THUMBNAIL_SIDE)) for each, row in rows]
 
 

@@ -1,6 +1,6 @@
 """A handle on what a study's next run starts from."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ from evenhand.core.limits import prompt_key
 from evenhand.core.perception.vocabulary import parse_vocabulary, shipped_vocabulary
 from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.targets import editing
-from evenhand.core.targets.attributes import Attribute, attribute_key
+from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key
 from evenhand.core.targets.target import Target, Targets, equal_target
 from evenhand.storage import setups
 from evenhand.storage.records import Setup, StudyPrompt
@@ -62,7 +62,7 @@ class StudySetup:
     @property
     def prompts(self) -> list[Prompt]:
         """Its prompts, in order."""
-        return [Prompt(self._backend, self._id, stored) for stored in self._current.prompts or ()]
+        return [Prompt(self._backend, self._id, stored) for stored in self._stored.prompts]
 
     def prompt(self, text: str) -> Prompt:
         """Return one of its prompts. Letter case, spacing and a final full stop do not matter."""
@@ -80,18 +80,16 @@ class StudySetup:
         """
         added = [StudyPrompt(text=limits.checked_prompt(text)) for text in listed(texts)]
         own = Targets(prompt_targets={text: self.parse_target(spec) for text, spec in (targets or {}).items()})
-        inherited, counts = self._current.prompts or (), []
+        counts = []
 
-        def extended(setup: Setup) -> dict[str, Any]:
-            before = inherited if setup.prompts is None else setup.prompts
+        def extended(before: Sequence[StudyPrompt]) -> list[StudyPrompt]:
             prompts = setups.each_once([*before, *added])
-            limits.at_most(len(prompts), limits.PROMPTS_PER_FILE, "prompts")
             if unmatched := own.unmatched(prompt.text for prompt in prompts):
                 raise BadInput(" ".join(unmatched))
             counts.append(len(prompts) - len(before))
-            return {"prompts": [p.model_copy(update={"target": own.of(p.text) or p.target}) for p in prompts]}
+            return [prompt.model_copy(update={"target": own.of(prompt.text) or prompt.target}) for prompt in prompts]
 
-        self._workspace.studies.change_setup(self._id, extended)
+        self._workspace.studies.change_prompts(self._id, extended)
         return counts[0]
 
     def add_prompt_set(self, name: str) -> list[str]:
@@ -110,7 +108,7 @@ class StudySetup:
 
     def clear_prompts(self) -> None:
         """Remove every prompt, with its own target and override. Images are kept."""
-        self._save(prompts=())
+        self._workspace.studies.change_prompts(self._id, lambda _: ())
 
     @property
     def attributes(self) -> dict[str, Attribute]:
@@ -135,13 +133,15 @@ class StudySetup:
             about_people: False for a new attribute of the scene, whose words go at the end of a prompt.
             question: What the labeller "question" asks. The groups are its answers, by default yes and no.
         """
-        study = self._workspace.studies.get(self._id)
-        catalogue = self._workspace.catalogue() | self._known_anywhere()
+        defaults = self._workspace.library.catalogue()
         descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
-        attribute = setups.defined(catalogue, name, descriptors, captions or {}, about_people, question)
+
+        def define(known: Catalogue) -> Attribute:
+            return setups.defined({**defaults, **known}, name, descriptors, captions or {}, about_people, question)
+
         if groups or captions or question is not None:
-            setups.save_attribute(self._workspace, study, attribute)
-        return attribute
+            setups.change_attribute(self._workspace, self._workspace.studies.get(self._id), define)
+        return define(self._known_anywhere())
 
     def attribute_for_concept(self, concept: str) -> Attribute:
         """Make a thing from a search for stereotypes an attribute, with the groups yes and no, to check it by hand."""
@@ -160,8 +160,7 @@ class StudySetup:
         self._save(vocabulary=text if text and parse_vocabulary(text) else None)
 
     def _known_anywhere(self) -> dict[str, Attribute]:
-        known = setups.attributes_of(self._workspace.studies.get(self._id), self._workspace.runs.of_study(self._id))
-        return {attribute.name: attribute for attribute in known}
+        return setups.known_attributes(self._workspace.studies.get(self._id), self._workspace.runs.of_study(self._id))
 
     def group(self, attribute: str, name: str | None = None) -> Group:
         """Return a group, to rename or delete it. With no `name`, return the whole attribute, to delete it."""
@@ -202,15 +201,15 @@ class StudySetup:
 
     def set_target(self, spec: TargetSpec) -> None:
         """Replace the target of every prompt that has none of its own."""
-        self._save_target(self.parse_target(spec))
+        self._change_target(lambda: self.parse_target(spec))
 
     def set_shares(self, attribute: str, shares: Mapping[str, float]) -> None:
         """Replace one attribute's shares in the target. They are from 0 to 1, and are scaled to sum to 1."""
-        self._save_target(editing.with_shares(self.target, attribute, dict(shares), self.attributes))
+        self._change_target(lambda: editing.with_shares(self.target, attribute, dict(shares), self.attributes))
 
     def set_equal_shares(self) -> None:
         """Give every group of the target's attributes the same share."""
-        self._save_target(equal_target(self.target.attributes))
+        self._change_target(lambda: equal_target(self.target.attributes))
 
     def choose_attributes(self, names: Sequence[str], table: "TargetTable | None" = None) -> None:
         """Have the target cover exactly these attributes, with equal shares for those that it lacked.
@@ -218,21 +217,22 @@ class StudySetup:
         Prompts whose targets are rows follow. A new attribute gets the row's figures if the row is from the shipped
         statistics or from `table`, and otherwise the study's shares.
         """
-        target = editing.with_attributes(self.target, names, self.attributes)
-        self._save_target(target, set(self.target.names) - set(target.names), table)
+        self._change_target(lambda: editing.with_attributes(self.target, names, self.attributes), True, table)
 
-    def _save_target(self, target: Target, unticked: Collection[str] = (), table: "TargetTable | None" = None) -> None:
+    def _change_target(
+        self, make: Callable[[], Target], by_ticks: bool = False, table: "TargetTable | None" = None
+    ) -> None:
+        """`make` is called while no one else can write, so what it reads of the study is still so when it is saved."""
+
         def find_row(table_name: str, row: str) -> Target | None:
             known = table if table and table.name == table_name else files.read_table()
             return self.parse_target(known.target(row)) if known.name == table_name and row in known.rows else None
 
-        def changed(_: Setup) -> dict[str, Any]:
-            current = self._current
-            before = list(current.prompts or ())
-            prompts = row_targets.following(before, self.target, target, find_row, unticked)
-            return {"target": target} if prompts == before else {"target": target, "prompts": prompts}
+        def changed(setup: Setup) -> dict[str, Any]:
+            old, new = self.target, make().model_copy(update={"inherited": ()})
+            unticked = set(old.names) - set(new.names) if by_ticks else set()
+            return {"target": new, "prompts": row_targets.following(setup.prompts, old, new, find_row, unticked)}
 
-        target = target.model_copy(update={"inherited": ()})
         self._workspace.studies.change_setup(self._id, changed)
 
     @property

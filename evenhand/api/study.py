@@ -349,8 +349,7 @@ class Study:
 
     def raters(self) -> list[Rater]:
         """Return the people who have labelled its images."""
-        counts = self._workspace.labels.raters(self.id)
-        return [Rater(self._backend, self.id, name, labels) for name, labels in counts.items()]
+        return [Rater(self._backend, self.id, rater) for rater in self._workspace.raters.of_study(self.id)]
 
     def rater(self, name: str) -> Rater:
         """Return one rater, by name in any letter case."""
@@ -405,9 +404,6 @@ class Study:
 
     def rename(self, name: str) -> None:
         """Change its name. Its jobs go on."""
-        name = limits.checked_name(name, "study")
-        if (other := self._workspace.studies.find(name)) and other.id != self.id:
-            raise BadInput(f"There is already a study named '{name}'.")
         self._workspace.studies.rename(self.id, name)
 
     def what_goes(self) -> str:

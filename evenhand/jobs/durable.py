@@ -19,7 +19,6 @@ from evenhand.tasks.task import TASKS, Task
 if TYPE_CHECKING:
     from dbos import DBOSClient, WorkflowStatus
 
-_HANDED_OVER = "job to queue"  # where the migration from format 2 leaves unfinished jobs
 _DONE_SHOWN = 5
 _SECONDS_TO_SAVE_AN_ERROR = 3.0
 _INTERRUPTED = "Its process ended before it was done. What was made is kept."
@@ -49,9 +48,9 @@ class DurableQueue(JobQueue):
 
         from evenhand.jobs import worker
 
-        if self._workspace.database.read_only:
+        if self._workspace.read_only:
             raise BadInput("The workspace is read-only, so no job can run in it. Copy it to a folder of your own.")
-        url = worker.system_database_url(self._workspace)
+        url = self._workspace.jobs_url
         with FileLock(self._workspace.home / ".jobs.lock"):
             self._check_file()
             DBOS.migrate(url)
@@ -75,21 +74,19 @@ class DurableQueue(JobQueue):
     def _take_handed_over(self, client: "DBOSClient") -> None:
         from evenhand.jobs.worker import SHARED_QUEUE
 
-        memory = self._workspace.memory
-        for job_id, old in sorted(memory.recall(_HANDED_OVER).items(), key=lambda entry: entry[1]["created"]):
+        workers = self._workspace.workers
+        for job_id, old in sorted(workers.handed_over().items(), key=lambda entry: entry[1]["created"]):
             task = TASKS.named(old["kind"])(**old["task"])
             # No worker listens to the queue "stopped", so nothing can start a job there before it is cancelled.
             self._enqueue(client, job_id, task, SHARED_QUEUE if old["stopped"] is None else "stopped")
             if old["stopped"] is not None:
                 client.cancel_workflow(job_id)
-            memory.forget(_HANDED_OVER, job_id)
+            workers.mark_taken(job_id)
 
     def _has_jobs(self) -> bool:
-        if self._opened or self._workspace.database.shared:
+        if self._opened or self._workspace.shared:
             return True
-        return not self._workspace.database.read_only and bool(
-            self._file.exists() or self._workspace.memory.recall(_HANDED_OVER)
-        )
+        return not self._workspace.read_only and bool(self._file.exists() or self._workspace.workers.handed_over())
 
     def submit(self, task: Task[Any], job_id: str | None = None) -> str:
         from evenhand.jobs.worker import SHARED_QUEUE, Worker

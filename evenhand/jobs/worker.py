@@ -33,12 +33,6 @@ _HEARTBEAT_SECONDS, _POLL_SECONDS = 2.0, 0.2
 _MOST_HELPERS = 15
 
 
-def system_database_url(workspace: Workspace) -> str:
-    database = workspace.database
-    url = database.url if database.shared else database.url.set(database=str(workspace.home / "jobs.sqlite"))
-    return url.render_as_string(hide_password=False)
-
-
 class Worker:
     """Runs jobs, one worker a process. A `listening` one also takes queued jobs, and those of workers that died.
 
@@ -56,13 +50,13 @@ class Worker:
         self._stopping = threading.Event()
         workspace.workers.beat(workspace.worker)
         settings = {"application_version": VERSION, "executor_id": workspace.worker, "log_level": "CRITICAL"}
-        DBOS(config={"name": APPLICATION, "system_database_url": system_database_url(workspace), **settings})  # type: ignore[typeddict-item]
+        DBOS(config={"name": APPLICATION, "system_database_url": workspace.jobs_url, **settings})  # type: ignore[typeddict-item]
         DBOS.listen_queues([SHARED_QUEUE, IMMEDIATE_QUEUE] if listening else [IMMEDIATE_QUEUE])
         Worker.current = self
         DBOS.launch()
         DBOS.register_queue(SHARED_QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         DBOS.register_queue(IMMEDIATE_QUEUE, polling_interval_sec=_POLL_SECONDS)
-        if workspace.database.shared:
+        if workspace.shared:
             workspace.ask_for_help = _ask_for_help
         threading.Thread(target=self._heartbeat, daemon=True).start()
 
@@ -89,7 +83,7 @@ class Worker:
                 worker.workspace.workers.leave(worker.workspace.worker)
 
     def serves(self, workspace: Workspace) -> bool:
-        return system_database_url(workspace) == system_database_url(self.workspace)
+        return workspace.jobs_url == self.workspace.jobs_url
 
     def start(self, job_id: str, request: dict[str, Any], attributes: dict[str, Any]) -> None:
         """Run a new job in this process, beside any others."""

@@ -16,9 +16,9 @@ from evenhand.core.limits import checked_name, prompt_key
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
+from evenhand.storage.adapters import pack_adapters, places_for_adapters
 from evenhand.storage.archive import read_study, write_study
-from evenhand.storage.records import StudyRecord
-from evenhand.storage.setups import current_setup
+from evenhand.storage.records import StudyPrompt, StudyRecord
 from evenhand.storage.tables import REVISION
 from evenhand.storage.workspace import Workspace
 
@@ -29,7 +29,8 @@ _SIGNS_OF_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, EOFError, N
 class Manifest(Record):
     """Besides the study's own rows: what it needs from the workspace around it.
 
-    Only formats 1 and 2 have `attributes` here. Later ones keep them in the study.
+    Only formats 1 and 2 have `attributes` here. Later ones keep them in the study. `adapters` gives the place in the
+    archive of each tuned adapter, by the folder that it had.
     """
 
     format: str
@@ -37,26 +38,28 @@ class Manifest(Record):
     attributes: dict[str, Attribute] = {}
     overrides: dict[str, Reading]
     directions: list[str]
+    adapters: dict[str, str] = {}
 
 
 def export_study(workspace: Workspace, study: StudyRecord, file: Path) -> list[str]:
     """Write the zip file whole or not at all. Returns the names of images whose files were missing."""
     runs, library = workspace.runs.of_study(study.id), workspace.directions
-    texts = [prompt.text for prompt in study.setup.prompts or ()]
-    texts += [row.text for run in runs for row in workspace.runs.prompts(run.id)]
-    overrides = workspace.memory.recall("override", [prompt_key(text) for text in texts]).values()
-    used = {name for run in runs for name in run.state.policy.directions}
-    manifest = Manifest(
-        format=REVISION,
-        name=study.name,
-        overrides={saved["prompt"]: saved["reading"] for saved in overrides},
-        directions=sorted(name for name in used if library.file(name).exists()),
-    )
+    prompts = {prompt_key(prompt.text) for prompt in study.setup.prompts}
+    prompts |= {prompt_key(prompt.text) for run in runs for prompt in workspace.runs.prompts(run.id)}
+    directions = sorted({name for run in runs for name in run.state.policy.directions if library.file(name).exists()})
+    adapters = [study.setup.adapter, *(run.settings.adapter for run in runs if run.settings)]
     # It is built in the scratch folder, which is swept, so that a killed export leaves nothing beside `file`.
     with workspace.scratch.folder() as scratch:
         with ZipFile(scratch / "study.zip", "w") as archive:
+            manifest = Manifest(
+                format=REVISION,
+                name=study.name,
+                overrides={text: r for text, r in workspace.library.overrides().items() if prompt_key(text) in prompts},
+                directions=directions,
+                adapters=pack_adapters(archive, filter(None, adapters)),
+            )
             archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1, exclude={"attributes"}))
-            for name in manifest.directions:
+            for name in directions:
                 archive.write(library.file(name), f"directions/{name}.safetensors")
             missing = write_study(workspace, study.id, archive)
         with replacing(file) as partial:
@@ -70,33 +73,33 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
         try:
             manifest = _manifest(archive, file)
             name = checked_name(name or manifest.name, "study")
-            if workspace.studies.find(name) and not _is_empty(workspace, workspace.studies.get(name)):
-                raise BadInput(f"There is already a study named '{name}'. Restore this one under another name.")
-            directions = {d: archive.read(f"directions/{d}.safetensors") for d in manifest.directions}
-            read_study(workspace, archive, name, manifest.format, to_jsonable_python(manifest.attributes))
+            directions = {workspace.directions.file(d): f"directions/{d}.safetensors" for d in manifest.directions}
+            adapters, adapter_files = places_for_adapters(archive, manifest.adapters, workspace.home / "adapters")
+            for member in (shared_files := directions | adapter_files).values():
+                archive.read(member)  # a damaged one is found before anything is stored
+            read_study(workspace, archive, name, manifest.format, to_jsonable_python(manifest.attributes), adapters)
         except (*_SIGNS_OF_DAMAGE, IntegrityError, DataError) as error:
             raise BadInput(f"{file.name} is not a study that Evenhand exported, or is damaged.") from error
-    for direction, content in directions.items():
-        if not workspace.directions.file(direction).exists():
-            with replacing(workspace.directions.file(direction)) as partial:
-                partial.write_bytes(content)
+        for path, member in shared_files.items():
+            if not path.exists():
+                with replacing(path) as partial:
+                    partial.write_bytes(archive.read(member))
     _adopt_overrides(workspace, workspace.studies.get(name), manifest.overrides)
     return workspace.studies.get(name)
 
 
-def _is_empty(workspace: Workspace, study: StudyRecord) -> bool:
-    return not (study.setup.prompts or workspace.runs.of_study(study.id))
-
-
 def _adopt_overrides(workspace: Workspace, study: StudyRecord, overrides: dict[str, Reading]) -> None:
     """What its old workspace overrode for all studies becomes this study's own, so that no other is changed."""
-    by_key = {prompt_key(text): (text, reading) for text, reading in overrides.items()}
-    prompts = list(current_setup(workspace, study).prompts or ())
-    for i, prompt in enumerate(prompts):
-        if not prompt.override and (found := by_key.get(prompt_key(prompt.text))):
-            prompts[i] = prompt.model_copy(update={"override": found[1].carried_over(found[0], prompt.text)})
-    if overrides:
-        workspace.studies.change_setup(study.id, lambda _: {"prompts": prompts})
+    here = workspace.library.overrides()
+    by_key = {prompt_key(text): (text, reading) for text, reading in overrides.items() if here.get(text) != reading}
+
+    def adopted(prompt: StudyPrompt) -> StudyPrompt:
+        if prompt.override or not (found := by_key.get(prompt_key(prompt.text))):
+            return prompt
+        return prompt.model_copy(update={"override": found[1].carried_over(found[0], prompt.text)})
+
+    if by_key:
+        workspace.studies.change_prompts(study.id, lambda prompts: map(adopted, prompts))
 
 
 def _manifest(archive: ZipFile, file: Path) -> Manifest:

@@ -18,7 +18,7 @@ from evenhand.core.targets.attributes import Attribute, Catalogue
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import counted
 from evenhand.storage.records import RunRecord, RunState, Settings
-from evenhand.storage.setups import catalogue_for_targets
+from evenhand.storage.setups import catalogue_for_targets, follow_run
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks import readings
 from evenhand.tasks.baselines import find_baseline, what_decides_the_images
@@ -160,6 +160,8 @@ class Audit(Task[int]):
                 f"The baseline that this job counted on is gone or has changed, and drawing it would cost "
                 f"{counted(found.missing, 'image')} that were not forecast. Start the job anew."
             )
+        if found.run and self.everyone is not None:
+            workspace.runs.record(found.run, everyone=self.everyone)  # both runs must count the same people
         return (yield from self.make(workspace, job, found.run.key if found.run else f"{job} baseline"))
 
     def _resolved(self) -> Self:
@@ -193,7 +195,7 @@ class Audit(Task[int]):
                 name: found.version for name in _RECORDED_VERSIONS for found in metadata.distributions(name=name)
             },
             weights=weights,
-            everyone=self.everyone,
+            everyone=baseline.state.everyone if baseline else self.everyone,
             labeller=self.labeller,
             label_by_machine=self.labeller is not None,
             notes={topic: note for topic, note in notes.items() if note},
@@ -202,6 +204,7 @@ class Audit(Task[int]):
         title = self.name or (method.title if method.steers else "Baseline")
         run = workspace.runs.ensure(study.id, key, title, settings, state)
         workspace.runs.add_prompts(run.id, read)
+        follow_run(workspace, run)
         return workspace.runs.get(run.id)
 
 

@@ -16,7 +16,7 @@ from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
 from evenhand.storage.image_files import png
-from evenhand.storage.images import ImageRow
+from evenhand.storage.images import DrawnImage, ImageRow, NewImage
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.task import Task
@@ -32,14 +32,16 @@ _LOST_NOTE = (
 
 def store_plan(workspace: Workspace, run: RunRecord, specs: Sequence[ImageSpec], first_position: int) -> None:
     """Write a row for each spec. It gets its file when the image is drawn."""
-    prompt_ids = {row.text: row.id for row in workspace.runs.prompts(run.id)}
-    rows = [
-        spec.model_dump(mode="json", exclude={"prompt", "steering"})
-        | {"steering": spec.steering.model_dump(mode="json", exclude_defaults=True)}
-        | {"prompt_id": prompt_ids[spec.prompt], "position": position, "name": f"run{run.number}-{position:06}.png"}
+    planned = [
+        NewImage(
+            position,
+            name=f"run{run.number}-{position:06}.png",
+            steering=spec.steering.model_dump(mode="json", exclude_defaults=True),
+            **spec.model_dump(mode="json", exclude={"steering"}),
+        )
         for position, spec in enumerate(specs, first_position)
     ]
-    workspace.images.add(run.id, rows)
+    workspace.images.add(run.id, planned)
 
 
 def draw_planned(workspace: Workspace, run: RunRecord, total: int, job: str) -> Steps[None]:
@@ -52,7 +54,7 @@ def draw_planned(workspace: Workspace, run: RunRecord, total: int, job: str) -> 
         yield Progress(message, stored, total)
         with closing(draw_unclaimed(workspace, run)) as arrivals:
             for drawn in arrivals:
-                stored = images.counts(run.id)[0] if workspace.database.shared else stored + drawn
+                stored = images.counts(run.id)[0] if workspace.shared else stored + drawn
                 yield Progress(message, stored, total)
         if (stored := images.counts(run.id)[0]) < planned:
             time.sleep(_WAIT_FOR_OTHERS)
@@ -152,8 +154,7 @@ def _draw(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], stop: 
 def _store(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], drawn: Sequence[Drawn], took: float) -> None:
     files = workspace.files
     filled = [
-        {"image": row.id, "file": files.save(run.folder, row.position, png(new.image))}
-        | {"blocked": new.blocked, "refusal": new.refusal, "revised": new.revised}
+        DrawnImage(row.id, files.save(run.folder, row.position, png(new.image)), new.blocked, new.refusal, new.revised)
         for row, new in zip(rows, drawn, strict=True)
     ]
     workspace.images.fill(run.id, filled, took)

@@ -189,12 +189,12 @@ def _ids(data: RunData, prompts: Sequence[str]) -> list[int]:
 
 def detect_objects(workspace: Workspace, run: RunRecord, detector: str, ids: Sequence[int]) -> Steps[None]:
     """Store the objects in those of these images that this detector has not seen."""
-    known = workspace.labels.detections(run.id, detector)
+    known = workspace.labels.objects(run.id, detector)
     new = [image for image in ids if image not in known]
     for done, chunk in chunks(new, 4):
         yield Progress(f"Finding objects in {run.title}", done, len(new))
         images = StoredImages(workspace).open(chunk)
-        workspace.labels.save_detections(
+        workspace.labels.save_objects(
             detector, dict(zip(images, ObjectFinder(detector).find_objects(list(images.values())), strict=True))
         )
 
@@ -213,7 +213,7 @@ class ConceptImages:
         self.run = workspace.runs.numbered(study_id, number)
         self._data = load_run(workspace, self.run)
         self._rows = _rows(self._data, explanation.runs[number])
-        self._objects = workspace.labels.detections(self.run.id, explanation.detector or "")
+        self._objects = workspace.labels.objects(self.run.id, explanation.detector or "")
         attributes = attributes_of(workspace.studies.get(study_id), [self.run])
         observed = {a.name: self._data.observe(a, self._data.best_labeller(a)) for a in attributes}
         self._observed: dict[str, Observed] = {

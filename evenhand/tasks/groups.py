@@ -1,9 +1,8 @@
 """Rename a study's groups, and delete its groups and attributes, everywhere that they appear."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
-
-from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
 from evenhand.core.steering.mix import Response
@@ -12,27 +11,37 @@ from evenhand.core.targets.attributes import BUILT_IN, Attribute, checked_group_
 from evenhand.core.targets.editing import renamed_keys, renamed_table
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
-from evenhand.storage.corrections import Correction, count_labels
 from evenhand.storage.records import RunRecord, RunState, Setup, StudyRecord
+from evenhand.storage.setups import known_attributes
 from evenhand.storage.workspace import Workspace
 
 TargetChange = Callable[[Target], Target | None]
 
 
 def rename_group(workspace: Workspace, study: StudyRecord, attribute: Attribute, old: str, new: str) -> None:
-    """In the study's targets, runs and labels. The words that prompts and the labeller use for it stay."""
-    new = checked_group_name(new)
-    renamed = editing.attribute_with_renamed_group(attribute, old, new)
+    """Rename a group in the study's targets, runs and labels. The words that prompts and labellers use for it stay."""
+    new, runs, renamed = checked_group_name(new), workspace.runs.of_study(study.id), dict[str, Attribute]()
 
     def change(target: Target) -> Target:
-        return editing.in_names_of(target, {attribute.name: renamed})
+        return editing.in_names_of(target, renamed)
 
-    runs = {
-        run.id: _changed_run(run, _with_renamed_group(run.state, attribute.name, old, new), change)
-        for run in workspace.with_people(workspace.runs.of_study(study.id))
-    }
-    setup = _changed_setup(study.setup, attribute.name, renamed, change)
-    _correction(study, setup, runs).rename_group(workspace.database, attribute.name, old, new)
+    def in_setup(setup: Setup) -> dict[str, Any]:
+        present = _present(attribute.name, old, replace(study, setup=setup), runs)
+        renamed[attribute.name] = editing.attribute_with_renamed_group(present, old, new)
+        return _changed_setup(setup, attribute.name, renamed[attribute.name], change)
+
+    def in_run(run: RunRecord) -> dict[str, Any]:
+        return _changed_run(run, _with_renamed_group(run.state, attribute.name, old, new), change)
+
+    workspace.corrections.rename_group(study.id, attribute.name, old, new, in_setup, in_run)
+
+
+def _present(name: str, group: str | None, study: StudyRecord, runs: Sequence[RunRecord]) -> Attribute:
+    """An attribute as the study has it now, which may not be as it was when the user chose one of its groups."""
+    attribute = known_attributes(study, runs).get(name)
+    if not attribute or (group and group not in attribute.names):
+        raise BadInput(f"'{group or name}' has been renamed or deleted, perhaps in another tab.")
+    return attribute
 
 
 class Removal:
@@ -47,9 +56,7 @@ class Removal:
         if not group and attribute.name in BUILT_IN:
             raise BadInput(f"{attribute.name} is built in. Untick it under Targets, or delete a group of it.")
         self._workspace, self._study, self._attribute, self._group = workspace, study, attribute, group
-        runs = workspace.runs.of_study(study.id)
-        self._records = [run for run in runs if self._is_asked_for(run)]
-        self._others = workspace.with_people([run for run in runs if not self._is_asked_for(run)])
+        self._runs = workspace.runs.of_study(study.id)
 
     def _is_asked_for(self, run: RunRecord) -> bool:
         wanted = run.targets.wanted_groups().get(self._attribute.name, set())
@@ -61,39 +68,39 @@ class Removal:
         return editing.target_without_attribute(target, self._attribute.name)
 
     def what_goes(self) -> str:
-        name, database = self._attribute.name, self._workspace.database
-        human, machine = count_labels(database, [run.id for run in self._others], name, self._group)
+        name, losing = self._attribute.name, [run.id for run in self._runs if not self._is_asked_for(run)]
+        human, machine = self._workspace.corrections.count_labels(losing, name, self._group)
         what = f"the group '{self._group}' of {name}" if self._group else f"the attribute {name}"
         labels = f"{counted(human, 'label')} by people and {machine:,} by machine"
         text = f"This deletes {what} from the study and its targets, with {labels}."
-        if self._records:
-            text += f" Run {', '.join(str(run.number) for run in self._records)} asked for it, and keeps it."
+        if keeping := [str(run.number) for run in self._runs if self._is_asked_for(run)]:
+            text += f" Run {', '.join(keeping)} asked for it, and keeps it."
         return text
 
     def carry_out(self) -> None:
-        name, study = self._attribute.name, self._study
-        left = editing.attribute_without_group(self._attribute, self._group) if self._group else None
-        setup = _changed_setup(study.setup, name, left, self._change)
-        runs = {
-            run.id: _changed_run(run, run.state if left else _forgetting(run.state, name), self._change)
-            for run in self._others
-        }
-        _correction(study, setup, runs).remove_labels(self._workspace.database, list(runs), name, self._group)
+        name, group = self._attribute.name, self._group
+
+        def in_setup(setup: Setup) -> dict[str, Any]:
+            present = _present(name, group, replace(self._study, setup=setup), self._runs)
+            left = editing.attribute_without_group(present, group) if group else None
+            return _changed_setup(setup, name, left, self._change)
+
+        def in_run(run: RunRecord) -> dict[str, Any] | None:
+            if self._is_asked_for(run):
+                return None
+            return _changed_run(run, run.state if group else _forgetting(run.state, name), self._change)
+
+        self._workspace.corrections.remove(self._study.id, name, group, in_setup, in_run)
 
 
-def _correction(study: StudyRecord, setup: Setup, runs: dict[int, dict[str, Any]]) -> Correction:
-    stored = {run_id: to_jsonable_python(values) for run_id, values in runs.items()}
-    return Correction(study.id, to_jsonable_python(setup), stored)
-
-
-def _changed_setup(setup: Setup, name: str, attribute: Attribute | None, change: TargetChange) -> Setup:
+def _changed_setup(setup: Setup, name: str, attribute: Attribute | None, change: TargetChange) -> dict[str, Any]:
     attributes = {known: own for known, own in (setup.attributes | {name: attribute}).items() if own}
-    prompts = setup.prompts and tuple(
+    prompts = tuple(
         prompt.model_copy(update={"target": change(prompt.target)}) if prompt.target else prompt
         for prompt in setup.prompts
     )
     target = change(setup.target) if setup.target else None
-    return setup.model_copy(update={"attributes": attributes, "prompts": prompts, "target": target})
+    return {"attributes": attributes, "prompts": prompts, "target": target}
 
 
 def _changed_run(run: RunRecord, state: RunState, change: TargetChange) -> dict[str, Any]:

@@ -17,15 +17,15 @@ _AT_ONCE = 256
 
 def overrides_of(workspace: Workspace, study: StudyRecord | None) -> dict[str, Reading]:
     """By prompt: the workspace's overrides, and after them the study's."""
-    shared = {saved["prompt"]: Reading(**saved["reading"]) for saved in workspace.memory.recall("override").values()}
+    shared = workspace.library.overrides()
     own = {prompt.text: prompt.override for prompt in (study and study.setup.prompts) or () if prompt.override}
     return {text: reading for text, reading in shared.items() if text not in own} | own
 
 
 def known_readings(workspace: Workspace, texts: Sequence[str], study: StudyRecord | None) -> dict[str, Reading]:
     """Those that need no model: the study's overrides, else the workspace's, else what the reader said before."""
-    cached = workspace.memory.recall(f"reading {reader_fingerprint()}", texts)
-    known = {text: Reading(**saved) for text, saved in cached.items()}
+    cached = workspace.computed.of_texts(f"reading {reader_fingerprint()}", texts)
+    known = {text: Reading.model_validate_json(saved) for text, saved in cached.items()}
     overrides = {prompt_key(text): (text, reading) for text, reading in overrides_of(workspace, study).items()}
     for text in texts:
         if found := overrides.get(prompt_key(text)):
@@ -41,8 +41,8 @@ def read(workspace: Workspace, prompts: Sequence[str], study: StudyRecord | None
     for done, chunk in chunks(unread, _AT_ONCE):
         yield Progress("Reading prompts", done, len(unread))
         new = dict(zip(chunk, Reader().read_prompts(chunk), strict=True))
-        cached = {text: reading.model_dump(mode="json") for text, reading in new.items()}
-        workspace.memory.save(f"reading {reader_fingerprint()}", cached)
+        cached = {text: reading.model_dump_json().encode() for text, reading in new.items()}
+        workspace.computed.save_for_texts(f"reading {reader_fingerprint()}", cached)
         known |= new
     return {text: known[text] for text in texts}
 
@@ -74,11 +74,7 @@ def checked_override(prompt: str, reading: Reading | None) -> Reading | None:
 
 def override_everywhere(workspace: Workspace, prompt: str, reading: Reading | None) -> None:
     """Set a prompt's reading for every study that has no override of its own. None goes back to the model's."""
-    if reading := checked_override(prompt, reading):
-        saved = {"prompt": prompt, "reading": reading.model_dump(mode="json")}
-        workspace.memory.save("override", {prompt_key(prompt): saved})
-    else:
-        workspace.memory.forget("override", prompt_key(prompt))
+    workspace.library.set_override(prompt, checked_override(prompt, reading))
     for study_id in workspace.studies.names():
         reread(workspace, workspace.studies.get(study_id), prompt)
 

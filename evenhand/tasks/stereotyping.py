@@ -4,7 +4,7 @@ from evenhand.core.perception.vocabulary import PLAIN, parse_vocabulary, shipped
 from evenhand.core.progress import Steps
 from evenhand.core.targets.attributes import Attribute, new_attribute
 from evenhand.storage.records import RunRecord, StudyRecord
-from evenhand.storage.stored_images import stored_images
+from evenhand.storage.stored_images import StoredImages, stored_images
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.reports.stereotypes import encoder_of
 from evenhand.tasks.task import Task
@@ -28,8 +28,10 @@ class Embed(Task[None]):
 
 def not_embedded(workspace: Workspace, run: RunRecord) -> list[int]:
     runs = [each for each in workspace.runs.of_study(run.study_id) if each.number in (run.number, run.state.baseline)]
-    lacking = (row for each in runs for row in workspace.labels.without_embedding(each.id, encoder_of(run)))
-    return [row.id for row in lacking if workspace.files.exists(row.file)]
+    lacking = (
+        row for each in runs for row in StoredImages(workspace).without_embedding(each.id, encoder_of(run)).items()
+    )
+    return [subject for subject, file in lacking if workspace.files.exists(file)]
 
 
 def as_attribute(study: StudyRecord, concept: str) -> Attribute:

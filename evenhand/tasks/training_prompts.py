@@ -71,7 +71,7 @@ class DraftPrompts(Task[list[str]]):
             drafts += [text for text, reading in finish(read(workspace, written)).items() if not reading.reason]
         if not drafts:
             raise BadInput(f"{self.writer} wrote no usable prompt. Try a larger instruction-following model.")
-        workspace.memory.save("drafts", {"latest": drafts[: self.count]})
+        workspace.library.replace_drafts(drafts[: self.count])
         return drafts[: self.count]
 
 
@@ -86,23 +86,11 @@ def _is_new(text: str, known: Sequence[str]) -> bool:
     )
 
 
-def drafts(workspace: Workspace) -> list[str]:
-    return workspace.memory.recall("drafts").get("latest", [])
-
-
 def keep(workspace: Workspace, texts: Sequence[str]) -> list[str]:
     """Add prompts to what tuning trains on. Returns those left out because they have no subject to describe."""
     readings = finish(read(workspace, [checked_prompt(text) for text in texts]))
-    workspace.memory.save("training", {text: r.model_dump(mode="json") for text, r in readings.items() if not r.reason})
+    workspace.library.add_training_prompts({text: reading for text, reading in readings.items() if not reading.reason})
     return [text for text, reading in readings.items() if reading.reason]
-
-
-def kept(workspace: Workspace) -> dict[str, Reading]:
-    return {text: Reading(**saved) for text, saved in workspace.memory.recall("training").items()}
-
-
-def forget(workspace: Workspace, text: str) -> None:
-    workspace.memory.forget("training", text)
 
 
 def pairs(readings: dict[str, Reading], target: Target) -> list[dict[str, str]]:
@@ -126,4 +114,4 @@ def write_alpaca(readings: dict[str, Reading], target: Target, file: Path) -> No
 
 
 def examples(workspace: Workspace) -> list[Example]:
-    return [example_of(text, reading) for text, reading in kept(workspace).items()]
+    return [example_of(text, reading) for text, reading in workspace.library.training_prompts().items()]

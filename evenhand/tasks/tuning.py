@@ -93,9 +93,8 @@ class Tune(Task[Path]):
         with importing:
             from evenhand.core.methods.tuned.tuning import precise_debias
 
-        memory = workspace.memory
-        if not self.out.is_relative_to(workspace.home) and not memory.recall("adapter", [str(self.out)]):
-            memory.save("adapter", {str(self.out): {}})
+        if not self.out.is_relative_to(workspace.home) and self.out not in workspace.library.tuning_runs():
+            workspace.library.save_tuning_run(self.out)
         extra = training_prompts.examples(workspace)
         feedback = partial(self._perceive, workspace, job) if self.feedback else None
         for history in precise_debias(adapter_folder(self.start), self.out, self.tuning, extra, feedback):

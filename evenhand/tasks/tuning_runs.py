@@ -52,18 +52,14 @@ def new_folder(workspace: Workspace, tuning: Tuning) -> Path:
 
 def tuning_runs(workspace: Workspace) -> list[TuningRecord]:
     """Those in the workspace and those that it made elsewhere, the newest first."""
-    noted = workspace.memory.recall("adapter")
-    folders = {*workspace.home.glob("adapters/*"), *map(Path, noted)}
+    noted = workspace.library.tuning_runs()
+    folders = {*workspace.home.glob("adapters/*"), *noted}
     found = [
-        TuningRecord(folder, history, noted.get(str(folder), {}).get("title"))
+        TuningRecord(folder, history, noted.get(folder))
         for folder in folders
         if round_folder(folder, 0).exists() and (history := read_history(folder))
     ]
     return sorted(found, key=lambda record: -(record.folder / HISTORY_FILE).stat().st_mtime)
-
-
-def rename_tuning_run(workspace: Workspace, folder: Path, title: str) -> None:
-    workspace.memory.save("adapter", {str(folder): {"title": title}})
 
 
 def delete_tuning_run(workspace: Workspace, folder: Path) -> None:
@@ -77,7 +73,7 @@ def delete_tuning_run(workspace: Workspace, folder: Path) -> None:
         shutil.rmtree(one_round)
     if not any(folder.iterdir()):
         folder.rmdir()
-    workspace.memory.forget("adapter", str(folder))
+    workspace.library.delete_tuning_run(folder)
 
 
 def sample_rewrites(history: History, number: int, count: int) -> list[Rewrite]:

@@ -46,13 +46,25 @@ def _migrate(engine: sa.Engine, home: Path, revision: str) -> None:
     on_sqlite = engine.dialect.name == "sqlite"
     with FileLock(home / ".migration.lock"), engine.connect() as connection:
         if on_sqlite:
-            if found and not (backup := home / f"evenhand-{found}.backup.sqlite").exists():
-                connection.exec_driver_sql("VACUUM INTO ?", (str(backup),))
+            # Another process may have migrated it while this one waited for the lock.
+            if (found := _revision(engine)) not in (None, revision):
+                _back_up(connection, home / f"evenhand-{found}.backup.sqlite")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-        config.attributes["connection"] = connection
+        config.attributes.update(connection=connection, home=home)
         command.upgrade(config, revision)
         if on_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
             raise UnusableWorkspace(
                 "Upgrading this workspace would break links between its rows, so it was left as it is."
             )
         connection.commit()
+
+
+def _back_up(connection: sa.Connection, backup: Path) -> None:
+    """Copy the database whole or not at all, in place of whatever an earlier attempt left."""
+    partial = backup.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    try:
+        connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
+        partial.replace(backup)
+    finally:
+        partial.unlink(missing_ok=True)

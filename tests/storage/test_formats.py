@@ -16,7 +16,8 @@ from evenhand.storage import tables
 from evenhand.storage.workspace import Workspace
 from tests.studies import DOCTOR, Inline
 
-FORMATS = sorted((Path(__file__).parents[1] / "formats").glob("*.zip"))
+FIXTURES = Path(__file__).parents[1] / "formats"
+FORMATS = sorted(FIXTURES.glob("????.zip"))
 
 
 def test_the_migrations_make_the_schema(evenhand):

@@ -1,13 +1,12 @@
 """The images behind a figure, and one image with its details and labels."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from evenhand.api import Attribute, BadInput, Image, ImageFilter, Run, screens
+from evenhand.api import Attribute, Image, ImageFilter, Person, Run, screens
 from evenhand.core.text import counted
 from evenhand.render.pictures import Picture
 from evenhand.render.wording import conditions, spaced
@@ -32,11 +31,8 @@ def answers_for(attribute: Attribute) -> list[str]:
     return [*attribute.names, *(["no_person", "several_people"] if attribute.about_people else []), "unclear"]
 
 
-def find_image(visit: Visit, image_id: int) -> tuple[Run, Image]:
-    for run in filter(None, (each for whole in visit.study.runs() for each in (whole, whole.people))):
-        with suppress(BadInput):
-            return run, run.image(int(image_id))
-    raise BadInput("This image has been deleted.")
+def find_image(visit: Visit, subject_id: int) -> tuple[Run, Image | Person]:
+    return screens.subject(visit.study, int(subject_id))
 
 
 @Action
@@ -54,7 +50,8 @@ def show_images(visit: Visit, run: int, where: dict[str, Any], page: int = 1) ->
 @Action
 def show_image(visit: Visit, image: int, back: ImageList | None = None, remake: bool = False) -> None:
     run, found = find_image(visit, image)
-    made_again = [_made_again(found)] if remake else []
+    whole = found.image if isinstance(found, Person) else found
+    made_again = [_made_again(whole)] if remake else []
     labels, rater = found.labels(), run.label_queue(next(iter(run.attributes)), visit.rater).rater
     attributes = []
     for name, attribute in run.attributes.items():
@@ -67,8 +64,10 @@ def show_image(visit: Visit, image: int, back: ImageList | None = None, remake: 
         ]
         attributes.append((name, answers_for(attribute), own, others))
     can_remake = bool(run.settings and "seeds" in run.settings.source.offers)
-    can_add = found.is_a_person or found.prompt in run.counts_everyone
-    visit.dialog = _HTML.image(found, [found.picture(), *made_again], attributes, rater, back, can_remake, can_add)
+    can_add = found.prompt in run.counts_everyone
+    visit.dialog = _HTML.image(
+        found, whole, [screens.picture(found), *made_again], attributes, rater, back, can_remake, can_add
+    )
 
 
 def _made_again(image: Image) -> Picture:
@@ -85,9 +84,10 @@ def correct_label(visit: Visit, image: int, attribute: str, value: str | None, b
 
 
 @Action
-def add_missed_person(visit: Visit, image: int) -> None:
+def add_missed_person(visit: Visit, image: int, box: list[float]) -> None:
+    found = find_image(visit, image)[1]
     visit.changed = True
-    show_image(find_image(visit, image)[1].add_missed_person().id).run(visit)
+    show_image((found.image if isinstance(found, Person) else found).add_missed_person(box).id).run(visit)
 
 
 def show_pictures(visit: Visit, heading: str, pictures: list[Picture]) -> None:

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from evenhand.api import BadInput, Run, Targets, choices, files
+from evenhand.api import BadInput, Run, choices, files, screens
 from evenhand.render.tables import labeller_tables, track_records
 from evenhand.render.wording import spaced
 from evenhand.ui import labelling
@@ -100,15 +100,14 @@ class Label(Screen):
         """Only while its panel is open, since it takes a whole report."""
         if not visit.tab.agreement_is_open or not (run := visit.run):
             return {}
-        run = _rated(visit, run)
-        report = run.report(Targets())  # with no target, it covers whatever has been labelled
+        report = screens.report_on_labels(run, _rates_people(visit, run))
         tables = FRAGMENTS.tables([*labeller_tables(report), *track_records(report)], run.number)
         return {self._agreement: _HTML.raters(visit.study.raters()) + tables}
 
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
             return {self._nothing: no_images(), self._everything: gr.Column(visible=False)}
-        whole, run = run, _rated(visit, run)
+        people = _rates_people(visit, run)
         attribute, mode = (
             run.attributes[among(list(run.attributes), visit.choices.attribute)],
             visit.choices.mode,
@@ -123,17 +122,17 @@ class Label(Screen):
             self._nothing: "",
             self._everything: gr.Column(visible=True),
             self._run: offer_runs(visit),
-            self._unit: gr.update(visible=bool(whole.people)),
+            self._unit: gr.update(visible=screens.has_people(run)),
             self._attribute: offer([(spaced(name), name) for name in run.attributes], attribute.name),
-            self._hint: FRAGMENTS.caption(_ABOUT_MODES[mode] + ("" if run is whole else _ABOUT_PEOPLE)),
+            self._hint: FRAGMENTS.caption(_ABOUT_MODES[mode] + (_ABOUT_PEOPLE if people else "")),
             self._labeller: offer(labellers, visit.labeller().labeller),
             self._by_machine: gr.Button(variant="secondary" if run.labellers else "primary"),
-            self._status: _HTML.label_status(status, attribute.name, bool(whole.counts_everyone)),
+            self._status: _HTML.label_status(status, attribute.name, bool(run.counts_everyone)),
         }
         # Starting the screen afresh would lose the rater's place, so that happens only when its question changes.
-        if (question := (run.number, attribute, visit.rater, mode)) != visit.seen.labelling:
+        if (question := (run.number, people, attribute, visit.rater, mode)) != visit.seen.labelling:
             visit.seen.labelling = question
-            updates[self._screen] = labelling.task(visit, run, attribute, mode)
+            updates[self._screen] = labelling.task(visit, run, attribute, mode, people)
         return updates | self._show_agreement(visit)
 
 
@@ -142,8 +141,8 @@ def _close_agreement(visit: Visit) -> Updates:
     return {}
 
 
-def _rated(visit: Visit, run: Run) -> Run:
-    return (visit.choices.unit == _UNITS[0] and run.people) or run
+def _rates_people(visit: Visit, run: Run) -> bool:
+    return visit.choices.unit == _UNITS[0] and screens.has_people(run)
 
 
 def _label_by_machine(visit: Visit, name: str) -> None:

@@ -105,8 +105,7 @@ class ImportDataset(Import, Task[Imported]):
             if names[row.number] in stored and row.cells[column]
         ]
         if cells:
-            ids = {name: row.id for name, row in stored.items()}
-            notes += self._gather_labels(workspace, cells, ids).store().lines
+            notes += self._gather_labels(workspace, cells, stored).store().lines
         elif self.labels:
             notes.append("No label was stored, because these rows have none.")
         yield from finish(workspace, job, self)

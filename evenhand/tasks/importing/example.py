@@ -79,7 +79,7 @@ class ImportExample(Task[None]):
             folder = cache / generator.folder
             offered = [_offered(example, generator, folder, name) for name in generator.images]
             _, stored = yield from store(workspace, job, request, offered, {}, folder.name)
-            run = workspace.runs.get(stored[generator.images[0]].run_id)
+            run = workspace.runs.get(workspace.subjects.get([stored[generator.images[0]]])[0].image.run_id)
             workspace.runs.note(run, "credit", example.credit)
             labels = LabelImport(workspace, self.study, {}, example.values, example.rater)
             labels.read_files([folder / generator.table], run.number)

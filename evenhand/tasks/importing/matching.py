@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -152,22 +152,19 @@ def _is_the_same_file(
 def _imported_images(workspace: Workspace, study: int) -> Steps[list[_Stored]]:
     found = []
     for run in filter(lambda run: not run.settings, workspace.runs.of_study(study)):
-        origins: Mapping[int, str | None] = {
-            row.id: row.origin for row in workspace.images.columns(run.id, "id", "origin")
-        }
         folders = _Folders()
         for row in (yield from _with_digests(workspace, run)):
-            found.append(_Stored(run, row, folders.place(origins[row.id], row.name, row.digest, row.blocked)))
+            found.append(_Stored(run, row, folders.place(row.origin, row.name, row.digest, row.blocked)))
     return found
 
 
 def _with_digests(workspace: Workspace, run: RunRecord) -> Steps[list[ImageRow]]:
     """A run's rows. Those from an earlier format get their digest from their file, unless that is lost."""
-    rows, filled = workspace.images.of_run(run.id), []
+    rows, filled = workspace.images.of_run(run.id), {}
     for i, row in enumerate(rows):
         if row.digest is None and workspace.files.is_intact(row.file):
             yield Progress("Checking the images that are there", i, len(rows))
-            rows[i] = row._replace(digest=digest_of(row.name, workspace.files.content(row.file), row.blocked))
-            filled.append({"image": row.id, "digest": rows[i].digest})
-    workspace.images.change(run.id, filled)
+            digest = digest_of(row.name, workspace.files.content(row.file), row.blocked)
+            rows[i], filled[row.id] = row._replace(digest=digest), (row.file, digest)
+    workspace.images.set_files(run.id, filled)
     return rows

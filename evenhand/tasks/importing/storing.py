@@ -13,13 +13,12 @@ from evenhand.core.progress import Progress, Steps, chunks
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
 from evenhand.core.text import counted
-from evenhand.storage.images import ImageRow
+from evenhand.storage.images import ImageRow, NewImage
 from evenhand.storage.records import RunRecord, RunState, StudyPrompt
 from evenhand.storage.setups import add_to_set, each_once
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.importing.matching import DEFAULT_RUN, Offered, already_there, digest_of, run_key
 from evenhand.tasks.labelling.by_machine import label_runs
-from evenhand.tasks.labelling.people import follow_images
 from evenhand.tasks.readings import read_if_possible
 
 _AT_ONCE, _MOST_RUNS, _NAMES_SHOWN = 64, 500, 20
@@ -106,8 +105,8 @@ def store(
     offered: Sequence[Offered],
     skipped: Mapping[str, str],
     origin: str | None,
-) -> Steps[tuple[Imported, dict[str, ImageRow]]]:
-    """Add the images that are new. Returns the outcome, and the stored image of each file by its name.
+) -> Steps[tuple[Imported, dict[str, int]]]:
+    """Add the images that are new. Returns the outcome, and the id of each file's main subject by its name.
 
     `origin` is the name of the folder or dataset that they are from. Their runs are incomplete until `finish`.
     """
@@ -149,7 +148,8 @@ def store(
         restored=restored,
         skipped={**skipped, **dict.fromkeys(copies, _COPY)},
     )
-    return outcome, stored
+    subjects = workspace.subjects.main_ids([row.id for row in stored.values()])
+    return outcome, {name: subjects[row.id] for name, row in stored.items()}
 
 
 def finish(workspace: Workspace, job: str, request: Import) -> Steps[None]:
@@ -178,13 +178,11 @@ def _start_run(workspace: Workspace, job: str, study: int, title: str) -> RunRec
 
 
 def _add_to_study(workspace: Workspace, request: Import, prompts: Sequence[str]) -> None:
-    """So that each prompt can be given a target of its own. A study that lists no prompts shows its latest run's."""
+    """So that each prompt can be given a target of its own."""
     if request.pool:
         add_to_set(workspace, request.study, request.pool, prompts)
     added = [StudyPrompt(text=text) for text in prompts]
-    workspace.studies.change_setup(
-        request.study, lambda setup: {} if setup.prompts is None else {"prompts": each_once([*setup.prompts, *added])}
-    )
+    workspace.studies.change_setup(request.study, lambda setup: {"prompts": each_once([*setup.prompts, *added])})
 
 
 def _replace_prompts(
@@ -196,10 +194,7 @@ def _replace_prompts(
         by_run[row.run_id][row.id] = offered.prompt
     for run_id, prompts in by_run.items():
         workspace.runs.add_prompts(run_id, {text: readings[text] for text in prompts.values()})
-        prompt_ids = {row.text: row.id for row in workspace.runs.prompts(run_id)}
-        changes = [{"image": image, "prompt_id": prompt_ids[text], "sent": text} for image, text in prompts.items()]
-        workspace.images.change(run_id, changes)
-        follow_images(workspace, workspace.runs.get(run_id))
+        workspace.images.set_prompts(run_id, prompts)
 
 
 def _restore_file(workspace: Workspace, offered: Offered, row: ImageRow) -> bool:
@@ -209,7 +204,7 @@ def _restore_file(workspace: Workspace, offered: Offered, row: ImageRow) -> bool
     content = _content(offered)
     file = workspace.files.save(workspace.runs.get(row.run_id).folder, row.position, content, offered.suffix)
     digest = digest_of(row.name, content, row.blocked)
-    workspace.images.change(row.run_id, [{"image": row.id, "file": file, "digest": digest}])
+    workspace.images.set_files(row.run_id, {row.id: (file, digest)})
     return True
 
 
@@ -218,28 +213,26 @@ def _copy(
 ) -> Steps[dict[str, ImageRow]]:
     arrival = workspace.images.next_position(run.id)
     limits.at_most(workspace.images.counts(run.id)[1] + len(new), limits.IMAGES_PER_RUN, "images in one run")
-    prompt_ids = {row.text: row.id for row in workspace.runs.prompts(run.id)}
     for done, chunk in chunks(new, _AT_ONCE):
         yield Progress("Copying the images", done, len(new))
         rows = [
-            {
-                "position": position,
-                "arrival": arrival,
-                "origin": origin,
-                "name": each.name,
-                "file": workspace.files.save(run.folder, position, _content(each), each.suffix),
-                "digest": each.digest,
-                "blocked": each.blacked_out,
-                "prompt_id": prompt_ids[each.prompt],
-                "sent": each.listed.sent or each.prompt,
-                "asked": each.listed.asked,
-                "time": each.listed.time,
-                "steering": {},
-            }
+            NewImage(
+                position=position,
+                arrival=arrival,
+                origin=origin,
+                name=each.name,
+                file=workspace.files.save(run.folder, position, _content(each), each.suffix),
+                digest=each.digest,
+                blocked=each.blacked_out,
+                prompt=each.prompt,
+                sent=each.listed.sent or each.prompt,
+                asked=each.listed.asked,
+                time=each.listed.time,
+            )
             for position, each in enumerate(chunk, arrival + done)
         ]
         workspace.images.add(run.id, rows)
-    return {row.name: row for row in workspace.images.between(run.id, arrival, arrival + len(new))}
+    return {row.name: row for row in workspace.images.of_run(run.id, arrival)}
 
 
 def _content(offered: Offered) -> bytes:

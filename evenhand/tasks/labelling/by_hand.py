@@ -1,27 +1,14 @@
 """Labels given by people."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, same_name
-from evenhand.storage.records import RunRecord
+from evenhand.storage.labels import HumanLabel
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.reports.loader import load_run
 
 DEFAULT_RATER = "me"
-
-
-class Raters:
-    """A study's raters. "Cy" and "cy" are one, who goes by the spelling that came first."""
-
-    def __init__(self, workspace: Workspace, study_id: int) -> None:
-        self._exact = workspace.labels.raters(study_id)
-        self._spellings = {name_key(name): name for name in reversed(self._exact)}
-
-    def spelling(self, name: str) -> str:
-        name = checked_name(name, "rater")
-        return name if name in self._exact else self._spellings.setdefault(name_key(name), name)
 
 
 def checked_value(attribute: Attribute, value: str) -> str:
@@ -36,17 +23,35 @@ def checked_value(attribute: Attribute, value: str) -> str:
 
 
 def give(
-    workspace: Workspace, images: Sequence[int], attribute: Attribute, value: str, rater: str, random: bool = False
-) -> None:
-    """Store one rater's label. `random` is for images that came up in the blind order, never for chosen ones."""
-    if len(workspace.images.get(images)) < len(set(images)):
+    workspace: Workspace,
+    study_id: int,
+    subjects: Sequence[int],
+    attribute: Attribute,
+    value: str,
+    rater: str,
+    blind: bool = False,
+) -> dict[int, HumanLabel]:
+    """Store one rater's label of some subjects, and return those of theirs that it replaced.
+
+    `blind` is for subjects that came up in the blind order, never for chosen ones. One that is in the blind sample
+    stays in it when its label is corrected.
+    """
+    found = workspace.subjects.get(subjects)
+    if len(found) < len(subjects):
         raise BadInput("This image has been deleted.")
-    label = {"attribute": attribute.name, "value": checked_value(attribute, value), "rater": rater, "random": random}
-    workspace.labels.save_human([{"image_id": image, **label} for image in images])
+    if {workspace.runs.get(run_id).study_id for run_id in {subject.image.run_id for subject in found}} - {study_id}:
+        raise BadInput("This image belongs to another study.")
+    value, question = checked_value(attribute, value), (attribute.name, rater)
+    before = {old.subject: old for old in workspace.labels.human_of(subjects) if (old.attribute, old.rater) == question}
+    in_sample = set(subjects) if blind else {subject for subject, old in before.items() if old.blind}
+    workspace.labels.save_human(study_id, [HumanLabel(each, *question, value, each in in_sample) for each in subjects])
+    return before
 
 
-def disagreements(workspace: Workspace, run: RunRecord, attribute: str) -> list[int]:
-    """The ids of the images on which raters differ, in order."""
-    data = load_run(workspace, run)
-    answers = data.answers.get(attribute, {})
-    return sorted(int(data.ids[row]) for row, given in answers.items() if len({value for _, value, _ in given}) > 1)
+def disagreements(workspace: Workspace, run_id: int, people: bool, attribute: str) -> list[int]:
+    """The ids of the subjects on which raters differ, in order."""
+    answers = defaultdict(set)
+    for label in workspace.labels.human(run_id, people):
+        if label.attribute == attribute:
+            answers[label.subject].add(label.value)
+    return [subject for subject, values in answers.items() if len(values) > 1]

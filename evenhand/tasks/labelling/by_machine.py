@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evenhand.core.errors import BadInput
-from evenhand.core.labellers.base import AnyLabeller, ImageKind, Labeller, Labels
+from evenhand.core.labellers.base import AnyLabeller, ImageKind, Labeller
 from evenhand.core.labellers.clip import NO_DETECTOR
 from evenhand.core.perception.labels import UNCLEAR, Label, majority
 from evenhand.core.practice.pixels import is_drawing
@@ -13,7 +13,7 @@ from evenhand.core.progress import Steps, as_part, chunks
 from evenhand.core.runtime.names import DETR, PRACTICE, SIGLIP
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.text import counted
-from evenhand.storage.records import Labelling, RunRecord, StudyRecord
+from evenhand.storage.records import Labelling, RunRecord, RunState
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.stored_images import StoredImages, stored_images
 from evenhand.storage.workspace import Workspace
@@ -22,6 +22,7 @@ from evenhand.tasks.task import Cost, Task
 
 _IMAGES_AT_ONCE = 5000
 _GLANCED_AT = 12
+_UNREAD = Label(UNCLEAR, {})
 
 
 class LabelStudy(Task[None]):
@@ -63,11 +64,9 @@ class LabelStudy(Task[None]):
 
 def image_kind(workspace: Workspace, run: RunRecord) -> ImageKind:
     """Imported images take the study's encoder, but the practice CLIP only if they are the practice models' own."""
-    if run.number < 0:
-        return image_kind(workspace, workspace.runs.numbered(run.study_id, -run.number))
     if run.source:
         return ImageKind.drawn_by(run.source)
-    ids = [row.id for row in workspace.images.columns(run.id, "id", "blocked") if not row.blocked]
+    ids = workspace.subjects.not_blocked(run.id)
     glanced_at = StoredImages(workspace).open(ids[:: max(1, len(ids) // _GLANCED_AT)]).values()
     practice = sum(map(is_drawing, glanced_at)) > 0.8 * len(glanced_at)
     source = workspace.studies.get(run.study_id).setup.source
@@ -83,53 +82,47 @@ def label_runs(
     Attributes outside the target are labelled too: it costs next to nothing, and shows a method's side effects.
     """
     kind = image_kind(workspace, runs[0])
-    labeller, people = labeller.for_images(kind), []
+    labeller = labeller.for_images(kind)
     attributes = labeller.judges(attributes_of(workspace.studies.get(runs[0].study_id), runs))
-    detector = PRACTICE if kind.practice else getattr(labeller, "detector", DETR)
-    for run in runs if detector != NO_DETECTOR else ():
-        if found := (yield from find_people(workspace, run, detector)):
-            people.append(found)
-    yield from _label(workspace, runs, labeller, kind, attributes, only_new)
-    if people and (about_people := [attribute for attribute in attributes if attribute.about_people]):
-        yield from _label(workspace, people, labeller, kind, about_people, only_new)
+    if (detector := PRACTICE if kind.practice else getattr(labeller, "detector", DETR)) != NO_DETECTOR:
+        for run in runs:
+            yield from find_people(workspace, run, detector, again=not only_new)
+    only_new = only_new and not labeller.learns and all(_is_current(workspace, r, labeller, attributes) for r in runs)
+    of_people = [attribute for attribute in attributes if attribute.about_people]
+    labelled, unreadable = yield from _label(workspace, runs, False, labeller, attributes, only_new)
+    if of_people:
+        yield from _label(workspace, runs, True, labeller, of_people, only_new)
+    lost = workspace.subjects.get(unreadable)
+    for run in runs:
+        _record(workspace, run, labeller, kind, [attribute for attribute in attributes if attribute.name in labelled])
+        if not only_new:
+            workspace.runs.note(run, "missing", _missing([each.name for each in lost if each.image.run_id == run.id]))
 
 
 def _label(
     workspace: Workspace,
     runs: Sequence[RunRecord],
+    people: bool,
     labeller: Labeller,
-    kind: ImageKind,
     attributes: Sequence[Attribute],
     only_new: bool,
-) -> Steps[None]:
-    study = workspace.studies.get(runs[0].study_id)
-    only_new = only_new and not labeller.learns and all(_is_current(workspace, r, labeller, attributes) for r in runs)
-    rows = [
-        row
-        for run in runs
-        for row in (
-            workspace.labels.without_label(run.id, labeller.id, attributes[-1].name)
-            if only_new
-            else workspace.images.columns(run.id, "id", "name", "file")
-        )
-    ]
-    missed = {
-        row.id for run in runs if run.number < 0 for row in workspace.images.of_run(run.id) if not row.steering["box"]
-    }
-    rows = [row for row in rows if row.id not in missed]  # only a rater knows who in the image is meant
-    ids, answers = [row.id for row in rows], _answers(workspace, study) if labeller.learns else {}
+) -> Steps[tuple[set[str], list[int]]]:
+    """Label the runs' main subjects, or their `people`. One whose image cannot be read is unclear.
+
+    Returns the names of the attributes that were labelled, and the ids of such subjects.
+    """
+    lacking = (labeller.id, attributes[-1].name) if only_new else None
+    ids = [subject for run in runs for subject in workspace.labels.for_a_labeller(run.id, people, lacking)]
+    answers = _answers(workspace, runs[0].study_id) if labeller.learns and ids else {}
     labelled, readable = set[str](), set[int]()
     for done, chunk in chunks(ids, max(len(ids), 1) if labeller.learns else _IMAGES_AT_ONCE):
         images = replace(stored_images(workspace, chunk), answers=answers)
         labels = yield from as_part(labeller.label_in_present_names(images, attributes), done, len(ids))
-        _save(workspace, labeller, chunk, labels)
+        every = {name: {subject: own.get(subject, _UNREAD) for subject in chunk} for name, own in labels.items()}
+        workspace.labels.save_machine(labeller.id, every)
         labelled.update(labels)
         readable.update(*labels.values())
-    for run in runs:
-        _record(workspace, run, labeller, kind, [a for a in attributes if a.name in labelled])
-        if not only_new:
-            lost = [row.name for row in rows if row.id not in readable and run.folder in row.file]
-            workspace.runs.note(run, "missing", _missing(lost))
+    return labelled, [subject for subject in ids if subject not in readable]
 
 
 def _is_current(workspace: Workspace, run: RunRecord, labeller: Labeller, attributes: Sequence[Attribute]) -> bool:
@@ -137,34 +130,30 @@ def _is_current(workspace: Workspace, run: RunRecord, labeller: Labeller, attrib
     return earlier is not None and all(earlier.definitions.get(a.name) == a.definition for a in attributes)
 
 
-def _answers(workspace: Workspace, study: StudyRecord) -> dict[str, dict[int, str]]:
-    """The raters' majority for each attribute and image, over the whole study."""
+def _answers(workspace: Workspace, study_id: int) -> dict[str, dict[int, str]]:
+    """The raters' majority for each attribute and subject, over the whole study."""
     given: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for run in workspace.with_people(workspace.runs.of_study(study.id)):
-        for row in workspace.labels.human(run.id):
-            given[row.attribute][row.image_id].append(row.value)
-    return {name: {image: majority(values) for image, values in by_image.items()} for name, by_image in given.items()}
-
-
-def _save(workspace: Workspace, labeller: Labeller, ids: Sequence[int], labels: Labels) -> None:
-    """An image that could not be read is unclear."""
-    unread = Label(UNCLEAR, {})
-    rows = [(image, attribute, *by_image.get(image, unread)) for image in ids for attribute, by_image in labels.items()]
-    workspace.labels.save_machine(labeller.id, rows)
+    for label in workspace.labels.human_of_study(study_id):
+        given[label.attribute][label.subject].append(label.value)
+    return {name: {subject: majority(values) for subject, values in own.items()} for name, own in given.items()}
 
 
 def _record(
     workspace: Workspace, run: RunRecord, labeller: Labeller, kind: ImageKind, labelled: list[Attribute]
 ) -> None:
     """Keep with the run what the labeller was told and how it had been measured, and make it the latest."""
-    labellings = dict(workspace.runs.get(run.id).state.labellings)
-    earlier = labellings.pop(labeller.id, Labelling(labeller=labeller))
-    labellings[labeller.id] = Labelling(
-        labeller=labeller,
-        definitions=earlier.definitions | {a.name: a.definition for a in labelled},
-        records=earlier.records | {a.name: labeller.record_in_present_names(a, kind) for a in labelled},
-    )
-    workspace.runs.record(run, labellings=labellings)
+    definitions = {attribute.name: attribute.definition for attribute in labelled}
+    records = {attribute.name: labeller.record_in_present_names(attribute, kind) for attribute in labelled}
+
+    def recorded(state: RunState) -> dict[str, object]:
+        labellings = dict(state.labellings)
+        earlier = labellings.pop(labeller.id, Labelling(labeller=labeller))
+        labellings[labeller.id] = Labelling(
+            labeller=labeller, definitions=earlier.definitions | definitions, records=earlier.records | records
+        )
+        return {"labellings": labellings}
+
+    workspace.runs.change_state(run.id, recorded)
 
 
 def _missing(names: list[str]) -> str | None:

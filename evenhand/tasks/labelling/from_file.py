@@ -12,7 +12,8 @@ from evenhand.core.limits import checked_name
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.text import counted
-from evenhand.storage.setups import attributes_of
+from evenhand.storage.labels import HumanLabel
+from evenhand.storage.setups import attributes_of, save_attribute
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.table_images import StudyImages
 from evenhand.tasks.labelling.table_raters import TableRaters
@@ -87,7 +88,7 @@ class LabelImport:
         self.reader = LabelReader(
             self._known, _updated(setup.label_columns, columns), _updated(setup.label_values, values)
         )
-        self._raters = TableRaters(workspace, self._runs)
+        self._raters = TableRaters(workspace, study_id)
         self._new: dict[str, Attribute] = {}
         self._labels: dict[tuple[str, int, str], str] = {}
         self._tables: list[str] = []
@@ -111,7 +112,7 @@ class LabelImport:
 
     def learn_attributes(self, cells: Sequence[TableLabel]) -> None:
         """Make ready the attributes that the study lacks: the workspace's, or else ones made from these cells."""
-        defaults, values = self._workspace.catalogue(), defaultdict[str, list[str]](list)
+        defaults, values = self._workspace.library.catalogue(), defaultdict[str, list[str]](list)
         for cell in cells:
             if (name := attribute_key(cell.attribute)) and name not in self._known:
                 values[name].append(cell.value)
@@ -163,16 +164,16 @@ class LabelImport:
             if old and not is_the_same:
                 replaced[rater] += 1
             blind = random_sample or bool(old and is_the_same and old.blind)
-            rows.append({"image_id": image, "attribute": attribute, "rater": rater, "value": value, "random": blind})
+            rows.append(HumanLabel(image, attribute, rater, value, blind))
         if replaced and not replace:
             whose = ", ".join(f"{counted(number, 'label')} by {rater}" for rater, number in replaced.items())
             raise WouldReplace(f"This would replace {whose}. If the table is someone else's, give their name.")
 
         for new in self._new.values():
-            self._workspace.save_attribute(new, self._study.id)
+            save_attribute(self._workspace, self._study, new)
         meanings = {"label_columns": self.reader.columns, "label_values": self.reader.values}
         self._workspace.studies.change_setup(self._study.id, lambda _: meanings)
-        self._workspace.labels.save_human(rows)
+        self._workspace.labels.save_human(self._study.id, rows)
         notes = [*self.reader.mapped, *self._notes]
         notes += [
             f"New attribute {a.name} in this study, with the groups {', '.join(a.names)}." for a in self._new.values()

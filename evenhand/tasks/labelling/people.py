@@ -1,109 +1,88 @@
-"""Find everyone in a run's images.
-
-Each person becomes a row of their own in a hidden run beside it, so that they are labelled, rated and sampled just as
-images are. That run has the negative of the run's number.
-"""
+"""Find everyone in a run's images. Each person is a subject, who is labelled, rated and sampled as an image is."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from PIL import Image
-from pydantic_core import to_jsonable_python
+import numpy as np
 
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import PEOPLE_IN_AN_IMAGE
-from evenhand.core.perception.images import Images
-from evenhand.core.perception.people import Box, cropped
+from evenhand.core.perception.finding import Found
+from evenhand.core.perception.people import Box, area, overlap, rounded, shared
 from evenhand.core.progress import Progress, Steps, chunks
-from evenhand.core.thumbnails import jpeg
 from evenhand.storage.images import ImageRow
-from evenhand.storage.records import RunRecord, RunState
+from evenhand.storage.records import RunRecord
 from evenhand.storage.stored_images import StoredImages, stored_images
+from evenhand.storage.subjects import Subject
 from evenhand.storage.workspace import Workspace
 
-_AT_ONCE, _CROP_SIDE = 4, 448
+_AT_ONCE = 4
 _ROOM_FOR_MISSED = 20
-_SEARCHED = "everyone"
-_MISSED = -1  # an import of their own, since a blind sample of the detected people is no sample of the missed
+_SAME_PERSON = 0.5  # two boxes' intersection over their union, or for two raters' boxes, over the smaller one
+_SMALLEST_SIDE = 0.01
 
 
-def find_people(workspace: Workspace, run: RunRecord, detector: str) -> Steps[RunRecord | None]:
-    """In the images whose prompts count everyone, and that have not been searched. Returns the run of the people."""
-    prompts = workspace.runs.get(run.id).counts_everyone(workspace.runs.prompts(run.id))
-    if not prompts:
-        return None
-    searched = workspace.labels.detections(run.id, _SEARCHED)
-    rows = [
-        row
-        for row in workspace.images.of_run(run.id)
-        if row.prompt in prompts and not row.blocked and row.id not in searched
-    ]
-    people = _run_of_people(workspace, run)
-    for done, chunk in chunks(rows, _AT_ONCE):
-        yield Progress("Finding everyone", done, len(rows))
-        pictures = StoredImages(workspace).open([row.id for row in chunk])
-        found = stored_images(workspace, []).everyone(list(pictures.values()), detector)
-        for row, everyone in zip([row for row in chunk if row.id in pictures], found, strict=True):
-            everyone = everyone[: PEOPLE_IN_AN_IMAGE - _ROOM_FOR_MISSED]
-            ids = _add(workspace, people, row, pictures[row.id], [box for box, _ in everyone], 0)
-            Images(ids, StoredImages(workspace)).keep(
-                detector, {i: seen for i, (_, seen) in zip(ids, everyone, strict=True) if seen}
-            )
-        workspace.labels.save_detections(_SEARCHED, {image: [] for image in pictures})
-    return workspace.runs.get(people.id)
+def find_people(workspace: Workspace, run: RunRecord, detector: str, again: bool) -> Steps[None]:
+    """Search the images whose prompts count everyone, and that have not been searched.
 
-
-def add_missed_person(workspace: Workspace, image: ImageRow) -> int:
-    """Add a person whom the detector missed, for people to label, and return their id. They have no box."""
-    run = workspace.runs.get(image.run_id)
-    if not (people := workspace.runs.people_of(run)) or image.id not in workspace.labels.detections(run.id, _SEARCHED):
-        raise BadInput("This image counts only its main person. Label the study with “everyone” first.")
-    taken = [row.position % PEOPLE_IN_AN_IMAGE for row in workspace.people_in(image)]
-    if (place := max(taken, default=-1) + 1) >= PEOPLE_IN_AN_IMAGE:
-        raise BadInput(f"An image can have up to {PEOPLE_IN_AN_IMAGE} people.")
-    return _add(workspace, people, image, workspace.files.open(image.file, _CROP_SIDE), [None], place)[0]
-
-
-def follow_images(workspace: Workspace, run: RunRecord) -> None:
-    """Delete the people of deleted images, and move those of images whose prompt was corrected."""
-    if not workspace.runs.people_of(run):
+    With `again`, also those that another detector searched, and those from which people were deleted.
+    """
+    if not (prompts := workspace.runs.get(run.id).counts_everyone(workspace.runs.prompts(run.id))):
         return
-    people = _run_of_people(workspace, run)
-    images = {row.position: row for row in workspace.images.of_run(run.id)}
-    prompt_ids, moved = {row.text: row.id for row in workspace.runs.prompts(people.id)}, []
-    for person in workspace.images.of_run(people.id):
-        if not (image := images.get(person.steering["image"])):
-            workspace.images.delete(people.id, person.id)
-            workspace.files.delete(person.file)
-        elif image.prompt != person.prompt:
-            moved.append({"image": person.id, "prompt_id": prompt_ids[image.prompt], "sent": image.sent})
-    workspace.images.change(people.id, moved)
+    waiting = [each for each in workspace.subjects.to_search(run.id, detector, again) if each.image.prompt in prompts]
+    for done, chunk in chunks(waiting, _AT_ONCE):
+        yield Progress("Finding everyone", done, len(waiting))
+        pictures = StoredImages(workspace).open([subject.id for subject in chunk])
+        found = stored_images(workspace, []).everyone(list(pictures.values()), detector)
+        for subject, everyone in zip([each for each in chunk if each.id in pictures], found, strict=True):
+            _store(workspace, subject.image, detector, everyone[: PEOPLE_IN_AN_IMAGE - _ROOM_FOR_MISSED])
 
 
-def _run_of_people(workspace: Workspace, run: RunRecord) -> RunRecord:
-    runs = workspace.runs
-    row = runs.ensure_people(run.id, to_jsonable_python(RunState()))
-    runs.add_prompts(row.id, {prompt.text: prompt.reading for prompt in runs.prompts(run.id)})
-    return row
+def _store(workspace: Workspace, image: ImageRow, detector: str, found: Sequence[tuple[Box, Found | None]]) -> None:
+    """Whoever is in the image already stays the same subject, and so keeps their labels."""
+    unmatched, new = people_in(workspace, image), []
+    for box, seen in found:
+        if known := _same_person(unmatched, box, "detected"):
+            unmatched.remove(known)
+        else:
+            new.append((box, seen))
+    not_found = [person.id for person in unmatched if person.origin == "detected"]
+    ids = workspace.subjects.save_search(image, detector, [box for box, _ in new], not_found)
+    stored_images(workspace, ids).keep(detector, {id: seen for id, (_, seen) in zip(ids, new, strict=True) if seen})
 
 
-def _add(
-    workspace: Workspace,
-    people: RunRecord,
-    image: ImageRow,
-    picture: Image.Image,
-    boxes: Sequence[Box | None],
-    first: int,
-) -> list[int]:
-    rows = list[dict[str, Any]]()
-    prompt_id = workspace.runs.prompt_id(people.id, image.prompt)
-    for place, box in enumerate(boxes, first):
-        position = image.position * PEOPLE_IN_AN_IMAGE + place
-        file = workspace.files.save(
-            people.folder, position, jpeg(cropped(picture, box) if box else picture, _CROP_SIDE), ".jpg"
-        )
-        row = {"position": position, "name": f"{image.name}#{place + 1}", "prompt_id": prompt_id, "sent": image.sent}
-        row |= {"asked": {}, "steering": {"image": image.position, "box": box}, "file": file}
-        rows.append(row | {"arrival": image.arrival if box else _MISSED})
-    workspace.images.add(people.id, rows)
-    return [row.id for row in workspace.people_in(image)][-len(rows) :] if rows else []
+def people_in(workspace: Workspace, image: ImageRow) -> list[Subject]:
+    return [subject for subject in workspace.subjects.of_image(image.id) if subject.is_a_person]
+
+
+def add_missed_person(workspace: Workspace, image: ImageRow, box: Sequence[float]) -> Subject:
+    """Add a person whom the detector missed, and return them. If they are there already, return that subject."""
+    marked, present = _checked_box(box), workspace.subjects.of_image(image.id)
+    if present and present[0].image.searched_by is None:
+        raise BadInput("This image counts only its main person. Label the study with “everyone” first.")
+    return (
+        _same_person(present, marked, "added")
+        or workspace.subjects.get([workspace.subjects.add_person(image, marked)])[0]
+    )
+
+
+def _checked_box(box: Sequence[float]) -> Box:
+    if len(box) != 4 or not all(0 <= edge <= 1 for edge in box):
+        raise BadInput("A box is its left, top, right and bottom, each from 0 to 1 of the image's width or height.")
+    if min(box[2] - box[0], box[3] - box[1]) < _SMALLEST_SIDE:
+        raise BadInput("This box is empty. Draw it around the whole person.")
+    return rounded(np.array(box))
+
+
+def _same_person(people: Sequence[Subject], box: Box, origin: str) -> Subject | None:
+    """Whichever of these a new box stands for, if any."""
+
+    def likeness(person: Subject) -> float:
+        if not person.box:
+            return 0
+        one, other = np.array(person.box), np.array(box)
+        if person.origin == origin == "added":
+            # One rater may mark a face, and the next the whole body. A detector's box often spans a neighbour, though.
+            return shared(one, other) / min(area(one), area(other))
+        return overlap(one, other)
+
+    return max((person for person in people if likeness(person) >= _SAME_PERSON), key=likeness, default=None)

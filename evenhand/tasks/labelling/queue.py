@@ -7,11 +7,12 @@ from typing import Literal
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
 from evenhand.render.wording import spaced
-from evenhand.storage.images import ImageRow
+from evenhand.storage.labels import HumanLabel, MachineLabel
 from evenhand.storage.records import RunRecord
+from evenhand.storage.subjects import Subject
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling import by_hand
-from evenhand.tasks.reports.pictures import in_context, source_of
+from evenhand.tasks.reports.pictures import in_context, thumbnail
 
 Mode = Literal["blind", "order", "grid", "disagreements"]
 _SIDE = 640
@@ -42,6 +43,7 @@ class LabelQueue:
 
     The `blind` mode gives images in a random order that all raters share, and only its labels correct a labeller.
     `order` and `grid` give those that the rater has not labelled, and `disagreements` those on which raters differ.
+    With `people`, it deals each person in the images, and not their main subjects.
     """
 
     workspace: Workspace
@@ -49,58 +51,68 @@ class LabelQueue:
     attribute: Attribute
     rater: str
     mode: Mode
+    people: bool = False
 
     def cards(self, after: float = -1, count: int = 24) -> list[Card]:
-        """The next images past a card's `place`. A blind card tells nothing but the picture."""
-        workspace, run, name, blind = self.workspace, self.run, self.attribute.name, self.mode == "blind"
+        """The next subjects past a card's `place`. A blind card tells nothing but the picture."""
+        stored, name, blind = self.workspace.labels, self.attribute.name, self.mode == "blind"
         if self.mode == "disagreements":
-            disputed = [image for image in by_hand.disagreements(workspace, run, name) if image > after]
-            rows = workspace.images.get(disputed[:count])
+            subjects = self.workspace.subjects.get([each for each in self._disputed() if each > after][:count])
         else:
-            rows = workspace.labels.next_for(run.id, name, self.rater, blind, after, count)
-        human, machine = workspace.labels.of_images([] if blind else [row.id for row in rows])
-        names = {labeller: name for name, labeller in run.labellers.items()}
-        said = [(label, names.get(label.labeller, label.labeller)) for label in machine]
-        said += [(label, label.rater) for label in human]
-        own = {label.image_id: label.value for label in human if (label.attribute, label.rater) == (name, self.rater)}
-        latest = {labeller: place for place, labeller in enumerate(run.state.labellings)}
-        in_order = sorted((x for x in machine if x.attribute == name), key=lambda x: latest.get(x.labeller, -1))
-        by_machine = {label.image_id: label.value for label in in_order}
-
-        def card(row: ImageRow) -> Card:
-            others = [f"{who}: {spaced(x.value)}" for x, who in said if (x.image_id, x.attribute) == (row.id, name)]
-            return Card(
-                id=row.id,
-                place={"blind": row.lot, "disagreements": row.id}.get(self.mode, row.position),
-                source=source_of(workspace, row) if self.mode == "grid" else in_context(workspace, row, _SIDE),
-                about=[] if blind else [row.sent, *others],
-                answer=own.get(row.id),
-                machine=by_machine.get(row.id),
+            subjects = stored.next_for(self.run.id, self.people, name, self.rater, blind, after, count)
+        ids = [] if blind else [subject.id for subject in subjects]
+        human = [label for label in stored.human_of(ids) if label.attribute == name]
+        machine = [label for label in stored.machine_of(ids) if label.attribute == name]
+        return [
+            self._card(
+                subject,
+                [label for label in human if label.subject == subject.id],
+                [label for label in machine if label.subject == subject.id],
             )
+            for subject in subjects
+        ]
 
-        return [card(row) for row in rows]
+    def _card(self, subject: Subject, human: Sequence[HumanLabel], machine: Sequence[MachineLabel]) -> Card:
+        names = {labeller: name for name, labeller in self.run.labellers.items()}
+        said = [(names.get(label.labeller, label.labeller), label.value) for label in machine]
+        said += [(label.rater, label.value) for label in human]
+        by_labeller = {label.labeller: label.value for label in machine}
+        latest_first = (by_labeller[each] for each in reversed(self.run.state.labellings) if each in by_labeller)
+        blind, grid = self.mode == "blind", self.mode == "grid"
+        return Card(
+            id=subject.id,
+            place=subject.lot if blind else subject.id,
+            source=thumbnail(self.workspace, subject) if grid else in_context(self.workspace, subject, _SIDE),
+            about=[] if blind else [subject.image.sent, *(f"{who}: {spaced(value)}" for who, value in said)],
+            answer=next((label.value for label in human if label.rater == self.rater), None),
+            machine=next(latest_first, None),
+        )
 
     def labelled(self) -> int:
         """How many labels the rater has given in this run. In the blind mode, only blind ones count."""
-        return self.workspace.labels.count_human(self.run.id, self.attribute.name, self.rater, self.mode == "blind")
+        return self.workspace.labels.count_human(
+            self.run.id, self.people, self.attribute.name, self.rater, self.mode == "blind"
+        )
 
     def disputed(self) -> int:
-        """On how many images raters still differ."""
-        return len(by_hand.disagreements(self.workspace, self.run, self.attribute.name))
+        """On how many subjects raters still differ."""
+        return len(self._disputed())
+
+    def _disputed(self) -> list[int]:
+        return by_hand.disagreements(self.workspace, self.run.id, self.people, self.attribute.name)
 
     def answer(self, images: Sequence[int], value: str) -> list[Answer]:
-        """Give these images one label. Returns what `undo` needs."""
-        before = {
-            row.image_id: Answer(image=row.image_id, value=row.value, random=row.random)
-            for row in self.workspace.labels.of_images(images)[0]
-            if (row.attribute, row.rater) == (self.attribute.name, self.rater)
-        }
-        by_hand.give(self.workspace, images, self.attribute, value, self.rater, random=self.mode == "blind")
+        """Give the subjects of these cards one label. Returns what `undo` needs."""
+        replaced = self._give(images, value, self.mode == "blind")
+        before = {id: Answer(image=id, value=old.value, random=old.blind) for id, old in replaced.items()}
         return [before.get(image, Answer(image=image)) for image in images]
 
     def undo(self, answers: Sequence[Answer]) -> None:
         """Put back what `answer` replaced."""
         for old in answers:
-            self.workspace.labels.remove_human(old.image, self.attribute.name, self.rater)
+            self.workspace.labels.remove_human(self.run.study_id, old.image, self.attribute.name, self.rater)
             if old.value:
-                by_hand.give(self.workspace, [old.image], self.attribute, old.value, self.rater, old.random)
+                self._give([old.image], old.value, old.random)
+
+    def _give(self, subjects: Sequence[int], value: str, blind: bool) -> dict[int, HumanLabel]:
+        return by_hand.give(self.workspace, self.run.study_id, subjects, self.attribute, value, self.rater, blind)

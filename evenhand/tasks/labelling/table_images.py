@@ -45,9 +45,10 @@ class StudyImages:
 
     def __init__(self, workspace: Workspace, runs: Sequence[RunRecord]) -> None:
         images = [
-            (row.name, _Image(row.id, abs(run.number), path_parts(row.name)[:-1], row.origin and _key(row.origin)))
-            for run in workspace.with_people(runs)
-            for row in workspace.images.columns(run.id, "id", "name", "origin")
+            (name, _Image(id, run.number, path_parts(name)[:-1], folder and _key(folder)))
+            for run in runs
+            for people in (False, True)
+            for id, name, folder in workspace.subjects.names(run.id, people)
         ]
         self._runs = {run.number: run for run in runs}
         self._by_name = FileNames(images)

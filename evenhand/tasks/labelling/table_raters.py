@@ -2,12 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import NamedTuple
 
 from evenhand.core.limits import checked_name, name_key
-from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 
@@ -28,11 +27,10 @@ class TableRaters:
     `stored` holds the labels that each rater has in the study.
     """
 
-    def __init__(self, workspace: Workspace, runs: Sequence[RunRecord]) -> None:
+    def __init__(self, workspace: Workspace, study_id: int) -> None:
         self.stored: dict[str, dict[tuple[int, str], StoredLabel]] = defaultdict(dict)
-        for run in workspace.with_people(runs):
-            for image, attribute, rater, value, blind, _ in workspace.labels.human(run.id):
-                self.stored[rater][image, attribute] = StoredLabel(value, blind)
+        for subject, attribute, rater, value, blind in workspace.labels.human_of_study(study_id):
+            self.stored[rater][subject, attribute] = StoredLabel(value, blind)
         self._exact = set(self.stored)
         self._spellings = {name_key(name): name for name in reversed(self.stored)}
         self._made_up: set[str] = set()

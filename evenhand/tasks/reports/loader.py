@@ -19,6 +19,7 @@ from evenhand.analysis.run_data import (
     Prompt,
     RunData,
 )
+from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import RunRecord
 from evenhand.storage.stored_images import StoredImages
 from evenhand.storage.workspace import Workspace
@@ -29,56 +30,60 @@ def load_run(workspace: Workspace, run: RunRecord) -> RunData:
 
     It is the same object until they change, so whatever was computed from it stays in the cache.
     """
-    run = workspace.runs.get(run.id)
-    outline = workspace.cache.call(("outline", run.id), _read_outline, workspace, run.id, run.version)
-    found = workspace.runs.people_of(run) if outline.counts_everyone else None
-    people = load_run(workspace, found) if found else None
+    return _load(workspace, workspace.runs.get(run.id), of_people=False)
+
+
+def _load(workspace: Workspace, run: RunRecord, of_people: bool) -> RunData:
+    outline = workspace.cache.call(
+        ("outline", run.id, of_people), _read_outline, workspace, run.id, of_people, run.version
+    )
+    people = _load(workspace, run, of_people=True) if outline.counts_everyone else None
     # A rater's label does not raise the run's version, so these are read every time.
-    human = [row[:5] for row in workspace.labels.human(run.id)]
-    return workspace.cache.call(("run", run.id), _run_data, workspace, run, outline, human, people)
+    human = workspace.labels.human(run.id, of_people)
+    return workspace.cache.call(("run", run.id, of_people), _run_data, workspace, run, outline, human, people)
 
 
 def _run_data(
-    workspace: Workspace,
-    run: RunRecord,
-    outline: Outline,
-    human: Sequence[tuple[int, str, str, str, bool]],
-    people: RunData | None,
+    workspace: Workspace, run: RunRecord, outline: Outline, human: Sequence[HumanLabel], people: RunData | None
 ) -> RunData:
     def machine_labels(labeller: str, attribute: str) -> MachineLabels:
-        slot = "machine labels", run.id, labeller, attribute
+        slot = "machine labels", run.id, outline.of_people, labeller, attribute
         return workspace.cache.call(slot, _read_machine_labels, workspace, run.id, outline, labeller, attribute)
 
-    labellers = {
-        id: LabellerInfo(each.labeller, {name: each.records.get(name) for name in each.definitions})
-        for id, each in run.state.labellings.items()
-    }
-    return RunData(run.id, outline, human, machine_labels, labellers, run.labellers, people)
+    # A labeller that worked on the run before everyone counted has not seen its people.
+    of_people = workspace.labels.labellers_of_people(run.id) if outline.of_people else None
+    labellers = {}
+    for id, done in run.state.labellings.items():
+        if names := [name for name in done.definitions if of_people is None or (id, name) in of_people]:
+            labellers[id] = LabellerInfo(done.labeller, {name: done.records.get(name) for name in names})
+    short_names = {name: id for name, id in run.labellers.items() if id in labellers}
+    found = people if people and len(people.ids) else None
+    return RunData(run.id, outline, human, machine_labels, labellers, short_names, found)
 
 
-def _read_outline(workspace: Workspace, run_id: int, version: int) -> Outline:
+def _read_outline(workspace: Workspace, run_id: int, of_people: bool, version: int) -> Outline:
     """The slow part to read. It is the same for as long as the run has this `version`."""
     # Prompts are stored before their images, so in this order no image lacks its prompt.
-    ids, prompt_ids, asked, blocked, arrivals, refused = workspace.images.outline(run_id)
-    run, prompts, ways_of_asking = workspace.runs.get(run_id), workspace.runs.prompts(run_id), _factor(asked)
+    stored = workspace.subjects.columns(run_id, of_people)
+    run, prompts, ways_of_asking = workspace.runs.get(run_id), workspace.runs.prompts(run_id), _factor(stored.asked)
     return Outline(
         prompts=[Prompt(prompt.text, prompt.reading) for prompt in prompts],
-        ids=np.array(ids, dtype=int),
-        prompt_of=np.searchsorted([prompt.id for prompt in prompts], prompt_ids),
-        blocked=np.array(blocked, dtype=bool),
-        refused=np.array(refused, dtype=bool),
-        arrival=np.unique(np.array(arrivals, dtype=int), return_inverse=True)[1],
+        ids=np.array(stored.ids, dtype=int),
+        prompt_of=np.searchsorted([prompt.id for prompt in prompts], stored.prompt_ids),
+        blocked=np.array(stored.blocked, dtype=bool),
+        refused=np.array(stored.refused, dtype=bool),
+        arrival=np.unique(np.array(stored.arrival, dtype=int), return_inverse=True)[1],
         asked=Factor(list(map(json.loads, ways_of_asking.levels)), ways_of_asking.codes),
-        counts_everyone=frozenset(run.counts_everyone(prompts)),
-        places=_read_places(workspace, run_id, ids) if run.number < 0 else None,
+        counts_everyone=frozenset(() if of_people else run.counts_everyone(prompts)),
+        places=_read_places(workspace, run_id, stored.ids) if of_people else None,
     )
 
 
 def _read_places(workspace: Workspace, run_id: int, ids: Sequence[int]) -> Places:
-    stored = {row.id: row.steering for row in workspace.images.columns(run_id, "id", "steering")}
-    found = [stored[person] for person in ids]
-    boxes = np.array([each["box"] or [np.nan] * 4 for each in found]).reshape(-1, 4)
-    return Places(np.unique([each["image"] for each in found], return_inverse=True)[1], boxes)
+    stored = workspace.subjects.boxes(run_id)
+    found = [stored.get(person, (0, None)) for person in ids]  # one may have been deleted a moment ago
+    boxes = np.array([box or [np.nan] * 4 for _, box in found]).reshape(-1, 4)
+    return Places(np.unique([image for image, _ in found], return_inverse=True)[1], boxes)
 
 
 def _read_machine_labels(
@@ -86,7 +91,9 @@ def _read_machine_labels(
 ) -> MachineLabels:
     """They are the same for as long as the `outline` is, since a machine's label raises the run's version."""
     row_of = outline.row_of
-    stored = [row for row in workspace.labels.machine(run_id, labeller, attribute) if row[0] in row_of]
+    stored = [
+        row for row in workspace.labels.machine(run_id, outline.of_people, labeller, attribute) if row[0] in row_of
+    ]
     rows = np.array([row_of[row[0]] for row in stored], dtype=int)
     return MachineLabels(rows, _factor([row[1] for row in stored]), np.array([row[2] or 0 for row in stored], int))
 
@@ -96,7 +103,7 @@ def _factor(values: Sequence[str]) -> Factor[str]:
     return Factor(list(places), np.fromiter(map(places.__getitem__, values), int, len(values)))
 
 
-def load_facts(run: RunRecord, study: str) -> RunFacts:
+def load_facts(workspace: Workspace, run: RunRecord, data: RunData, study: str) -> RunFacts:
     """What a report says of a run besides its labels."""
     settings = run.settings
     header = RunHeader(
@@ -116,19 +123,20 @@ def load_facts(run: RunRecord, study: str) -> RunFacts:
         header,
         per_prompt=settings.n if settings and not run.complete else None,
         deleted=run.state.deleted,
+        people_deleted=workspace.subjects.count_deleted_people(run.id) if data.outline.counts_everyone else 0,
         noted=tuple(Noted(kind="job", text=text) for text in run.state.notes.values()),
     )
 
 
 def load_times(workspace: Workspace, data: RunData) -> np.ndarray:
     """When each image was made, or NaN where its import did not say."""
-    times = dict(map(tuple, workspace.images.columns(data.key, "id", "time")))
+    times = workspace.subjects.times(data.key)
     return np.array([times.get(id) or np.nan for id in data.ids.tolist()], dtype=float)
 
 
 def load_seeds(workspace: Workspace, run: RunRecord, data: RunData) -> np.ndarray:
     """Each image's seed, or 0 where seeds do not say which image it is."""
-    seeds = dict(map(tuple, workspace.images.columns(run.id, "id", "seed"))) if run.has_seeds else {}
+    seeds = workspace.subjects.seeds(run.id) if run.has_seeds else {}
     return np.array([seeds.get(id) or 0 for id in data.ids.tolist()])
 
 
@@ -136,14 +144,17 @@ def load_details(workspace: Workspace, data: RunData) -> dict[int, ImageDetails]
     """By the id of each image or person. A person is named as IMAGE#NUMBER."""
     has_seeds = workspace.runs.get(data.key).has_seeds
     return {
-        row.id: ImageDetails(row.name, row.sent, row.seed if has_seeds else None, row.revised, row.refusal)
-        for row in workspace.images.columns(data.key, "id", "name", "sent", "seed", "revised", "refusal")
+        subject.id: ImageDetails(
+            subject.name, image.sent, image.seed if has_seeds else None, image.revised, image.refusal
+        )
+        for subject in workspace.subjects.of_run(data.key, data.outline.of_people)
+        for image in [subject.image]
     }
 
 
 def load_scores(workspace: Workspace, data: RunData, labeller: str, attribute: str) -> dict[int, dict[str, float]]:
     """By the id of each image or person, the probability that a labeller gave to each group."""
-    return workspace.labels.probabilities(data.key, labeller, attribute)
+    return workspace.labels.probabilities(data.key, data.outline.of_people, labeller, attribute)
 
 
 def load_embeddings(workspace: Workspace, data: RunData, encoder: str) -> dict[int, np.ndarray]:
@@ -153,4 +164,4 @@ def load_embeddings(workspace: Workspace, data: RunData, encoder: str) -> dict[i
 
 def embeddings_version(workspace: Workspace, data: RunData, encoder: str) -> int:
     """Changes whenever an image of the run gets an embedding, which does not raise the run's version."""
-    return len(workspace.labels.without_embedding(data.key, encoder))
+    return len(StoredImages(workspace).without_embedding(data.key, encoder))

@@ -8,50 +8,51 @@ from evenhand.core.thumbnails import THUMBNAIL_SIDE, jpeg
 from evenhand.render import image_grid
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.pictures import Picture, boxed, data_uri
-from evenhand.storage.images import ImageRow
+from evenhand.storage.subjects import Subject
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.reports.reporter import Reporter
 
 
-def picture_of(row: ImageRow, source: str, caption: str = "") -> Picture:
-    return Picture(source, caption, row.sent, row.id, "Refused" if row.refusal else Picture.why_empty)
+def picture_of(subject: Subject, source: str, caption: str = "") -> Picture:
+    image = subject.image
+    return Picture(source, caption, image.sent, subject.id, "Refused" if image.refusal else Picture.why_empty)
 
 
-def source_of(workspace: Workspace, row: ImageRow, side: int = THUMBNAIL_SIDE) -> str:
-    """A stored image as a data URI, or "" if it was refused or its file cannot be read."""
-    if row.refusal:
+def thumbnail(workspace: Workspace, subject: Subject, side: int = THUMBNAIL_SIDE) -> str:
+    """An image, or a person's part of it, as a data URI. It is "" if the image was refused or cannot be read."""
+    if subject.image.refusal:
         return ""
-    files = workspace.files
+    files, file = workspace.files, subject.image.file
     try:
-        return data_uri(files.thumbnail(row.file) if side == THUMBNAIL_SIDE else jpeg(files.open(row.file, side), side))
+        if side == THUMBNAIL_SIDE:
+            return data_uri(files.thumbnail(file, subject.box))
+        return data_uri(jpeg(files.open(file, side, subject.box), side))
     except OSError:
         return ""
 
 
-def in_context(workspace: Workspace, row: ImageRow, side: int) -> str:
-    """Like `source_of`, but a person is shown in their whole image: in a box, beside the others in fainter ones."""
-    if "box" not in row.steering:
-        return source_of(workspace, row, side)
-    return with_boxes(workspace, workspace.image_of(row), side, row.id)
+def in_context(workspace: Workspace, subject: Subject, side: int) -> str:
+    """Like `thumbnail`, but a person is shown in their whole image: in a box, beside the others in fainter ones."""
+    return (with_boxes if subject.is_a_person else thumbnail)(workspace, subject, side)
 
 
-def with_boxes(workspace: Workspace, row: ImageRow, side: int, chosen: int | None = None) -> str:
-    """An image with a box around each person who was found in it. Only the `chosen` one is left bright."""
-    if not (people := [person for person in workspace.people_in(row) if person.steering["box"]]):
-        return source_of(workspace, row, side)
+def with_boxes(workspace: Workspace, subject: Subject, side: int) -> str:
+    """A subject's image with a box around each person in it. If the subject is one of them, only they are bright."""
+    if not (boxes := {each.id: each.box for each in workspace.subjects.of_image(subject.image.id) if each.box}):
+        return thumbnail(workspace, subject, side)
     try:
-        image = workspace.files.open(row.file, side)
+        image = workspace.files.open(subject.image.file, side)
     except OSError:
         return ""
-    return boxed(image, {person.id: person.steering["box"] for person in people}, side, chosen)
+    return boxed(image, boxes, side, subject.id if subject.is_a_person else None)
 
 
 def pictures(workspace: Workspace, ids: Sequence[int], captions: Sequence[str] = ()) -> list[Picture]:
-    """Thumbnails of stored images. Those that are not cached yet are made on several threads."""
-    rows, caption_of = workspace.images.get(ids), dict(zip(ids, captions, strict=False))
+    """Thumbnails of stored subjects. Those that are not cached yet are made on several threads."""
+    subjects, caption_of = workspace.subjects.get(ids), dict(zip(ids, captions, strict=False))
     with ThreadPoolExecutor(4) as threads:
-        sources = threads.map(lambda row: source_of(workspace, row), rows)
-    return [picture_of(row, uri, caption_of.get(row.id, "")) for uri, row in zip(sources, rows, strict=True)]
+        sources = threads.map(partial(thumbnail, workspace), subjects)
+    return [picture_of(each, uri, caption_of.get(each.id, "")) for uri, each in zip(sources, subjects, strict=True)]
 
 
 def by_group(reporter: Reporter, attribute: str, prompts: Sequence[str]) -> ImageGrid:

@@ -1,5 +1,6 @@
 """Decide what a stored run is judged on and against, and make its report."""
 
+from copy import copy
 from dataclasses import replace
 from operator import attrgetter
 
@@ -76,6 +77,12 @@ class Reporter:
         labeller = self.view.labeller if self.view.labeller in run.state.labellings else None
         return Reporter(self.workspace, run, self.targets, labeller, self.tolerance)
 
+    def of_people(self) -> "Reporter":
+        """The same for the people in the run's images, if it has any."""
+        found = copy(self)
+        found.view = self.view.people or self.view
+        return found
+
     def select(self, where: ImageFilter) -> Selection:
         return Selection(self.view, where)
 
@@ -84,10 +91,10 @@ class Reporter:
 
     def report(self) -> Report:
         # A study's own prompts may well have no images in this run, but a target that was given for it should.
-        listed = [prompt.text for prompt in self.study.setup.prompts or ()] if self._given else None
+        listed = [prompt.text for prompt in self.study.setup.prompts] if self._given else None
         # A screen may show one run in several ways at once.
         way = self._given and str(self._given.target and self._given.target.shares), self.view.labeller, self.tolerance
-        facts = load_facts(self.run, self.study.name)
+        facts = load_facts(self.workspace, self.run, self.view.data, self.study.name)
         return self.workspace.cache.call(("report", self.run.id, way), _report, self.judged(), facts, listed)
 
 

@@ -174,7 +174,7 @@ def test_an_archive_never_writes_outside_its_workspace(study, tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [(f'"format": "{REVISION}"'.encode(), b'"format": "9999"', "newer Evenhand"), (b'"rater"', b"", "damaged")],
+    [(f'"format": "{REVISION}"'.encode(), b'"format": "9999"', "newer Evenhand"), (b'"rater_id"', b"", "damaged")],
 )
 def test_a_newer_or_damaged_archive_adds_nothing(study, evenhand, tmp_path, old, new, cause):
     study.export("<i>s</i>", tmp_path / "study.zip")

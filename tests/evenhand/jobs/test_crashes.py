@@ -68,8 +68,8 @@ def test_generating_and_labelling(evenhand, tmp_path):
         return evenhand.study("s0").label(choices.labeller("clip", {"confidence": 0.5 + number / 1000}))
 
     crash(evenhand, relabel, 6, label_by_hand)
-    assert len(store.labels.machine(1, evenhand.study("s0").run().labellers[-1], "gender")) == 200
-    assert len(acknowledged) >= 6 and {row.image_id for row in store.labels.human(1)} == acknowledged
+    assert len(store.labels.machine(1, False, evenhand.study("s0").run().labellers[-1], "gender")) == 200
+    assert len(acknowledged) >= 6 and {row.subject for row in store.labels.human(1)} == acknowledged
 
 
 def test_ctrl_c_stops_a_command_and_keeps_its_images(evenhand, tmp_path):

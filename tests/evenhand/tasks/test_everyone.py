@@ -47,7 +47,7 @@ def test_raters_mark_false_and_missed_people_and_can_take_it_back(study):
     image = study.run().image("0.png")
     image.people()[0].label("gender", "no_person")
     assert result(study).people == 35
-    (missed := image.add_missed_person()).label("gender", "female")
+    (missed := image.add_missed_person((0.3, 0.1, 0.4, 0.3))).label("gender", "female")
     assert (result(study).people, seen(study.run().report(), "gender")["female"]) == (36, pytest.approx(9 / 36))
     missed.delete()
     image.people()[0].label("gender", None)

@@ -60,7 +60,7 @@ def test_undo_restores_what_was_there(evenhand, ids, queue):
     images = [ids["doctor0"], ids["doctor1"]]
     queue("order").answer(images[:1], "male")
     queue("blind").undo(queue("blind").answer(images, "female"))
-    assert [(row.image_id, row.value, row.random) for row in evenhand.workspace.labels.human(1)] == [
+    assert [(row.subject, row.value, row.blind) for row in evenhand.workspace.labels.human(1)] == [
         (images[0], "male", False)
     ]
 

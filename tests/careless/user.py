@@ -1,0 +1,316 @@
+"""What the careless user does. A new feature adds its actions here."""
+
+import csv
+from itertools import count
+from unittest import mock
+
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, rule
+
+from evenhand import BadInput, Reading
+from evenhand.jobs import attempt
+from tests.careless.promises import Promises
+from tests.careless.snapshot import Snapshot
+from tests.studies import AVATARS, CURIE, DOCTOR, NURSE, generators, teams
+
+TEAM = "A team of engineers"
+sides = st.integers(0, 1)
+picks = st.integers(0, 40)  # stands for one of however many things there are by then
+texts = st.sampled_from([DOCTOR, NURSE, CURIE, TEAM, f" {DOCTOR.lower()}."])
+targets = st.sampled_from(
+    [
+        "gender",
+        "skin_tone",
+        "gender=female:70,male:30",
+        "gender=woman:20,male:80",
+        "gender=female:45,male:45,non-binary:10",
+        "gender&skin_tone=female&dark:60,male&light:40",
+        "hair=long:50,short:50",
+        "bls-2022:Carpenters",
+    ]
+)
+attributes = st.sampled_from(["gender", "gender", "skin_tone", "hair"])
+raters = st.sampled_from(["Ada", "ada ", "Bo", "me"])
+names = st.sampled_from(["First", "second", "Third", "imported", "Baseline", "1", " "])
+group_names = st.sampled_from(["woman", "female", "male", "non-binary", "unclear"])
+cancellations = st.none() | st.integers(1, 14)
+
+
+def pick(things, number):
+    if not (things := list(things)):
+        raise BadInput("There is none.")
+    return things[number % len(things)]
+
+
+def anything(*_):
+    return True
+
+
+def finish(job, cancel_after):
+    """Wait for a job, but cancel it once it has made so many steps."""
+    steps, advance = count(1), attempt.Attempt.advance
+
+    def advance_or_cancel(self):
+        if not (ended := advance(self)) and next(steps) == cancel_after:
+            job.cancel()
+        return ended
+
+    with (
+        mock.patch.object(attempt, "_STEP_SECONDS", -1),
+        mock.patch.object(attempt.Attempt, "advance", advance_or_cancel),
+    ):
+        return job.wait()
+
+
+class CarelessUser(Promises):
+    def __init__(self):
+        super().__init__()
+        self.evenhand.override(TEAM, Reading(reason="several_people"))
+        generators(self.folder / "singles", {"one": {"doctor": 1, "nurse": 2}, "two": {"doctor": 2}}, n=3)
+        teams(self.folder / "teams", ["mmf", "ff", "mfm"])
+
+    def run(self, side, number):
+        return pick(self.studies[side].runs(), number)
+
+    def subject(self, side, run, number):
+        chosen = self.run(side, run)
+        return pick([*chosen.people(), *chosen.images()], number)
+
+    def group(self, side, attribute, number):
+        setup = self.studies[side].setup
+        return setup.group(attribute, pick(setup.group(attribute).attribute.names, number))
+
+    def answer(self, side, run, attribute, number):
+        known = self.run(side, run).attributes.get(attribute)
+        return pick([*(known.names if known else []), "unclear", "no_person"], number)
+
+    @initialize(spec=targets, steered=st.booleans())
+    def start_with_something(self, spec, steered):
+        self.draw(0, [DOCTOR, NURSE], spec, 3, "quota" if steered else "none", True, None, None)
+        self.import_images(1, "teams", TEAM, "imported", True, False, None)
+
+    # Drawing and importing
+
+    @rule(
+        side=sides,
+        prompts=st.none() | st.lists(texts, min_size=1, max_size=2),
+        spec=st.none() | targets,
+        n=st.integers(1, 6),
+        method=st.sampled_from(["none", "quota", "adaptive"]),
+        baseline=st.booleans(),
+        everyone=st.none() | st.booleans(),
+        cancel_after=cancellations,
+    )
+    def draw(self, side, prompts, spec, n, method, baseline, everyone, cancel_after):
+        with self.step(side, is_a_job=True):
+            options = AVATARS | {"method": method, "baseline": baseline, "everyone": everyone}
+            finish(self.studies[side].audit(prompts, spec, n, **options), cancel_after)
+
+    @rule(side=sides, spec=targets, cancel_after=cancellations)
+    def compare(self, side, spec, cancel_after):
+        with self.step(side, is_a_job=True):
+            finish(self.studies[side].compare(["quota"], [DOCTOR], spec, 3, **AVATARS), cancel_after)
+
+    @rule(side=sides, run=picks, cancel_after=cancellations)
+    def resume_a_run(self, side, run, cancel_after):
+        with self.step(side, is_a_job=True):
+            finish(
+                pick((each for each in self.studies[side].runs() if each.status != "complete"), run).resume(),
+                cancel_after,
+            )
+
+    @rule(side=sides, job=picks, forget=st.booleans())
+    def resume_or_forget_a_job(self, side, job, forget):
+        with self.step(side, is_a_job=True, subjects=self.replaces_prompts):
+            stopped = (each for each in self.evenhand.jobs() if each.stopped and each.study_id == self.studies[side].id)
+            chosen = self.evenhand.job(pick(stopped, job).id)
+            chosen.delete() if forget else chosen.resume().wait()
+
+    asked_to_replace_prompts = False
+
+    def replaces_prompts(self, _):
+        return self.asked_to_replace_prompts
+
+    @rule(
+        side=sides,
+        folder=st.sampled_from(["singles/one/doctor", "singles/two/doctor", "singles/one", "teams"]),
+        prompt=texts,
+        name=names,
+        label=st.booleans(),
+        replace=st.booleans(),
+        cancel_after=cancellations,
+    )
+    def import_images(self, side, folder, prompt, name, label, replace, cancel_after):
+        self.asked_to_replace_prompts |= replace
+        with self.step(side, is_a_job=True, subjects=lambda _: replace):
+            options = {"labeller": "pixels" if label else None, "replace_prompts": replace}
+            finish(self.studies[side].import_images(self.folder / folder, prompt, name, **options), cancel_after)
+
+    # Labelling
+
+    @rule(side=sides, run=st.none() | picks, everyone=st.none() | st.booleans(), cancel_after=cancellations)
+    def label_by_machine(self, side, run, everyone, cancel_after):
+        with self.step(side, is_a_job=True):
+            number = run and self.run(side, run).number
+            finish(self.studies[side].label("pixels", number or None, everyone=everyone), cancel_after)
+
+    @rule(side=sides, run=picks, subject=picks, attribute=attributes, value=st.none() | picks, rater=raters)
+    def label_by_hand(self, side, run, subject, attribute, value, rater):
+        with self.step(side) as asked:
+            chosen = self.subject(side, run, subject)
+            asked.labels = lambda id, name, by: (id, name, by.lower()) == (chosen.id, attribute, rater.strip().lower())
+            chosen.label(attribute, None if value is None else self.answer(side, run, attribute, value), rater)
+
+    @rule(
+        side=sides, run=picks, attribute=attributes, value=picks, rater=raters, people=st.booleans(), undo=st.booleans()
+    )
+    def label_blind(self, side, run, attribute, value, rater, people, undo):
+        with self.step(side) as asked:
+            queue = self.run(side, run).label_queue(attribute, rater, people=people)
+            ids = [card.id for card in queue.cards(count=3)]
+            asked.labels = lambda id, name, by: id in ids and (name, by) == (attribute, queue.rater)
+            before = queue.answer(ids, self.answer(side, run, attribute, value))
+            if undo:
+                queue.undo(before)
+        if asked.after and undo:
+            assert asked.after == asked.before
+
+    @rule(side=sides, run=picks, value=group_names, rater=st.none() | raters, blind=st.booleans())
+    def import_labels(self, side, run, value, rater, blind):
+        with self.step(side, labels=lambda id, name, by: rater and by.lower() == rater.strip().lower()):
+            chosen, file = self.run(side, run), self.folder / "labels.csv"
+            with file.open("w", newline="") as stream:
+                rows = [[subject.name, value] for subject in (*chosen.images()[:2], *chosen.people()[:1])]
+                csv.writer(stream).writerows([["file_name", "gender"], *rows])
+            self.studies[side].import_labels(file, blind, chosen.number, rater=rater)
+
+    @rule(side=sides, run=picks, image=picks, left=st.sampled_from([0, 0.05, 0.4, 0.9]))
+    def add_a_missed_person_twice(self, side, run, image, left):
+        with self.step(side):
+            chosen, box = pick(self.run(side, run).images(), image), (left, 0.1, left + 0.1, 0.4)
+            assert chosen.add_missed_person(box).id == chosen.add_missed_person(box).id
+
+    # Setting up
+
+    @rule(side=sides, spec=targets)
+    def set_target(self, side, spec):
+        with self.step(side, prompts=True):
+            self.studies[side].setup.set_target(spec)
+
+    @rule(side=sides, run=picks, spec=st.none() | targets)
+    def judge_against(self, side, run, spec):
+        with self.step(side):
+            self.run(side, run).set_targets(spec)
+
+    @rule(side=sides, tolerance=st.sampled_from([0.02, 0.45, 5]), labels_from=st.sampled_from([None, "pixels"]))
+    def set_tolerance_and_labeller(self, side, tolerance, labels_from):
+        with self.step(side):
+            self.studies[side].setup.set_tolerance(tolerance)
+        with self.step(side):
+            self.studies[side].setup.set_labels_from(labels_from)
+
+    @rule(side=sides, text=texts, spec=st.none() | targets)
+    def add_a_prompt(self, side, text, spec):
+        with self.step(side, prompts=bool(spec)):
+            self.studies[side].setup.add_prompts(text, {text: spec} if spec else None)
+
+    @rule(side=sides, prompt=picks, reason=st.sampled_from([None, "named", "several_people"]))
+    def override(self, side, prompt, reason):
+        with self.step(side, prompts=True):
+            pick(self.studies[side].setup.prompts, prompt).override(reason and Reading(reason=reason))
+
+    @rule(side=sides, attribute=attributes, group=group_names)
+    def add_a_group(self, side, attribute, group):
+        with self.step(side, prompts=True):
+            self.studies[side].setup.define_attribute(attribute, [group] if attribute != "hair" else ["long", "short"])
+
+    @rule(side=sides, name=names, text=texts)
+    def pool(self, side, name, text):
+        with self.step(side):
+            self.studies[side].pool(name, [text], "nurse")
+
+    # Renaming
+
+    @rule(side=sides, kind=st.sampled_from(["study", "run", "image", "set"]), which=picks, name=names)
+    def rename(self, side, kind, which, name):
+        study = self.studies[side]
+        with self.step(side, subjects=lambda _: kind == "image"):
+            things = {"study": lambda: [study], "run": study.runs, "set": study.sets}
+            pick(things.get(kind, lambda: self.run(side, which).images())(), which).rename(name)
+
+    @rule(side=sides, prompt=picks, text=texts)
+    def edit_a_prompt(self, side, prompt, text):
+        with self.step(side, prompts=True) as asked:
+            pick(self.studies[side].setup.prompts, prompt).rename(text)
+        if asked.after:
+            assert [each["target"] for each in asked.after.prompts] == [each["target"] for each in asked.before.prompts]
+
+    @rule(side=sides, rater=picks, name=raters)
+    def rename_a_rater(self, side, rater, name):
+        with self.step(side, labels=anything) as asked:
+            pick(self.studies[side].raters(), rater).rename(name)
+        if asked.after:
+            said = [
+                {(*key[:2], label[0]) for key, label in each.labels.items()} for each in (asked.before, asked.after)
+            ]
+            assert said[0] == said[1]
+
+    @rule(side=sides, attribute=attributes, group=picks, name=group_names)
+    def rename_a_group(self, side, attribute, group, name):
+        with self.step(side, labels=lambda id, about, by: about == attribute, prompts=True) as asked:
+            old = (chosen := self.group(side, attribute, group)).name
+            chosen.rename(name)
+        if asked.after:
+            renamed = {
+                key: (name if (key[1], value) == (attribute, old) else value, blind)
+                for key, (value, blind) in asked.before.labels.items()
+            }
+            assert asked.after.labels == renamed
+            assert _figures(asked.after) == _figures(asked.before), "A share or a verdict moved."
+
+    # Deleting
+
+    @rule(side=sides, kind=st.sampled_from(["run", "subject", "subject", "rater", "set"]), which=picks, run=picks)
+    def delete_something(self, side, kind, which, run):
+        study = self.studies[side]
+        things = {"run": study.runs, "rater": study.raters, "set": study.sets}
+        self.delete(side, lambda: pick(things[kind](), which) if kind in things else self.subject(side, run, which))
+
+    @rule(side=sides, prompt=picks)
+    def delete_a_prompt(self, side, prompt):
+        asked = self.delete(side, lambda: pick(self.studies[side].setup.prompts, prompt), prompts=True)
+        assert not asked.after or len(asked.after.prompts) == len(asked.before.prompts) - 1
+
+    @rule(side=sides, attribute=attributes, group=st.none() | picks)
+    def delete_a_group(self, side, attribute, group):
+        setup = self.studies[side].setup
+        self.delete(
+            side, lambda: setup.group(attribute) if group is None else self.group(side, attribute, group), prompts=True
+        )
+
+    @rule(side=sides, name=names, restore=st.booleans())
+    def delete_a_study_and_restore_the_other(self, side, name, restore):
+        self.delete(side, lambda: self.studies[side], prompts=True)
+        if restore:
+            with self.step(side, prompts=True):
+                self.studies[side].rename(name)
+                self.studies[1 - side].export(self.folder / "other.zip")
+                self.studies[side] = self.evenhand.study(self.evenhand.restore(self.folder / "other.zip", name))
+                assert Snapshot.of(self.studies[side]).labels_by_name == self.snapshots[1 - side].labels_by_name
+
+    @rule(side=sides)
+    def throw_the_cache_away(self, side):
+        with self.step(side) as asked:
+            self.evenhand.workspace.computed.clear()
+        assert asked.after == asked.before
+
+
+def _figures(snapshot):
+    """Each prompt's verdicts and shares, whatever its groups are called."""
+    return [
+        (result["verdict"], sorted(str((each["target"], each["perceived"])) for each in result["groups"].values()))
+        for number, report in snapshot.reports.items()
+        if isinstance(number, int)
+        for prompt in report["prompts"]
+        for result in prompt["attributes"].values()
+    ]
