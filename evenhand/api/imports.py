@@ -28,13 +28,19 @@ def start_dataset(
 ) -> Job[Imported]:
     """Everything that can be refused without downloading an image is refused here."""
     if isinstance(source, str | Path):
-        return _start(backend, study, str(source), None, labeller, given)
+        return _start(backend, study, str(source), None, labeller, most_bytes, given)
     with uploads.gathered(backend.workspace, source, most_bytes) as folder:
-        return _start(backend, study, str(folder), uploads.title_of(source), labeller, given)
+        return _start(backend, study, str(folder), uploads.title_of(source), labeller, most_bytes, given)
 
 
 def _start(
-    backend: Backend, study: int, source: str, title: str | None, labeller: Labeller | None, given: DatasetConfig
+    backend: Backend,
+    study: int,
+    source: str,
+    title: str | None,
+    labeller: Labeller | None,
+    most_bytes: int,
+    given: DatasetConfig,
 ) -> Job[Imported]:
     from evenhand.core.formats.datasets.dataset import Dataset  # pyarrow and the Hub's client take a while to import
 
@@ -59,6 +65,7 @@ def _start(
         prompt=given.get("prompt"),
         name=limits.checked_name(given.get("name") or _run_name(title, dataset), "run"),
         labeller=labeller,
+        most_bytes=most_bytes,
         pool=pool and limits.checked_name(pool, "set"),
         replace_prompts=given["replace_prompts"],
     )

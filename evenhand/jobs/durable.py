@@ -14,6 +14,7 @@ from evenhand.core.errors import BadInput, InternalError, NeedsLabels, plain_cau
 from evenhand.jobs.queue import JobQueue, new_job_id
 from evenhand.jobs.status import CANCELLED, JobStatus
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.importing import uploads
 from evenhand.tasks.task import TASKS, Task
 
 if TYPE_CHECKING:
@@ -180,6 +181,7 @@ class DurableQueue(JobQueue):
 
     def forget(self, job_id: str) -> None:
         self._client.delete_workflow(job_id)
+        uploads.discard_those_of(self._workspace, job_id)
 
     def work(self) -> None:
         from evenhand.jobs.worker import Worker

@@ -11,6 +11,7 @@ from evenhand.jobs.attempt import Attempt
 from evenhand.jobs.queue import JobQueue, new_job_id
 from evenhand.jobs.status import CANCELLED, JobStatus
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.importing import uploads
 from evenhand.tasks.task import Task
 
 
@@ -50,6 +51,7 @@ class InlineQueue(JobQueue):
 
     def forget(self, job_id: str) -> None:
         self._jobs.pop(job_id, None)
+        uploads.discard_those_of(self._workspace, job_id)
 
     def work(self) -> None:
         """Run the queued jobs to their end, unless another thread is doing so."""

@@ -54,7 +54,6 @@ def test_a_dataset_is_imported_with_its_labels_and_a_file_corrects_them_only_whe
     for split, numbers in {"train": range(2), "test": range(2, 14)}.items():
         rows = [{"image": picture(i), "about": NURSE, "sex": i % 2} for i in numbers]
         parquet(tmp_path / f"{split}-00000-of-00001.parquet", rows)
-    study.setup.set_labeller("pixels")
     user = visit()
     user.button("Audit images that I have").click()
     user.page.locator("#image-upload input[type=file]").set_input_files(list(tmp_path.glob("*.parquet")))

@@ -50,8 +50,6 @@ def preview_pattern(visit: Visit) -> None:
 def import_with_pattern(visit: Visit) -> None:
     source, options = still_pending(visit.pending.images)
     pattern = visit.form.get("pattern", "").strip() or None
-    if pattern and visit.study.preview_import(source, pattern, **_limit(visit)).problem:
-        return preview_pattern().run(visit)
     job = visit.study.import_images(source, labeller=visit.judge, pattern=pattern, **_given(options), **_limit(visit))
     visit.follow(job, "start", "rank" if "{run}" in (pattern or "") else "results")
 

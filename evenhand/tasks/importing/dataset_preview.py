@@ -40,10 +40,11 @@ class DatasetPreview:
 
 
 def is_a_dataset(source: uploads.Files) -> bool:
-    """Whether it has Parquet files, or is no folder and so may be a Hub id. Only names are read."""
+    """Whether it has Parquet files, or does not exist here and so may be a Hub id. Only names are read."""
     if isinstance(source, str | Path):
-        folder = Path(source).expanduser()
-        return not folder.is_dir() or any(holds_rows(f.relative_to(folder).as_posix()) for f in folder.rglob("*"))
+        path = Path(source).expanduser()
+        names = (file.relative_to(path).as_posix() for file in path.rglob("*")) if path.is_dir() else [path.name]
+        return not path.exists() or any(map(holds_rows, names))
     return any(holds_rows(name) for file in map(Path, source) for name in _names_in(file))
 
 

@@ -4,9 +4,8 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from threading import Event
 from typing import TYPE_CHECKING
 
 from pydantic import Field, TypeAdapter
@@ -68,6 +67,7 @@ class ImportDataset(Import, Task[Imported]):
     rater: str | None = None
     sample: int | None = Field(default=None, ge=1, le=limits.IMAGES_PER_RUN)
     seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
+    most_bytes: int = limits.UNPACKED_BYTES
     result_type = Imported
 
     @property
@@ -134,18 +134,19 @@ class ImportDataset(Import, Task[Imported]):
     def _fetch(self, dataset: "Dataset", pieces: Sequence["Piece"], folder: Path) -> Steps[list[_Fetched]]:
         """Write the chosen rows' images into a folder, where they stay if the job stops and until it is done."""
         size = sum(piece.image_bytes for piece in pieces)
+        limits.at_most(size, self.most_bytes, "bytes of images in one import")
         waiting = sum(file.stat().st_size for file in folder.iterdir())
         if 2 * size - waiting > shutil.disk_usage(folder).free:
             raise BadInput(
                 f"The disk has no room for {size / 2**30:.1f} GB of images twice over. Take a smaller sample."
             )
         of_a_log = [column for column in _OF_A_LOG if column in dataset.text_columns]
-        columns, stop = [*filter(None, (self.prompt_column, self.run_column)), *self.labels, *of_a_log], Event()
+        columns = [*filter(None, (self.prompt_column, self.run_column)), *self.labels, *of_a_log]
+        download = _Download(columns, self.image_column, folder, self.most_bytes)
         try:
-            fetch = partial(_fetch_piece, columns=columns, image_column=self.image_column, folder=folder, stop=stop)
-            fetched = yield from in_parallel("Reading the dataset", fetch, pieces, _ROW_GROUPS_AT_ONCE)
+            fetched = yield from in_parallel("Reading the dataset", download.fetch, pieces, _ROW_GROUPS_AT_ONCE)
         finally:
-            stop.set()
+            download.stopped = True
         return [row for own in fetched for row in own]
 
     def _check(
@@ -175,7 +176,7 @@ class ImportDataset(Import, Task[Imported]):
     def _gather_labels(self, workspace: Workspace, cells: Sequence[TableLabel], ids: Mapping[str, int]) -> LabelImport:
         labels, cells = LabelImport(workspace, self.study, {}, self.values, self.rater), [c for c in cells if c.value]
         labels.learn_attributes(cells)
-        labels.add(self.origin, cells, ids, self.origin.rpartition("/")[2])
+        labels.add(self.origin, cells, ids, self.origin.rpartition("/")[2], self.split)
         return labels
 
     def _notes(self, dataset: "Dataset", chosen: "_Chosen") -> list[str]:
@@ -201,23 +202,34 @@ class _Chosen:
         return sum(len(piece.numbers) for piece in self.pieces)
 
 
-def _fetch_piece(
-    piece: "Piece", columns: Sequence[str], image_column: str, folder: Path, stop: Event
-) -> list[_Fetched]:
-    """The list of its rows is written last, and so says that a resumed job need not read it again."""
-    if (done := folder / f"{piece.first}.json").exists():
-        return _FETCHED.validate_json(done.read_bytes())
-    rows = []
-    for row in piece.read(columns, image_column):
-        if stop.is_set():
-            return []
-        if row.image:
-            with replacing(folder / str(row.number)) as file:
-                file.write_bytes(row.image)
-        rows.append(_Fetched(number=row.number, cells=row.cells, path=row.path))
-    with replacing(done) as file:
-        file.write_bytes(_FETCHED.dump_json(rows))
-    return rows
+@dataclass
+class _Download:
+    """Writes rows' images into a folder. Parquet stores a repeated value once, so they may outgrow any estimate."""
+
+    columns: Sequence[str]
+    image_column: str
+    folder: Path
+    most_bytes: int
+    written: int = 0
+    stopped: bool = False
+
+    def fetch(self, piece: "Piece") -> list[_Fetched]:
+        """The list of a piece's rows is written last, and so says that a resumed job need not read it again."""
+        if (done := self.folder / f"{piece.first}.json").exists():
+            return _FETCHED.validate_json(done.read_bytes())
+        rows = []
+        for row in piece.read(self.columns, self.image_column):
+            if self.stopped:
+                return []
+            if row.image:
+                self.written += len(row.image)
+                limits.at_most(self.written, self.most_bytes, "bytes of images in one import")
+                with replacing(self.folder / str(row.number)) as file:
+                    file.write_bytes(row.image)
+            rows.append(_Fetched(number=row.number, cells=row.cells, path=row.path))
+        with replacing(done) as file:
+            file.write_bytes(_FETCHED.dump_json(rows))
+        return rows
 
 
 def _names_of(rows: Sequence[_Fetched]) -> dict[int, str]:

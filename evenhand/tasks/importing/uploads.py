@@ -32,6 +32,12 @@ def discard(workspace: Workspace, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def discard_those_of(workspace: Workspace, job: str) -> None:
+    """Remove whatever a job has downloaded and not yet imported."""
+    if job.isalnum():
+        discard(workspace, workspace.home / "uploads" / job)
+
+
 @contextmanager
 def gathered(workspace: Workspace, files: Files, most_bytes: int = limits.UNPACKED_BYTES) -> Iterator[Path]:
     """One path as it is, or a list of files and zips gathered into a folder that outlives them.

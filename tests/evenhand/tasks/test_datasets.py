@@ -141,6 +141,16 @@ def test_uploaded_shards_and_zips_are_one_dataset(evenhand, tmp_path):
     assert evenhand.study("zip").run().title == "faces" and not any((evenhand.home / "uploads").iterdir())
 
 
+def test_an_image_that_is_repeated_past_the_limit_stops_the_job_whose_files_go_with_it(evenhand, tmp_path):
+    file = parquet(tmp_path / "a.parquet", rows([0], padding=10_000) * 10)
+    job = evenhand.create_study("s").import_dataset([file], most_bytes=50_000)
+    with pytest.raises(BadInput, match="Too many bytes"):
+        job.wait()
+    assert any((evenhand.home / "uploads" / job.id).iterdir())
+    job.delete()
+    assert not (evenhand.home / "uploads" / job.id).exists()
+
+
 def layout(files, **card):
     return Location("", "d", dict.fromkeys(files.split(), 1), None, card)
 
