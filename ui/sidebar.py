@@ -78,7 +78,7 @@ class Sidebar:
 
     def job_updates(self, visit: Visit) -> Updates:
         jobs = visit.evenhand.jobs()
-        job, active = _job_to_show(jobs), sum(each.active for each in jobs)
+        job, active = _job_to_show(jobs, visit.study.id), sum(each.active for each in jobs)
         visit.seen.job, line = job.id if job else None, ""
         if job:
             elsewhere = job.study_id != visit.study.id and screens.study_names(visit.evenhand).get(job.study_id or 0)
@@ -155,12 +155,16 @@ def _steps_done(visit: Visit, has_prompts: bool) -> list[str]:
     return [step for step, is_done in done.items() if is_done]
 
 
-def _job_to_show(jobs: list[JobStatus]) -> JobStatus | None:
-    """The one that runs. Otherwise one that waits for labels stays in sight, unless the latest has failed."""
+def _job_to_show(jobs: list[JobStatus], study_id: int) -> JobStatus | None:
+    """The one that runs. Otherwise one that waits for labels stays in sight, unless the latest has failed.
+
+    Of those that wait, this study's come first.
+    """
     oldest_first, latest = jobs[::-1], jobs[:1]
     candidates = [
         *(job for state in ("running", "queued") for job in oldest_first if job.state == state),
         *(job for job in latest if job.state == "failed"),
+        *(job for job in oldest_first if job.state == "waiting" and job.study_id == study_id),
         *(job for job in oldest_first if job.state == "waiting"),
         *(job for job in latest if job.stopped or time.time() < job.created + _DONE_SHOWN_SECONDS),
     ]

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.api import InternalError, hosting, plain_cause
+from evenhand.api import InternalError, NeedsLabels, hosting, plain_cause
 from evenhand.cli import editing, images, importing, latents, prompts, ranking, service, stereotypes, training, tuning
 
 _INTERRUPTED = 130
@@ -110,6 +110,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InternalError as error:
         print(error, file=sys.stderr)
         sys.exit(1)
+    except NeedsLabels as error:
+        print(error, "`evenhand serve` opens the dashboard, and `evenhand resume` goes on.", file=sys.stderr)
+        sys.exit(2)
     except Exception as error:
         if not (cause := plain_cause(error)):
             raise
