@@ -58,7 +58,8 @@ def export_dataset(reporter: Reporter, destination: Path) -> list[str]:
                 **{column: values[place] for column, values in labels.items()},
             }
 
-    columns = _COLUMNS | {column: ("string", meaning) for column, meaning in meanings.items()}
+    columns = dict(_COLUMNS)
+    columns.update({column: ("string", meaning) for column, meaning in meanings.items()})
     kinds = {column: kind for column, (kind, _) in columns.items()}
     write_dataset(destination, kinds, rows(), len(kept), _card(reporter, len(kept), columns))
     return [image.name for image in images if not workspace.files.exists(image.file)]

@@ -68,7 +68,7 @@ def _declared(location: Location) -> Iterator[Split]:
 
 def _patterns_by_split(data_files: Any) -> dict[str, list[str]]:
     """A card gives one pattern, a list of them, or a list of splits that each have one or a list."""
-    patterns = defaultdict(list)
+    patterns: dict[str, list[str]] = defaultdict(list)
     for entry in _as_list(data_files):
         split, paths = (entry["split"], entry["path"]) if isinstance(entry, Mapping) else (DEFAULT_SPLIT, entry)
         patterns[str(split)] += _as_list(paths)

@@ -3,7 +3,7 @@
 import json
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -70,7 +70,7 @@ def _schema(columns: Mapping[str, Kind]) -> pa.Schema:
 
 
 def _write_shard(file: Path, schema: pa.Schema, rows: Iterator[Mapping[str, Any]]) -> None:
-    texts: Sequence[str] = [column.name for column in schema if column.type == pa.string()]
+    texts = [column.name for column in schema if column.type == pa.string()]
     with pq.ParquetWriter(file, schema, use_dictionary=texts, write_page_index=True) as writer:
         while group := list(islice(rows, _ROWS_A_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from evenhand.core.progress import Progress, Steps
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
