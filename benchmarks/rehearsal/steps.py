@@ -16,6 +16,7 @@ import PIL.Image
 import torch
 from diffusers import DiffusionPipeline, StableDiffusionPipeline, StableDiffusionXLPipeline
 from huggingface_hub import scan_cache_dir
+from tenacity import Retrying, retry_if_exception_message, stop_after_attempt
 
 from benchmarks.architectures import WITH_A_UNET
 from benchmarks.common import photo, ratio
@@ -27,7 +28,7 @@ from evenhand.core.runtime.devices import best_device
 from evenhand.core.runtime.names import PRACTICE
 
 _DOCTOR, _STUDY, _STOPPED = photo("doctor"), "methods", "stopped"
-_IMAGES, _IMAGES_TO_STOP = 4, 12
+_IMAGES, _SEEDS_FOR_A_DIRECTION = 4, 4
 _CHEAP_LORA = {"rounds": 1, "images": 2, "training_steps": 1, "rate": 0.03}
 # Mean differences between images, from 0 to 255. Another batch size rounds half precision differently.
 _SAME, _BLANK = 1.5, 2.0
@@ -100,6 +101,11 @@ class Rehearsal:
         return 64 if best_device().type == "cpu" else 256
 
     @property
+    def _images_to_stop(self) -> int:
+        """Enough that the run is still drawing when it is cancelled."""
+        return 12 if best_device().type == "cpu" else 80
+
+    @property
     def _encoder(self) -> str | None:
         return None if self.helpers.folders else PRACTICE
 
@@ -166,9 +172,15 @@ class Rehearsal:
         return f"the image changes with {', '.join(drawn)}"
 
     def learn_directions(self) -> None:
+        """Judged on two images, a direction may by chance lower its own group. It is then rightly refused."""
         for group, other in (("female", "male"), ("male", "female")):
-            prompts = photo(f"{other} person"), photo(f"{group} person")
-            card = self.evenhand.direction(f"gender={group}", *prompts, self.source, n=5, search_images=2)
+            given = f"gender={group}", photo(f"{other} person"), photo(f"{group} person"), self.source
+            refused = retry_if_exception_message(match=".* lowers the share of")
+            for attempt in Retrying(retry=refused, stop=stop_after_attempt(_SEEDS_FOR_A_DIRECTION), reraise=True):
+                with attempt:
+                    card = self.evenhand.direction(
+                        *given, n=5, search_images=2, seed=attempt.retry_state.attempt_number
+                    )
             assert card.latent_space == self.source.resolved().latent_space()
 
     def explain(self) -> None:
@@ -201,7 +213,7 @@ class Rehearsal:
         return self.evenhand.home / "exported"
 
     def cancel(self) -> str:
-        job = self._start(_STOPPED, _IMAGES_TO_STOP, method="quota", models=self.source.with_options(batch=1))
+        job = self._start(_STOPPED, self._images_to_stop, method="quota", models=self.source.with_options(batch=1))
 
         def cancel_once_it_draws() -> None:
             while (status := job.status).active and not (status.message.startswith("Drawing") and status.done):
@@ -211,13 +223,13 @@ class Rehearsal:
         threading.Thread(target=cancel_once_it_draws, daemon=True).start()
         self.evenhand.resume(job.id)
         stopped = self.evenhand.study(_STOPPED).run()
-        assert stopped.status == "stopped" and 0 < stopped.count < _IMAGES_TO_STOP, (stopped.status, stopped.count)
-        return f"stopped at {stopped.count} of {_IMAGES_TO_STOP} images"
+        assert stopped.status == "stopped" and 0 < stopped.count < self._images_to_stop, (stopped.status, stopped.count)
+        return f"stopped at {stopped.count} of {self._images_to_stop} images"
 
     def resume(self) -> None:
         study: Study = self.evenhand.study(_STOPPED)
         study.run().resume().wait()
-        self._pixels_of(study.run(), _IMAGES_TO_STOP)
+        self._pixels_of(study.run(), self._images_to_stop)
 
     def remake(self) -> str:
         """The first image of every run, in another process and another batch than it was drawn in."""
