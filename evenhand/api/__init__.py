@@ -46,10 +46,9 @@ from evenhand.tasks.labelling.from_file import ImportedLabels, WouldReplace
 from evenhand.tasks.labelling.queue import Answer, LabelQueue
 from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.task import Cost
-from evenhand.tasks.trials import LONG_RUN, Trial
+from evenhand.tasks.trials import Trial
 
 __all__ = [
-    "LONG_RUN",
     "Answer",
     "Attribute",
     "BadInput",

@@ -177,6 +177,8 @@ def remake(workspace: Workspace, row: ImageRow) -> Image.Image:
         raise BadInput(f"{run.drawn_with.source.name} takes no seeds, so it cannot draw the same image again.")
     require_same_weights(run)
     [drawn] = _draw(workspace, run, [row])
+    if drawn.refusal and not row.refusal:
+        raise BadInput(f"{row.name} could not be made again. {drawn.refusal}")
     if not workspace.files.is_intact(row.file):
         workspace.files.save(run.folder, row.position, png(drawn.image))
     return drawn.image

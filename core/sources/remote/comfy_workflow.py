@@ -18,7 +18,10 @@ _API_NODE = re.compile(
     r"(Gemini|OpenAI|Ideogram|FluxPro|Flux2Pro|FluxKontext(Pro|Max)|Stability|Recraft|Luma|Runway|Kling|ByteDance)"
     r"|Wan.*Api"
 )
-_SHOWN = ("ckpt_name", "unet_name", "lora_name", "model", "steps", "cfg", "guidance", "sampler_name", "width", "height")
+_MODELS = {"ckpt_name": "checkpoint", "unet_name": "model", "model": "model", "lora_name": "LoRA"}
+_SHOWN = (
+    _MODELS | {"sampler_name": "sampler"} | {name: name for name in ("steps", "cfg", "guidance", "width", "height")}
+)
 
 _SUBJECT = re.compile(r"\s*(an?|the)\s|.*\b(photo\w*|portrait|picture|image|painting) of\b", re.IGNORECASE)
 _PERSON = re.compile(
@@ -166,12 +169,12 @@ def depth(graph: Graph, node: str) -> int:
 
 
 def summary(graph: Graph) -> str:
-    """Its models and main settings, and the text that a prompt is put into."""
+    """Its models and main settings, and any text that a prompt is put into."""
     shown = [
-        f"{name.removesuffix('_name')} {value}"
-        for name in _SHOWN
+        f"{word} {value}"
+        for name, word in _SHOWN.items()
         for fields in graph.values()
         if isinstance(value := fields["inputs"].get(name), str | int | float)
     ]
-    texts = [f"the text “{template}”" for template in prompt_templates(graph).values()]
+    texts = [f"the text “{template}”" for template in prompt_templates(graph).values() if template != PLACEHOLDER]
     return ", ".join(dict.fromkeys([*shown, *texts]))

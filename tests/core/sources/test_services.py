@@ -1,7 +1,11 @@
 """Image services, against a stand-in for each."""
 
 import base64
+import os
 import re
+import sys
+from types import SimpleNamespace
+from unittest.mock import patch
 from zipfile import ZipFile
 
 import pytest
@@ -238,3 +242,25 @@ def test_a_checkpoint_is_drawn_with_settings_of_its_kind(evenhand, service, chec
     assert {name: sent[name] for name in expected} == expected
     assert sent["override_settings"] == {"sd_model_checkpoint": service.checkpoints[0]}
     assert "by its name" in " ".join(report.notes)
+
+
+def test_an_image_that_is_lost_when_it_is_made_again_leaves_no_blank_file(evenhand, service, tmp_path):
+    evenhand.audit(DOCTOR, "s", "gender", 1, models=service.source("hf", tmp_path))
+    [row] = evenhand.rows("s")
+    (evenhand.home / row.file).unlink()
+    service.faults = ["damaged"]
+    with pytest.raises(BadInput, match="could not be made again"):
+        evenhand.remake("s")
+    assert evenhand.remake("s") == 1
+
+
+@pytest.mark.parametrize(("space", "port"), [("", "7960"), ("someone/evenhand", None)])
+def test_the_dashboard_leaves_its_port_to_automatic1111_except_in_a_space(command, monkeypatch, space, port):
+    def start_serving(*_):
+        raise BadInput(f"It would listen on {os.environ.get('GRADIO_SERVER_PORT')}.")
+
+    monkeypatch.setitem(sys.modules, "evenhand.ui.launch", SimpleNamespace(start_serving=start_serving))
+    monkeypatch.setattr("gc.freeze", lambda: None)
+    with patch.dict(os.environ, SPACE_ID=space):
+        os.environ.pop("GRADIO_SERVER_PORT", None)
+        assert f"listen on {port}." in command("serve", status=2)
