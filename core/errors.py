@@ -48,6 +48,10 @@ class ReadsNoText(BadInput):
     """Captions were given to an encoder that sees only images."""
 
 
+class NameTaken(BadInput):
+    """A study cannot be restored under its own name, because another has it."""
+
+
 class NeedsLabels(BadInput):
     """A job waits until people have labelled some images, and can then be resumed.
 

@@ -16,7 +16,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import sqlalchemy as sa
 
-from evenhand.core.errors import BadInput
+from evenhand.core.errors import NameTaken
 from evenhand.storage import tables
 from evenhand.storage.database import Database
 from evenhand.storage.migrations import bring_up_to_date
@@ -111,7 +111,7 @@ def _empty_namesake(connection: sa.Connection, name: str) -> int | None:
     study_id = id_of_study(connection, name)
     for table in (tables.prompts, tables.runs):
         if connection.scalar(sa.select(sa.exists().where(table.c.study_id == study_id))):
-            raise BadInput(f"There is already a study named '{name}'. Restore this one under another name.")
+            raise NameTaken(f"There is already a study named '{name}'. Restore this one under another name.")
     return study_id
 
 

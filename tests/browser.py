@@ -42,7 +42,7 @@ def free_port():
 
 @contextmanager
 def serving(home, command=(sys.executable, "-m", "evenhand", "serve"), cwd=None, **environment):
-    port = free_port()
+    port = environment.get("GRADIO_SERVER_PORT") or free_port()
     own = {"EVENHAND_HOME": str(home), "GRADIO_SERVER_PORT": str(port), "GRADIO_TEMP_DIR": str(home / "gradio")}
     with subprocess.Popen(
         command, cwd=cwd, env=os.environ | own | environment, stdout=subprocess.PIPE, text=True

@@ -95,7 +95,7 @@ class Bus:
         self.component = gr.HTML(
             "{}",
             html_template='<dialog aria-labelledby="eh-dialog-title"></dialog>',
-            js_on_load=web_file("page.js") + web_file("bridge.js"),
+            js_on_load="".join(map(web_file, ("page.js", "boxes.js", "bridge.js"))),
             apply_default_css=False,
             elem_id="page-bus",
         )

@@ -5,7 +5,7 @@ from itertools import groupby
 import gradio as gr
 
 from evenhand.ui import markup, navigation, waiting
-from evenhand.ui.dialogs import editing, images, importing, model, restoring, settings, tables
+from evenhand.ui.dialogs import editing, images, importing, model, people, restoring, settings, tables
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.screens.changes import Changes
 from evenhand.ui.screens.compare import Compare
@@ -33,6 +33,7 @@ markup.share(
     ask_to_delete=editing.ask_to_delete,
     show_images=images.show_images,
     show_image=images.show_image,
+    show_people=people.show_people,
     check_by_hand=check_by_hand,
 )
 
@@ -42,16 +43,9 @@ def build(site: Site) -> Page:
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Rank, Changes, Compare, Understand]
     screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions]
-    others = [
-        navigation,
-        waiting,
-        editing,
-        images,
-        importing,
-        settings,
-        tables,
-        *([] if site.demo else [model, restoring]),
-    ]
+    others = [navigation, waiting, editing, images, importing, people, settings, tables]
+    if not site.demo:
+        others += [model, restoring]
     blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))
     with blocks.queue(api_open=False, default_concurrency_limit=None):  # first, since it describes every component anew
         page = Page(blocks, site, screens, others)

@@ -14,7 +14,8 @@ from evenhand.api import Answer, Attribute, BadInput, LabelQueue, Run, plain_cau
 from evenhand.render.chart_style import colour
 from evenhand.render.markup import web_file
 from evenhand.render.wording import spaced
-from evenhand.ui.dialogs.images import add_missed_person, answers_for
+from evenhand.ui.dialogs.images import answers_for
+from evenhand.ui.dialogs.people import show_people
 from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import LabelMode
 from evenhand.ui.visit import Visit
@@ -96,7 +97,7 @@ def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode, people: 
             "shared": shared,
             "question": attribute.question or question,
             "options": options,
-            "add_person": add_missed_person.name,
+            "show_people": show_people.name,
             "awaited": run.labels_awaited.get(attribute.name, 0) if mode == "blind" else 0,
             "go_on": go_on.name,
             "fresh": secrets.token_hex(4),

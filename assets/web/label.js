@@ -137,7 +137,7 @@ class Screen {
     this.about.replaceChildren(...about.map((line) => make("p", {}, line)));
     if (this.task.shared.people && !this.isGrid && cards.length) {
       const missed = make("button", { className: "eh-link" }, "Someone has no box");
-      Object.assign(missed.dataset, { act: this.task.add_person, args: JSON.stringify({ image: cards[0].id }) });
+      Object.assign(missed.dataset, { act: this.task.show_people, args: JSON.stringify({ image: cards[0].id }) });
       this.about.append(missed);
     }
     this.answers.forEach((button, i) => {

@@ -17,7 +17,7 @@ from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
 from evenhand.api.study import Study
-from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels, plain_cause
+from evenhand.core.errors import BadInput, InternalError, NameTaken, NeedsAnswers, NeedsLabels, plain_cause
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.methods.adaptive.method import SteerBy
 from evenhand.core.methods.base import Method
@@ -80,6 +80,7 @@ __all__ = [
     "LoraTraining",
     "Method",
     "ModelSpec",
+    "NameTaken",
     "NeedsAnswers",
     "NeedsLabels",
     "Option",

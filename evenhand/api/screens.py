@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import PIL.Image
 
@@ -95,6 +95,16 @@ def report_on_labels(run: Run, people: bool) -> Report:
     """Return a report on all that has been labelled in a run's images, or in their `people`, with no target."""
     reporter = Reporter(run._workspace, run._record, Targets())
     return (reporter.of_people() if people else reporter).report()
+
+
+def ways_of_counting(study: Study) -> set[Literal["main", "everyone"]]:
+    """Return whom the prompts of a study's runs count: only an image's main person, everyone, or some of each."""
+    ways: set[Literal["main", "everyone"]] = set()
+    for run in study._workspace.runs.of_study(study.id):
+        prompts = study._workspace.runs.prompts(run.id)
+        everyone = run.counts_everyone(prompts)
+        ways.update("everyone" if prompt.text in everyone else "main" for prompt in prompts)
+    return ways
 
 
 def has_people(run: Run) -> bool:

@@ -3,6 +3,7 @@
 import shutil
 from zipfile import ZipFile
 
+import pytest
 from playwright.sync_api import expect
 
 from evenhand.api import Reading
@@ -54,9 +55,31 @@ def test_a_rater_labels_one_person_at_a_time_and_adds_one_who_was_missed(visit, 
     expect(user.page.locator(".eh-status")).to_contain_text("1 blind label")
     assert study.run().report().prompts[0].people == 17
     user.button("Someone has no box").click()
+    boxes = user.dialog.locator(".eh-box:not(.eh-draft)")
+    expect(boxes).to_have_count(3)
+    frame = user.dialog.locator(".eh-canvas img").bounding_box()
+    user.page.mouse.move(frame["x"] + 0.4 * frame["width"], frame["y"] + 0.5 * frame["height"])
+    user.page.mouse.down()
+    user.page.mouse.move(frame["x"] + 0.3 * frame["width"], frame["y"] - 30, steps=3)  # backwards, and off the edge
+    user.page.mouse.up()
+    user.button("Add this person").dblclick()
+    expect(boxes).to_have_count(4)
+    assert added(study) == [pytest.approx((0.3, 0, 0.4, 0.5), abs=0.01)]
+    user.button("Remove person 4").click()
+    expect(boxes).to_have_count(3)
+
+    for key in ("ArrowRight", "ArrowRight", "Shift+ArrowDown", "Enter"):
+        user.page.keyboard.press(key)
+    expect(boxes).to_have_count(4)
+    assert added(study) == [pytest.approx((0.42, 0.3, 0.62, 0.72), abs=0.001)]
+    user.page.keyboard.press("Enter")
     user.dialog.get_by_role("button", name="female", exact=True).first.click()
     expect(user.dialog.get_by_role("button", pressed=True)).to_have_count(1)
     assert study.run().report().prompts[0].people == 18
+
+
+def added(study):
+    return [person.box for person in study.run().people() if person.origin == "added"]
 
 
 def test_a_stereotype_is_shown_with_images_and_becomes_an_attribute(visit, study):

@@ -4,11 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from evenhand.api import BadInput, Study, screens
-from evenhand.ui.dialogs import editing, images, model, settings
-from evenhand.ui.screens import fine_tune, prompts, results, start, targets
-from tests.studies import DOCTOR, NURSE, Inline
+from evenhand.api import BadInput, Reading, Study, screens
+from evenhand.ui.dialogs import editing, images, model, people, settings
+from evenhand.ui.screens import fine_tune, label, prompts, results, start, targets
+from tests.studies import DOCTOR, NURSE, Inline, teams
 from tests.ui.headless import Headless
+
+TEAM = "A team of engineers"
 
 
 @pytest.fixture
@@ -110,3 +112,43 @@ def test_one_image_is_counted_in_the_singular(evenhand):
     shown = " ".join(user.see(name).get_text(" ") for name in ("prompts", "generate", "results", "runs"))
     shown += user.do(images.show_images(1, {})).dialog + user.do(editing.ask_to_delete("all prompts", None)).dialog
     assert "1 image of run" in shown and not any(f" 1 {noun}" in shown for noun in ("images", "prompts", "labels"))
+
+
+@pytest.fixture
+def scenes(evenhand, tmp_path):
+    """A study with a prompt that counts everyone, and one that does not."""
+    evenhand.override(TEAM, Reading(reason="several_people"))
+    study = evenhand.create_study("scenes")
+    study.import_images(teams(tmp_path / "teams", ["mmf"] * 2), TEAM, labeller="pixels").wait()
+    study.import_images(teams(tmp_path / "alone", ["f"]), NURSE, "nurses", labeller="pixels").wait()
+    study.setup.set_labeller("pixels")
+    return study
+
+
+def test_a_person_whom_two_raters_add_is_added_once_and_can_be_taken_back(evenhand, scenes):
+    ada, ben = Headless(evenhand, scenes, "Ada"), Headless(evenhand, scenes, "Ben")
+    image, box = scenes.run(1).images()[0], {"left": "30", "top": "0", "right": "40", "bottom": "50"}
+    with pytest.raises(BadInput, match="First drag a box"):
+        ada.submit(ada.do(people.show_people(image.id)))
+    assert "Undo" in ada.submit(ada.do(people.show_people(image.id)), **box).dialog
+    again = ben.do(people.add_person(image.id), **box | {"left": "31"}).dialog
+    assert "has a box already" in again and "Undo" not in again and len(image.people()) == 4
+
+    (added := image.people()[-1]).label("gender", "female", "Ben")
+    assert "1 label given by people" in ada.do(people.remove_person(added.id)).dialog and len(image.people()) == 4
+    added.label("gender", None, "Ben")
+    ada.do(people.remove_person(added.id))
+    assert len(image.people()) == 3
+
+
+def test_counting_everyone_is_offered_while_any_prompt_does_not(evenhand, scenes):
+    user = Headless(evenhand, scenes)
+
+    def offered():
+        return [link.text for link in user.see("label").select("button") if link.text.startswith("Count")]
+
+    assert offered() == ["Count everyone in each image", "Count only the main person"]
+    for everyone, left in ((True, "Count only the main person"), (False, "Count everyone in each image")):
+        user.do(label.count_everyone(everyone))
+        evenhand.work()
+        assert offered() == [left]

@@ -83,15 +83,8 @@ def correct_label(visit: Visit, image: int, attribute: str, value: str | None, b
     show_image(image, back).run(visit)
 
 
-@Action
-def add_missed_person(visit: Visit, image: int, box: list[float]) -> None:
-    found = find_image(visit, image)[1]
-    visit.changed = True
-    show_image((found.image if isinstance(found, Person) else found).add_missed_person(box).id).run(visit)
-
-
 def show_pictures(visit: Visit, heading: str, pictures: list[Picture]) -> None:
     visit.dialog = _HTML.images(heading, pictures)
 
 
-_HTML = Template("dialogs/images.html", correct_label=correct_label, add_missed_person=add_missed_person)
+_HTML = Template("dialogs/images.html", correct_label=correct_label)

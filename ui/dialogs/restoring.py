@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evenhand.api import BadInput
+from evenhand.api import NameTaken
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, field, still_pending
 from evenhand.ui.visit import Visit
@@ -12,8 +12,8 @@ from evenhand.ui.widgets import inform
 def restore(visit: Visit, file: str, name: str | None = None) -> None:
     try:
         restored = visit.evenhand.restore(file, name)
-    except BadInput as error:
-        if name or "already a study" not in str(error):
+    except NameTaken as error:
+        if name:
             raise
         visit.pending.archive = file
         new_name = field("name", "Name", Path(file).stem + " 2")

@@ -127,7 +127,7 @@ class Label(Screen):
             self._hint: FRAGMENTS.caption(_ABOUT_MODES[mode] + (_ABOUT_PEOPLE if people else "")),
             self._labeller: offer(labellers, visit.labeller().labeller),
             self._by_machine: gr.Button(variant="secondary" if run.labellers else "primary"),
-            self._status: _HTML.label_status(status, attribute.name, bool(run.counts_everyone)),
+            self._status: _HTML.label_status(status, attribute.name, screens.ways_of_counting(visit.study)),
         }
         # Starting the screen afresh would lose the rater's place, so that happens only when its question changes.
         if (question := (run.number, people, attribute, visit.rater, mode)) != visit.seen.labelling:
