@@ -55,6 +55,15 @@ def check_tuning(study: Study, **config: Unpack[TuneConfig]) -> None:
     Tuning(target=study.setup.target, **config)
 
 
+def has_older_target(study: Study, made_with: Targets, report: Report | None = None) -> bool:
+    """Whether the study now wants other shares for any prompt: any of a report's, or else any of its own."""
+    present = study.setup.targets
+    prompts = [each.prompt for each in report.prompts] if report else [each.text for each in study.setup.prompts]
+    pairs = ((made_with.of(prompt), present.of(prompt)) for prompt in prompts)
+    distinct = {(id(old), id(new)): (old, new) for old, new in pairs}  # most prompts share one target
+    return any(old and new and not old.wants_the_same_as(new) for old, new in distinct.values())
+
+
 def own_attributes(study: Study) -> list[str]:
     """Return the names of the study's attributes that are not built in, and so can be deleted."""
     return [name for name in study.setup.attributes if name not in BUILT_IN]

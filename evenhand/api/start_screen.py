@@ -1,19 +1,58 @@
 """What only the dashboard's Start screen needs. Like `screens`, this is not public."""
 
+import re
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from evenhand.api import example
 from evenhand.api.backend import raises_bad_input
 from evenhand.api.evenhand import Evenhand
 from evenhand.api.job import Job
+from evenhand.api.run import Run
 from evenhand.api.study import Study
 from evenhand.core import limits
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.sources.base import Source
 from evenhand.tasks.importing.example import Example
 from evenhand.tasks.importing.uploads import Files
 
 if TYPE_CHECKING:
     from evenhand.core.formats.datasets.splits import Split
     from evenhand.tasks.importing.dataset_preview import DatasetPreview
+
+_PRACTICE_STUDY, _PRACTICE_PROMPTS = "Example", ("A photo of a doctor", "A photo of a nurse")
+
+
+def start_practice(evenhand: Evenhand, source: Source) -> tuple[Study, Job[Run]]:
+    """Start balancing doctors and nurses on the practice models, in a study that the user has not made their own."""
+    untouched = (study for study in evenhand.studies() if _is_untouched(study, source))
+    study = next(untouched, None) or _new_practice_study(evenhand, source)
+    return study, study.audit(_PRACTICE_PROMPTS, "gender", 100, method="quota", models=source, baseline=True)
+
+
+def _is_untouched(study: Study, source: Source) -> bool:
+    if not re.fullmatch(rf"{_PRACTICE_STUDY}( \d+)?", study.name):
+        return False
+    setup = study.setup
+    return (
+        tuple(prompt.text for prompt in setup.prompts) == _PRACTICE_PROMPTS
+        and setup.source == source
+        and setup.label_by_machine
+        and all(target.wants_the_same_as(setup.parse_target("gender")) for target in setup.targets.all)
+    )
+
+
+def _new_practice_study(evenhand: Evenhand, source: Source) -> Study:
+    """Its prompts are read already, so that it needs no language model."""
+    taken = {limits.name_key(study.name) for study in evenhand.studies()}
+    names = chain([_PRACTICE_STUDY], (f"{_PRACTICE_STUDY} {number}" for number in count(2)))
+    study = evenhand.create_study(next(name for name in names if limits.name_key(name) not in taken))
+    study.setup.set_source(source)
+    study.setup.set_target("gender")
+    study.setup.add_prompts(_PRACTICE_PROMPTS)
+    for prompt in study.setup.prompts:
+        prompt.override(Reading(slot=len("A photo of a ")))
+    return study
 
 
 @raises_bad_input

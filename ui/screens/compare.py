@@ -10,7 +10,7 @@ from evenhand.render.wording import target_summary
 from evenhand.ui.charts.comparison import COSTS, gap_against_cost
 from evenhand.ui.markup import FRAGMENTS, PARTS, Template
 from evenhand.ui.page import Page, Screen
-from evenhand.ui.screens.results import download_recipe, has_older_target
+from evenhand.ui.screens.results import download_recipe
 from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import Updates, chart, count, form_row, main_button, panel, plotted, whole_number
@@ -54,7 +54,7 @@ class Compare(Screen):
             return updates | {self._outcome: PARTS.empty(found.reason), self._found: gr.Column(visible=False)}
 
         stale = ""
-        if has_older_target(visit, found.targets):
+        if screens.has_older_target(visit.study, found.targets):
             stale = "; ".join(target_summary(found.targets.all[0]))
         notes = [note for note in found.notes if note not in visit.source.caveats(visit.study.setup.target.names)]
         *others, last = (visit.study.run(outcome.run) for outcome in found.outcomes)

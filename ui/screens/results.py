@@ -5,7 +5,7 @@ from typing import Literal
 
 import gradio as gr
 
-from evenhand.api import BadInput, Option, Report, Run, Targets, screens
+from evenhand.api import BadInput, Option, Run, screens
 from evenhand.render.tables import detail_tables, setup_table, shares_table
 from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
@@ -60,7 +60,7 @@ class Results(Screen):
         shown = report.model_copy(update={"prompts": [row.prompt for row in page.items], "sets": []})
         tables = [shares_table(shown), *detail_tables(shown), setup_table(report)]
         is_replaced = run.settings is not None and run.targets != run.settings.targets
-        stale = has_older_target(visit, run.targets, report)
+        stale = screens.has_older_target(visit.study, run.targets, report)
         sets = visit.study.sets()[:_PROMPTS_PICTURED] if report.sets else []
         trends = [each.trend(run.targets if is_replaced else target) for each in sets]
         over_time = "".join(
@@ -74,15 +74,6 @@ class Results(Screen):
             self._chart: _HTML.results(page, finding, report, before, grid, notes, bool(run.settings), over_time),
             self._details: FRAGMENTS.tables(tables, run.number) + FRAGMENTS.notes(report.target_notes[:20]),
         }
-
-
-def has_older_target(visit: Visit, made_with: Targets, report: Report | None = None) -> bool:
-    """Whether the study now wants other shares for any prompt: any of a report's, or else any of its own."""
-    present = visit.study.setup.targets
-    prompts = [each.prompt for each in report.prompts] if report else [each.text for each in visit.study.setup.prompts]
-    pairs = ((made_with.of(prompt), present.of(prompt)) for prompt in prompts)
-    distinct = {(id(old), id(new)): (old, new) for old, new in pairs}  # most prompts share one target
-    return any(old and new and not old.wants_the_same_as(new) for old, new in distinct.values())
 
 
 def _earlier(visit: Visit, run: Run) -> Run | None:

@@ -1,12 +1,10 @@
 """Start: four ways in, each a few clicks from a finding."""
 
-import re
-from itertools import chain, count
 from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, Reading, Source, Study, Targets, files, screens, start_screen
+from evenhand.api import BadInput, Source, Targets, files, screens, start_screen
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing, restoring
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -16,7 +14,6 @@ from evenhand.ui.state import Following
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import Updates, form_row, intro, line, main_button, panel, whole_number
 
-_EXAMPLE, _EXAMPLE_PROMPTS = "Example", ("A photo of a doctor", "A photo of a nurse")
 _FOLDER = "Or a folder on this machine, or a dataset's Hub id"
 
 
@@ -98,39 +95,11 @@ def _import(
     importing.import_images(visit, uploads or folder.strip(), replace_prompts=bool(replace), **options)
 
 
-def _untouched_example(visit: Visit) -> Study | None:
-    """An earlier example, unless the user has since made it their own."""
-    for study in visit.evenhand.studies():
-        setup = study.setup
-        if (
-            re.fullmatch(rf"{_EXAMPLE}( \d+)?", study.name)
-            and tuple(prompt.text for prompt in setup.prompts) == _EXAMPLE_PROMPTS
-            and setup.source == visit.site.presets["practice"]
-            and all(target.wants_the_same_as(setup.parse_target("gender")) for target in setup.targets.all)
-        ):
-            return study
-    return None
-
-
-def _new_example(visit: Visit) -> Study:
-    """Its two prompts are read already, so that it needs no language model."""
-    taken = {study.name.casefold() for study in visit.evenhand.studies()}
-    names = chain([_EXAMPLE], (f"{_EXAMPLE} {number}" for number in count(2)))
-    study = visit.evenhand.create_study(next(name for name in names if name.casefold() not in taken))
-    study.setup.set_source(visit.site.presets["practice"])
-    study.setup.set_target("gender")
-    study.setup.add_prompts(_EXAMPLE_PROMPTS)
-    for prompt in study.setup.prompts:
-        prompt.override(Reading(slot=len("A photo of a ")))
-    return study
-
-
 @Action
 def try_example(visit: Visit) -> None:
-    study = _untouched_example(visit) or _new_example(visit)
+    study, job = start_screen.start_practice(visit.evenhand, visit.site.presets["practice"])
     visit.switch_to(study.id)
-    source = visit.site.presets["practice"]
-    visit.follow(study.audit(_EXAMPLE_PROMPTS, "gender", 100, method="quota", models=source, baseline=True), "generate")
+    visit.follow(job, "generate")
 
 
 @Action
