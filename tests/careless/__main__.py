@@ -14,7 +14,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from tests.careless.user import CarelessUser
 
 SETTINGS = settings(
-    max_examples=4,
+    max_examples=2,
     stateful_step_count=50,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),

@@ -34,7 +34,7 @@ class Promises(RuleBasedStateMachine):
         self.evenhand = Inline(self.folder / "home")
         with self.evenhand.workspace.database.writing() as connection:
             # So that an image's id cannot pass for its main subject's.
-            connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES ('subjects', 10000)")
+            assert connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = 9999 WHERE name = 'subjects'").rowcount
         self.elsewhere = Evenhand(empty_workspace(self.folder / "elsewhere"), jobs="inline")
         self.studies = [self.evenhand.create_study(name) for name in ("First", "Second")]
         self.snapshots = [Snapshot.of(study) for study in self.studies]

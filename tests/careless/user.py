@@ -177,12 +177,18 @@ class CarelessUser(Promises):
 
     @rule(side=sides, run=picks, value=group_names, rater=st.none() | raters, blind=st.booleans())
     def import_labels(self, side, run, value, rater, blind):
-        with self.step(side, labels=lambda id, name, by: rater and by.lower() == rater.strip().lower()):
+        def is_theirs(subject, attribute, by):
+            return rater and by.lower() == rater.strip().lower()
+
+        # A table that is imported again as a random sample makes its labels blind, and must still change no answer.
+        with self.step(side, labels=anything if blind else is_theirs) as asked:
             chosen, file = self.run(side, run), self.folder / "labels.csv"
             with file.open("w", newline="") as stream:
                 rows = [[subject.name, value] for subject in (*chosen.images()[:2], *chosen.people()[:1])]
                 csv.writer(stream).writerows([["file_name", "gender"], *rows])
             self.studies[side].import_labels(file, blind, chosen.number, rater=rater)
+        for key, (old, _) in asked.before.labels.items() if asked.after else ():
+            assert is_theirs(*key) or asked.after.labels[key][0] == old
 
     @rule(side=sides, run=picks, image=picks, left=st.sampled_from([0, 0.05, 0.4, 0.9]))
     def add_a_missed_person_twice(self, side, run, image, left):

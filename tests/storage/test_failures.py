@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 from zipfile import ZipFile
 
@@ -30,6 +31,17 @@ def test_a_disk_that_fills_with_images_stops_the_job_and_loses_nothing(evenhand,
     assert len(evenhand.rows("s")) == 64
     evenhand.resume()
     assert len(evenhand.rows("s")) == len(list(evenhand.home.rglob("*.png"))) == 80
+
+
+def test_a_full_disk_does_not_stop_a_deletion(evenhand, monkeypatch):
+    def write_text(path, text):
+        if list(evenhand.home.rglob("*.png")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    evenhand.audit(DOCTOR, "s", "gender", 2)
+    monkeypatch.setattr(Path, "write_text", write_text)
+    evenhand.study("s").delete()
+    assert not evenhand.studies() and not list(evenhand.home.rglob("*.png"))
 
 
 def test_a_full_database_is_named(evenhand):

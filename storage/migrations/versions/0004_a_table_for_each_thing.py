@@ -49,6 +49,7 @@ def _set_old_tables_aside(connection: sa.Connection) -> None:
     op.create_index("ix_run_prompts_run_id", "run_prompts", ["run_id"])
     if connection.dialect.name == "postgresql":
         op.execute("ALTER TABLE run_prompts RENAME CONSTRAINT pk_prompts TO pk_run_prompts")
+        op.execute("ALTER SEQUENCE prompts_id_seq RENAME TO run_prompts_id_seq")
 
 
 def _create_tables() -> None:

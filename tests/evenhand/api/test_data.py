@@ -153,3 +153,34 @@ def test_a_wrong_option_is_bad_input_and_leaves_nothing(evenhand, study, mistake
     with pytest.raises(BadInput, match=cause):
         mistake(evenhand)
     assert list(screens.study_names(evenhand).values()) == ["s"]
+
+
+def test_two_raters_become_one_only_if_no_answer_is_lost(study):
+    image = study.run().images()[0]
+    image.label("gender", "female", "Ada")
+    image.label("gender", "male", "Bo", blind=True)
+    with pytest.raises(BadInput, match="1 different answer"):
+        study.rater("Bo").rename("ada")
+    image.label("gender", "male", "Ada")
+    study.rater("Bo").rename("ada")
+    assert [(label.by, label.blind) for label in image.labels() if label.human] == [("Ada", True)]
+
+
+def test_deleting_a_compared_run_says_so_beforehand(evenhand):
+    evenhand.compare(DOCTOR, "s", "gender", 2, ["quota"])
+    assert all("comparison of methods" in run.what_goes() for run in evenhand.study("s").runs())
+
+
+@pytest.mark.slow
+def test_an_export_carries_the_tuned_adapter_that_a_run_used(evenhand, tiny_adapter, tmp_path):
+    tuned = evenhand.library.tune("gender", tmp_path / "my tuning", tiny_adapter, rounds=1).wait()
+    evenhand.audit(DOCTOR, "s", "gender", 2, method="tuned", adapter=tuned.adapter_of_round(0))
+    evenhand.export("s", tmp_path / "s.zip")
+    weights = (tuned.adapter_of_round(0) / "adapter_model.safetensors").read_bytes()
+    tuned.delete()
+    other = Inline(tmp_path / "other")
+    for name in ("s", "again"):
+        other.restore(tmp_path / "s.zip", name)
+        other.recipe(name, tmp_path / name)
+        assert next((tmp_path / name).rglob("adapter_model.safetensors")).read_bytes() == weights
+    assert len(other.library.tuning_runs()) == 1

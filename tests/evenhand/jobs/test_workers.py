@@ -1,5 +1,6 @@
 """Two workers on PostgreSQL."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ from evenhand.storage import tables
 from evenhand.storage.migrations import bring_up_to_date
 from tests.browser import free_port
 from tests.processes import kill, start, until
-from tests.storage.test_formats import FORMATS
+from tests.storage.test_formats import FORMATS, WITH_PEOPLE, assert_has_its_people
 from tests.studies import DOCTOR, NURSE, Inline, lacking
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,12 @@ def alone(tmp_path_factory):
     return evenhand
 
 
+def drawn_by(evenhand, study):
+    """The workers that have stored an image of the study's run."""
+    of_run = tables.images.c.run_id == evenhand.study(study).run()._id, tables.images.c.file.is_not(None)
+    return set(evenhand.workspace.database.rows(sa.select(tables.images.c.worker).where(*of_run)))
+
+
 @pytest.mark.parametrize("killed", ["nobody", "the leader", "the helper"])
 def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed):
     store, home = shared.workspace, shared.home
@@ -61,7 +68,7 @@ def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed
             home, "audit", tmp_path / "prompts.txt", "--study", killed, *AUDIT, "--detach", EVENHAND_DATABASE_URL=url
         ).join()
         until(lambda: store.studies.find(killed) and store.runs.of_study(shared.study(killed).id))
-        until(lambda: len({row.worker for row in shared.rows(killed)}) == 2)
+        until(lambda: len(drawn_by(shared, killed)) == 2)
         if killed != "nobody":
             [job] = shared._backend.jobs._client.list_workflows(workflow_ids=[shared.jobs()[0].id])
             leader = store.database.row(tables.workers.select().filter_by(id=job.executor_id)).pid
@@ -87,14 +94,16 @@ def test_a_study_moves_between_sqlite_and_postgresql(shared, alone, tmp_path):
     assert alone.report("back").prompts == shared.report("s").prompts != alone.report("s").prompts
 
 
-@pytest.mark.parametrize("fixture", FORMATS, ids=lambda file: file.stem)
+@pytest.mark.parametrize("fixture", [*FORMATS, WITH_PEOPLE], ids=lambda file: file.stem)
 def test_a_postgresql_database_of_any_release_is_migrated(url, fixture, tmp_path):
     with ZipFile(fixture) as archive:
         archive.extractall(tmp_path)
     server = sa.make_url(url).set(drivername="postgresql+psycopg")
     with sa.create_engine(server, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE format{fixture.stem}")
-    bring_up_to_date(old_url := server.set(database=f"format{fixture.stem}"), tmp_path, fixture.stem)
+        connection.exec_driver_sql(f"CREATE DATABASE format{fixture.stem.replace('-', '_')}")
+    bring_up_to_date(
+        old_url := server.set(database=f"format{fixture.stem.replace('-', '_')}"), tmp_path, fixture.stem[:4]
+    )
     schema, source = (
         sa.MetaData(),
         sa.create_engine(f"sqlite:///{tmp_path}/workspace/evenhand.sqlite", poolclass=sa.NullPool),
@@ -109,3 +118,10 @@ def test_a_postgresql_database_of_any_release_is_migrated(url, fixture, tmp_path
     on_postgresql, on_sqlite = Inline(tmp_path / "workspace", str(old_url)), Inline(tmp_path / "workspace")
     for run in (1, 2, 3, 4):
         assert on_postgresql.report("kept", run=run) == on_sqlite.report("kept", run=run)
+    if fixture == WITH_PEOPLE:
+        assert_has_its_people(on_postgresql, json.loads((tmp_path / "expected.json").read_text()))
+        study = on_postgresql.study("kept")
+        study.setup.group("gender", "female").rename("woman")
+        study.rater("Cy").rename("Bo")
+        study.label("pixels", 1).wait()
+        study.delete()
