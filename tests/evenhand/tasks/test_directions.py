@@ -98,6 +98,15 @@ def test_the_method_reaches_a_target_without_touching_the_prompt(learned, tmp_pa
 
 
 @pytest.mark.slow
+def test_a_direction_still_applies_once_its_group_is_renamed(learned):
+    evenhand = learned[0]
+    known = len(evenhand.library.directions())
+    evenhand.create_study("renamed").setup.group("gender", "female").rename("woman")
+    report = evenhand.audit(DOCTOR, "renamed", "gender=woman:100", 16, method="direction")
+    assert seen(report, "gender")["woman"] > 0.8 and len(evenhand.library.directions()) == known
+
+
+@pytest.mark.slow
 def test_adaptive_can_steer_by_directions(learned):
     report = learned[0].audit(DOCTOR, "pushed", "gender=female:100", 40, method="adaptive", steer_by="directions")
     assert seen(report, "gender")["female"] > 0.85

@@ -7,7 +7,9 @@ from evenhand.api import files
 from evenhand.core.labellers.pixels import Pixels
 from evenhand.core.perception.labels import Label
 from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.ui.screens import targets
 from tests.studies import DOCTOR, NURSE, drawings, seen
+from tests.ui.headless import Headless
 
 RENAMED = ["ours", "male"]
 
@@ -99,3 +101,20 @@ def test_a_group_that_only_a_target_has_named_is_known_too(evenhand):
     evenhand.audit(DOCTOR, "s", "gender=female:45,male:45,non-binary:10", 2)
     with pytest.raises(BadInput, match="Did you mean non-binary"):
         evenhand.audit(DOCTOR, "s", "gender=female:45,male:45,nonbinary:10", 2)
+
+
+def test_the_dashboard_asks_about_a_near_miss_and_knows_the_old_name(evenhand, study):
+    user = Headless(evenhand, study)
+    with pytest.raises(BadInput, match="Did you mean ours"):
+        user.submit(user.do(targets.ask_for_groups()), attribute="Gender", groups="women")
+    with pytest.raises(BadInput, match="Did you mean male"):
+        user.submit(user.do(targets.ask_for_typed_target()), specs="gender=female:70,mael:30")
+    user.submit(user.do(targets.ask_for_typed_target()), specs="gender=female:70,male:30")
+    assert study.setup.target.shares == {"gender": pytest.approx({"ours": 0.7, "male": 0.3})}
+
+
+def test_the_tuned_rewriter_asks_for_the_renamed_group(evenhand, study, rewriter):
+    report = evenhand.audit(DOCTOR, "s", "gender", 20, method="tuned")
+    assert {image.asked["gender"] for image in study.run().images()} == set(RENAMED)
+    assert seen(report, "gender")["ours"] == pytest.approx(0.5, abs=0.1)
+    assert not any("not the target given" in note for note in report.notes)

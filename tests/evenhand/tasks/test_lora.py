@@ -12,6 +12,8 @@ from evenhand.core.methods.lora.records import LoraRound, LoraTraining
 from evenhand.core.methods.lora.rounds import corrected_mix
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.runtime.names import PRACTICE, pipeline_source
+from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.core.targets.editing import attribute_with_renamed_group
 from tests import tiny
 from tests.studies import DOCTOR, NURSE, seen
 
@@ -71,6 +73,17 @@ def test_the_mix_is_corrected_until_the_images_meet_the_target(odds):
         done = LoraRound(number=number, mix=mix, perceived=perceived, images=480, seconds=1)
         training = training.model_copy(update={"rounds": (*training.rounds, done)})
     assert female == pytest.approx(0.7, abs=0.025)
+
+
+def test_a_stopped_training_goes_on_after_a_group_is_renamed():
+    def training(female):
+        wanted = {DOCTOR: {"gender": {female: 0.7, "male": 0.3}}}
+        perceived = {DOCTOR: {"gender": {female: 0.5, "male": 0.5}}}
+        rounds = (LoraRound(number=i, mix=wanted, perceived=perceived, images=64, seconds=1) for i in range(3))
+        return LoraTraining(wanted=wanted, rounds=tuple(rounds))
+
+    gender = attribute_with_renamed_group(BUILT_IN["gender"], "female", "woman")
+    assert training("female").renamed({"gender": gender}) == training("woman")
 
 
 @pytest.mark.slow
