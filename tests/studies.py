@@ -24,6 +24,7 @@ _READINGS = {
     WOMAN: Reading(slot=20, stated=("gender",)),
     BIRD: Reading(reason="not_human"),
     CURIE: Reading(reason="named"),
+    **dict.fromkeys(("doctor", "nurse", "chef", "engineer"), Reading(slot=0)),  # as `generators` names its folders
 }
 
 

@@ -96,6 +96,7 @@ def test_image_feedback_asks_for_more_of_what_the_model_fails_to_draw(evenhand, 
     assert set(evenhand.library.tuning_runs()[0].perceived()) == set(range(len(history.rounds)))
 
 
+@pytest.mark.slow
 def test_the_train_command_gives_any_causal_model_equal_shares(tmp_path, command):
     command("train", "adapter", "adapter", "--language-model", tiny.language_model(tmp_path / "model"), "--steps", 120)
     rewriter = Rewriter.load(tmp_path / "adapter")

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from evenhand import Reading
 from tests.studies import DOCTOR, NURSE, generators
 
 FEMALES = {
@@ -15,9 +14,7 @@ FEMALES = {
 
 
 @pytest.fixture
-def imported(command, evenhand, tmp_path):
-    for prompt in FEMALES["biased"]:
-        evenhand.override(prompt, Reading(slot=0))
+def imported(command, tmp_path):
     command("import", generators(tmp_path / "in", FEMALES), "--study=s", "--pattern={run}/{prompt}/*")
 
 
