@@ -20,6 +20,7 @@ from evenhand.storage.migrations import UnusableWorkspace, bring_up_to_date
 Parsed = TypeVar("Parsed")
 T = TypeVar("T")
 _VALUES_IN_A_QUERY = 5000
+_RESERVE_BYTES = 2**20
 Row = sa.Row[*tuple[Any, ...]]
 
 
@@ -40,6 +41,8 @@ class Database:
             for file in home.glob("evenhand.sqlite*"):
                 shutil.copyfile(file, Path(self._copy.name, file.name))
             home = Path(self._copy.name)
+        else:
+            _keep_room_to_delete(home)
         self.url = _postgres_url(url) if url else sa.URL.create("sqlite", database=str(home / "evenhand.sqlite"))
         bring_up_to_date(self.url, home)
         self.engine = sa.create_engine(self.url, max_overflow=64, pool_pre_ping=self.shared)
@@ -130,6 +133,15 @@ def in_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
 def digest(text: str) -> str:
     """The key for a text, which may itself be too long for a PostgreSQL index."""
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _keep_room_to_delete(home: Path) -> None:
+    """Hold some room in reserve, and free it on a full disk, where SQLite could not even open to delete a run."""
+    reserve, free = home / ".reserve", shutil.disk_usage(home).free
+    if free < _RESERVE_BYTES:
+        reserve.unlink(missing_ok=True)
+    elif free > 3 * _RESERVE_BYTES and not reserve.exists():
+        reserve.write_bytes(bytes(_RESERVE_BYTES))
 
 
 def is_on_a_network(folder: Path) -> bool:

@@ -44,6 +44,13 @@ def test_a_full_disk_does_not_stop_a_deletion(evenhand, monkeypatch):
     assert not evenhand.studies() and not list(evenhand.home.rglob("*.png"))
 
 
+def test_room_is_kept_in_reserve_and_given_up_on_a_full_disk(evenhand, monkeypatch):
+    assert (evenhand.home / ".reserve").exists()
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    Evenhand(evenhand.home)
+    assert not (evenhand.home / ".reserve").exists()
+
+
 def test_a_full_database_is_named(evenhand):
     evenhand.close()
     engine = evenhand.workspace.database.engine
