@@ -7,6 +7,7 @@ import base64
 import io
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import islice
@@ -25,6 +26,20 @@ from evenhand.storage.studies import id_of_study
 from evenhand.storage.workspace import Workspace
 
 # Parents come before their children.
+FORMAT = tables.REVISION
+# What reading an archive raises if its content is not as it was written.
+SIGNS_OF_DAMAGE = (
+    KeyError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    IndexError,
+    EOFError,
+    NotImplementedError,
+    zlib.error,
+    sa.exc.IntegrityError,
+    sa.exc.DataError,
+)
 _NOT_EXPORTED = ("preferences",)
 _RECOMPUTED = ("embeddings", "cache")  # an archive may lack these
 _PARENTS = ("study_id", "run_id", "subject_id")
@@ -91,7 +106,7 @@ def read_study(
     """
     with workspace.database.engine.connect() as connection:
         _empty_namesake(connection, name)
-    if revision == tables.REVISION:
+    if revision == FORMAT:
         return _add_study(workspace, archive, name, adapters, partial(_records, archive))
     with workspace.scratch.folder() as folder:
         upgraded = _upgraded(archive, revision, attributes, folder)

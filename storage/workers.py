@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,11 @@ class Workers:
         self.db.upsert(workers, [{"id": worker, "host": socket.gethostname(), "pid": os.getpid(), "seen": self._now()}])
 
     def leave(self, worker: str) -> None:
-        self.db.execute(sa.delete(workers).where(sa.or_(workers.c.id == worker, workers.c.seen < self._now() - 86400)))
+        """Remove a worker, and any that have long been silent. If that fails, its silence will say the same."""
+        with suppress(sa.exc.SQLAlchemyError):
+            self.db.execute(
+                sa.delete(workers).where(sa.or_(workers.c.id == worker, workers.c.seen < self._now() - 86400))
+            )
 
     def living(self) -> set[str]:
         """A worker is dead when it has been silent for a while, or at once when its process on this host is gone."""

@@ -9,12 +9,11 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from dbos import DBOS, SetWorkflowAttributes, SetWorkflowID, WorkflowSerializationFormat
-from sqlalchemy.exc import SQLAlchemyError
 
 from evenhand.core.errors import plain_cause
 from evenhand.jobs.attempt import Attempt
@@ -79,8 +78,7 @@ class Worker:
             cls.current = None
             worker._stopping.set()
             DBOS.destroy()
-            with suppress(SQLAlchemyError):
-                worker.workspace.workers.leave(worker.workspace.worker)
+            worker.workspace.workers.leave(worker.workspace.worker)
 
     def serves(self, workspace: Workspace) -> bool:
         return workspace.jobs_url == self.workspace.jobs_url

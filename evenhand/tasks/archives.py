@@ -2,12 +2,10 @@
 
 import json
 import shutil
-import zlib
 from pathlib import Path
 from zipfile import ZipFile
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy.exc import DataError, IntegrityError
 
 from evenhand.core.errors import BadInput
 from evenhand.core.files import replacing
@@ -17,13 +15,11 @@ from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
 from evenhand.storage.adapters import pack_adapters, places_for_adapters
-from evenhand.storage.archive import read_study, write_study
+from evenhand.storage.archive import FORMAT, SIGNS_OF_DAMAGE, read_study, write_study
 from evenhand.storage.records import StudyPrompt, StudyRecord
-from evenhand.storage.tables import REVISION
 from evenhand.storage.workspace import Workspace
 
 _MANIFEST = "study.json"
-_SIGNS_OF_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, EOFError, NotImplementedError, zlib.error)
 
 
 class Manifest(Record):
@@ -52,7 +48,7 @@ def export_study(workspace: Workspace, study: StudyRecord, file: Path) -> list[s
     with workspace.scratch.folder() as scratch:
         with ZipFile(scratch / "study.zip", "w") as archive:
             manifest = Manifest(
-                format=REVISION,
+                format=FORMAT,
                 name=study.name,
                 overrides={text: r for text, r in workspace.library.overrides().items() if prompt_key(text) in prompts},
                 directions=directions,
@@ -78,7 +74,7 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
             for member in (shared_files := directions | adapter_files).values():
                 archive.read(member)  # a damaged one is found before anything is stored
             read_study(workspace, archive, name, manifest.format, to_jsonable_python(manifest.attributes), adapters)
-        except (*_SIGNS_OF_DAMAGE, IntegrityError, DataError) as error:
+        except SIGNS_OF_DAMAGE as error:
             raise BadInput(f"{file.name} is not a study that Evenhand exported, or is damaged.") from error
         for path, member in shared_files.items():
             if not path.exists():
@@ -106,7 +102,7 @@ def _manifest(archive: ZipFile, file: Path) -> Manifest:
     fields = json.loads(archive.read(_MANIFEST))
     if not fields["format"].isdigit() or int(fields["format"]) < 1:
         raise ValueError("no such format")
-    if fields["format"] > REVISION:
+    if fields["format"] > FORMAT:
         raise BadInput(
             f"{file.name} was exported by a newer Evenhand (format {fields['format']}). Upgrade to restore it."
         )
