@@ -73,6 +73,7 @@ class Setup(Record):
     vocabulary: str | None = None
     label_columns: dict[str, str] = {}
     label_values: dict[str, str] = {}
+    label_places: dict[str, str] = {}  # for each rater who is named after a table, a digest of its folder
     corrected_addresses: dict[str, str] = {}
 
     @property

@@ -26,6 +26,7 @@ from evenhand.tasks.importing.matching import Offered
 from evenhand.tasks.importing.parallel import in_parallel
 from evenhand.tasks.importing.storing import Import, Imported, finish, store
 from evenhand.tasks.labelling.from_file import LabelImport
+from evenhand.tasks.labelling.table_raters import Namesake
 from evenhand.tasks.task import Cost, Task
 
 if TYPE_CHECKING:  # pyarrow and the Hub's client take a while to import
@@ -176,7 +177,7 @@ class ImportDataset(Import, Task[Imported]):
     def _gather_labels(self, workspace: Workspace, cells: Sequence[TableLabel], ids: Mapping[str, int]) -> LabelImport:
         labels, cells = LabelImport(workspace, self.study, {}, self.values, self.rater), [c for c in cells if c.value]
         labels.learn_attributes(cells)
-        labels.add(self.origin, cells, ids, self.origin.rpartition("/")[2], self.split)
+        labels.add(self.origin, cells, ids, Namesake(self.origin.rpartition("/")[2], self.split))
         return labels
 
     def _notes(self, dataset: "Dataset", chosen: "_Chosen") -> list[str]:

@@ -16,7 +16,7 @@ from evenhand.storage.labels import HumanLabel
 from evenhand.storage.setups import attributes_of, save_attribute
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.table_images import StudyImages
-from evenhand.tasks.labelling.table_raters import TableRaters
+from evenhand.tasks.labelling.table_raters import Namesake, TableRaters
 
 _NAMES_SHOWN = 10
 
@@ -108,7 +108,7 @@ class LabelImport:
             if found.question:
                 self.reader.questions[title] = found.question
             self._notes += found.notes
-            self.add(title, cells, found.ids, readable(file.stem), readable(file.resolve().parent.name))
+            self.add(title, cells, found.ids, Namesake.of_file(file))
 
     def learn_attributes(self, cells: Sequence[TableLabel]) -> None:
         """Make ready the attributes that the study lacks: the workspace's, or else ones made from these cells."""
@@ -119,8 +119,8 @@ class LabelImport:
         refuse_near_misses(dict.fromkeys(values, ()), defaults | self._known)
         self._new = {name: defaults.get(name) or self.reader.new_attribute(name, own) for name, own in values.items()}
 
-    def add(self, title: str, cells: Sequence[TableLabel], ids: Mapping[str, int], stem: str, folder: str = "") -> None:
-        """Add one table's cells. `ids` are its images by name. An unnamed rater is named after `stem` and `folder`."""
+    def add(self, title: str, cells: Sequence[TableLabel], ids: Mapping[str, int], namesake: Namesake) -> None:
+        """Add one table's cells. `ids` are its images by name. An unnamed rater is named after `namesake`."""
         self._tables.append(title)
         read, answers = [], defaultdict[str, dict[tuple[int, str], str]](dict)
         for cell in cells:
@@ -136,7 +136,7 @@ class LabelImport:
             elif value:
                 answers[rater][ids[cell.file_name], attribute.name] = value
                 read.append(cell._replace(attribute=attribute.name, value=value, rater=rater))
-        raters = self._raters.of_table(answers, self._rater, stem, folder)
+        raters = self._raters.of_table(answers, self._rater, namesake)
         for line, name, attribute_name, value, rater in read:
             if self._labels.setdefault((raters[rater], ids[name], attribute_name), value) != value:
                 raise BadInput(
@@ -171,8 +171,12 @@ class LabelImport:
 
         for new in self._new.values():
             save_attribute(self._workspace, self._study, new)
-        meanings = {"label_columns": self.reader.columns, "label_values": self.reader.values}
-        self._workspace.studies.change_setup(self._study.id, lambda _: meanings)
+        learned = {
+            "label_columns": self.reader.columns,
+            "label_values": self.reader.values,
+            "label_places": self._raters.places,
+        }
+        self._workspace.studies.change_setup(self._study.id, lambda _: learned)
         self._workspace.labels.save_human(self._study.id, rows)
         notes = [*self.reader.mapped, *self._notes]
         notes += [

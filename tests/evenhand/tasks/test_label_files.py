@@ -66,6 +66,13 @@ def test_five_contractors_are_five_raters_though_their_files_have_one_name(bring
     assert labels(study)["me"] == "unclear" and outcomes[0].lines[0].startswith("No label was added.")
 
 
+def test_two_contractors_who_agree_on_everything_are_still_two_raters(bring, table):
+    study = bring("modelA", "A")
+    for who in ("ada", "ben", "ada", "ben"):
+        study.import_labels(table(f"{who}/labels.csv", "0.png,male"))
+    assert labels(study) == {"labels": "male", "labels (ben)": "male"}
+
+
 def test_a_file_that_is_named_like_a_rater_does_not_replace_their_labels(bring, table):
     study = bring("modelA", "A")
     study.run().image("0.png").label("gender", "female", "Ada")
