@@ -15,12 +15,12 @@ SCREENS += ["Training prompts", "Directions"]
 # Whatever is squeezed, spills out of its box or lies over another picture. A table may scroll sideways.
 BADLY_LAID_OUT = """() => {
   const shown = (selector) => [...document.querySelectorAll(selector)].filter((each) => each.offsetWidth);
-  const name = (each) => each.closest("[id]").id;
+  const name = (each) => each.closest(".block").id;
   const boxes = shown("#screens .eh-picture").map((each) => [name(each), each.getBoundingClientRect()]);
   const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1;
   const spills = (each) => each.scrollWidth > each.clientWidth + 1;
   return [
-    ...shown("#screens .eh-panel:not(#direction-links)").filter((each) => each.offsetWidth < 280).map(name),
+    ...shown(".block.eh-panel:not(#sidebar *, #direction-links)").filter((each) => each.offsetWidth < 280).map(name),
     ...shown(".eh-grid, .eh-chart-row, .eh-shares, :is(#runs, #concept-groups) .eh-table")
       .filter(spills).map(name),
     ...boxes.filter(([, a]) => boxes.some(([, b]) => a !== b && meet(a, b))).map(([id]) => id),

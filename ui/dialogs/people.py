@@ -19,8 +19,9 @@ def _whole_image(visit: Visit, subject: int) -> Image:
 
 
 def _show(visit: Visit, image: Image, marked: Person | None = None, is_new: bool = False) -> None:
-    picture = Picture.of(image.open(), side=_PICTURE_SIDE)
-    visit.dialog = _HTML.people(image, picture, image.people(), _SIDES, marked, is_new)
+    pixels = image.open()
+    picture, aspect = Picture.of(pixels, side=_PICTURE_SIDE), pixels.width / pixels.height
+    visit.dialog = _HTML.people(image, picture, aspect, image.people(), _SIDES, marked, is_new)
 
 
 def _people_changed(visit: Visit) -> None:
