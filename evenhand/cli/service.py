@@ -71,7 +71,7 @@ def resume(job: JobId = None, as_json: AsJson = False) -> None:
     else:
         print(*([f"{each.title}: {each.state}" for each in ended] or ["There is nothing to resume."]), sep="\n")
         if any(each.kind == "audit" and each.state == "done" for each in ended):
-            say("`evenhand report --study NAME` gives the verdict.")
+            say(["`evenhand report --study NAME` gives the verdict."])
     if unfinished := [each for each in ended if each.state != "done"]:
         failure = InternalError if any(each.is_internal_error for each in unfinished) else BadInput
         raise failure(" ".join(dict.fromkeys(each.message for each in unfinished)))
