@@ -17,7 +17,7 @@ class Headless:
     """One open page on a study."""
 
     def __init__(self, evenhand, study, rater="me"):
-        self.site, self.tab, self.rater = OwnMachine(evenhand), BrowserTab(StudyView(study.id)), rater
+        self.site, self.tab, self.rater = OwnMachine(evenhand), BrowserTab(view=StudyView(study.id)), rater
 
     def visit(self):
         """A new request."""
