@@ -216,7 +216,7 @@ class Rehearsal:
         job = self._start(_STOPPED, self._images_to_stop, method="quota", models=self.source.with_options(batch=1))
 
         def cancel_once_it_draws() -> None:
-            while (status := job.status).active and not (status.message.startswith("Drawing") and status.done):
+            while (status := job.status).active and not (status.message.startswith("Drawing run") and status.done):
                 time.sleep(0.002)
             job.cancel()
 
