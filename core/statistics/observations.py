@@ -1,6 +1,6 @@
 """One attribute's labels over many images, as arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Observations:
     arrival: np.ndarray
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Observations":
-        return replace(self, **{name: column[rows] for name, column in self._columns().items()})
+        return Observations(self.groups, **{name: column[rows] for name, column in self._columns().items()})
 
     def __len__(self) -> int:
         return len(self.asked)
@@ -31,7 +31,7 @@ class Observations:
     def __add__(self, other: "Observations") -> "Observations":
         """The images of both."""
         theirs = other._columns()
-        return replace(self, **{name: np.r_[column, theirs[name]] for name, column in self._columns().items()})
+        return Observations(self.groups, **{name: np.r_[own, theirs[name]] for name, own in self._columns().items()})
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if name != "groups"}

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from evenhand.analysis.results import AttributeResult, PromptResult, RunResult
 from evenhand.core.methods.base import METHODS
 from evenhand.core.text import counted
-from evenhand.render.wording import UNJUDGED, exact_points, people, spaced
+from evenhand.render.wording import UNJUDGED, exact_points, spaced
 
 Action = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
 _PEOPLE = {
@@ -175,7 +175,7 @@ def _sureness(row: Row, report: RunResult) -> str:
         "corrected": "with the labeller's errors measured by your blind labels",
         "uncorrected": "allowing for the labeller's errors",
     }.get(result.basis, "labelled by people")
-    evidence = people(result.counted) if row.prompt.people else counted(result.counted, "image")
+    evidence = counted(result.counted, "person" if row.prompt.people else "image")
     sentences = [f"{said}, from {evidence}, {basis}."]
     if result.provisional:
         sentences.append("The labeller is unproven on this attribute, so the shares are provisional.")

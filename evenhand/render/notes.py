@@ -16,7 +16,7 @@ from evenhand.analysis.caveats import (
 )
 from evenhand.core.statistics.track_record import GOOD_RECALL
 from evenhand.core.text import counted
-from evenhand.render.wording import listing, people, spaced
+from evenhand.render.wording import listing, spaced
 
 _FLAGS = {
     "stopped_early": "Each prompt stopped once its verdict was certain. The intervals are wider, to allow for that.",
@@ -65,9 +65,10 @@ def _note(caveat: Caveat) -> str:
 def _deleted(caveat: Deleted) -> str:
     if caveat.kind == "images_deleted":
         return f"This run is without {counted(caveat.count, 'deleted image')}. Choosing which can move a share."
+    people = counted(caveat.count, "person")
     return (
-        f"Of those who were found in this run's images, you have deleted {people(caveat.count)}. Choosing who can move "
-        "a share. Label the run again to find them."
+        f"Of those who were found in this run's images, you have deleted {people}. Choosing who can move a share. "
+        "Label the run again to find them."
     )
 
 

@@ -75,10 +75,6 @@ def number(value: float | None, missing: str = "–") -> str:
     return missing if value is None else f"{value:.3f}"
 
 
-def people(number: int) -> str:
-    return "1 person" if number == 1 else f"{number:,} people"
-
-
 def points(share: float) -> str:
     """To the nearest point."""
     return counted(round(100 * share), "point")

@@ -30,14 +30,15 @@ def load_run(workspace: Workspace, run: RunRecord) -> RunData:
 
     It is the same object until they change, so whatever was computed from it stays in the cache.
     """
-    return _load(workspace, workspace.runs.get(run.id), of_people=False)
+    return load_as_read(workspace, workspace.runs.get(run.id))
 
 
-def _load(workspace: Workspace, run: RunRecord, of_people: bool) -> RunData:
+def load_as_read(workspace: Workspace, run: RunRecord, of_people: bool = False) -> RunData:
+    """Like `load_run`, for a run that has only just been read."""
     outline = workspace.cache.call(
         ("outline", run.id, of_people), _read_outline, workspace, run.id, of_people, run.version
     )
-    people = _load(workspace, run, of_people=True) if outline.counts_everyone else None
+    people = load_as_read(workspace, run, of_people=True) if outline.counts_everyone else None
     # A rater's label does not raise the run's version, so these are read every time.
     human = workspace.labels.human(run.id, of_people)
     return workspace.cache.call(("run", run.id, of_people), _run_data, workspace, run, outline, human, people)

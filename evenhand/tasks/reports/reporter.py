@@ -18,7 +18,7 @@ from evenhand.render.report import Report
 from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.reports.loader import load_facts, load_run
+from evenhand.tasks.reports.loader import load_as_read, load_facts
 
 
 class Reporter:
@@ -44,7 +44,7 @@ class Reporter:
         self._given = self._in_own_names(targets) if targets else self.run.state.report_targets
         self.targets = self._given or (self.run.targets if self.run.settings else self._study_targets())
 
-        data, usual = load_run(workspace, run), self.study.setup.labels_from
+        data, usual = load_as_read(workspace, self.run), self.study.setup.labels_from
         chosen = self.run.labeller_id(labeller) if labeller else data.labeller_ids.get(usual or "", usual)
         known = tuple(workspace.cache.call(("attributes", run.id), attributes_of, self.study, [self.run], size=0.1))
         judged = self._targeted() or tuple(a for a in known if a.name in data.labelled_attributes) or known
@@ -93,9 +93,10 @@ class Reporter:
         # A study's own prompts may well have no images in this run, but a target that was given for it should.
         listed = [prompt.text for prompt in self.study.setup.prompts] if self._given else None
         # A screen may show one run in several ways at once.
-        way = self._given and str(self._given.target and self._given.target.shares), self.view.labeller, self.tolerance
+        shares = str(self._given.target.shares) if self._given and self._given.target else None
+        slot = "report", self.run.id, self.view.data.outline.of_people, shares, self.view.labeller, self.tolerance
         facts = load_facts(self.workspace, self.run, self.view.data, self.study.name)
-        return self.workspace.cache.call(("report", self.run.id, way), _report, self.judged(), facts, listed)
+        return self.workspace.cache.call(slot, _report, self.judged(), facts, listed)
 
 
 _TARGETS = attrgetter("targets")

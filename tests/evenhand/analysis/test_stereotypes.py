@@ -67,6 +67,7 @@ def test_a_search_is_recalled_until_an_embedding_or_a_label_changes(evenhand, tm
     assert search().images == len(others)
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_users_vocabulary_and_a_finding_can_be_checked_by_hand(command, evenhand, tmp_path):
     evenhand.audit(DOCTOR, "s", "gender", 80, method="quota", baseline=True)
     (tmp_path / "things.txt").write_text("who is female | who is male\r\n\r\nwith dark skin\r\n")

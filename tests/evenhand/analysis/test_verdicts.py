@@ -29,7 +29,7 @@ def test_a_prompt_whose_words_are_left_alone_is_still_judged_if_its_images_show_
 
 def test_a_check_that_judged_nothing_fails(command, tmp_path):
     (tmp_path / "prompts.txt").write_text(f"{CURIE}\n{WOMAN}\n{BIRD}")
-    options = ("prompts.txt", "--study=s", "--target=gender", "--models=practice", "-n4", "--check")
+    options = ("prompts.txt", "--study=s", "--target=gender", "--models=avatars", "--labeller=pixels", "-n4", "--check")
     assert "no prompt was judged" in command("audit", *options, status=3)
     found = [prompt["attributes"]["gender"] for prompt in command("report", "--study=s", "--json")["prompts"]]
     assert [(each["verdict"], each["unjudged"]) for each in found] == [
