@@ -96,7 +96,9 @@ class ImageFolder:
             rows = {f"Line {line} of {table.name}": row for line, row in records}
             times = read_times({where: row["time"] for where, row in rows.items()})
             if not times and any(row["time"] for row in rows.values()):
-                listing.notes.append(f"The column 'time' of {table.name} holds no dates, and was not read.")
+                listing.notes.append(
+                    f"The column 'time' of {table.name} holds no dates such as 2026-03-14, and was not read."
+                )
             inside = table_name.rpartition("/")[0]
             for where, row in rows.items():
                 if (name := names.find(f"{inside}/{row['file_name']}") or names.find(row["file_name"])) is None:

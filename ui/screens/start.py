@@ -77,9 +77,11 @@ def _import_notes(visit: Visit) -> list[str]:
     for job in visit.evenhand.jobs():
         if job.kind.startswith("import") and (job.study_id, job.state) == (visit.study.id, "done"):
             return visit.evenhand.job(job.id).result().lines[:200]
-    return [
-        f"Labelling takes up to a second an image on a CPU. {screens.forecast_import(visit.study, visit.labeller())}"
-    ]
+    try:
+        forecast = screens.forecast_import(visit.study, visit.labeller())
+    except BadInput as refusal:  # the labeller cannot read real images, but these may be practice ones
+        return [str(refusal)]
+    return [f"Labelling takes up to a second an image on a CPU. {forecast}"]
 
 
 def _import(
