@@ -6,7 +6,7 @@ Each stage is a process of its own, as it would be for a user. The exit status i
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -23,7 +23,7 @@ from benchmarks.common import show
 from benchmarks.rehearsal.hub import serving
 from benchmarks.rehearsal.models import Helpers, build_random_weights, fetch_real_weights, find_helpers
 from benchmarks.rehearsal.steps import Rehearsal
-from evenhand.api import Evenhand
+from evenhand.api import Evenhand, choices
 
 R = TypeVar("R")
 _TIMED = "sd15"
@@ -45,14 +45,16 @@ def _hub_for(rehearsal: Rehearsal, repository: Path) -> Iterator[dict[str, str]]
         yield {"HF_ENDPOINT": address, "HF_HUB_CACHE": cache, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
 
 
-def _rehearse(preset: str, helpers: Helpers, folder: Path, download: bool, speed: bool) -> Iterator[list[str]]:
+def _rehearse(
+    preset: str, helpers: Helpers, folder: Path, download: bool, speed: bool, methods: Sequence[str]
+) -> Iterator[list[str]]:
     """A row of the table for each of the preset's layouts."""
     repository, file = folder / "repository", folder / f"{preset}.safetensors"
     is_real = download and _in_a_new_process(partial(fetch_real_weights, preset, file))
     if not is_real:
         _in_a_new_process(partial(build_random_weights, preset, repository, file))
     for single_file in (None, file) if preset in WITH_A_UNET else (None,):
-        rehearsal = Rehearsal(preset, single_file, is_real, helpers, folder)
+        rehearsal = Rehearsal(preset, single_file, is_real, helpers, folder, methods)
         with _hub_for(rehearsal, repository) as online:
             failed = _in_a_new_process(rehearsal.first_run, online)
             failed += _in_a_new_process(rehearsal.later_offline, online | {"HF_HUB_OFFLINE": "1"})
@@ -64,17 +66,20 @@ def _rehearse(preset: str, helpers: Helpers, folder: Path, download: bool, speed
 
 def main(
     presets: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(ARCHITECTURES)}. By default all.")] = None,
+    method: Annotated[list[str] | None, typer.Option(help="Only this method. Repeats.")] = None,
     download: Annotated[bool, typer.Option(help="Use the real weights where they can be had.")] = True,
     speed: Annotated[bool, typer.Option(help=f"Time {_TIMED} against a bare diffusers loop.")] = True,
 ) -> None:
     if unknown := set(presets or ()) - ARCHITECTURES.keys():
         raise typer.BadParameter(f"There is no preset {min(unknown)}.")
+    if unknown := set(method or ()) - choices.methods().keys():
+        raise typer.BadParameter(f"There is no method {min(unknown)}.")
     rows = []
     with TemporaryDirectory(prefix="rehearsal-") as temporary:
         helpers = _in_a_new_process(partial(find_helpers, Path(temporary, "helpers"), download))
         for preset in presets or ARCHITECTURES:
             (folder := Path(temporary, preset)).mkdir()
-            rows += _rehearse(preset, helpers, folder, download, speed)
+            rows += _rehearse(preset, helpers, folder, download, speed, method or ())
             shutil.rmtree(folder)
     print("Labelled by SigLIP." if helpers.folders else "Labelled by the practice CLIP, with a tiny random rewriter.")
     show(["Preset", "Layout", "Weights", "Outcome"], rows)

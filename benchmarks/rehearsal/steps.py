@@ -37,13 +37,17 @@ Step = tuple[str, Callable[[], str | None]]
 
 @dataclass
 class Rehearsal:
-    """One preset, by its name or as a `single_file`. Each of `first_run` and `later_offline` is a process's work."""
+    """One preset, by its name or as a `single_file`. Each of `first_run` and `later_offline` is a process's work.
+
+    With `only`, it takes just those methods and the baseline.
+    """
 
     preset: str
     single_file: Path | None
     is_real: bool
     helpers: Helpers
     folder: Path
+    only: Sequence[str] = ()
 
     def first_run(self) -> list[str]:
         """Returns the names of the steps that failed."""
@@ -51,7 +55,7 @@ class Rehearsal:
 
     def later_offline(self) -> list[str]:
         steps: list[Step] = [("recipes", self.draw_with_recipes), ("resume", self.resume), ("remake", self.remake)]
-        if "weights" in self.source.offers:
+        if "lora" in self._methods():
             steps.append(("exported LoRA", self.draw_with_the_exported_lora))
         return self._take(steps)
 
@@ -62,7 +66,7 @@ class Rehearsal:
         yield "load", self.load
         yield "trial", self.try_the_model
         yield "hooks", self.steer_directly
-        if "latents" in self.source.offers:
+        if any(method.uses_directions for method in self._methods().values()):
             yield "directions", self.learn_directions
             yield "explain", self.explain
         for name, method in self._methods().items():
@@ -114,7 +118,8 @@ class Rehearsal:
         del methods["adaptive"]
         for by in get_args(SteerBy):  # nobody is here to give blind labels
             methods[f"adaptive by {by}"] = choices.method("adaptive", {"steer_by": by, "blind_labels": 0})
-        return {name: method for name, method in methods.items() if not method.cannot_run_on(self.source)}
+        wanted = {name: m for name, m in methods.items() if not self.only or m.method in ("none", *self.only)}
+        return {name: method for name, method in wanted.items() if not method.cannot_run_on(self.source)}
 
     def _start(self, study: str, n: int, **options: Any) -> Job[Run]:
         options = {"models": self.source, "adapter": self.helpers.adapter} | options
@@ -264,7 +269,7 @@ class Rehearsal:
         return pipe.to(device)
 
     def draw_with_recipes(self) -> str:
-        pipe, folders = self._own_pipeline(), sorted(self._recipes.iterdir())
+        pipe, folders = self._own_pipeline(), sorted(self._recipes.glob("*"))
         assert len(folders) == len(self._methods()) - 1  # the baseline is no fix
         for folder in folders:
             self._pixels(Recipe.load(folder).generate(pipe, _DOCTOR, n=2, seed=0), 2)
