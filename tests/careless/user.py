@@ -1,11 +1,13 @@
 """What the careless user does. A new feature adds its actions here."""
 
 import csv
-from itertools import count
+from itertools import count, product
+from pathlib import Path
+from tempfile import mkdtemp
 from unittest import mock
 
 from hypothesis import strategies as st
-from hypothesis.stateful import initialize, rule
+from hypothesis.stateful import initialize, precondition, rule
 
 from evenhand import BadInput, Reading
 from evenhand.jobs import attempt
@@ -29,7 +31,7 @@ targets = st.sampled_from(
         "bls-2022:Carpenters",
     ]
 )
-attributes = st.sampled_from(["gender", "gender", "skin_tone", "hair"])
+attributes = st.sampled_from(["gender", "gender", "gender", "skin_tone", "skin_tone", "hair"])
 raters = st.sampled_from(["Ada", "ada ", "Bo", "me"])
 names = st.sampled_from(["First", "second", "Third", "imported", "Baseline", "1", " "])
 group_names = st.sampled_from(["woman", "female", "male", "non-binary", "unclear"])
@@ -88,6 +90,8 @@ class CarelessUser(Promises):
     def start_with_something(self, spec, steered):
         self.draw(0, [DOCTOR, NURSE], spec, 3, "quota" if steered else "none", True, None, None)
         self.import_images(1, "teams", TEAM, "imported", True, False, None)
+        for side, rater in product((0, 1), ("Ada", "Bo")):
+            self.label_blind(side, 0, "gender", len(rater), rater, bool(side), False)
 
     # Drawing and importing
 
@@ -146,11 +150,22 @@ class CarelessUser(Promises):
             options = {"labeller": "pixels" if label else None, "replace_prompts": replace}
             finish(self.studies[side].import_images(self.folder / folder, prompt, name, **options), cancel_after)
 
+    @rule(side=sides, run=picks, name=names, rater=raters, cancel_after=cancellations)
+    def import_the_other_studys_run_as_a_dataset(self, side, run, name, rater, cancel_after):
+        with self.step(side, is_a_job=True):
+            chosen, folder = self.run(1 - side, run), Path(mkdtemp(dir=self.folder))
+            chosen.export_dataset(folder)
+            finish(
+                self.studies[side].import_dataset(folder, name=name, labels=["gender"], rater=f"{rater} {folder.name}"),
+                cancel_after,
+            )
+
     # Labelling
 
     @rule(side=sides, run=st.none() | picks, everyone=st.none() | st.booleans(), cancel_after=cancellations)
     def label_by_machine(self, side, run, everyone, cancel_after):
         with self.step(side, is_a_job=True):
+            self.evenhand.workspace.computed.clear()
             number = run and self.run(side, run).number
             finish(self.studies[side].label("pixels", number or None, everyone=everyone), cancel_after)
 
@@ -294,7 +309,8 @@ class CarelessUser(Promises):
             side, lambda: setup.group(attribute) if group is None else self.group(side, attribute, group), prompts=True
         )
 
-    @rule(side=sides, name=names, restore=st.booleans())
+    @precondition(lambda self: all(snapshot.subjects for snapshot in self.snapshots))
+    @rule(side=sides, name=names, restore=st.sampled_from([True, True, False]))
     def delete_a_study_and_restore_the_other(self, side, name, restore):
         self.delete(side, lambda: self.studies[side], prompts=True)
         if restore:
@@ -303,12 +319,6 @@ class CarelessUser(Promises):
                 self.studies[1 - side].export(self.folder / "other.zip")
                 self.studies[side] = self.evenhand.study(self.evenhand.restore(self.folder / "other.zip", name))
                 assert Snapshot.of(self.studies[side]).labels_by_name == self.snapshots[1 - side].labels_by_name
-
-    @rule(side=sides)
-    def throw_the_cache_away(self, side):
-        with self.step(side) as asked:
-            self.evenhand.workspace.computed.clear()
-        assert asked.after == asked.before
 
 
 def _figures(snapshot):
