@@ -64,7 +64,7 @@ class Sidebar:
             target=target_summary(target),
             own_targets=sum(prompt.target is not None for prompt in prompts),
             prompts=len(prompts),
-            notes=[*visit.site.notes, *source.caveats(target.names)],
+            notes=[*visit.site.notes, *([] if _is_all_imported(visit) else source.caveats(target.names))],
             done=_steps_done(visit, bool(prompts)),
             can_set_model=not visit.site.demo,
             sign_out=visit.site.has_login and bridge.SIGN_OUT,
@@ -139,6 +139,12 @@ def _choose_model(visit: Visit, name: str) -> None:
     if name in visit.site.presets:
         visit.require_seen_setup()
         visit.study.setup.set_source(visit.site.presets[name])
+
+
+def _is_all_imported(visit: Visit) -> bool:
+    """Whether the study has images and its model drew none, so that a caveat about that model would mislead."""
+    runs = visit.study.runs()
+    return bool(runs) and not any(run.settings for run in runs)
 
 
 def _steps_done(visit: Visit, has_prompts: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """The study that shows a real audit."""
 
 import re
+from collections.abc import Mapping
 from itertools import chain, count
 
 from filelock import FileLock
@@ -44,12 +45,19 @@ def _is_untouched(study: Study, example: Example) -> bool:
 
 
 def _new_study(backend: Backend, example: Example) -> Study:
-    """Its prompts are read already, so that it needs no model."""
+    return ready_study(backend, _NAME, {prompt: prompt.index(" ") + 1 for prompt in example.prompts.values()})
+
+
+def ready_study(backend: Backend, name: str, slots: Mapping[str, int]) -> Study:
+    """A new study of gender under this name, with a number after it if it is taken.
+
+    `slots` says where each prompt's person starts, so that no model need read them.
+    """
     taken = set(map(name_key, backend.workspace.studies.names().values()))
-    names = chain([_NAME], (f"{_NAME} {number}" for number in count(2)))
+    names = chain([name], (f"{name} {number}" for number in count(2)))
     study = Study(backend, backend.workspace.studies.create(next(n for n in names if name_key(n) not in taken)).id)
     study.setup.set_target(_TARGET)
-    study.setup.add_prompts(list(example.prompts.values()))
+    study.setup.add_prompts(list(slots))
     for prompt in study.setup.prompts:
-        prompt.override(Reading(slot=prompt.text.index(" ") + 1))
+        prompt.override(Reading(slot=slots[prompt.text]))
     return study

@@ -1,7 +1,6 @@
 """What only the dashboard's Start screen needs. Like `screens`, this is not public."""
 
 import re
-from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from evenhand.api import example
@@ -11,7 +10,6 @@ from evenhand.api.job import Job
 from evenhand.api.run import Run
 from evenhand.api.study import Study
 from evenhand.core import limits
-from evenhand.core.prompts.reading import Reading
 from evenhand.core.sources.base import Source
 from evenhand.tasks.importing.example import Example
 from evenhand.tasks.importing.uploads import Files
@@ -43,15 +41,10 @@ def _is_untouched(study: Study, source: Source) -> bool:
 
 
 def _new_practice_study(evenhand: Evenhand, source: Source) -> Study:
-    """Its prompts are read already, so that it needs no language model."""
-    taken = {limits.name_key(study.name) for study in evenhand.studies()}
-    names = chain([_PRACTICE_STUDY], (f"{_PRACTICE_STUDY} {number}" for number in count(2)))
-    study = evenhand.create_study(next(name for name in names if limits.name_key(name) not in taken))
+    study = example.ready_study(
+        evenhand._backend, _PRACTICE_STUDY, dict.fromkeys(_PRACTICE_PROMPTS, len("A photo of a "))
+    )
     study.setup.set_source(source)
-    study.setup.set_target("gender")
-    study.setup.add_prompts(_PRACTICE_PROMPTS)
-    for prompt in study.setup.prompts:
-        prompt.override(Reading(slot=len("A photo of a ")))
     return study
 
 
