@@ -97,7 +97,7 @@ def aligned(reports: Sequence[Comparable], targets: Targets | None = None) -> Al
         (prompt, last), attribute = by_report[-1][key], key[1]
         naming = _Naming({name: reports[-1].first_names.get(attribute, {}).get(name, name) for name in last.groups})
         found = [own[key][1] for own in by_report]
-        groups = [
+        groups: list[Groups] = [
             naming.applied_to(result.groups, report.first_names.get(attribute, {}))
             for result, report in zip(found, reports, strict=True)
         ]

@@ -56,7 +56,7 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
         refusals={name: found for name in view.attributes if (found := refusals_of(view.observed(name)))},
         confusion=reliability.confusion(counted.view),
         agreement=reliability.agreement(counted.view),
-        first_names={name: found for name, attribute in view.attributes.items() if (found := _first_names(attribute))},
+        first_names={each.name: renamed for each in view.judged if (renamed := _first_names(each))},
     )
 
 
