@@ -91,7 +91,8 @@ def try_first(workspace: Workspace, cost: Cost, job: str) -> Steps[None]:
         if not latest_trial(workspace, source):
             log.warning("%s", (yield from _draw_trial(workspace, source, prompt, job)))
 
-    if cost.source and cost.trial_prompt:
+    has_begun = any(run.job == job for run in workspace.runs.everywhere())
+    if cost.source and cost.trial_prompt and not has_begun:
         yield from exclusively(workspace, cost.source.settings_digest, unless_drawn(cost.source, cost.trial_prompt))
 
 
@@ -99,7 +100,13 @@ def latest_trial(workspace: Workspace, source: Source) -> Trial | None:
     """The trial of this model with exactly these settings."""
     record = _folder(workspace) / f"{source.settings_digest}.json"
     trial = Trial.model_validate_json(record.read_bytes()) if record.exists() else None
-    return trial if trial and trial.file.exists() else None
+    if not trial or not trial.file.exists():
+        return None
+    if trial.source.image_model != source.image_model:
+        # The source means whichever model a server has loaded, so its trial is good for the next run only.
+        drawn = trial.file.stat().st_mtime
+        return None if any(run.created > drawn for run in workspace.runs.everywhere()) else trial
+    return trial
 
 
 def _draw_trial(workspace: Workspace, given: Source, prompt: str, job: str) -> Steps[Trial]:

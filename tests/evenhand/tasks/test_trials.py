@@ -6,6 +6,7 @@ import json
 import pytest
 
 from evenhand import BadInput
+from evenhand.core.sources.base import choose_source
 from evenhand.tasks.trials import LONG_RUN, TRIAL_IMAGES
 from evenhand.ui.screens import generate
 from tests.stand_ins import SERVICES, workflow
@@ -37,6 +38,14 @@ def test_what_was_accepted_is_tried_again_when_a_setting_or_the_workflow_changes
     assert accepted.with_options(steps=3).is_unfamiliar
     (tmp_path / "workflow.json").write_text(json.dumps(workflow("another.safetensors")))
     assert accepted.is_unfamiliar
+
+
+def test_whichever_checkpoint_is_loaded_is_tried_each_time(evenhand, service, caplog):
+    source = choose_source("a1111:", url=service.url, clip="practice")
+    for checkpoint in ("first.safetensors", "second.safetensors"):
+        service.checkpoints = [checkpoint]
+        evenhand.audit(DOCTOR, "s", "gender", LONG, models=source, labeller=None)
+        assert f"Trial images of a1111:{checkpoint}" in caplog.text
 
 
 class Terminal(io.StringIO):
