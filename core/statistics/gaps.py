@@ -55,13 +55,8 @@ def gap_of(cells: Cells) -> Gap:
     count, estimate, gaps = len(cells.share), float(cells.squares.mean()), np.linspace(0, 1, 2001)
     smoothed = (cells.share * cells.images + 1) / (cells.images + 2)
     stratified = ratio(cells.variance, _binomial_variance(cells)) + (cells.share * (1 - cells.share) == 0)
-    noise = (
-        smoothed
-        * (1 - smoothed)
-        / cells.images.clip(min=2)
-        * stratified.clip(min=0.1)
-        * (cells.target + cells.share > 0)
-    ).sum(axis=1) / 2
+    variances = smoothed * (1 - smoothed) / cells.images.clip(min=2) * stratified.clip(min=0.1)
+    noise = np.where(cells.target + cells.share > 0, variances, 0).sum(axis=1) / 2
     weights = cells.squares.clip(min=0) + noise
     spread = np.sqrt((4 * gaps**2 * (noise @ weights / weights.sum()) + 2 * np.mean(noise**2)) / count)
     plausible = gaps[np.abs(max(estimate, 0) - gaps**2) <= Z * spread + 1e-3 * gaps]
