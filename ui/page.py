@@ -108,6 +108,23 @@ class Page:
                 return None
         return self._bus.send(bridge.Reply(answers=True, cut_off=EXPIRED))
 
+    def _event_function(
+        self, handler: Callable[..., Updates | None], finish: Callable[[Visit, Updates], Updates]
+    ) -> Callable[..., Updates]:
+        """What Gradio calls. `finish` makes the response of the handler's updates, which are none if it refused."""
+
+        def call(secret: object, rater: object, tab: BrowserTab, *values: Any) -> Updates:
+            if not secret:  # a widget's own event, before the page has loaded
+                return gr.skip()
+            visit, updates = self._visit(secret, rater, tab), None
+            if cut_off := self._cut_off(visit):
+                return cut_off
+            with handling(visit):
+                updates = handler(visit, *values)
+            return finish(visit, updates or {}) or gr.skip()
+
+        return call
+
     def on(
         self,
         triggers: Sequence[Any],
@@ -118,16 +135,10 @@ class Page:
     ) -> None:
         """Have widgets' events call `handler(visit, *inputs)`, which may return updates of `outputs`."""
 
-        def call(secret: object, rater: object, tab: BrowserTab, *values: Any) -> Updates:
-            if not secret:  # a widget's own event, before the page has loaded
-                return gr.skip()
-            visit, updates = self._visit(secret, rater, tab), None
-            if cut_off := self._cut_off(visit):
-                return cut_off
-            with handling(visit):
-                updates = handler(visit, *values)
-            return self._redrawn(visit, "changed") | (updates or {})
+        def redrawn(visit: Visit, updates: Updates) -> Updates:
+            return self._redrawn(visit, "changed") | updates
 
+        call = self._event_function(handler, redrawn)
         gr.on(list(triggers), call, [*self._context, *inputs], [*self._frame, *outputs], **_PRIVATE | options)
 
     def view(
@@ -139,17 +150,7 @@ class Page:
         **options: Any,
     ) -> None:
         """Like `on`, for a handler that changes nothing stored, so that nothing else need be drawn again."""
-
-        def call(secret: object, rater: object, tab: BrowserTab, *values: Any) -> Updates:
-            if not secret:
-                return gr.skip()
-            visit, updates = self._visit(secret, rater, tab), None
-            if cut_off := self._cut_off(visit):
-                return cut_off
-            with handling(visit):
-                updates = handler(visit, *values)
-            return updates if updates and not visit.outdated else gr.skip()
-
+        call = self._event_function(handler, lambda visit, updates: {} if visit.outdated else updates)
         options = _PRIVATE | {"trigger_mode": "always_last"} | options
         gr.on(
             list(triggers),
