@@ -15,7 +15,7 @@ run: install
 	.venv/bin/evenhand serve
 
 quick: install
-	.venv/bin/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 test: install
 	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

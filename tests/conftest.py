@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that the two processes end together."""
-    items.sort(key=lambda item: item.path.parent.name not in ("ui", "jobs"))
+    items.sort(key=lambda item: item.path.parent.name not in ("careless", "ui", "jobs"))
 
 
 @pytest.fixture

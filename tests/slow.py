@@ -14,7 +14,7 @@ from evenhand.core.perception.handles import Encoder
 from evenhand.core.runtime.names import PRACTICE
 from evenhand.core.runtime.pool import ModelPool
 
-_SLOW_FIXTURES = {"browser", "rewriter", "tiny_adapter"}
+_SLOW_FIXTURES = {"browser", "rewriter", "service", "tiny_adapter"}
 _refusals = []
 
 
