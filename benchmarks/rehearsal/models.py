@@ -13,7 +13,7 @@ from evenhand.core.runtime.names import DETR, MINILM, SIGLIP, SMOLLM, snapshots_
 from evenhand.core.sources.diffusers.loading import load_pipeline
 from tests import tiny
 
-_LAYERS = 2
+_LAYERS, _LAYERS_ON_A_CPU = 2, 1
 _STORED_IN_FLOAT32 = {"sana": "vae", "z-image": "transformer"}  # as their makers publish them
 _SHARD = "1GB"  # so that the shallow transformers come in several files, as the real ones do
 
@@ -50,7 +50,7 @@ def fetch_real_weights(preset: str, single_file: Path) -> bool:
 def build_random_weights(preset: str, repository: Path, single_file: Path) -> None:
     """Write a preset's architecture as its repository is laid out. A UNet is also written as a single file."""
     with best_device():
-        pipe = build(preset, _LAYERS)
+        pipe = build(preset, _LAYERS_ON_A_CPU if best_device().type == "cpu" else _LAYERS)
     if preset in WITH_A_UNET:
         save_single_file(pipe, single_file)
         pipe.save_pretrained(repository, variant="fp16")

@@ -35,6 +35,10 @@ _SAME, _BLANK = 1.5, 2.0
 Step = tuple[str, Callable[[], str | None]]
 
 
+def _on_a_cpu() -> bool:
+    return best_device().type == "cpu"
+
+
 @dataclass
 class Rehearsal:
     """One preset, by its name or as a `single_file`. Each of `first_run` and `later_offline` is a process's work.
@@ -94,20 +98,27 @@ class Rehearsal:
 
     @cached_property
     def source(self) -> Source:
-        """Small images in few steps, with the preset's guidance. A random UNet predicts nothing, so it is told what."""
+        """Small images in few steps, with the preset's guidance."""
         preset: Any = Evenhand.models(self.preset)
-        options = {"steps": 2, "guidance": preset.guidance, "size": self._side, "batch": 4, "clip": self._encoder}
-        told = {"prediction": "epsilon"} if self.single_file and not self.is_real else {}
-        return Evenhand.models(self.single_file or self.preset, **options, options=told)
+        options = {"steps": 2, "guidance": preset.guidance, "size": self._side, "batch": 16, "clip": self._encoder}
+        if _on_a_cpu():
+            options["steps"] = 1
+            if self.preset in WITH_A_UNET:  # alone, a step of their own schedulers would start from almost no noise
+                options["scheduler"] = "euler-trailing"
+        if self.single_file and not self.is_real:  # a random UNet predicts nothing, so it has to be told what
+            options["prediction"] = "epsilon"
+        return Evenhand.models(self.single_file or self.preset, options=options)
 
     @property
     def _side(self) -> int:
-        return 64 if best_device().type == "cpu" else 256
+        if not _on_a_cpu():
+            return 256
+        return 64 if self.preset == "sana" else 32  # one of Sana's latents is 32 pixels across
 
     @property
     def _images_to_stop(self) -> int:
         """Enough that the run is still drawing when it is cancelled."""
-        return 12 if best_device().type == "cpu" else 80
+        return 6 if _on_a_cpu() else 80
 
     @property
     def _encoder(self) -> str | None:
@@ -279,9 +290,13 @@ class Rehearsal:
 
     def time_against_a_bare_loop(self) -> str:
         """Drawing and storing, against a loop that only draws. A GPU uses the preset's own settings."""
-        smaller = {"size": 128, "steps": 4} if best_device().type == "cpu" else {}
+        smaller = {"size": 128, "steps": 4, "batch": 4} if _on_a_cpu() else {}
         source: Any = Evenhand.models(self.preset, clip=self._encoder, **smaller)
-        pipe, n, studies = self._own_pipeline(), 4 * source.batch, (f"speed {number}" for number in count())
+        pipe, n, studies = (
+            self._own_pipeline(),
+            source.batch if _on_a_cpu() else 4 * source.batch,
+            (f"speed {number}" for number in count()),
+        )
 
         def bare() -> None:
             for first in range(0, n, source.batch):
