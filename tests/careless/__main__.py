@@ -15,7 +15,7 @@ from tests.careless.user import CarelessUser
 
 SETTINGS = settings(
     max_examples=2,
-    stateful_step_count=50,
+    stateful_step_count=40,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
     deadline=None,

@@ -60,9 +60,18 @@ class Promises(RuleBasedStateMachine):
         _require_only_what_was_asked(asked, after)
         assert Snapshot.of(self.studies[1 - side]) == self.snapshots[1 - side], "The other study changed."
         if after != asked.before:
+            self._require_each_group_once(side)
             self._require_fresh_reports(side)
             self._require_the_same_when_restored(side)
             self._require_files_to_match_rows()
+
+    def _require_each_group_once(self, side):
+        """A renamed group must not come back under its old name, beside itself or in its place."""
+        known = self.studies[side].setup.attributes
+        for run in self.studies[side].runs():
+            for name, groups in self.snapshots[side].reports[run.number]["overall"].items():
+                for group in groups if name in known else ():
+                    assert (found := known[name].find(group)) is None or found.name == group, f"{group} came back."
 
     def _require_fresh_reports(self, side):
         fresh = Evenhand(self.evenhand.home, jobs="inline")

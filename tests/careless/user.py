@@ -1,6 +1,7 @@
 """What the careless user does. A new feature adds its actions here."""
 
 import csv
+from contextlib import suppress
 from itertools import count, product
 from pathlib import Path
 from tempfile import mkdtemp
@@ -9,11 +10,12 @@ from unittest import mock
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
-from evenhand import BadInput, Reading
+from evenhand import BadInput, ImageFilter, Reading, Recipe
 from evenhand.jobs import attempt
 from tests.careless.promises import Promises
 from tests.careless.snapshot import Snapshot
 from tests.studies import AVATARS, CURIE, DOCTOR, NURSE, generators, teams
+from tests.ui.headless import Headless
 
 TEAM = "A team of engineers"
 sides = st.integers(0, 1)
@@ -130,6 +132,13 @@ class CarelessUser(Promises):
             chosen = self.evenhand.job(pick(stopped, job).id)
             chosen.delete() if forget else chosen.resume().wait()
 
+    @rule(side=sides, steps=st.integers(1, 12), name=group_names, run=picks, delete=st.booleans())
+    def cancel_change_and_resume(self, side, steps, name, run, delete):
+        """Chance alone seldom puts a change between a cancellation and its resumption."""
+        self.draw(side, [DOCTOR], "gender", 6, "quota", True, None, steps)
+        self.delete_something(side, "run", run, run) if delete else self.rename_a_group(side, "gender", 0, name)
+        self.resume_or_forget_a_job(side, 0, False)
+
     asked_to_replace_prompts = False
 
     def replaces_prompts(self, _):
@@ -210,6 +219,41 @@ class CarelessUser(Promises):
         with self.step(side):
             chosen, box = pick(self.run(side, run).images(), image), (left, 0.1, left + 0.1, 0.4)
             assert chosen.add_missed_person(box).id == chosen.add_missed_person(box).id
+
+    # Looking
+
+    @rule(side=sides, run=picks, other=picks, attribute=attributes)
+    def read_results_in_every_form(self, side, run, other, attribute):
+        study, folder = self.studies[side], Path(mkdtemp(dir=self.folder))
+        with self.step(side) as asked:
+            chosen, before = self.run(side, run), self.run(side, other)
+            for read in (
+                lambda: chosen.report(html=folder / "report.html", csv=folder / "labels.csv", beside=before),
+                lambda: (chosen.report().finding(before=chosen.report_beside()), chosen.report().to_dataframe()),
+                lambda: study.rank(html=folder / "ranking.html"),
+                lambda: self.evenhand.diff(before, chosen).to_markdown(),
+                lambda: self.evenhand.diff(self.run(1 - side, other), chosen).to_markdown(),
+                lambda: [each.trend().table for each in study.sets()],
+                lambda: chosen.images(ImageFilter(attribute=attribute, perceived="excluded", disputed=False)),
+                lambda: [chosen.label_queue(attribute, mode=mode).cards(count=2) for mode in ("grid", "disagreements")],
+                lambda: (chosen.recipe(folder / "recipe"), Recipe.load(folder / "recipe").plan(DOCTOR, 3)),
+                lambda: (study.forecast(n=2, **AVATARS), study.rewrite([DOCTOR], 2).shares()),
+            ):
+                with suppress(BadInput):
+                    read()
+        assert asked.after in (None, asked.before), "Reading changed something."
+
+    @rule(side=sides, run=picks)
+    def open_the_dashboard(self, side, run):
+        with self.step(side) as asked:
+            page = Headless(self.evenhand, self.studies[side])
+            page.visit().choices.run = self.run(side, run).number
+            for screen in ("targets", "prompts", "generate", "label", "results", "runs", "rank", "changes", "compare"):
+                try:
+                    page.see(screen)
+                except BadInput as refusal:
+                    raise AssertionError(f"The screen {screen} cannot be opened.") from refusal
+        assert asked.after in (None, asked.before), "Looking changed something."
 
     # Setting up
 
