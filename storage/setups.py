@@ -6,9 +6,9 @@ from dataclasses import replace
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key, in_word_order, merged, new_attribute
-from evenhand.core.targets.editing import with_catalogue
+from evenhand.core.targets.editing import in_names_of, with_catalogue
 from evenhand.core.targets.names import attribute_like, group_like, refuse_near_misses
-from evenhand.core.targets.target import Target
+from evenhand.core.targets.target import Target, Targets
 from evenhand.storage.records import Pool, RunRecord, Setup, StudyPrompt, StudyRecord
 from evenhand.storage.workspace import Workspace
 
@@ -69,6 +69,11 @@ def add_to_set(
 def catalogue_for_targets(workspace: Workspace, study: StudyRecord) -> dict[str, Attribute]:
     """The study's attributes, and any others of the workspace's that a target may bring into it."""
     return workspace.library.catalogue() | study.catalogue
+
+
+def in_present_names(study: StudyRecord, targets: Targets) -> Targets:
+    """A job's targets, with any group that has been renamed since it was queued under its new name."""
+    return targets.changed(lambda target: in_names_of(target, study.catalogue))
 
 
 def save_attribute(workspace: Workspace, study: StudyRecord, attribute: Attribute) -> None:

@@ -18,7 +18,7 @@ from evenhand.core.targets.attributes import Attribute, Catalogue
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import counted
 from evenhand.storage.records import RunRecord, RunState, Settings
-from evenhand.storage.setups import catalogue_for_targets, follow_run
+from evenhand.storage.setups import catalogue_for_targets, follow_run, in_present_names
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks import readings
 from evenhand.tasks.baselines import find_baseline, what_decides_the_images
@@ -184,7 +184,7 @@ class Audit(Task[int]):
         else:
             read, unread = yield from readings.read_if_possible(workspace, self.prompts, study)
             notes["unread"] = unread or ""
-        targets = _with_scenes(settings.targets, read, catalogue_for_targets(workspace, study))
+        targets = _with_scenes(in_present_names(study, settings.targets), read, catalogue_for_targets(workspace, study))
         settings = settings.model_copy(update={"targets": targets})
         if method.changes_prompt:
             notes["tokens"] = _token_note(settings, read)

@@ -15,6 +15,7 @@ from evenhand.core.progress import Steps, chunks
 from evenhand.core.text import counted
 from evenhand.core.vectors import unit
 from evenhand.storage.records import RunRecord
+from evenhand.storage.setups import in_present_names
 from evenhand.storage.stored_images import stored_images
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.auditing import Audit
@@ -69,6 +70,7 @@ class Compare(Task[None]):
 
     def _picture_cost(self, workspace: Workspace, run: RunRecord, baseline: RunRecord) -> Steps[PictureCost]:
         encoder = self.audit.settings.source.clip
+        targets = in_present_names(workspace.studies.get(self.study_id), self.audit.settings.targets)
         own, made_from = yield from _embedded(workspace, run, encoder)
         before, before_from = yield from _embedded(workspace, baseline, encoder)
         same_seed = {before_from[image]: vector for image, vector in before.items()}
@@ -82,7 +84,7 @@ class Compare(Task[None]):
             title=run.drawn_with.method.title,
             prompt_similarity=fmean(to_prompt or [0]),
             baseline_similarity=fmean(to_baseline) if run.has_seeds and to_baseline else None,
-            diversity=diversity(Reporter(workspace, run, self.audit.settings.targets).view, own),
+            diversity=diversity(Reporter(workspace, run, targets).view, own),
             seconds=run.seconds / self.audit.images,
         )
 

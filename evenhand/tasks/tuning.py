@@ -122,4 +122,6 @@ class Tune(Task[Path]):
         if (total := sum(seen.values())) < 1:
             attributes = " and ".join(labels.attributes)
             raise BadInput(f"No image of run {run.number} shows a clear {attributes}, so none can guide the tuning.")
-        yield measurement(self.tuning.target, {cell: count / total for cell, count in seen.items()})
+        # The run knows a group that has been renamed since tuning began by its new name.
+        as_tuned = dict(zip(stored.prompts[0].target.cells(), self.tuning.target.cells(), strict=True))
+        yield measurement(self.tuning.target, {as_tuned.get(cell, cell): count / total for cell, count in seen.items()})

@@ -118,3 +118,10 @@ def test_the_tuned_rewriter_asks_for_the_renamed_group(evenhand, study, rewriter
     assert {image.asked["gender"] for image in study.run().images()} == set(RENAMED)
     assert seen(report, "gender")["ours"] == pytest.approx(0.5, abs=0.1)
     assert not any("not the target given" in note for note in report.notes)
+
+
+def test_a_job_that_was_stopped_before_a_renaming_goes_on_under_the_new_name(evenhand):
+    job = evenhand.start(DOCTOR, "s", "gender=female:75,male:25", 4, method="quota", baseline=True)
+    job.cancel()
+    evenhand.study("s").setup.group("gender", "female").rename("woman")
+    assert seen(job.resume().wait().report(), "gender") == {"woman": 0.75, "male": 0.25}
