@@ -18,5 +18,14 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Write bytes, or text as UTF-8, in place of any file that is there."""
+    with replacing(path) as partial:
+        if isinstance(content, str):
+            partial.write_text(content, encoding="utf-8")
+        else:
+            partial.write_bytes(content)
+
+
 def round_folder(folder: Path, number: int) -> Path:
     return folder / f"round-{number:02}"

@@ -16,7 +16,7 @@ from PIL import Image
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.files import replacing
+from evenhand.core.files import write_whole
 from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.formats.zips import open_zip
 from evenhand.core.methods.base import METHODS, AnyMethod
@@ -24,12 +24,11 @@ from evenhand.core.methods.direction.directions import read_direction
 from evenhand.core.methods.quota import Quota
 from evenhand.core.plan import ImageSpec, first_seed, plain_specs
 from evenhand.core.prompts.reader.handle import Reader
-from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.reading import KnownReadings, Reading
 from evenhand.core.prompts.subjects import subject_of, target_of_subject, targets_by_subject
 from evenhand.core.record import Record
 from evenhand.core.runtime.names import pipeline_source
 from evenhand.core.sources.base import AnySource, choose_source
-from evenhand.core.sources.features import LatentSpace
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.target import Targets
@@ -62,8 +61,7 @@ class RecipeCard(Record):
         return self.model_copy(update={"readings": dict(known.values()) | new})
 
     def save(self, folder: Path) -> None:
-        with replacing(folder / RECIPE_FILE) as partial:
-            partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        write_whole(folder / RECIPE_FILE, self.model_dump_json(indent=1) + "\n")
 
 
 class Planned(ImageSpec):
@@ -102,9 +100,9 @@ class Recipe:
         self._unzipped: TemporaryDirectory[str] | None = None
         adapter = str(folder / ADAPTER_FOLDER) if folder and (folder / ADAPTER_FOLDER).exists() else None
         self._policy = card.policy.model_copy(update={"adapter": adapter})
-        self._known = {limits.prompt_key(text): (text, reading) for text, reading in card.readings.items()}
+        self._known = KnownReadings(card.readings)
         self._by_subject = targets_by_subject(card.targets, card.readings)
-        self._own_targets = set(map(limits.prompt_key, card.targets.prompt_targets))
+        self._named_prompts = set(map(limits.prompt_key, [*card.targets.prompt_targets, *card.readings]))
         denied = "|".join(re.escape(limits.name_key(words)) for words in card.deny if limits.name_key(words))
         self._denied = re.compile(rf"(?<!\w)(?:{denied})(?!\w)") if denied else None
         self._read_one = lru_cache(_READINGS_KEPT)(lambda prompt: Reader().read_prompts([prompt])[0])
@@ -188,8 +186,8 @@ class Recipe:
             for name in pipeline_options.keys() & {"width", "height", "negative_prompt"}
         }
         generator, sampling = Generator(pipe), audited._replace(**own)
-        if self._directions:
-            self._check_fits(generator.latent_space(self._model_of(pipe), sampling))
+        for direction in self._directions.values():
+            direction.card.require_fit(generator.latent_space(self._model_of(pipe), sampling))
         tensors = {name: direction.vector for name, direction in self._directions.items()}
         tensors |= self.card.method.weights(self.folder) if self.folder else {}
         return [
@@ -216,7 +214,7 @@ class Recipe:
 
     def _plan_one(self, text: str, reading: Reading, n: int, rng: np.random.Generator, first: int) -> list[Planned]:
         targets, key = self.card.targets, limits.prompt_key(text)
-        target = targets.of(text) if key in self._own_targets or key in self._known else None
+        target = targets.of(text) if key in self._named_prompts else None
         target = target or target_of_subject(subject_of(text, reading), self._by_subject) or targets.target
         is_denied = self._denied and not reading.by_user and self._denied.search(limits.name_key(text))
         reason: str | None
@@ -230,10 +228,7 @@ class Recipe:
         return [Planned(**dict(spec), reason=reason, kept=kept, file_name=secrets.token_hex(8)) for spec in specs]
 
     def _readings(self, prompts: Sequence[str]) -> dict[str, Reading]:
-        found = {}
-        for prompt in prompts:
-            if known := self._known.get(limits.prompt_key(prompt)):
-                found[prompt] = known[1].carried_over(known[0], prompt)
+        found = {prompt: reading for prompt in prompts if (reading := self._known.of(prompt))}
         new = list(dict.fromkeys(prompt for prompt in prompts if prompt not in found))
         read = Reader().read_prompts(new) if len(new) > 1 else map(self._read_one, new)
         return found | dict(zip(new, read, strict=True))
@@ -252,11 +247,6 @@ class Recipe:
         assert self.card.source
         name, audited = str(pipe.name_or_path or ""), self.card.source.image_model
         return name if name and not Path(name).is_dir() and name != pipeline_source(audited) else audited
-
-    def _check_fits(self, space: LatentSpace) -> None:
-        for direction in self._directions.values():
-            if reason := direction.card.mismatch(space):
-                raise BadInput(reason)
 
 
 def _upgraded(card: dict[str, Any]) -> dict[str, Any]:

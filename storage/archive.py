@@ -25,7 +25,6 @@ from evenhand.storage.runs import new_folder
 from evenhand.storage.studies import id_of_study
 from evenhand.storage.workspace import Workspace
 
-# Parents come before their children.
 FORMAT = tables.REVISION
 # What reading an archive raises if its content is not as it was written.
 SIGNS_OF_DAMAGE = (

@@ -66,9 +66,6 @@ class Database:
         with self.engine.connect() as connection, connection.execute(query) as result:
             return result.cursor.fetchall()
 
-    def row(self, query: sa.Executable) -> Row | None:
-        return next(iter(self.rows(query)), None)
-
     def parsed(self, slot: Hashable, parse: Callable[[str], Parsed], text: str) -> Parsed:
         """Parse stored JSON through the cache, where a megabyte of it takes as much room as a report."""
         # With a target for each of a thousand prompts a record is megabytes of JSON, and every screen reads it.

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from evenhand.core.errors import BadInput
 from evenhand.core.methods.direction.directions import Direction, DirectionCard, read_direction, read_direction_card
 from evenhand.core.plan import ImageSpec
 from evenhand.core.sources.base import Source
@@ -35,8 +34,7 @@ class DirectionLibrary:
         """Those of the directions that these specs name. Raises BadInput if one belongs to another model."""
         directions = {name: self.load(name) for name in {p.direction for spec in specs for p in spec.steering.pushes}}
         for direction in directions.values():
-            if reason := direction.card.mismatch(source.latent_space()):
-                raise BadInput(reason)
+            direction.card.require_fit(source.latent_space())
         return {name: direction.vector for name, direction in directions.items()}
 
 

@@ -1,7 +1,6 @@
 """Image files and their thumbnails. Paths are relative to the workspace and never come from users."""
 
 import io
-import secrets
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
+from evenhand.core.files import write_whole
 from evenhand.core.perception.people import Box, cropped
 from evenhand.core.thumbnails import THUMBNAIL_SIDE, jpeg
 
@@ -23,11 +23,11 @@ class ImageFiles:
     def save(self, folder: str, position: int, content: bytes, suffix: str = ".png") -> str:
         """Write an image whole or not at all, and return its path."""
         file = f"images/{folder}/{position // 1000:03}/{position:06}{suffix}"
-        self._write(self.home / file, content)
+        write_whole(self.home / file, content)
         self._forget_copies(file)
         if _pixels(content) > _HUGE_PIXELS:
             # Decoding it takes up to 0.8 GB, which is better spent now than beside the labeller's models.
-            self._write(self._reduced(file), png(self.open(file, LARGEST_SIDE)))
+            write_whole(self._reduced(file), png(self.open(file, LARGEST_SIDE)))
         return file
 
     def method_folder(self, folder: str) -> Path:
@@ -97,19 +97,8 @@ class ImageFiles:
             return path.read_bytes()
         content = jpeg(self.open(file, THUMBNAIL_SIDE, box), THUMBNAIL_SIDE)
         with suppress(OSError):  # a full or read-only disk only loses the cache
-            self._write(path, content)
+            write_whole(path, content)
         return content
-
-    @staticmethod
-    def _write(path: Path, content: bytes) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{secrets.token_hex(4)}")
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        except OSError:
-            partial.unlink(missing_ok=True)
-            raise
 
 
 def _pixels(content: bytes) -> int:

@@ -70,7 +70,7 @@ _BY_ID = sa.update(images).where(images.c.id == sa.bindparam("image"))
 
 
 @dataclass
-class Images:
+class ImageRows:
     db: Database
 
     def add(self, run_id: int, new: Sequence[NewImage]) -> None:

@@ -14,7 +14,7 @@ from evenhand.storage.database import Database, digest
 
 
 @dataclass
-class Library:
+class LibraryRows:
     db: Database
 
     def attributes(self) -> dict[str, Attribute]:

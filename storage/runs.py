@@ -64,6 +64,10 @@ class Runs:
     def of_study(self, study_id: int) -> list[RunRecord]:
         return self._rows(_RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number))
 
+    def baseline_of(self, run: RunRecord) -> RunRecord | None:
+        """None if it never had one, or that has been deleted."""
+        return next((other for other in self.of_study(run.study_id) if other.number == run.state.baseline), None)
+
     def locked(self, connection: sa.Connection, study_id: int) -> list[RunRecord]:
         """A study's runs, which no other writer can change until this transaction ends."""
         query = _RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number).with_for_update()

@@ -129,8 +129,8 @@ def attribute_of(study: StudyRecord, run: RunRecord, name: str) -> Attribute:
 def defined(
     catalogue: Catalogue,
     name: str,
-    groups: Mapping[str, str],
-    captions: Mapping[str, Sequence[str]],
+    groups: Sequence[str] | Mapping[str, str],
+    captions: Mapping[str, Sequence[str]] | None,
     about_people: bool,
     question: str | None,
 ) -> Attribute:
@@ -138,13 +138,14 @@ def defined(
 
     A question for an attribute with no groups has the answers yes and no. An empty question removes it.
     """
+    groups = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
     _refuse_slips(catalogue, name, [group for group, descriptor in groups.items() if not descriptor.strip()])
     attribute = catalogue.get(attribute_key(name)) or new_attribute(name, about_people)
     if question is not None:
         attribute = attribute.model_copy(update={"question": checked_prompt(question) if question.strip() else None})
     for group, descriptor in (groups or ({"yes": "", "no": ""} if question and not attribute.groups else {})).items():
         attribute = attribute.with_group(group, descriptor)
-    for group, texts in captions.items():
+    for group, texts in (captions or {}).items():
         attribute = attribute.with_group(attribute.group(group).name, captions=texts)
     if len(attribute.groups) < 2:
         raise BadInput(f"The attribute {attribute.name} needs at least two groups.")

@@ -14,7 +14,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.limits import PROMPTS_PER_FILE, at_most, checked_name, name_key
 from evenhand.core.targets.target import Target
 from evenhand.storage.database import Database, in_batches
-from evenhand.storage.library import Library
+from evenhand.storage.library import LibraryRows
 from evenhand.storage.records import Setup, StudyPrompt, StudyRecord
 from evenhand.storage.tables import findings, preferences, prompts, studies
 
@@ -60,7 +60,7 @@ class Studies:
     def create(self, name: str) -> StudyRecord:
         """The study with this name. A new one starts with a copy of the workspace's attributes."""
         if not self.find(name := checked_name(name, "study")):
-            setup = to_jsonable_python({"attributes": Library(self.db).attributes()})
+            setup = to_jsonable_python({"attributes": LibraryRows(self.db).attributes()})
             with self.db.writing() as connection:
                 if not id_of_study(connection, name):
                     row = {"name": name, "setup": setup, "used": time.time()}

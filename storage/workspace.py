@@ -13,9 +13,9 @@ from evenhand.storage.corrections import Corrections
 from evenhand.storage.database import Database
 from evenhand.storage.directions import DirectionLibrary
 from evenhand.storage.image_files import ImageFiles
-from evenhand.storage.images import Images
+from evenhand.storage.images import ImageRows
 from evenhand.storage.labels import Labels
-from evenhand.storage.library import Library
+from evenhand.storage.library import LibraryRows
 from evenhand.storage.migrations import UnusableWorkspace
 from evenhand.storage.raters import Raters
 from evenhand.storage.records import RunRecord
@@ -45,13 +45,13 @@ class Workspace:
         self.files = ImageFiles(self.home)
         self.studies = Studies(self.database)
         self.runs = Runs(self.database, self.studies)
-        self.images = Images(self.database)
+        self.images = ImageRows(self.database)
         self.subjects = Subjects(self.database)
         self.raters = Raters(self.database)
         self.labels = Labels(self.database)
         self.corrections = Corrections(self.database, self.studies, self.runs)
         self.computed = Computed(self.database)
-        self.library = Library(self.database)
+        self.library = LibraryRows(self.database)
         self.workers = Workers(self.database)
         self.scratch = Scratch(self.home, self.runs, self.read_only)
         if not self.read_only:

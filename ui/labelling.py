@@ -10,27 +10,26 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import Answer, Attribute, BadInput, LabelQueue, Run, plain_cause
+from evenhand.api import Answer, Attribute, BadInput, LabelMode, LabelQueue, Run, plain_cause
 from evenhand.render.chart_style import colour
 from evenhand.render.markup import web_file
 from evenhand.render.wording import spaced
 from evenhand.ui.dialogs.images import answers_for
 from evenhand.ui.dialogs.people import show_people
 from evenhand.ui.site import EXPIRED, Site
-from evenhand.ui.state import LabelMode
 from evenhand.ui.visit import Visit
 from evenhand.ui.waiting import go_on
 
 _EXCLUSION_KEYS = {"no_person": "8", "several_people": "9", "unclear": "0"}
 _GROUP_KEYS = "1234567qwertyuiopasdfghjkl"
 _MOST_CARDS = 48
-Call = dict[str, Any]
+Json = dict[str, Any]
 
 
 def component(site: Site) -> gr.HTML:
     """Its `input` event says that labels have been saved."""
 
-    def answered(call: Call, work: Callable[[LabelQueue], Call]) -> Call:
+    def answered(call: Json, work: Callable[[LabelQueue], Json]) -> Json:
         try:
             evenhand = site.evenhand(call["secret"])
             if site.demo and not evenhand.studies():
@@ -42,21 +41,21 @@ def component(site: Site) -> gr.HTML:
                 raise
             return {"error": cause}
 
-    def cards(call: Call) -> Call:
+    def cards(call: Json) -> Json:
         after, count = float(call["after"]), min(int(call["count"]), _MOST_CARDS)
         return answered(call, lambda queue: {"cards": queue.cards(after, count), "labelled": queue.labelled()})
 
-    def answer(call: Call) -> Call:
+    def answer(call: Json) -> Json:
         return answered(call, lambda queue: {"before": queue.answer(list(map(int, call["images"])), call["value"])})
 
-    def undo(call: Call) -> Call:
-        def put_back(queue: LabelQueue) -> Call:
+    def undo(call: Json) -> Json:
+        def put_back(queue: LabelQueue) -> Json:
             queue.undo([Answer(**old) for old in call["before"]])
             return {}
 
         return answered(call, put_back)
 
-    def disputed(call: Call) -> Call:
+    def disputed(call: Json) -> Json:
         return answered(call, lambda queue: {"disputed": queue.disputed()})
 
     return gr.HTML(

@@ -16,13 +16,13 @@ from urllib.parse import parse_qs, urlencode
 
 import gradio as gr
 
-from evenhand.api import BadInput, JobStatus, plain_cause, screens
+from evenhand.api import DEFAULT_RATER, BadInput, JobStatus, plain_cause, screens
 from evenhand.ui import bridge
 from evenhand.ui.action import actions_in
 from evenhand.ui.sidebar import Sidebar
 from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.state import BrowserTab, Choice, ScreenName
-from evenhand.ui.visit import DEFAULT_RATER, Visit
+from evenhand.ui.visit import Visit
 from evenhand.ui.waiting import go_on
 from evenhand.ui.widgets import Updates
 

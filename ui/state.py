@@ -7,7 +7,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
-from evenhand.api import Attribute, Criterion, Evenhand, Source, Study, Target, choices, files, hosting, screens
+from evenhand.api import (
+    Attribute,
+    Criterion,
+    Evenhand,
+    LabelMode,
+    Source,
+    Study,
+    Target,
+    choices,
+    files,
+    hosting,
+    screens,
+)
 from evenhand.ui.site import Site
 
 if TYPE_CHECKING:
@@ -32,7 +44,6 @@ ScreenName = Literal[
     "training-prompts",
     "directions",
 ]
-LabelMode = Literal["blind", "order", "grid", "disagreements"]
 LATEST = 0  # in place of a run's number
 ITS_BASELINE, NO_RUN = 0, -1  # likewise, for the run that is shown beside another
 
@@ -179,7 +190,7 @@ PAGE_NUMBERS = {each.key: each for each in vars(Choices).values() if isinstance(
 
 
 @dataclass
-class Seen:
+class Shown:
     """What a page has been shown, by which a change is noticed. None is nothing yet."""
 
     setup: str | None = None
@@ -218,7 +229,7 @@ class StudyView:
 
     study_id: int | None = None
     choices: dict[str, Any] | None = None
-    seen: Seen = field(default_factory=Seen)
+    seen: Shown = field(default_factory=Shown)
     pending: Pending = field(default_factory=Pending)
     following: Following | None = None
 

@@ -1,6 +1,7 @@
 """What one request knows about its user, and what it wants the page to do next."""
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api import (
+    DEFAULT_RATER,
     BadInput,
     Evenhand,
     Forecast,
@@ -22,10 +24,9 @@ from evenhand.api import (
     screens,
 )
 from evenhand.ui.site import Site
-from evenhand.ui.state import LATEST, BrowserTab, Choices, Following, Pending, ScreenName, Seen, StudyView
+from evenhand.ui.state import LATEST, BrowserTab, Choices, Following, Pending, ScreenName, Shown, StudyView
 
 FIRST_STUDY = "My study"
-DEFAULT_RATER = "me"
 
 
 class Visit:
@@ -70,7 +71,7 @@ class Visit:
         return Choices(self.site, study, self._view.choices)
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> Shown:
         return self._view.seen
 
     @property
@@ -111,6 +112,11 @@ class Visit:
         """The run that is chosen on every screen, or else the latest. None if the study has none."""
         runs = self.study.runs()
         return next((run for run in runs if run.number == self.choices.run), runs[-1] if runs else None)
+
+    @property
+    def required_run(self) -> Run:
+        """That run. Raises BadInput if the study has none."""
+        return self.run or self.study.run()
 
     def method(self, name: str | None = None) -> Method:
         """A method with the options chosen for it. By default the chosen one, or else the recommended one."""
@@ -173,6 +179,11 @@ class Visit:
             raise BadInput("First look at the trial images, and press “Yes, use these settings” or change them.")
         self.study.try_model(self.source, prompt)
         return True
+
+    def study_file(self, ending: str) -> Path:
+        """A `scratch_file` that is named after the study."""
+        stem = re.sub(r"\W+", "-", self.study.name).strip("-")[:60] or "study"
+        return self.scratch_file(stem + ending)
 
     def scratch_file(self, name: str) -> Path:
         """A path to write to, which is downloaded when the request ends."""

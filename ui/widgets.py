@@ -2,7 +2,6 @@
 
 import html
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -107,10 +106,6 @@ def optional_number(value: object, label: str) -> float | None:
 
 def lines(text: str) -> list[str]:
     return [each.strip() for each in text.splitlines() if each.strip()]
-
-
-def file_stem(name: str) -> str:
-    return re.sub(r"\W+", "-", name).strip("-")[:60] or "study"
 
 
 def inform(text: str) -> None:

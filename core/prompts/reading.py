@@ -1,10 +1,11 @@
 """What a prompt says about its subject, and which attributes that leaves open."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 from typing import Literal, get_args
 
+from evenhand.core.limits import prompt_key
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 
@@ -59,3 +60,17 @@ def _names_an_added_group(prompt: str, attribute: Attribute) -> bool:
         for group in attribute.groups
         if group.descriptor and group.key not in known
     )
+
+
+class KnownReadings:
+    """Readings that are found by their prompt in any letter case and spacing. Of two for one, the last counts."""
+
+    def __init__(self, readings: Mapping[str, Reading]) -> None:
+        self._by_key = {prompt_key(text): (text, reading) for text, reading in readings.items()}
+
+    def of(self, prompt: str) -> Reading | None:
+        """The prompt's reading, carried over to this spelling of it. None if it has none."""
+        if not (found := self._by_key.get(prompt_key(prompt))):
+            return None
+        text, reading = found
+        return reading.carried_over(text, prompt)

@@ -29,7 +29,7 @@ class Prompt(NamedTuple):
     reading: Reading | None
 
 
-class Answer(NamedTuple):
+class RaterAnswer(NamedTuple):
     """One rater's label. It is `blind` if it was given in the random sample."""
 
     rater: str
@@ -194,12 +194,12 @@ class RunData:
         return self.outline.blocked
 
     @cached_property
-    def answers(self) -> dict[str, dict[int, list[Answer]]]:
+    def answers(self) -> dict[str, dict[int, list[RaterAnswer]]]:
         """People's labels, by attribute and row."""
-        answers: dict[str, dict[int, list[Answer]]] = defaultdict(dict)
+        answers: dict[str, dict[int, list[RaterAnswer]]] = defaultdict(dict)
         for id, attribute, rater, value, blind in self.human_labels:
             if (row := self.outline.row_of.get(id)) is not None:
-                answers[attribute].setdefault(row, []).append(Answer(rater, value, blind))
+                answers[attribute].setdefault(row, []).append(RaterAnswer(rater, value, blind))
         return dict(answers)
 
     @cached_property

@@ -59,7 +59,7 @@ class Selection:
     def __init__(self, view: RunView, wanted: ImageFilter) -> None:
         if wanted.perceived or wanted.monk or wanted.human or wanted.machine:
             view = view.counting(wanted.prompt)
-        self._view, self.of_people = view, view.data.outline.places is not None
+        self._view, self.of_people = view, view.data.outline.of_people
         self._data, self.attribute = view.data, wanted.attribute or list(view.attributes)[-1]
         self._observed = view.observed(self.attribute)
         by_machine = self._observed

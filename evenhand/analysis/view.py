@@ -14,7 +14,7 @@ from evenhand.core.prompts.reading import Reading, kept_attributes
 from evenhand.core.targets.attributes import Attribute, attribute_key
 
 
-class PromptSet(Protocol):
+class HasMembers(Protocol):
     def members(self, texts: Sequence[str]) -> list[bool]:
         """For each prompt, whether it is in the set."""
 
@@ -34,7 +34,7 @@ class RunView:
     judged: tuple[Attribute, ...]
     known: tuple[Attribute, ...]
     labeller: str | None = None
-    sets: tuple[tuple[str, PromptSet], ...] = ()
+    sets: tuple[tuple[str, HasMembers], ...] = ()
 
     @cached_property
     def attributes(self) -> dict[str, Attribute]:

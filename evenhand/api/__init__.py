@@ -42,13 +42,15 @@ from evenhand.render.trends import Trend
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import Imported, ImportPreview
+from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 from evenhand.tasks.labelling.from_file import ImportedLabels, WouldReplace
-from evenhand.tasks.labelling.queue import Answer, LabelQueue
+from evenhand.tasks.labelling.queue import Answer, LabelMode, LabelQueue
 from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.task import Cost
 from evenhand.tasks.trials import Trial
 
 __all__ = [
+    "DEFAULT_RATER",
     "Answer",
     "Attribute",
     "BadInput",
@@ -74,6 +76,7 @@ __all__ = [
     "InternalError",
     "Job",
     "JobStatus",
+    "LabelMode",
     "LabelQueue",
     "Labeller",
     "Library",

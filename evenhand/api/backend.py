@@ -62,12 +62,9 @@ class Backend:
         self.jobs.resume(job_id)
         return job_id
 
-    def active_jobs(self, study_id: int | None = None) -> list[JobStatus]:
-        """Those of one study, or with None, all."""
-        return [job for job in self.jobs.recent() if job.active and study_id in (None, job.study_id)]
-
     def require_idle(self, study_id: int | None = None) -> None:
-        if active := self.active_jobs(study_id):
+        """Raise BadInput if a job is active in this study, or with None in any."""
+        if active := [job for job in self.jobs.recent() if job.active and study_id in (None, job.study_id)]:
             raise BadInput(f"The job “{active[-1].title}” may be using this. Wait for it, or cancel it first.")
 
 

@@ -341,10 +341,7 @@ class Evenhand:
         question: str | None = None,
     ) -> Attribute:
         """Define or change an attribute for new studies and for work outside any. See `StudySetup.define_attribute`."""
-        descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
-        attribute = setups.defined(
-            self._workspace.library.catalogue(), name, descriptors, captions or {}, about_people, question
-        )
+        attribute = setups.defined(self._workspace.library.catalogue(), name, groups, captions, about_people, question)
         if groups or captions or question is not None:
             self._workspace.library.save_attribute(attribute)
         return attribute

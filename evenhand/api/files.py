@@ -13,7 +13,7 @@ from evenhand.core.formats.prompt_files import parse_prompts, read_prompt_target
 from evenhand.core.formats.text import read_text
 from evenhand.core.formats.typed_targets import BLS_ROW
 from evenhand.core.methods.tuned.rounds import History
-from evenhand.tasks.explaining import default_attributes as default_concept_words
+from evenhand.tasks.explaining import default_concept_words
 
 if TYPE_CHECKING:
     from evenhand.core.formats.target_tables.table import TargetTable

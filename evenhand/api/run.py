@@ -29,7 +29,7 @@ from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.dataset_export import export_dataset
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
-from evenhand.tasks.labelling.queue import LabelQueue, Mode
+from evenhand.tasks.labelling.queue import LabelMode, LabelQueue
 from evenhand.tasks.planning import labels_awaited
 from evenhand.tasks.recipe_export import export_recipe
 from evenhand.tasks.reports.files import write_csv, write_html, write_stereotypes
@@ -93,9 +93,8 @@ class Run:
     @property
     def baseline(self) -> "Run | None":
         """The run of the untouched prompts on the same seeds, if it has one."""
-        record = self._record
-        same = (run for run in self._workspace.runs.of_study(record.study_id) if run.number == record.state.baseline)
-        return next((Run(self._backend, run) for run in same), None)
+        baseline = self._workspace.runs.baseline_of(self._record)
+        return Run(self._backend, baseline) if baseline else None
 
     @property
     def labeller(self) -> Labeller | None:
@@ -242,7 +241,7 @@ class Run:
         raise BadInput(f"Run {self.name} has no image {name_or_id}.")
 
     def label_queue(
-        self, attribute: str, rater: str = DEFAULT_RATER, mode: Mode = "blind", people: bool = False
+        self, attribute: str, rater: str = DEFAULT_RATER, mode: LabelMode = "blind", people: bool = False
     ) -> LabelQueue:
         """Return the images, or the `people` in them, for one rater to label in the order of a mode, with undo."""
         record = self._record

@@ -134,10 +134,9 @@ class StudySetup:
             question: What the labeller "question" asks. The groups are its answers, by default yes and no.
         """
         defaults = self._workspace.library.catalogue()
-        descriptors = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
 
         def define(known: Catalogue) -> Attribute:
-            return setups.defined({**defaults, **known}, name, descriptors, captions or {}, about_people, question)
+            return setups.defined({**defaults, **known}, name, groups, captions, about_people, question)
 
         if groups or captions or question is not None:
             setups.change_attribute(self._workspace, self._workspace.studies.get(self._id), define)

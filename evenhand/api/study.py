@@ -380,7 +380,7 @@ class Study:
         task = explaining.Explain(
             study=self.id,
             concept=concept.strip(),
-            attributes=tuple(explaining.default_attributes() if attributes is None else attributes),
+            attributes=tuple(explaining.default_concept_words() if attributes is None else attributes),
             source=self._source(models),
             **config,
         )

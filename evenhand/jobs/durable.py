@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from evenhand.core.errors import BadInput, InternalError, NeedsLabels, plain_cause
 from evenhand.jobs.queue import JobQueue, new_job_id
-from evenhand.jobs.status import CANCELLED, JobStatus
+from evenhand.jobs.status import CANCELLED, JobStatus, State
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.importing import uploads
 from evenhand.tasks.task import TASKS, Task
@@ -148,7 +148,7 @@ class DurableQueue(JobQueue):
                 return replace(job, state="failed", message=_CRASH_LOOP)
             case "ERROR":
                 name = getattr(workflow.error, "name", type(workflow.error).__name__)
-                state: Any = "waiting" if name == NeedsLabels.__name__ else "failed"
+                state: State = "waiting" if name == NeedsLabels.__name__ else "failed"
                 return replace(job, state=state, message=str(workflow.error), error=name)
         if workflow.executor_id not in living:
             return replace(job, state="interrupted", message=_INTERRUPTED)

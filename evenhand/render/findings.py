@@ -9,7 +9,7 @@ from evenhand.core.methods.base import METHODS
 from evenhand.core.text import counted
 from evenhand.render.wording import UNJUDGED, exact_points, spaced
 
-Action = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
+StepKind = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
 _PEOPLE = {
     "female": "women",
     "male": "men",
@@ -24,7 +24,7 @@ _WHAT_NONE_IS = {"not_enough_data": "settled yet", "not_applicable": "judged"}
 class NextStep(NamedTuple):
     """`amount` is the number of blind labels to give, or of images per prompt to draw."""
 
-    action: Action
+    action: StepKind
     text: str
     amount: int = 0
 

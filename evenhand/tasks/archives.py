@@ -8,10 +8,10 @@ from zipfile import ZipFile
 from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
-from evenhand.core.files import replacing
+from evenhand.core.files import replacing, write_whole
 from evenhand.core.formats.zips import open_zip
 from evenhand.core.limits import checked_name, prompt_key
-from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.reading import KnownReadings, Reading
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
 from evenhand.storage.adapters import pack_adapters, places_for_adapters
@@ -78,8 +78,7 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
             raise BadInput(f"{file.name} is not a study that Evenhand exported, or is damaged.") from error
         for path, member in shared_files.items():
             if not path.exists():
-                with replacing(path) as partial:
-                    partial.write_bytes(archive.read(member))
+                write_whole(path, archive.read(member))
     _adopt_overrides(workspace, workspace.studies.get(name), manifest.overrides)
     return workspace.studies.get(name)
 
@@ -87,14 +86,13 @@ def restore_study(workspace: Workspace, file: Path, name: str | None = None) -> 
 def _adopt_overrides(workspace: Workspace, study: StudyRecord, overrides: dict[str, Reading]) -> None:
     """What its old workspace overrode for all studies becomes this study's own, so that no other is changed."""
     here = workspace.library.overrides()
-    by_key = {prompt_key(text): (text, reading) for text, reading in overrides.items() if here.get(text) != reading}
+    differing = {text: reading for text, reading in overrides.items() if here.get(text) != reading}
+    known = KnownReadings(differing)
 
     def adopted(prompt: StudyPrompt) -> StudyPrompt:
-        if prompt.override or not (found := by_key.get(prompt_key(prompt.text))):
-            return prompt
-        return prompt.model_copy(update={"override": found[1].carried_over(found[0], prompt.text)})
+        return prompt.model_copy(update={"override": prompt.override or known.of(prompt.text)})
 
-    if by_key:
+    if differing:
         workspace.studies.change_prompts(study.id, lambda prompts: map(adopted, prompts))
 
 

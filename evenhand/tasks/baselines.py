@@ -7,7 +7,7 @@ from evenhand.storage.records import RunRecord, Settings
 from evenhand.storage.workspace import Workspace
 
 
-class Baseline(NamedTuple):
+class BaselineToShare(NamedTuple):
     """The run to use, if the study has one, and at most how many images must still be drawn."""
 
     run: RunRecord | None
@@ -16,7 +16,7 @@ class Baseline(NamedTuple):
 
 def find_baseline(
     workspace: Workspace, study_id: int, settings: Settings, prompts: Collection[str], weights: str | None
-) -> Baseline:
+) -> BaselineToShare:
     """Of the study's runs that drew these prompts untouched and alike, the one that lacks the fewest images.
 
     `weights` is the model's fingerprint, or None if it has none or is not loaded. Only a preset is then trusted to be
@@ -25,7 +25,7 @@ def find_baseline(
     images = len(prompts) * settings.n
     unchanged = weights is None and settings.source.is_preset
     found = [
-        Baseline(run, 0 if run.complete else images - workspace.images.counts(run.id)[0])
+        BaselineToShare(run, 0 if run.complete else images - workspace.images.counts(run.id)[0])
         for run in reversed(workspace.runs.of_study(study_id))
         if run.settings
         and not run.steered
@@ -34,7 +34,7 @@ def find_baseline(
         and (unchanged or run.state.weights in (None, weights))
         and {row.text for row in workspace.runs.prompts(run.id)} == set(prompts)
     ]
-    return min(found, key=lambda baseline: baseline.missing, default=Baseline(None, images))
+    return min(found, key=lambda baseline: baseline.missing, default=BaselineToShare(None, images))
 
 
 def what_decides_the_images(settings: Settings) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from pydantic import Field
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_prompt
 from evenhand.core.methods.direction import directions as latent
-from evenhand.core.methods.direction.directions import Criterion, Direction, DirectionCard, Trial
+from evenhand.core.methods.direction.directions import Criterion, Direction, DirectionCard, SearchPoint
 from evenhand.core.plan import ImageSpec, Push, Steering, first_seed, plain_specs
 from evenhand.core.progress import Progress, Steps, chunks
 from evenhand.core.prompts.insertion import insert
@@ -133,7 +133,7 @@ class LearnDirection(Task[str]):
 
     def _search(
         self, vectors: dict[int, np.ndarray], weights: list[float]
-    ) -> Steps[tuple[Trial, list[Trial], np.ndarray]]:
+    ) -> Steps[tuple[SearchPoint, list[SearchPoint], np.ndarray]]:
         """Try every step at every weight. Returns the unpushed trial, the others, and a small picture of each."""
         count = self.search_images or _search_size(self.source)
         grid = [(0, 0.0), *((step, weight) for step in vectors for weight in weights)]
@@ -166,9 +166,9 @@ class LearnDirection(Task[str]):
         names = PRACTICE_ATTRIBUTES if self.source.is_practice else tuple(BUILT_IN)
         return [BUILT_IN[name] for name in names if self.attribute.about_people and name != self.attribute.name]
 
-    def _trial(self, step: int, weight: float, seen: Probed, goal: Probed) -> Trial:
+    def _trial(self, step: int, weight: float, seen: Probed, goal: Probed) -> SearchPoint:
         shares = seen.shares(self.attribute)
-        return Trial(
+        return SearchPoint(
             step=step,
             weight=weight,
             share=shares[self.group],
@@ -238,8 +238,7 @@ def adjusted(direction: Direction, step: int, weight: float) -> Direction:
 def preview(source: Source, directions: Sequence[Direction], prompt: str, count: int) -> list[list[Image.Image]]:
     """The same seeds without the directions, and with their sum."""
     for direction in directions:
-        if reason := direction.card.mismatch(source.latent_space()):
-            raise BadInput(reason)
+        direction.card.require_fit(source.latent_space())
     vectors = {direction.card.name: direction.vector for direction in directions}
     steerings = Steering(), Steering(pushes=tuple(direction.card.push for direction in directions))
     plans = [plain_specs(checked_prompt(prompt), first_seed(0, "preview"), count, steering) for steering in steerings]

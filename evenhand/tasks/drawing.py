@@ -111,10 +111,10 @@ def _concurrently(workspace: Workspace, run: RunRecord) -> Iterator[int]:
         _store(workspace, run, rows, drawn, (time.perf_counter() - began) / at_once)
         return drawn
 
-    return side_by_side(at_once, _claimed_batches(workspace, run), draw_and_store)
+    return several_at_once(at_once, _claimed_batches(workspace, run), draw_and_store)
 
 
-def side_by_side(
+def several_at_once(
     at_once: int, batches: Iterator[T], draw_and_store: Callable[[T, Event], Sequence[Drawn]]
 ) -> Generator[int, None, None]:
     """Keep several requests under way, yielding every moment how many images have come.
@@ -173,7 +173,7 @@ def require_same_weights(run: RunRecord) -> None:
 def remake(workspace: Workspace, row: ImageRow) -> Image.Image:
     """Make an image again from its row alone. If its file was lost or damaged, this puts it back."""
     run = workspace.runs.get(row.run_id)
-    if "seeds" not in run.drawn_with.source.offers:
+    if not run.has_seeds:
         raise BadInput(f"{run.drawn_with.source.name} takes no seeds, so it cannot draw the same image again.")
     require_same_weights(run)
     [drawn] = _draw(workspace, run, [row])
@@ -196,7 +196,7 @@ class Remake(Task[int]):
         return "Make lost images again"
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
-        runs = [run for run in workspace.runs.of_study(self.study) if run.source and "seeds" in run.source.offers]
+        runs = [run for run in workspace.runs.of_study(self.study) if run.has_seeds]
         rows, remade = [row for run in runs for row in workspace.images.of_run(run.id)], 0
         for done, row in enumerate(rows):
             yield Progress("Checking the files", done, len(rows))

@@ -40,7 +40,7 @@ def default_detector() -> str:
     return DETR if likely_device() == "cpu" else KOSMOS
 
 
-def default_attributes() -> list[str]:
+def default_concept_words() -> list[str]:
     return (ASSETS / "concept_attributes.txt").read_text(encoding="utf-8").splitlines()
 
 

@@ -6,7 +6,7 @@ from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.limits import prompt_key
 from evenhand.core.progress import Progress, Steps, chunks, finish
 from evenhand.core.prompts.reader.handle import Reader, reader_fingerprint
-from evenhand.core.prompts.reading import WORD_START, Reading
+from evenhand.core.prompts.reading import WORD_START, KnownReadings, Reading
 from evenhand.core.runtime.names import MINILM, Download, downloads_for
 from evenhand.core.targets.attributes import attribute_key
 from evenhand.storage.records import StudyRecord
@@ -26,11 +26,8 @@ def known_readings(workspace: Workspace, texts: Sequence[str], study: StudyRecor
     """Those that need no model: the study's overrides, else the workspace's, else what the reader said before."""
     cached = workspace.computed.of_texts(f"reading {reader_fingerprint()}", texts)
     known = {text: Reading.model_validate_json(saved) for text, saved in cached.items()}
-    overrides = {prompt_key(text): (text, reading) for text, reading in overrides_of(workspace, study).items()}
-    for text in texts:
-        if found := overrides.get(prompt_key(text)):
-            known[text] = found[1].carried_over(found[0], text)
-    return known
+    overrides = KnownReadings(overrides_of(workspace, study))
+    return known | {text: reading for text in texts if (reading := overrides.of(text))}
 
 
 def read(workspace: Workspace, prompts: Sequence[str], study: StudyRecord | None = None) -> Steps[dict[str, Reading]]:

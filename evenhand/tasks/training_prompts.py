@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from evenhand.core.errors import BadInput
-from evenhand.core.files import replacing
+from evenhand.core.files import write_whole
 from evenhand.core.limits import checked_prompt
 from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.methods.tuned.handles import Writer
@@ -109,8 +109,7 @@ def pairs(readings: dict[str, Reading], target: Target) -> list[dict[str, str]]:
 def write_alpaca(readings: dict[str, Reading], target: Target, file: Path) -> None:
     if not (entries := pairs(readings, target)):
         raise BadInput("There are no training prompts to export yet.")
-    with replacing(file) as partial:
-        partial.write_text(json.dumps(entries, indent=1, ensure_ascii=False), encoding="utf-8")
+    write_whole(file, json.dumps(entries, indent=1, ensure_ascii=False))
 
 
 def examples(workspace: Workspace) -> list[Example]:

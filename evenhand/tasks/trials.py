@@ -9,13 +9,13 @@ from threading import Event
 
 from PIL import Image
 
-from evenhand.core.files import replacing
+from evenhand.core.files import replacing, write_whole
 from evenhand.core.plan import Drawn, ImageSpec, plain_specs
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource, Source
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.drawing import side_by_side
+from evenhand.tasks.drawing import several_at_once
 from evenhand.tasks.locks import exclusively
 from evenhand.tasks.task import Cost, Task
 
@@ -125,7 +125,7 @@ def _draw_trial(workspace: Workspace, given: Source, prompt: str, job: str) -> S
 
     missing = [spec for spec in specs if not files[spec.seed].exists()]
     done = TRIAL_IMAGES - len(missing)
-    with closing(side_by_side(source.at_once, iter(missing), draw_and_keep)) as arrivals:
+    with closing(several_at_once(source.at_once, iter(missing), draw_and_keep)) as arrivals:
         for arrived in arrivals:
             done += arrived
             yield Progress("Drawing trial images", done, TRIAL_IMAGES)
@@ -134,8 +134,7 @@ def _draw_trial(workspace: Workspace, given: Source, prompt: str, job: str) -> S
     _save(_in_a_row(list(files.values())), file)
     trial = Trial(source=source, settings=source.settings_text, prompt=prompt, file=file, job=job)
     for digest in (source.settings_digest, given.settings_digest):
-        with replacing(_folder(workspace) / f"{digest}.json") as partial:
-            partial.write_text(trial.model_dump_json(), encoding="utf-8")
+        write_whole(_folder(workspace) / f"{digest}.json", trial.model_dump_json())
     shutil.rmtree(pieces)
     return trial
 

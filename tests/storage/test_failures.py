@@ -12,6 +12,7 @@ import pytest
 import sqlalchemy as sa
 
 from evenhand import BadInput, Evenhand
+from evenhand.core.files import write_whole
 from evenhand.storage.image_files import ImageFiles
 from tests.processes import in_a_fork
 from tests.studies import DOCTOR, Inline
@@ -21,11 +22,10 @@ def test_a_disk_that_fills_with_images_stops_the_job_and_loses_nothing(evenhand,
     def write(path, content):
         if path.stem == "000070":
             raise OSError(errno.ENOSPC, "No space left on device")
-        really(path, content)
+        write_whole(path, content)
 
-    really = ImageFiles._write
     with monkeypatch.context() as patch:
-        patch.setattr(ImageFiles, "_write", staticmethod(write))
+        patch.setattr("evenhand.storage.image_files.write_whole", write)
         with pytest.raises(BadInput, match="disk is full"):
             evenhand.audit(DOCTOR, "s", "gender", 80)
     assert len(evenhand.rows("s")) == 64

@@ -9,7 +9,7 @@ from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import ask, confirm, field
 from evenhand.ui.dialogs.images import find_image
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import file_stem, inform
+from evenhand.ui.widgets import inform
 
 Kind = Literal[
     "study",
@@ -113,5 +113,5 @@ def create_study(visit: Visit) -> None:
 
 @Action
 def export_study(visit: Visit) -> None:
-    if missing := visit.study.export(visit.scratch_file(f"{file_stem(visit.study.name)}.zip")):
+    if missing := visit.study.export(visit.study_file(".zip")):
         inform(f"Only rows and labels were exported for {counted(len(missing), 'missing image file')}.")

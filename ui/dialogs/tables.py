@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from evenhand.api import BadInput, Prompt, Target, files
 from evenhand.core.text import counted
@@ -13,6 +13,9 @@ from evenhand.ui.markup import Template
 from evenhand.ui.navigation import PageOf, page_of
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import inform
+
+if TYPE_CHECKING:
+    from evenhand.api.files import TargetTable
 
 _ROWS_OFFERED, _PROMPTS_A_PAGE = 12, 24
 # An upload's path holds a hash of its content, so the path is a safe key.
@@ -52,13 +55,13 @@ def choose_column(visit: Visit) -> None:
     use_upload(visit, still_pending(visit.pending.table), visit.form["column"])
 
 
-def _table(visit: Visit) -> Any:
+def _table(visit: Visit) -> "TargetTable":
     if (path := visit.choices.table) and not Path(path).exists():
         raise BadInput(f"The upload of {Path(path).name} has expired. Upload it again under Targets.")
     return _read_table(path, visit.choices.table_column)
 
 
-def uploaded_table(visit: Visit) -> Any:
+def uploaded_table(visit: Visit) -> "TargetTable | None":
     """The user's own table, or None if there is none or its upload has expired."""
     return _table(visit) if (path := visit.choices.table) and Path(path).exists() else None
 
@@ -71,7 +74,7 @@ def described(target: Target) -> str:
     return "; ".join(target_summary(target)) + (f" ({origin})" if origin else "")
 
 
-def _figures(visit: Visit, table: Any, row: str) -> str | None:
+def _figures(visit: Visit, table: "TargetTable", row: str) -> str | None:
     """None for a row that has none for the study's attributes."""
     try:
         return "; ".join(target_summary(visit.study.setup.target_from_row(table, row)))

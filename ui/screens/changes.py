@@ -6,7 +6,7 @@ from evenhand.ui.markup import PARTS, Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import Updates, among, chooser, count, file_stem, form_row, offer, panel, whole_number
+from evenhand.ui.widgets import Updates, among, chooser, count, form_row, offer, panel, whole_number
 
 _MARGIN = "Margin, in points"
 Runs = dict[str, tuple[str, Run]]  # by key, each with its title
@@ -62,7 +62,7 @@ def _diff(visit: Visit, runs: Runs) -> Diff:
 @Action
 def download_changes(visit: Visit) -> None:
     summary = _diff(visit, _runs(visit)).to_markdown()
-    visit.scratch_file(f"{file_stem(visit.study.name)}-changes.md").write_text(summary, encoding="utf-8")
+    visit.study_file("-changes.md").write_text(summary, encoding="utf-8")
 
 
 _HTML = Template("screens/changes.html", download_changes=download_changes)

@@ -1,6 +1,6 @@
 """Fine-tune: PreciseDebias's loop and direct tuning, with the bias and sample rewrites of each round."""
 
-from typing import Any
+from typing import Any, Literal
 
 import gradio as gr
 
@@ -146,7 +146,7 @@ def _config(options: dict[str, Any]) -> dict[str, Any]:
     return {"rate": options["rate"], "threshold": threshold, "rounds": options["rounds"], "seed": options["seed"]}
 
 
-def _tune(visit: Visit, way: Any) -> None:
+def _tune(visit: Visit, way: Literal["proportional", "direct"]) -> None:
     visit.require_seen_setup()
     options = _options(visit)
     feedback = visit.study.feedback(visit.prompts, options["n"], visit.source) if options["on images"] else None

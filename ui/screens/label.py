@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from evenhand.api import BadInput, Run, choices, files, screens
+from evenhand.api import DEFAULT_RATER, BadInput, Run, choices, files, screens
 from evenhand.render.tables import labeller_tables, track_records
 from evenhand.render.wording import spaced
 from evenhand.ui import labelling
@@ -13,7 +13,7 @@ from evenhand.ui.dialogs.settings import ask_for_labeller_options
 from evenhand.ui.markup import FRAGMENTS, Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
-from evenhand.ui.visit import DEFAULT_RATER, Visit
+from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import (
     Updates,
     among,

@@ -21,7 +21,6 @@ from evenhand.ui.widgets import (
     chart,
     chooser,
     count,
-    file_stem,
     form_row,
     main_button,
     offer,
@@ -88,7 +87,7 @@ def _start(visit: Visit, n: int | None) -> None:
 @Action
 def download_round(visit: Visit, run: int, number: int) -> None:
     file = visit.study.run(run).round_weights(number)
-    shutil.copyfile(file, visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}-round{number}.safetensors"))
+    shutil.copyfile(file, visit.study_file(f"-run{run}-round{number}.safetensors"))
 
 
 _HTML = Template(

@@ -1,5 +1,7 @@
 """Rank: a study's runs side by side, the nearest to the target first."""
 
+from pathlib import Path
+
 import gradio as gr
 
 from evenhand.api import BadInput, Ranking, Run, screens
@@ -9,7 +11,7 @@ from evenhand.ui.navigation import chosen_page
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
-from evenhand.ui.widgets import Updates, chooser, file_stem, form_row, offer, panel
+from evenhand.ui.widgets import Updates, chooser, form_row, offer, panel
 
 _OTHER_TARGETS = {
     "Equal gender": "gender",
@@ -47,16 +49,16 @@ class Rank(Screen):
         return updates | {self._ranking: _HTML.ranking(found, page, grid, visit.study.name)}
 
 
-def _ranked(visit: Visit, html: object = None) -> Ranking:
+def _ranked(visit: Visit, html: Path | None = None) -> Ranking:
     runs: list[Run] = [run for run in visit.study.runs() if run.number in (visit.choices.runs_to_rank or ())]
     chosen = visit.choices.target_to_rank_by
     target = chosen if chosen in _OTHER_TARGETS.values() else visit.study.setup.targets
-    return visit.study.rank(target, runs=runs if len(runs) > 1 else None, html=str(html) if html else None)
+    return visit.study.rank(target, runs=runs if len(runs) > 1 else None, html=html)
 
 
 @Action
 def download_ranking(visit: Visit) -> None:
-    _ranked(visit, visit.scratch_file(f"{file_stem(visit.study.name)}-ranking.html"))
+    _ranked(visit, visit.study_file("-ranking.html"))
 
 
 _HTML = Template("screens/rank.html", download_ranking=download_ranking)

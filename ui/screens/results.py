@@ -16,7 +16,7 @@ from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import ITS_BASELINE, NO_RUN, Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.waiting import go_on
-from evenhand.ui.widgets import Updates, chooser, file_stem, form_row, inform, line, no_images, offer, offer_runs, panel
+from evenhand.ui.widgets import Updates, chooser, form_row, inform, line, no_images, offer, offer_runs, panel
 
 _PROMPTS_A_PAGE, _PROMPTS_PICTURED, _IMAGES_SIDE_BY_SIDE = 20, 4, 6
 _TOLERANCE = "Tolerance, in points"
@@ -82,12 +82,8 @@ def _earlier(visit: Visit, run: Run) -> Run | None:
     return next((other for other in visit.study.runs() if other.number == beside != run.number), run.baseline)
 
 
-def _required_run(visit: Visit) -> Run:
-    return visit.run or visit.study.run()
-
-
 def _option_fields(visit: Visit) -> list[Option]:
-    run, setup = _required_run(visit), visit.study.setup
+    run, setup = visit.required_run, visit.study.setup
     others = [(other.name, other.number) for other in reversed(visit.study.runs()) if other.number != run.number]
     labellers = [("The best for each attribute", ""), *filter(None, dict.fromkeys([*run.labellers, setup.labels_from]))]
     return [
@@ -131,7 +127,7 @@ def judge_against(visit: Visit, run: int, current: bool) -> None:
 
 @Action
 def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> None:
-    run = _required_run(visit)
+    run = visit.required_run
     match action:
         case "resume":
             go_on(run.number).run(visit)
@@ -158,22 +154,22 @@ def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> No
 
 @Action
 def download_report(visit: Visit, suffix: Literal["html", "csv"]) -> None:
-    run = _required_run(visit)
-    file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run.number}.{suffix}")
+    run = visit.required_run
+    file = visit.study_file(f"-run{run.number}.{suffix}")
     html, csv = (file, None) if suffix == "html" else (None, file)
     run.report(visit.targets_for(run), html=html, csv=csv, beside=_earlier(visit, run))
 
 
 @Action
 def download_dataset(visit: Visit, run: int) -> None:
-    file = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}.parquet")
+    file = visit.study_file(f"-run{run}.parquet")
     if missing := visit.study.run(run).export_dataset(file):
         inform(f"Left out {counted(len(missing), 'image')} whose file is missing, such as {missing[0]}.")
 
 
 @Action
 def download_recipe(visit: Visit, run: int) -> None:
-    archive = visit.scratch_file(f"{file_stem(visit.study.name)}-run{run}-recipe.zip")
+    archive = visit.study_file(f"-run{run}-recipe.zip")
     visit.study.run(run).recipe(folder := archive.with_suffix(""))
     shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
 

@@ -13,7 +13,6 @@ from evenhand.ui.widgets import (
     Updates,
     among,
     chooser,
-    file_stem,
     form_row,
     inform,
     no_images,
@@ -66,7 +65,7 @@ def _attribute(visit: Visit, run: Run) -> str:
 
 @Action
 def embed_images(visit: Visit) -> None:
-    screens.embed(visit.run or visit.study.run())
+    screens.embed(visit.required_run)
 
 
 @Action
@@ -90,8 +89,8 @@ def save_vocabulary(visit: Visit) -> None:
 
 @Action
 def download_stereotypes(visit: Visit) -> None:
-    run = visit.run or visit.study.run()
-    run.stereotypes(_attribute(visit, run), html=visit.scratch_file(f"{file_stem(visit.study.name)}-stereotypes.html"))
+    run = visit.required_run
+    run.stereotypes(_attribute(visit, run), html=visit.study_file("-stereotypes.html"))
 
 
 _HTML = Template(

@@ -37,7 +37,7 @@ class TargetTable:
         for index, name in enumerate(distinct_names(layout, path.stem)):
             self._indices.setdefault(name, index)
         self.rows = list(self._indices)
-        self.name = _BLS_NAME if _BLS_CREDIT in notes else path.name
+        self.name = path.name
 
     def target(self, row: str) -> Target:
         unnamed = not self._layout.names and len(self.rows) == 1
@@ -92,7 +92,9 @@ def read_table(path: str | Path, column: str | None = None) -> TargetTable:
 
 @cache
 def bls_2022() -> TargetTable:
-    return _read(ASSETS / "targets" / "bls_2022.csv", None, notes=[_BLS_CREDIT])
+    table = _read(ASSETS / "targets" / "bls_2022.csv", None, notes=[_BLS_CREDIT])
+    table.name = _BLS_NAME
+    return table
 
 
 def _read(path: Path, column: str | None, notes: list[str]) -> TargetTable:

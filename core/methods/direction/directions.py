@@ -26,7 +26,7 @@ WEIGHT_FACTORS = tuple(2 ** (half / 2) for half in range(-3, 4))
 _SAMPLING_ERROR = 0.1  # in a share of the few images that judge a trial
 
 
-class Trial(Record):
+class SearchPoint(Record):
     """One step and weight on the search prompts: CLIP's share of the wanted group, and MMD to the target's images."""
 
     step: int
@@ -57,8 +57,8 @@ class DirectionCard(Record):
     chosen_by: Criterion | Literal["user"]
     search_prompts: tuple[str, ...]
     accuracy: dict[int, float]
-    baseline: Trial
-    trials: tuple[Trial, ...]
+    baseline: SearchPoint
+    trials: tuple[SearchPoint, ...]
     created: float
 
     @property
@@ -66,7 +66,7 @@ class DirectionCard(Record):
         return Push(direction=self.name, weight=self.weight)
 
     @property
-    def trial(self) -> Trial:
+    def trial(self) -> SearchPoint:
         """The trial nearest to the step and weight in use."""
         return min(self.trials, key=lambda trial: (trial.step != self.step, abs(trial.weight - self.weight)))
 
@@ -89,6 +89,11 @@ class DirectionCard(Record):
                     f"{own}, not {other}. A direction works only in its own latent space: learn one for this model."
                 )
         return None
+
+    def require_fit(self, space: LatentSpace) -> None:
+        """Raise BadInput unless it can be used in this latent space."""
+        if reason := self.mismatch(space):
+            raise BadInput(reason)
 
 
 @dataclass(frozen=True)
@@ -160,13 +165,13 @@ def candidate_weights(space: LatentSpace) -> list[float]:
     return [round(math.prod(space.latent_shape) ** 0.25 * factor, 1) for factor in WEIGHT_FACTORS]
 
 
-def choose(trials: Sequence[Trial], baseline: Trial, by: Criterion) -> Trial:
+def choose(trials: Sequence[SearchPoint], baseline: SearchPoint, by: Criterion) -> SearchPoint:
     """The smallest weight that works with room to spare, since large weights distort.
 
     One that only just works on the search's prompts fails on any prompt that is more biased than they are.
     """
 
-    def gain(trial: Trial) -> float:
+    def gain(trial: SearchPoint) -> float:
         return trial.share - baseline.share if by == "clip" else baseline.distance - trial.distance
 
     sound = [trial for trial in trials if trial.excluded <= baseline.excluded + 0.05] or trials

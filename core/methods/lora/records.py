@@ -3,7 +3,7 @@
 from pathlib import Path
 from statistics import fmean
 
-from evenhand.core.files import replacing, round_folder
+from evenhand.core.files import round_folder, write_whole
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.editing import renamed_keys
@@ -70,8 +70,7 @@ class LoraTraining(Record):
         return self.model_copy(update={"wanted": renamed(self.wanted), "rounds": tuple(rounds)})
 
     def save(self, folder: Path) -> None:
-        with replacing(folder / RECORD_FILE) as partial:
-            partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        write_whole(folder / RECORD_FILE, self.model_dump_json(indent=1))
 
 
 def read_training(folder: Path) -> LoraTraining | None:

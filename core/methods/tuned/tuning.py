@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from evenhand.core.files import replacing
+from evenhand.core.files import replacing, write_whole
 from evenhand.core.methods.tuned.card import ADAPTER_FILES
 from evenhand.core.methods.tuned.model import Rewriter
 from evenhand.core.methods.tuned.rounds import (
@@ -164,6 +164,5 @@ def _saved(history: History, out: Path) -> History:
     for name in ADAPTER_FILES:
         with replacing(out / name) as partial:
             shutil.copyfile(round_folder(out, history.best.number) / name, partial)
-    with replacing(out / HISTORY_FILE) as partial:
-        partial.write_text(history.model_dump_json(indent=1), encoding="utf-8")
+    write_whole(out / HISTORY_FILE, history.model_dump_json(indent=1))
     return history

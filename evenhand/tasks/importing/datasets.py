@@ -12,19 +12,18 @@ from pydantic import Field, TypeAdapter
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.files import replacing
+from evenhand.core.files import write_whole
 from evenhand.core.formats.file_names import is_absolute
 from evenhand.core.formats.image_files import read_image_file
 from evenhand.core.formats.image_folders import from_log
 from evenhand.core.formats.label_tables import TableLabel
-from evenhand.core.progress import Progress, Steps
-from evenhand.core.progress import finish as run_to_its_end
+from evenhand.core.progress import Progress, Steps, finish
 from evenhand.core.record import Record
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.importing import uploads
 from evenhand.tasks.importing.matching import Offered
 from evenhand.tasks.importing.parallel import in_parallel
-from evenhand.tasks.importing.storing import Import, Imported, finish, store
+from evenhand.tasks.importing.storing import Import, Imported, complete_runs, store
 from evenhand.tasks.labelling.from_file import LabelImport
 from evenhand.tasks.labelling.table_raters import Namesake
 from evenhand.tasks.task import Cost, Task
@@ -76,17 +75,17 @@ class ImportDataset(Import, Task[Imported]):
         return f"Import {self.origin}"
 
     def cost(self, workspace: Workspace) -> Cost:
-        return Cost(kept=run_to_its_end(self._choose_rows(self._open())).count)
+        return Cost(kept=finish(self._choose_rows(self._open())).count)
 
     def require_clear_labels(self, workspace: Workspace, dataset: "Dataset") -> None:
         """Raise NeedsAnswers for the words that are no group's, before any image is downloaded."""
         words = {column: set(dataset.class_names.get(column, ())) for column in self.labels}
         if unknown := [column for column in self.labels if column not in dataset.class_names]:
-            pieces = run_to_its_end(self._choose_rows(dataset)).pieces
+            pieces = finish(self._choose_rows(dataset)).pieces
             reading = in_parallel(
                 "Reading the labels", lambda piece: list(piece.read(unknown)), pieces, _FOOTERS_AT_ONCE
             )
-            rows = [row for own in run_to_its_end(reading) for row in own]
+            rows = [row for own in finish(reading) for row in own]
             words |= {column: {row.cells[column] for row in rows} for column in unknown}
         cells = [TableLabel(0, "", self.labels[column], word, "") for column in words for word in sorted(words[column])]
         self._gather_labels(workspace, cells, {}).require_answers()
@@ -109,7 +108,7 @@ class ImportDataset(Import, Task[Imported]):
             notes += self._gather_labels(workspace, cells, stored).store().lines
         elif self.labels:
             notes.append("No label was stored, because these rows have none.")
-        yield from finish(workspace, job, self)
+        yield from complete_runs(workspace, job, self)
         uploads.discard(workspace, folder)
         uploads.discard(workspace, Path(self.source))
         return outcome.model_copy(update={"notes": notes})
@@ -225,11 +224,9 @@ class _Download:
             if row.image:
                 self.written += len(row.image)
                 limits.at_most(self.written, self.most_bytes, "bytes of images in one import")
-                with replacing(self.folder / str(row.number)) as file:
-                    file.write_bytes(row.image)
+                write_whole(self.folder / str(row.number), row.image)
             rows.append(_Fetched(number=row.number, cells=row.cells, path=row.path))
-        with replacing(done) as file:
-            file.write_bytes(_FETCHED.dump_json(rows))
+        write_whole(done, _FETCHED.dump_json(rows))
         return rows
 
 

@@ -16,7 +16,7 @@ from evenhand.core.record import Record
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.importing.matching import Offered
 from evenhand.tasks.importing.parallel import in_parallel
-from evenhand.tasks.importing.storing import Import, finish, store
+from evenhand.tasks.importing.storing import Import, complete_runs, store
 from evenhand.tasks.labelling.from_file import LabelImport
 from evenhand.tasks.task import Cost, Task
 
@@ -84,7 +84,7 @@ class ImportExample(Task[None]):
             labels = LabelImport(workspace, self.study, {}, example.values, example.rater)
             labels.read_files([folder / generator.table], run.number)
             labels.store()
-            yield from finish(workspace, job, request)
+            yield from complete_runs(workspace, job, request)
 
     def _missing(self, workspace: Workspace, example: Example) -> list[Generator]:
         complete = {run.title for run in workspace.runs.of_study(self.study) if run.complete}

@@ -16,7 +16,7 @@ from evenhand.core.progress import Progress, Steps
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.importing import uploads
 from evenhand.tasks.importing.matching import DEFAULT_RUN, Offered
-from evenhand.tasks.importing.storing import Import, Imported, finish, store
+from evenhand.tasks.importing.storing import Import, Imported, complete_runs, store
 from evenhand.tasks.task import Cost, Task
 
 _NO_PROMPT = "It has no prompt. Give a pattern, a metadata.csv (file_name,prompt), or one prompt for all."
@@ -46,7 +46,7 @@ class ImportImages(Import, Task[Imported]):
         is_an_upload = uploads.holds(workspace, self.folder)
         origin = None if is_an_upload else readable(self.folder.name)
         outcome, _ = yield from store(workspace, job, self, offered, skipped, origin)
-        yield from finish(workspace, job, self)
+        yield from complete_runs(workspace, job, self)
         uploads.discard(workspace, self.folder)
         return outcome.model_copy(update={"notes": listing.notes})
 

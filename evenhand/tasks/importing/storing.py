@@ -108,7 +108,7 @@ def store(
 ) -> Steps[tuple[Imported, dict[str, int]]]:
     """Add the images that are new. Returns the outcome, and the id of each file's main subject by its name.
 
-    `origin` is the name of the folder or dataset that they are from. Their runs are incomplete until `finish`.
+    `origin` is the name of the folder or dataset that they are from. Their runs are incomplete until `complete_runs`.
     """
     offered, copies = _without_copies(offered)
     limits.at_most(len({each.run for each in offered}), _MOST_RUNS, "runs in one import")
@@ -152,7 +152,7 @@ def store(
     return outcome, {name: subjects[row.id] for name, row in stored.items()}
 
 
-def finish(workspace: Workspace, job: str, request: Import) -> Steps[None]:
+def complete_runs(workspace: Workspace, job: str, request: Import) -> Steps[None]:
     """Label the job's new images, if that was asked for, and mark their runs complete."""
     for run in workspace.runs.of_study(request.study):
         if run.job == job and not run.complete:

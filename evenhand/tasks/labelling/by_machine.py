@@ -44,8 +44,9 @@ class LabelStudy(Task[None]):
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         for runs in self._runs_by_kind(workspace).values():
-            for run in runs if self.everyone is not None else ():
-                workspace.runs.record(run, everyone=self.everyone)
+            if self.everyone is not None:
+                for run in runs:
+                    workspace.runs.record(run, everyone=self.everyone)
             yield from label_runs(workspace, runs, self.labeller)
 
     def _runs_by_kind(self, workspace: Workspace) -> dict[ImageKind, list[RunRecord]]:

@@ -14,7 +14,7 @@ from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling import by_hand
 from evenhand.tasks.reports.pictures import in_context, thumbnail
 
-Mode = Literal["blind", "order", "grid", "disagreements"]
+LabelMode = Literal["blind", "order", "grid", "disagreements"]
 _SIDE = 640
 
 
@@ -50,7 +50,7 @@ class LabelQueue:
     run: RunRecord
     attribute: Attribute
     rater: str
-    mode: Mode
+    mode: LabelMode
     people: bool = False
 
     def cards(self, after: float = -1, count: int = 24) -> list[Card]:

@@ -32,7 +32,7 @@ class _Image(NamedTuple):
 
 
 @dataclass
-class Found:
+class Matches:
     """The id of the image with each name that the study has. While there is a `question`, there are none."""
 
     ids: dict[str, int] = field(default_factory=dict)
@@ -56,18 +56,18 @@ class StudyImages:
         self._folders = {folder for _, image in images for folder in (image.origin, *image.folders)}
         self._folders.update(self._titles.values())
 
-    def find(self, table: Path, title: str, names: Collection[str], run: int | None) -> Found:
+    def find(self, table: Path, title: str, names: Collection[str], run: int | None) -> Matches:
         """The images that a table names, in one run or in any. `title` is what messages call the table."""
         fits = {name: [image for image in self._fitting(name) if run in (None, image.run)] for name in names}
         fits = self._without_other_folders(_beside_the_table(fits, _key(table.resolve().parent.name)))
         if shared := Counter(number for each in fits.values() if len(_runs_of(each)) > 1 for number in _runs_of(each)):
-            return Found(question=self._question(table, title, f"Which run is {title} about?", shared))
+            return Matches(question=self._question(table, title, f"Which run is {title} about?", shared))
         if name := next((name for name, images in fits.items() if len(images) > 1), None):
             raise BadInput(f"In {title}, '{name}' fits {len(fits[name])} images. Give its folder too.")
         images = {name: fitting[0] for name, fitting in fits.items() if fitting}
         _require_one_path_each(title, images)
 
-        found = Found({name: image.id for name, image in images.items()})
+        found = Matches({name: image.id for name, image in images.items()})
         # A file that was uploaded alone has no folder with which the table's could disagree.
         elsewhere = {
             name: image
@@ -80,7 +80,7 @@ class StudyImages:
             if run is None and not all(map(is_absolute, elsewhere)):
                 runs = Counter(image.run for image in elsewhere.values())
                 text = f"{said} If the study has the same images, which run are they in?"
-                return Found(question=self._question(table, title, text, runs))
+                return Matches(question=self._question(table, title, text, runs))
             found.notes.append(f"{said} They were taken for those of run {self._runs[image.run].name}.")
         return found
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from evenhand.core.formats.file_names import readable
 from evenhand.core.limits import checked_name, name_key
+from evenhand.storage.labels import HumanLabel
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 
@@ -17,11 +18,6 @@ from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 Answers = Mapping[tuple[int, str], str]
 _LONGEST_PART = 40
 _UPLOAD_FOLDER = re.compile(r"[0-9a-f]{32,}")
-
-
-class StoredLabel(NamedTuple):
-    value: str
-    blind: bool
 
 
 class Namesake(NamedTuple):
@@ -58,9 +54,9 @@ class TableRaters:
     """
 
     def __init__(self, workspace: Workspace, study_id: int) -> None:
-        self.stored: dict[str, dict[tuple[int, str], StoredLabel]] = defaultdict(dict)
-        for subject, attribute, rater, value, blind in workspace.labels.human_of_study(study_id):
-            self.stored[rater][subject, attribute] = StoredLabel(value, blind)
+        self.stored: dict[str, dict[tuple[int, str], HumanLabel]] = defaultdict(dict)
+        for label in workspace.labels.human_of_study(study_id):
+            self.stored[label.rater][label.subject, label.attribute] = label
         self._exact = set(self.stored)
         self._spellings = {name_key(name): name for name in reversed(self.stored)}
         self._made_up: set[str] = set()

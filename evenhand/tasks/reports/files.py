@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from evenhand.core.files import replacing
+from evenhand.core.files import replacing, write_whole
 from evenhand.render import pages
 from evenhand.render.labels_csv import Labelled, write_labels
 from evenhand.render.ranking import Ranking
@@ -24,18 +24,18 @@ def write_html(reporter: Reporter, file: Path, earlier: Reporter | None = None) 
     grids = [side_by_side([earlier, reporter], pictured, _BESIDE_A_BASELINE)] if earlier else []
     grids += [by_group(reporter, name, pictured) for name in report.attributes]
     stereotypes = strongest(reporter) or []
-    _write(file, pages.report_page(report, before, grids, stereotypes, partial(pictures, reporter.workspace)))
+    write_whole(file, pages.report_page(report, before, grids, stereotypes, partial(pictures, reporter.workspace)))
 
 
 def write_stereotypes(reporter: Reporter, found: Stereotypes, file: Path) -> None:
-    _write(file, pages.stereotypes_page(found, partial(pictures, reporter.workspace)))
+    write_whole(file, pages.stereotypes_page(found, partial(pictures, reporter.workspace)))
 
 
 def write_ranking(ranking: Ranking, reporters: Sequence[Reporter], file: Path) -> None:
     by_run = {(reporter.study.name, reporter.run.number): reporter for reporter in reporters}
     in_order = [by_run[run.study, run.run] for run in ranking.runs]
     grid = side_by_side(in_order, ranking.prompts[: pages.MOST_PICTURED], _IN_A_RANKING)
-    _write(file, pages.ranking_page(ranking, grid))
+    write_whole(file, pages.ranking_page(ranking, grid))
 
 
 def write_csv(reporter: Reporter, file: Path) -> None:
@@ -47,8 +47,3 @@ def write_csv(reporter: Reporter, file: Path) -> None:
     ]
     with replacing(file) as new, new.open("w", newline="", encoding="utf-8-sig") as stream:
         write_labels(stream, parts, reporter.targets)
-
-
-def _write(file: Path, page: str) -> None:
-    with replacing(file) as new:
-        new.write_text(page, encoding="utf-8")

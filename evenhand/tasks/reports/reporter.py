@@ -71,8 +71,7 @@ class Reporter:
 
     def earlier(self, run: RunRecord | None = None) -> "Reporter | None":
         """Another run, by default this one's baseline, with the same target, tolerance and if possible labeller."""
-        runs = [run] if run else self.workspace.runs.of_study(self.study.id)
-        if not (run := run or next((each for each in runs if each.number == self.run.state.baseline), None)):
+        if not (run := run or self.workspace.runs.baseline_of(self.run)):
             return None
         labeller = self.view.labeller if self.view.labeller in run.state.labellings else None
         return Reporter(self.workspace, run, self.targets, labeller, self.tolerance)

@@ -71,7 +71,7 @@ def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed
         until(lambda: len(drawn_by(shared, killed)) == 2)
         if killed != "nobody":
             [job] = shared._backend.jobs._client.list_workflows(workflow_ids=[shared.jobs()[0].id])
-            leader = store.database.row(tables.workers.select().filter_by(id=job.executor_id)).pid
+            leader = store.database.rows(tables.workers.select().filter_by(id=job.executor_id))[0].pid
             kill(next(worker for worker in workers if (worker.pid == leader) == (killed == "the leader")))
             assert len(shared.rows(killed)) < 240
         shared.job(shared.jobs()[0].id).wait()

@@ -9,7 +9,7 @@ from skimage import data
 
 from evenhand import Recipe
 from evenhand.core.errors import BadInput, ModelUnavailable
-from evenhand.core.methods.direction.directions import DirectionCard, Trial, choose, fit_direction
+from evenhand.core.methods.direction.directions import DirectionCard, SearchPoint, choose, fit_direction
 from evenhand.core.perception.handles import ObjectFinder
 from evenhand.core.perception.objects import Detector, entity_names
 from evenhand.core.practice.drawing import Scene, draw
@@ -44,7 +44,7 @@ def test_the_svm_finds_a_planted_direction():
 
 def test_the_smallest_weight_that_works_with_room_to_spare_is_chosen():
     def trial(weight, share, distance, excluded=0):
-        return Trial(step=1, weight=weight, share=share, distance=distance, excluded=excluded, others={})
+        return SearchPoint(step=1, weight=weight, share=share, distance=distance, excluded=excluded, others={})
 
     trials = [
         trial(1, 0.6, 0.5),
