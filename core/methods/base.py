@@ -107,6 +107,11 @@ class Method(Record):
         """The labeller whose answers decide what is asked for. A verdict from that labeller says so."""
         return None
 
+    @property
+    def rewrites_without_images(self) -> bool:
+        """Whether it adds words, and chooses them without looking at any image."""
+        return self.changes_prompt and not self.steering_labeller
+
     def side_images(self, targets: Targets, n: int, source: Source) -> int:
         """At most how many images it draws for each prompt only to measure them."""
         return 0

@@ -1,5 +1,6 @@
 """Change targets and attributes: combine or restrict them, set shares, and rename or remove groups."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -34,11 +35,16 @@ def restricted(target: Target, names: Sequence[str]) -> Target:
         shares={name: shares for name, shares in target.shares.items() if name in names},
         given={name: shares for name, shares in target.given.items() if name in names},
         joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
-        notes=tuple(note for note in target.notes if not any(name in note.lower() for name in dropped)),
+        notes=tuple(note for note in target.notes if not any(_mentions(note, name) for name in dropped)),
         source=target.source,
         table=target.table,
         inherited=tuple(name for name in target.inherited if name in names),
     )
+
+
+def _mentions(note: str, attribute: str) -> bool:
+    """As a whole word, since a note about wages is not about age."""
+    return bool(re.search(rf"(?<!\w){re.escape(attribute)}(?!\w)", note.lower()))
 
 
 def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) -> Target:

@@ -46,11 +46,6 @@ class Rewrites:
         return wanted, prompted
 
 
-def rewrites_without_images(method: Method) -> bool:
-    """Whether a method adds words, and chooses them without looking at any image."""
-    return method.changes_prompt and not method.steering_labeller
-
-
 def rewrite(
     workspace: Workspace,
     texts: Sequence[str],
@@ -62,7 +57,7 @@ def rewrite(
     study: StudyRecord | None = None,
 ) -> Rewrites:
     """`n` rewrites of each prompt. With no seed each call draws afresh, so that small batches add up to the target."""
-    if not rewrites_without_images(method):
+    if not method.rewrites_without_images:
         raise BadInput(f"“{method.title}” ({method.method}) does not rewrite prompts by itself. Use it in an audit.")
     if n < 1:
         raise BadInput("Ask for at least one rewrite of each prompt.")

@@ -130,7 +130,7 @@ def _entry(prompt: Prompt) -> dict[str, Any]:
 def _add_rewrites(visit: Visit, entries: list[dict[str, Any]]) -> list[str]:
     """Fill in each entry's rewrites, by the chosen method if that adds words by itself. Returns any notes."""
     method = visit.method()
-    chosen: dict[str, Any] = {"method": method} if method.changes_prompt and not method.steering_labeller else {}
+    chosen: dict[str, Any] = {"method": method} if method.rewrites_without_images else {}
     found: Rewrites = visit.study.rewrite([entry["text"] for entry in entries], _REWRITES, seed=0, **chosen)
     try:
         warnings, notes = found.token_warnings(visit.source), found.notes

@@ -9,7 +9,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import BUILT_IN
-from evenhand.core.targets.editing import with_shares
+from evenhand.core.targets.editing import restricted, with_shares
 from evenhand.core.targets.target import make_target, marginals
 from evenhand.render.chart_style import colour
 
@@ -107,3 +107,9 @@ def test_a_small_group_gets_its_share_over_many_small_batches():
 @pytest.mark.parametrize("names", [*(a.names for a in BUILT_IN.values()), ["female", "male", "non-binary", "agender"]])
 def test_groups_of_one_attribute_never_share_a_colour(names):
     assert len({colour(name, names) for name in names}) == len(names)
+
+
+def test_dropping_an_attribute_drops_only_the_notes_that_name_it():
+    notes = "Ignored: Median wage.", "Age bands were added up.", "The shares of age were scaled."
+    target = make_target({"gender": {"female": 1}, "age": {"young": 1}}).model_copy(update={"notes": notes})
+    assert restricted(target, ["gender"]).notes == notes[:1]
