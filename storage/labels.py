@@ -67,9 +67,7 @@ class Labels:
 
     def human(self, run_id: int, people: bool = False) -> list[HumanLabel]:
         """A run's labels, by subject and then by rater."""
-        # People label few subjects, so it is quicker to start from their labels than from the run.
-        of_run = sa.exists().where(subjects.c.id == human_labels.c.subject_id, in_run(run_id, people))
-        query = _HUMAN.where(of_run).order_by(human_labels.c.subject_id, raters.c.name, human_labels.c.attribute)
+        query = _by_raters(run_id, people).order_by(human_labels.c.subject_id, raters.c.name, human_labels.c.attribute)
         return list(map(HumanLabel._make, self.db.rows(query)))
 
     def human_of_study(self, study_id: int) -> list[HumanLabel]:
@@ -82,8 +80,7 @@ class Labels:
 
     def count_human(self, run_id: int, people: bool, attribute: str, rater: str, blind: bool) -> int:
         """How many labels a rater has given, or with `blind`, how many of those are blind."""
-        of_run = sa.exists().where(subjects.c.id == human_labels.c.subject_id, in_run(run_id, people))
-        query = _HUMAN.where(of_run, human_labels.c.attribute == attribute, raters.c.name == rater)
+        query = _by_raters(run_id, people).where(human_labels.c.attribute == attribute, raters.c.name == rater)
         if blind:
             query = query.where(human_labels.c.random)
         return self.db.rows(sa.select(sa.func.count()).select_from(query.subquery()))[0][0]
@@ -166,6 +163,19 @@ class Labels:
             sa.select(detections).join(subjects).where(subjects.c.run_id == run_id, detections.c.detector == detector)
         )
         return {row.subject_id: row.objects for row in self.db.rows(query)}
+
+
+def _by_raters(run_id: int, people: bool) -> sa.Select:
+    """People label few subjects, so it is quicker to start from their labels than from the run.
+
+    The range of the run's ids keeps that from reading every label in the workspace.
+    """
+    first, last = (
+        sa.select(end(subjects.c.id)).where(in_run(run_id, people)).scalar_subquery()
+        for end in (sa.func.min, sa.func.max)
+    )
+    of_run = sa.exists().where(subjects.c.id == human_labels.c.subject_id, in_run(run_id, people))
+    return _HUMAN.where(human_labels.c.subject_id.between(first, last), of_run)
 
 
 def _by_labeller(query: sa.Select, run_id: int, people: bool, labeller: str, attribute: str) -> sa.Select:

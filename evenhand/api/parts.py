@@ -7,7 +7,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_prompt, prompt_key
 from evenhand.core.progress import finish
 from evenhand.core.prompts.reading import Reading
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.attributes import Attribute, checked_group_name
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.storage.raters import RaterRow
@@ -105,9 +105,10 @@ class Group:
         if not self.name:
             raise BadInput("An attribute cannot be renamed, only its groups. Define a new one, and delete this one.")
         self._backend.require_idle(self._study_id)
-        groups.rename_group(
-            self._workspace, self._workspace.studies.get(self._study_id), self.attribute, self.name, name
-        )
+        studies = self._workspace.studies
+        groups.rename_group(self._workspace, studies.get(self._study_id), self.attribute, self.name, name)
+        self.attribute = studies.get(self._study_id).catalogue[self.attribute.name]
+        self.name = self.attribute.group(checked_group_name(name)).name
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""

@@ -92,6 +92,7 @@ class Compare(Task[None]):
 def _embedded(
     workspace: Workspace, run: RunRecord, encoder: str
 ) -> Steps[tuple[dict[int, np.ndarray], dict[int, PromptAndSeed]]]:
-    """By image id: each readable image's embedding, and each image's prompt and seed."""
-    made_from = {row.id: (row.prompt, row.seed) for row in workspace.images.of_run(run.id) if not row.blocked}
+    """By main subject: each readable image's embedding, and each image's prompt and seed."""
+    subjects = workspace.subjects.of_run(run.id)
+    made_from = {each.id: (each.image.prompt, each.image.seed) for each in subjects if not each.image.blocked}
     return (yield from stored_images(workspace, list(made_from)).embeddings(encoder)), made_from

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from unittest import mock
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
@@ -115,7 +116,8 @@ class CarelessUser(Promises):
     @rule(side=sides, spec=targets, cancel_after=cancellations)
     def compare(self, side, spec, cancel_after):
         with self.step(side, is_a_job=True):
-            finish(self.studies[side].compare(["quota"], [DOCTOR], spec, 3, **AVATARS), cancel_after)
+            found = finish(self.studies[side].compare(["quota"], [DOCTOR], spec, 3, **AVATARS), cancel_after)
+            assert found.outcomes[0].baseline_similarity == pytest.approx(1, abs=1e-3), "Other images were measured."
 
     @rule(side=sides, run=picks, cancel_after=cancellations)
     def resume_a_run(self, side, run, cancel_after):

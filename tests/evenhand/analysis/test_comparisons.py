@@ -2,13 +2,23 @@
 
 import pytest
 
-from tests.studies import DOCTOR, NURSE
+from tests.studies import DOCTOR, NURSE, Inline, teams
 
 
 @pytest.fixture
 def compared(evenhand):
     evenhand.compare(DOCTOR, "s", "gender", 20, ["quota", "adaptive"])
     return evenhand.study("s")
+
+
+def test_a_comparison_measures_its_own_images_in_a_workspace_that_has_people(evenhand, tmp_path):
+    """Each person takes a subject's id, so from then on an image and its main subject have different ones."""
+    evenhand.import_images(teams(tmp_path / "teams", ["mmf", "ff"]), "teams", DOCTOR)
+    evenhand.label("teams", "pixels", everyone=True)
+    elsewhere = Inline(tmp_path / "elsewhere")
+    found, expected = (each.compare(DOCTOR, "s", "gender", 8, ["quota"]).outcomes for each in (evenhand, elsewhere))
+    for measure in ("prompt_similarity", "baseline_similarity", "diversity"):
+        assert [getattr(each, measure) for each in found] == pytest.approx([getattr(e, measure) for e in expected])
 
 
 def test_a_comparison_names_a_deleted_method_and_weighs_the_rest(compared):

@@ -125,3 +125,11 @@ def test_a_job_that_was_stopped_before_a_renaming_goes_on_under_the_new_name(eve
     job.cancel()
     evenhand.study("s").setup.group("gender", "female").rename("woman")
     assert seen(job.resume().wait().report(), "gender") == {"woman": 0.75, "male": 0.25}
+
+
+def test_a_group_can_be_renamed_back_through_the_same_handle(study):
+    group = study.setup.group("gender", "male")
+    group.rename("theirs")
+    assert group.name == "theirs"
+    group.rename("male")
+    assert study.setup.attributes["gender"].names == RENAMED
