@@ -73,13 +73,20 @@ _BY_ID = sa.update(images).where(images.c.id == sa.bindparam("image"))
 class ImageRows:
     db: Database
 
-    def add(self, run_id: int, new: Sequence[NewImage]) -> None:
-        """Add images of prompts that the run has. A position that is taken keeps its row, so nothing is added twice."""
+    def prompt_ids(self, run_id: int) -> dict[str, int]:
+        """The id of each of a run's prompts, by its text."""
+        return dict(self.db.tuples(sa.select(run_prompts.c.text, run_prompts.c.id).filter_by(run_id=run_id)))
+
+    def add(self, run_id: int, new: Sequence[NewImage], prompt_ids: Mapping[str, int] | None = None) -> None:
+        """Add images of prompts that the run has. A position that is taken keeps its row, so nothing is added twice.
+
+        Whoever adds many small batches passes `prompt_ids`, since a run may have as many prompts as images.
+        """
         if not new:
             return
+        prompt_ids = prompt_ids or self.prompt_ids(run_id)
         with self.db.writing() as connection:
             mark_changed(connection, run_id)
-            prompt_ids = _prompt_ids(connection, run_id)
             rows = [vars(image) | {"run_id": run_id, "prompt_id": prompt_ids[image.prompt]} for image in new]
             connection.execute(self.db.insert(images).on_conflict_do_nothing(), rows)
             if stored := [image.position for image in new if image.file]:
@@ -129,8 +136,7 @@ class ImageRows:
 
     def set_prompts(self, run_id: int, prompts: Mapping[int, str]) -> None:
         """Move some images, given by id, to other prompts that the run has. Their labels stay with them."""
-        with self.db.engine.connect() as connection:
-            ids = _prompt_ids(connection, run_id)
+        ids = self.prompt_ids(run_id)
         self._change(run_id, [{"image": id, "prompt_id": ids[text], "sent": text} for id, text in prompts.items()])
 
     def _change(self, run_id: int, changes: Sequence[Mapping[str, Any]]) -> None:
@@ -160,11 +166,6 @@ class ImageRows:
 
 def _stored_ids(among: sa.ColumnElement[bool]) -> sa.Select:
     return sa.select(images.c.id).where(among, STORED).order_by(images.c.position)
-
-
-def _prompt_ids(connection: sa.Connection, run_id: int) -> dict[str, int]:
-    query = sa.select(run_prompts.c.text, run_prompts.c.id).filter_by(run_id=run_id)
-    return dict(connection.execute(query).all())
 
 
 def _drop_unused_prompts(connection: sa.Connection, run_id: int) -> None:

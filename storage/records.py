@@ -73,7 +73,7 @@ class Setup(Record):
     vocabulary: str | None = None
     label_columns: dict[str, str] = {}
     label_values: dict[str, str] = {}
-    label_places: dict[str, str] = {}  # for each rater who is named after a table, a digest of its folder
+    label_places: dict[str, str] = {}  # for each rater who was named after a table, where it lay
     corrected_addresses: dict[str, str] = {}
 
     @property

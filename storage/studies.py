@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import PROMPTS_PER_FILE, at_most, checked_name, name_key
+from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.target import Target
 from evenhand.storage.database import Database, in_batches
 from evenhand.storage.library import LibraryRows
@@ -155,7 +155,6 @@ def _prompts(connection: sa.Connection, study_id: int) -> tuple[StudyPrompt, ...
 
 def _save_prompts(connection: sa.Connection, study: StudyRecord, wanted: Sequence[StudyPrompt]) -> None:
     """Write only what differs. A prompt with no id is new, and comes after the others."""
-    at_most(len(wanted), PROMPTS_PER_FILE, "prompts")
     stored = {prompt.id: prompt for prompt in study.setup.prompts}
     for gone in in_batches(list(stored.keys() - {prompt.id for prompt in wanted})):
         connection.execute(sa.delete(prompts).where(prompts.c.id.in_(gone)))

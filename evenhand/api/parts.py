@@ -11,7 +11,7 @@ from evenhand.core.targets.attributes import Attribute, checked_group_name
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.storage.raters import RaterRow
-from evenhand.storage.records import StudyPrompt
+from evenhand.storage.records import Setup, StudyPrompt
 from evenhand.tasks import groups, readings
 
 
@@ -134,7 +134,7 @@ class Rater:
     """
 
     def __init__(self, backend: Backend, study_id: int, stored: RaterRow) -> None:
-        self._raters, self._study_id = backend.workspace.raters, study_id
+        self._raters, self._studies, self._study_id = backend.workspace.raters, backend.workspace.studies, study_id
         self.id, self.name, self.labels = stored
 
     def __repr__(self) -> str:
@@ -142,8 +142,16 @@ class Rater:
 
     def rename(self, name: str) -> None:
         """Change the name. If another rater has it the two become one, unless any of their answers differ."""
+        old = next((rater.name for rater in self._raters.of_study(self._study_id) if rater.id == self.id), None)
         self.id = self._raters.rename(self._study_id, self.id, name)
         self.name = self._raters.spelling(self._study_id, name)
+
+        def with_their_table(setup: Setup) -> dict[str, object]:
+            """So that their table, imported again, is still theirs."""
+            places = {self.name if rater == old else rater: place for rater, place in setup.label_places.items()}
+            return {"label_places": places} if old in setup.label_places else {}
+
+        self._studies.change_setup(self._study_id, with_their_table)
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""

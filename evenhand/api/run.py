@@ -215,7 +215,9 @@ class Run:
     @property
     def training(self) -> LoraTraining | None:
         """The rounds so far, if its method trains a LoRA."""
-        return read_training(self._workspace.method_folder(self._record))
+        record = self._record
+        training = read_training(self._workspace.method_folder(record))
+        return training.renamed(record.targets.attributes) if training else None
 
     def round_weights(self, number: int) -> Path:
         """Return the file of one round's LoRA, which `pipe.load_lora_weights` loads."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +85,7 @@ class StudySetup:
 
         def extended(before: Sequence[StudyPrompt]) -> list[StudyPrompt]:
             prompts = setups.each_once([*before, *added])
+            limits.at_most(len(prompts), limits.PROMPTS_PER_FILE, "prompts")
             if unmatched := own.unmatched(prompt.text for prompt in prompts):
                 raise BadInput(" ".join(unmatched))
             counts.append(len(prompts) - len(before))
@@ -223,16 +225,28 @@ class StudySetup:
     ) -> None:
         """`make` is called while no one else can write, so what it reads of the study is still so when it is saved."""
 
-        def find_row(table_name: str, row: str) -> Target | None:
-            known = table if table and table.name == table_name else files.read_table()
-            return self.parse_target(known.target(row)) if known.name == table_name and row in known.rows else None
-
         def changed(setup: Setup) -> dict[str, Any]:
             old, new = self.target, make().model_copy(update={"inherited": ()})
             unticked = set(old.names) - set(new.names) if by_ticks else set()
-            return {"target": new, "prompts": row_targets.following(setup.prompts, old, new, find_row, unticked)}
+            rows = partial(self._find_row, table)
+            return {"target": new, "prompts": row_targets.following(setup.prompts, old, new, rows, unticked)}
 
         self._workspace.studies.change_setup(self._id, changed)
+
+    def _keep(self, fields: Mapping[str, Any], old: Target) -> None:
+        """Store what a job was given. Rows follow its target from `old`, unless the run's prompts will replace them."""
+
+        def kept(setup: Setup) -> Mapping[str, Any]:
+            if not (setup.own_prompts and (new := fields.get("target"))):
+                return fields
+            return {**fields, "prompts": row_targets.following(setup.prompts, old, new, partial(self._find_row, None))}
+
+        self._workspace.studies.change_setup(self._id, kept)
+
+    def _find_row(self, table: "TargetTable | None", table_name: str, row: str) -> Target | None:
+        """All that a row says, if it is from `table` or from the shipped statistics."""
+        known = table if table and table.name == table_name else files.read_table()
+        return self.parse_target(known.target(row)) if known.name == table_name and row in known.rows else None
 
     @property
     def source(self) -> Source | None:

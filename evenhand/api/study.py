@@ -131,9 +131,10 @@ class Study:
         return self._start(request_runs(self._workspace, self._record, prompts, target, n, {**config}, list(methods)))
 
     def _start(self, request: Request) -> Job[Any]:
+        old_target = self.setup.target  # first, since one that was never set follows the run that is about to start
         job = Job[Any]._start(self._backend, request.task)
         if request.setup:
-            self._workspace.studies.change_setup(self.id, lambda _: request.setup)
+            self.setup._keep(request.setup, old_target)
         return job
 
     @configured

@@ -25,13 +25,16 @@ _SIDE = 384
 
 
 class Trial(Record):
-    """Trial images of one `prompt`, side by side in `file`. `source` drew them, with the `settings` in words."""
+    """Trial images of one `prompt`, side by side in `file`. `source` drew them, with the `settings` in words.
+
+    The result of a job of format 3 has only its `source` and its `file`.
+    """
 
     source: AnySource
-    settings: str
-    prompt: str
+    settings: str = "settings that were not recorded"
+    prompt: str = ""
     file: Path
-    job: str
+    job: str = ""
 
     @property
     def confirmed(self) -> Source:

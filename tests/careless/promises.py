@@ -23,6 +23,7 @@ class Asked:
     labels: object = field(default=lambda subject, attribute, rater: False)
     subjects: object = field(default=lambda subject: False)
     prompts: bool = False
+    row_targets: bool = False  # which follow the study's target
     is_a_job: bool = False  # which keeps what it made before it stopped
     after: Snapshot | None = None  # stays None if the step was refused
 
@@ -124,7 +125,10 @@ def _require_only_what_was_asked(asked, after):
         assert asked.subjects(id) or after.subjects.get(id) == subject, f"The subject {subject} changed."
     # Until the user edits them, a study's prompts are those of each new run.
     if not asked.prompts and (before.setup["own_prompts"] or not asked.is_a_job):
-        assert after.prompts[: len(before.prompts)] == before.prompts, "A prompt changed."
+        for old, new in zip(before.prompts, after.prompts[: len(before.prompts)], strict=True):
+            if asked.row_targets and old["target"] and old["target"]["source"]:
+                new = new | {"target": old["target"]}
+            assert new == old, "A prompt changed."
 
 
 def _number_of(noun, text):

@@ -109,13 +109,13 @@ class CarelessUser(Promises):
         cancel_after=cancellations,
     )
     def draw(self, side, prompts, spec, n, method, baseline, everyone, cancel_after):
-        with self.step(side, is_a_job=True):
+        with self.step(side, is_a_job=True, row_targets=bool(spec)):
             options = AVATARS | {"method": method, "baseline": baseline, "everyone": everyone}
             finish(self.studies[side].audit(prompts, spec, n, **options), cancel_after)
 
     @rule(side=sides, spec=targets, cancel_after=cancellations)
     def compare(self, side, spec, cancel_after):
-        with self.step(side, is_a_job=True):
+        with self.step(side, is_a_job=True, row_targets=True):
             found = finish(self.studies[side].compare(["quota"], [DOCTOR], spec, 3, **AVATARS), cancel_after)
             assert found.outcomes[0].baseline_similarity == pytest.approx(1, abs=1e-3), "Other images were measured."
 
@@ -215,6 +215,18 @@ class CarelessUser(Promises):
             self.studies[side].import_labels(file, blind, chosen.number, rater=rater)
         for key, (old, _) in asked.before.labels.items() if asked.after else ():
             assert is_theirs(*key) or asked.after.labels[key][0] == old
+
+    @rule(side=sides, run=picks, name=st.sampled_from(["Cy", "Di"]))
+    def name_a_tables_rater_and_import_it_again(self, side, run, name):
+        study, file = self.studies[side], Path(mkdtemp(dir=self.folder), "batch.csv")
+        with self.step(side, is_a_job=True):
+            if any(rater.name == name for rater in study.raters()):
+                return
+            chosen = self.run(side, run)
+            file.write_text(f"file_name,gender\n{pick(chosen.images(), 0).name},unclear")
+            [unnamed] = study.import_labels(file, run=chosen.number).raters
+            study.rater(unnamed).rename(name)
+            assert study.import_labels(file, run=chosen.number).raters == {name: 1}, "One table has two raters."
 
     @rule(side=sides, run=picks, image=picks, left=st.sampled_from([0, 0.05, 0.4, 0.9]))
     def add_a_missed_person_twice(self, side, run, image, left):

@@ -211,7 +211,7 @@ def _restore_file(workspace: Workspace, offered: Offered, row: ImageRow) -> bool
 def _copy(
     workspace: Workspace, run: RunRecord, new: Sequence[Offered], origin: str | None
 ) -> Steps[dict[str, ImageRow]]:
-    arrival = workspace.images.next_position(run.id)
+    arrival, prompt_ids = workspace.images.next_position(run.id), workspace.images.prompt_ids(run.id)
     limits.at_most(workspace.images.counts(run.id)[1] + len(new), limits.IMAGES_PER_RUN, "images in one run")
     for done, chunk in chunks(new, _AT_ONCE):
         yield Progress("Copying the images", done, len(new))
@@ -231,7 +231,7 @@ def _copy(
             )
             for position, each in enumerate(chunk, arrival + done)
         ]
-        workspace.images.add(run.id, rows)
+        workspace.images.add(run.id, rows, prompt_ids)
     return {row.name: row for row in workspace.images.of_run(run.id, arrival)}
 
 

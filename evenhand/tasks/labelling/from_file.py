@@ -13,6 +13,7 @@ from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.text import counted
 from evenhand.storage.labels import HumanLabel
+from evenhand.storage.records import Setup
 from evenhand.storage.setups import attributes_of, save_attribute
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.table_images import StudyImages
@@ -84,7 +85,7 @@ class LabelImport:
         self._runs = workspace.runs.of_study(study_id)
         self._rater = None if rater is None else checked_name(rater, "rater")
         self._known = {attribute.name: attribute for attribute in attributes_of(self._study, self._runs)}
-        setup = self._study.setup
+        setup, self._columns, self._values = self._study.setup, columns, values
         self.reader = LabelReader(
             self._known, _updated(setup.label_columns, columns), _updated(setup.label_values, values)
         )
@@ -171,12 +172,7 @@ class LabelImport:
 
         for new in self._new.values():
             save_attribute(self._workspace, self._study, new)
-        learned = {
-            "label_columns": self.reader.columns,
-            "label_values": self.reader.values,
-            "label_places": self._raters.places,
-        }
-        self._workspace.studies.change_setup(self._study.id, lambda _: learned)
+        self._workspace.studies.change_setup(self._study.id, self._remembered)
         self._workspace.labels.save_human(self._study.id, rows)
         notes = [*self.reader.mapped, *self._notes]
         notes += [
@@ -184,6 +180,14 @@ class LabelImport:
         ]
         raters = dict(Counter(rater for rater, _, _ in self._labels))
         return ImportedLabels(len(rows), list(self._unknown), notes, raters, unchanged, replaced.total())
+
+    def _remembered(self, setup: Setup) -> dict[str, object]:
+        """What this import was told and found, added to whatever the study has learned meanwhile."""
+        return {
+            "label_columns": _updated(setup.label_columns, self._columns),
+            "label_values": _updated(setup.label_values, self._values),
+            "label_places": setup.label_places | self._raters.new_places,
+        }
 
 
 def _titles(files: Sequence[Path]) -> list[str]:

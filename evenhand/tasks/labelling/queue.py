@@ -9,6 +9,7 @@ from evenhand.core.targets.attributes import Attribute
 from evenhand.render.wording import spaced
 from evenhand.storage.labels import HumanLabel, MachineLabel
 from evenhand.storage.records import RunRecord
+from evenhand.storage.setups import attribute_of
 from evenhand.storage.subjects import Subject
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling import by_hand
@@ -115,4 +116,7 @@ class LabelQueue:
                 self._give([old.image], old.value, old.random)
 
     def _give(self, subjects: Sequence[int], value: str, blind: bool) -> dict[int, HumanLabel]:
-        return by_hand.give(self.workspace, self.run.study_id, subjects, self.attribute, value, self.rater, blind)
+        # A group may have been renamed or deleted since the queue was made.
+        study, run = self.workspace.studies.get(self.run.study_id), self.workspace.runs.get(self.run.id)
+        attribute = attribute_of(study, run, self.attribute.name)
+        return by_hand.give(self.workspace, study.id, subjects, attribute, value, self.rater, blind)

@@ -50,7 +50,8 @@ class Namesake(NamedTuple):
 class TableRaters:
     """Names the raters of one import's tables. "Cy" and "cy" are one, who goes by the spelling that came first.
 
-    `stored` holds the labels that each rater has in the study, and `places` the place of their `Namesake`.
+    `stored` holds the labels that each rater has in the study.
+    `new_places` says where this import's unnamed raters' tables lay.
     """
 
     def __init__(self, workspace: Workspace, study_id: int) -> None:
@@ -60,7 +61,8 @@ class TableRaters:
         self._exact = set(self.stored)
         self._spellings = {name_key(name): name for name in reversed(self.stored)}
         self._made_up: set[str] = set()
-        self.places = dict(workspace.studies.get(study_id).setup.label_places)
+        self._places = workspace.studies.get(study_id).setup.label_places
+        self.new_places: dict[str, str] = {}
 
     def of_table(self, answers: Mapping[str, Answers], given: str | None, namesake: Namesake) -> dict[str, str]:
         """The rater for each text in a table's rater column, where "" stands for none.
@@ -71,31 +73,42 @@ class TableRaters:
         unnamed = [text for text in answers if not text or text.isdecimal() or name_key(text) == DEFAULT_RATER]
         raters = {text: self._spelling(text) for text in answers if text not in unnamed}
 
+        def place_of(text: str) -> str:
+            return f"{namesake.place}/{name_key(namesake.stem)}/{text if len(unnamed) > 1 else ''}"
+
+        earlier = {
+            text: rater for text in unnamed if not given and (rater := self._earlier(place_of(text), answers[text]))
+        }
+
         def named_after(base: str) -> dict[str, str]:
-            return {text: f"{base}, {text}" if text and len(unnamed) > 1 else base for text in unnamed}
+            new = (text for text in unnamed if text not in earlier)
+            return {text: f"{base}, {text}" if text and len(unnamed) > 1 else base for text in new}
 
         def is_free(base: str) -> bool:
-            return all(self._is_free(name, answers[text], namesake) for text, name in named_after(base).items())
+            return all(map(self._is_free, named_after(base).values()))
 
-        names = named_after(given or next(filter(is_free, namesake.names())))
+        names = earlier | named_after(given or next(filter(is_free, namesake.names())))
         self._made_up.update(map(name_key, names.values()))
         if not given:
-            self.places.update(dict.fromkeys(map(self._spelling, names.values()), namesake.place))
+            self.new_places |= {self._spelling(name): place_of(text) for text, name in names.items()}
         return raters | {text: self._spelling(name) for text, name in names.items()}
 
     def _spelling(self, name: str) -> str:
         name = checked_name(name, "rater")
         return name if name in self._exact else self._spellings.setdefault(name_key(name), name)
 
-    def _is_free(self, name: str, answers: Answers, namesake: Namesake) -> bool:
-        """A file's name does not say whose it is, and two people may agree on every image.
+    def _earlier(self, place: str, answers: Answers) -> str | None:
+        """The rater whose table this is again, if any, whatever they are called by now.
 
-        So a table is an earlier rater's only if it lies where theirs did, and repeats all of their labels.
+        A file's name does not say whose it is, and two people may agree on every image. So a table is an earlier
+        rater's only if it lies where theirs did, and repeats all of their labels.
         """
-        if name_key(name) == DEFAULT_RATER or name_key(name) in self._made_up:
-            return False
-        rater = self._spellings.get(name_key(name), name)
-        if not (theirs := self.stored.get(rater)):
-            return True
-        is_in_their_place = self.places.get(rater) == namesake.place
-        return is_in_their_place and all(answers.get(key) == label.value for key, label in theirs.items())
+        for rater, their_place in self._places.items():
+            theirs = self.stored.get(rater) if their_place == place and name_key(rater) not in self._made_up else None
+            if theirs and all(answers.get(key) == label.value for key, label in theirs.items()):
+                return rater
+        return None
+
+    def _is_free(self, name: str) -> bool:
+        key = name_key(name)
+        return key != DEFAULT_RATER and key not in self._made_up and self._spellings.get(key) not in self.stored

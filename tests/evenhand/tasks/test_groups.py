@@ -5,6 +5,7 @@ import pytest
 from evenhand import BadInput, NeedsAnswers, Recipe
 from evenhand.api import files
 from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.methods.lora.records import LoraTraining
 from evenhand.core.perception.labels import Label
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.ui.screens import targets
@@ -133,3 +134,18 @@ def test_a_group_can_be_renamed_back_through_the_same_handle(study):
     assert group.name == "theirs"
     group.rename("male")
     assert study.setup.attributes["gender"].names == RENAMED
+
+
+def test_a_queue_from_before_a_rename_stores_the_present_name(evenhand, study):
+    evenhand.audit(DOCTOR, "s", "gender", 4)
+    queue = study.run().label_queue("gender", "Ada")
+    study.setup.group("gender", "male").rename("theirs")
+    queue.answer([card.id for card in queue.cards()], "male")
+    assert seen(study.run().report(), "gender") == {"ours": 0, "theirs": 1}
+
+
+def test_a_loras_rounds_are_shown_in_the_present_names(evenhand, study):
+    evenhand.audit(DOCTOR, "s", "gender", 2)
+    folder = evenhand.workspace.method_folder(evenhand.workspace.runs.numbered(study.id))
+    LoraTraining(wanted={DOCTOR: {"gender": {"female": 0.5, "male": 0.5}}}).save(folder)
+    assert list(study.run().training.wanted[DOCTOR]["gender"]) == RENAMED

@@ -152,3 +152,13 @@ def test_a_mistyped_attribute_is_refused_and_a_new_one_stays_in_its_study(evenha
     file.write_text("file_name,attribute,value\ndoctor0.png,glasses,yes\ndoctor1.png,glasses,no")
     evenhand.import_labels(file, "s")
     assert [screens.own_attributes(evenhand.create_study(name)) for name in ("s", "other")] == [["glasses"], []]
+
+
+def test_images_may_bring_more_prompts_than_a_file_of_prompts_holds(evenhand, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "PROMPTS_PER_FILE", 1)
+    evenhand.import_images(drawings(tmp_path / "in", {DOCTOR: 5, NURSE: 5}), "s")
+    study = evenhand.study("s")
+    study.setup.set_target("gender")
+    assert study.run().status == "complete" and len(study.setup.prompts) == 2
+    with pytest.raises(BadInput, match="prompts"):
+        study.setup.add_prompts("A photo of a chef")

@@ -73,6 +73,15 @@ def test_two_contractors_who_agree_on_everything_are_still_two_raters(bring, tab
     assert labels(study) == {"labels": "male", "labels (ben)": "male"}
 
 
+def test_a_renamed_raters_file_is_still_theirs(bring, table):
+    study = bring("modelA", "A")
+    study.import_labels(table("labels.csv", "0.png,male"))
+    study.rater("labels").rename("Ada")
+    assert study.import_labels(table("labels.csv", "0.png,male", "1.png,female")).already_there == 1
+    study.import_labels(table("other.csv", "0.png,male", "1.png,female"))
+    assert {rater.name: rater.labels for rater in study.raters()} == {"Ada": 2, "other": 2}
+
+
 def test_a_file_that_is_named_like_a_rater_does_not_replace_their_labels(bring, table):
     study = bring("modelA", "A")
     study.run().image("0.png").label("gender", "female", "Ada")

@@ -32,6 +32,15 @@ def test_an_attribute_ticked_later_gets_the_row_s_figures_and_goes_when_unticked
     assert list(shares(setup, DOCTOR)) == ["gender"], "A typed target is the user's own."
 
 
+def test_rows_follow_a_target_that_an_audit_gives_the_study(evenhand, setup):
+    evenhand.start(DOCTOR, "jobs", ["gender", "ethnicity"], 2, remember=False)
+    assert list(shares(setup)) == ["gender"]
+    evenhand.start(DOCTOR, "jobs", ["gender", "ethnicity"], 2)
+    row = files.read_table().target(NURSES).shares
+    assert shares(setup) == {name: pytest.approx(row[name]) for name in ("gender", "ethnicity")}
+    assert list(shares(setup, DOCTOR)) == ["gender"]
+
+
 def test_an_attribute_that_the_row_lacks_follows_the_study_in_either_order(setup):
     setup.choose_attributes(["gender", "skin_tone"])
     setup.add_prompts(CURIE, {CURIE: setup.target_from_row(files.read_table(), NURSES)})

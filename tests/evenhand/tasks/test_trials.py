@@ -7,7 +7,7 @@ import pytest
 
 from evenhand import BadInput
 from evenhand.core.sources.base import choose_source
-from evenhand.tasks.trials import LONG_RUN, TRIAL_IMAGES
+from evenhand.tasks.trials import LONG_RUN, TRIAL_IMAGES, Trial
 from evenhand.ui.screens import generate
 from tests.stand_ins import SERVICES, workflow
 from tests.studies import DOCTOR
@@ -88,3 +88,8 @@ def test_the_dashboard_counts_the_baseline_and_waits_for_a_yes(evenhand, service
     user.do(generate.accept_trial())
     generate._generate(user.visit(), "quota", 20)
     assert [job.kind for job in evenhand.jobs()] == ["audit", "trial"]
+
+
+def test_the_result_of_an_earlier_releases_trial_is_read(tmp_path):
+    stored = {"source": choose_source("practice").model_dump(mode="json"), "file": str(tmp_path / "trial.png")}
+    assert Trial.model_validate(stored).file.name == "trial.png"
