@@ -65,7 +65,8 @@ def tuning_runs(workspace: Workspace) -> list[TuningRecord]:
 def delete_tuning_run(workspace: Workspace, folder: Path) -> None:
     """Remove only what tuning wrote, since a folder that the user chose may have gained other files."""
     for study_id in workspace.studies.names():
-        if workspace.studies.get(study_id).setup.adapter == str(folder):
+        adapter = workspace.studies.get(study_id).setup.adapter
+        if adapter and _is_the_adapter_or_a_round_of(Path(adapter), folder):
             workspace.studies.change_setup(study_id, lambda _: {"adapter": None})
     for name in (HISTORY_FILE, *ADAPTER_FILES, "head.safetensors"):  # an adapter of format 1 has a head
         (folder / name).unlink(missing_ok=True)
@@ -74,6 +75,10 @@ def delete_tuning_run(workspace: Workspace, folder: Path) -> None:
     if not any(folder.iterdir()):
         folder.rmdir()
     workspace.library.delete_tuning_run(folder)
+
+
+def _is_the_adapter_or_a_round_of(adapter: Path, folder: Path) -> bool:
+    return adapter == folder or (adapter.parent == folder and adapter.match("round-[0-9]*"))
 
 
 def sample_rewrites(history: History, number: int, count: int) -> list[Rewrite]:

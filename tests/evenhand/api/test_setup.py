@@ -4,6 +4,7 @@ import pytest
 
 from evenhand.api import BadInput, Evenhand, choices
 from evenhand.api.backend import Backend
+from evenhand.tasks.tuning_runs import delete_tuning_run
 from evenhand.ui.screens import results
 from tests.studies import AVATARS, DOCTOR, NURSE, drawings
 from tests.ui.headless import Headless
@@ -179,3 +180,12 @@ def test_a_tolerance_or_labeller_that_no_report_could_use_is_refused(evenhand, c
     with pytest.raises(BadInput):
         change(evenhand.study("s").setup)
     assert evenhand.report("s").tolerance == 0.05
+
+
+@pytest.mark.parametrize(("used", "stays"), [("tuning", False), ("tuning/round-1", False), ("tuning/other", True)])
+def test_a_study_lets_go_of_any_round_of_a_deleted_tuning_run(evenhand, tmp_path, used, stays):
+    (tmp_path / used).mkdir(parents=True)
+    study = evenhand.create_study("s")
+    evenhand.workspace.studies.change_setup(study.id, lambda _: {"adapter": str(tmp_path / used)})
+    delete_tuning_run(evenhand.workspace, tmp_path / "tuning")
+    assert bool(study.setup.adapter) == stays
