@@ -121,9 +121,10 @@ def read_study(
 
 
 def _empty_namesake(connection: sa.Connection, name: str) -> int | None:
-    """The id of the study with this name, if there is one. Raises BadInput unless it has no prompts and no runs."""
+    """The id of the study with this name, if there is one. Raises BadInput if it has runs, or prompts of its own."""
     study_id = id_of_study(connection, name)
-    for table in (tables.prompts, tables.runs):
+    setup = connection.scalar(sa.select(tables.studies.c.setup).filter_by(id=study_id)) or {}
+    for table in (tables.runs, tables.prompts) if setup.get("own_prompts") else (tables.runs,):
         if connection.scalar(sa.select(sa.exists().where(table.c.study_id == study_id))):
             raise NameTaken(f"There is already a study named '{name}'. Restore this one under another name.")
     return study_id

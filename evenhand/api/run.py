@@ -20,6 +20,7 @@ from evenhand.core.limits import checked_name
 from evenhand.core.methods.lora.records import LoraTraining, read_training, weights_of_round
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Targets
+from evenhand.jobs.status import JobStatus
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage.records import RunRecord, Settings
@@ -286,14 +287,20 @@ class Run:
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        return deleting.what_goes_with_run(self._workspace, self._record)
+        text, job = deleting.what_goes_with_run(self._workspace, self._record), self._stopped_job()
+        return f"{text} The stopped job “{job.title}” goes too, since it would make the run again." if job else text
+
+    def _stopped_job(self) -> JobStatus | None:
+        """The job that made it, if that can still be resumed. It may have stopped in a later run."""
+        job = self._backend.jobs.find(job_id) if (job_id := self._record.job) else None
+        return job if job and job.stopped else None
 
     def delete(self) -> None:
         """Delete it with its images, their files and their labels, and any stopped job that would bring it back."""
         record = self._record
         self._backend.require_idle(record.study_id)
-        if not record.complete and record.job and self._backend.jobs.find(record.job):
-            self._backend.jobs.forget(record.job)
+        if job := self._stopped_job():
+            self._backend.jobs.forget(job.id)
         deleting.delete_run(self._workspace, record)
 
 

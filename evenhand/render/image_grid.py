@@ -30,6 +30,8 @@ class ImageGrid:
 
 def by_group(view: RunView, attribute: str, prompts: Sequence[str], pictures: Pictures) -> ImageGrid:
     """The first images seen as each group, never the best-looking ones."""
+    if not prompts:  # a run whose last image was deleted has no attribute either
+        return ImageGrid("", [], [])
     observed = view.observed(attribute)
     shown = [
         code

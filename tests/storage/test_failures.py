@@ -92,7 +92,8 @@ def test_a_damaged_member_of_an_archive_gives_one_line_and_leaves_nothing(comman
 
 
 def test_a_study_is_restored_over_an_empty_one_of_its_name(evenhand, exported):
-    evenhand.create_study("My study")
+    evenhand.audit(DOCTOR, "My study", "gender", 1)
+    evenhand.study("My study").run().delete()
     assert evenhand.restore(exported) == "My study"
     assert [study.run().count for study in evenhand.studies()] == [6]
 

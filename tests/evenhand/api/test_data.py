@@ -8,6 +8,7 @@ from evenhand import BadInput, Reading
 from evenhand.api import choices, screens
 from evenhand.core.limits import name_key, prompt_key
 from tests.studies import DOCTOR, NURSE, Inline, seen
+from tests.ui.headless import Headless
 
 
 @pytest.fixture
@@ -184,3 +185,24 @@ def test_an_export_carries_the_tuned_adapter_that_a_run_used(evenhand, tiny_adap
         other.recipe(name, tmp_path / name)
         assert next((tmp_path / name).rglob("adapter_model.safetensors")).read_bytes() == weights
     assert len(other.library.tuning_runs()) == 1
+
+
+def test_a_stopped_job_does_not_draw_again_a_complete_run_that_was_deleted(evenhand, monkeypatch):
+    def fail(*_):
+        raise BadInput("The service is down.")
+
+    with monkeypatch.context() as patch, pytest.raises(BadInput, match="down"):
+        patch.setattr("evenhand.core.methods.quota.Quota.choose", fail)
+        evenhand.compare(DOCTOR, "s", "gender", 2, ["quota"])
+    baseline = evenhand.study("s").run(1)
+    assert baseline.status == "complete" and "The stopped job" in baseline.what_goes()
+    baseline.delete()
+    assert evenhand.resume() == []
+    evenhand.study("s").run(2).resume().wait()
+    assert [(run.number, run.count) for run in evenhand.study("s").runs()] == [(2, 2)]
+
+
+def test_a_run_whose_last_image_was_deleted_can_still_be_looked_at(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender", 1)
+    evenhand.study("s").run().images()[0].delete()
+    assert "deleted image" in Headless(evenhand, evenhand.study("s")).see("results").text
