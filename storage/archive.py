@@ -8,7 +8,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -16,6 +16,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from evenhand.core.errors import NameTaken
 from evenhand.storage import tables
@@ -41,6 +42,7 @@ SIGNS_OF_DAMAGE = (
 )
 _NOT_EXPORTED = ("preferences",)
 _RECOMPUTED = ("embeddings", "cache")  # an archive may lack these
+_REFERRED_TO = {key.column.table.name for table in tables.metadata.tables.values() for key in table.foreign_keys}
 _PARENTS = ("study_id", "run_id", "subject_id")
 _SUFFIXES = (".png", ".jpg", ".webp")
 _METHOD_FILE = re.compile(r"methods/(\d+)/((?:[\w-]+/)?[\w-]+\.\w+)", re.ASCII)
@@ -63,10 +65,10 @@ def write_study(workspace: Workspace, study_id: int, archive: ZipFile) -> list[s
         archive.compression = ZIP_DEFLATED
         for table in _owned_tables(tables.metadata):
             with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
-                for row in connection.execute(_rows_of_study(table, study_id)).mappings():
-                    member.write(json.dumps(dict(row), default=_in_base64).encode() + b"\n")
-                    if table is tables.images and row["file"]:
-                        files.append((row["name"], row["file"]))
+                for rows in connection.execute(_rows_of_study(table, study_id)).partitions(_CHUNK):
+                    member.write(_json_lines(table, rows))
+                    if table is tables.images:
+                        files += [(row.name, row.file) for row in rows if row.file]
     for run in workspace.runs.of_study(study_id):
         kept = workspace.files.method_folder(run.folder)
         for path in sorted(filter(Path.is_file, kept.rglob("[!.]*"))):
@@ -77,8 +79,9 @@ def write_study(workspace: Workspace, study_id: int, archive: ZipFile) -> list[s
     return [name for name, file in files if not workspace.files.exists(file)]
 
 
-def _in_base64(vector: bytes) -> str:
-    return base64.b64encode(vector).decode()
+def _json_lines(table: sa.Table, rows: Sequence[sa.Row]) -> bytes:
+    names = [str(column.name) for column in table.c]  # SQLAlchemy's own kind of string is slow to serialise
+    return b"".join(to_json(dict(zip(names, row, strict=True)), bytes_mode="base64") + b"\n" for row in rows)
 
 
 def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
@@ -210,7 +213,9 @@ def _insert(
     for key in table.foreign_keys:
         for row in rows:
             row[key.parent.name] = ids[key.column.table.name][row[key.parent.name]]
-    if "id" in table.c:
+    if "id" in table.c and table.name not in _REFERRED_TO:
+        connection.execute(sa.insert(table), [{name: row[name] for name in row.keys() - {"id"}} for row in rows])
+    elif "id" in table.c:
         old = [row.pop("id") for row in rows]
         new = connection.scalars(sa.insert(table).returning(table.c.id, sort_by_parameter_order=True), rows)
         ids.setdefault(table.name, {}).update(zip(old, new, strict=True))
@@ -225,4 +230,4 @@ def _records(archive: ZipFile, table: sa.Table) -> Iterator[dict[str, Any]]:
     binary = [column.name for column in table.c if isinstance(column.type, sa.LargeBinary)]
     with archive.open(name) as member:
         for row in map(json.loads, io.TextIOWrapper(member, encoding="utf-8")):
-            yield row | {column: base64.b64decode(row[column]) for column in binary}
+            yield row | {column: base64.urlsafe_b64decode(row[column]) for column in binary}
