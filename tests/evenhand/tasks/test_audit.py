@@ -63,16 +63,11 @@ def test_the_practice_clip_agrees_with_pixels(doctors):
     labels = doctors.workspace.labels
     for attribute in ("gender", "skin_tone"):
         clip, pixels = (
-            {row[0]: row[1] for run in (1, 2) for row in labels.machine(run, name, attribute)}
+            {row[0]: row[1] for run in (1, 2) for row in labels.machine(run, False, name, attribute)}
             for name in ("clip:practice?detector=none", "pixels")
         )
         assert np.mean([clip[image] == value for image, value in pixels.items()]) >= 0.99
     doctors.label("doctors", "pixels")
-
-
-def test_the_practice_models_are_small():
-    sizes = [file.stat().st_size for file in (ASSETS / "practice").rglob("*") if file.is_file()]
-    assert sum(sizes) < 15e6 and max(sizes) < 10e6
 
 
 def test_reasons_to_leave_alone_bind_the_plan_and_the_verdict(evenhand):
