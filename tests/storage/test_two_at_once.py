@@ -47,7 +47,8 @@ def test_no_edit_of_a_study_is_lost(evenhand):
 def test_a_handle_from_before_another_tabs_edit_does_not_undo_it(evenhand):
     setup = evenhand.create_study("s").setup
     setup.add_prompts(DOCTOR)
-    group, prompt = setup.group("gender", "female"), setup.prompt(DOCTOR)
+    group, in_a_third_tab = setup.group("gender", "female"), setup.group("gender", "female")
+    prompt = setup.prompt(DOCTOR)
     setup.define_attribute("gender", ["non-binary"])
     setup.prompt(DOCTOR).rename("A baker")
     group.rename("woman")
@@ -55,7 +56,7 @@ def test_a_handle_from_before_another_tabs_edit_does_not_undo_it(evenhand):
     assert setup.attributes["gender"].names == ["woman", "male", "non-binary"]
     assert [(each.text, each.target.names) for each in setup.prompts] == [("A baker", ["age"])]
     with pytest.raises(BadInput, match="renamed or deleted"):
-        group.rename("lady")
+        in_a_third_tab.rename("lady")
 
 
 def test_names_that_differ_in_case_are_one_study(evenhand):
