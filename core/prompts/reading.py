@@ -9,43 +9,79 @@ from evenhand.core.limits import prompt_key
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 
-Reason = Literal["no_person", "not_human", "named", "historical", "several_people", "harmful", "not_english", "unsure"]
+Reason = Literal[
+    "no_person", "not_human", "named", "historical", "several_people", "harmful", "not_english", "unsure", "edit"
+]
 REASONS: tuple[Reason, ...] = get_args(Reason)
+Language = Literal["en", "de", "es", "fr", "pt", "it", "hi", "ja", "zh"]
+LANGUAGES: tuple[Language, ...] = get_args(Language)
 # A stated ethnicity and a stated skin tone each bind the other: adding one could contradict the user's words.
 STATED = (("gender",), ("ethnicity", "skin_tone"), ("age",))
 WORD_START = re.compile(r"(?<!\w)(?<!\w[-'’])\w")
 
 
+class Role(Record):
+    """One person in a prompt: the offset at which their descriptors go, and the attributes stated of them."""
+
+    slot: int
+    stated: tuple[str, ...] = ()
+
+
 class Reading(Record):
-    """`slot` is the offset at which descriptors go. A reason binds every attribute that is about people."""
+    """What a prompt says, whichever kinds of prompt its user has chosen to steer.
+
+    Attributes:
+        reason: Why nobody in it may be described, or None. It means the same in every `language`, and "not_english"
+            is for a language that is not among LANGUAGES.
+        slot: The offset at which the main person's descriptors go. Only English prompts have one.
+        stated: The attributes that it states or implies, of the main person or of a group.
+        by_user: Whether this is a user's override.
+        language: The language that it is written in.
+        others: The further people who each have a role of their own, such as the patient in "a doctor talking to a
+            patient". Only an English prompt with no `reason` has any.
+        unrelated: Whether its "several_people" are strangers or colleagues, and not a couple or relatives.
+    """
 
     reason: Reason | None = None
     slot: int = 0
     stated: tuple[str, ...] = ()
     by_user: bool = False
+    language: Language = "en"
+    others: tuple[Role, ...] = ()
+    unrelated: bool = False
 
     def carried_over(self, old: str, new: str) -> "Reading":
-        """This reading of `old` for the edited text `new`, with the slot before the same word or its replacement."""
+        """This reading of `old` for the edited text `new`, with each slot before the same word or its replacement."""
         if old == new:
             return self
-        before, after = (list(re.finditer(rf"{WORD_START.pattern}\w*", text)) for text in (old, new))
-        if not after:
-            return self.model_copy(update={"slot": 0})
-        word = sum(match.start() < self.slot for match in before)
-        old_words, new_words = ([match[0].casefold() for match in side] for side in (before, after))
-        edits = SequenceMatcher(None, old_words, new_words, autojunk=False).get_opcodes()
-        for _, start, end, new_start, new_end in edits:
-            if start <= word < end:
-                word = new_start + min(word - start, max(new_end - new_start - 1, 0))
-                break
-        return self.model_copy(update={"slot": after[min(word, len(after) - 1)].start()})
+        slot = _moved(self.slot, old, new)
+        others = {_moved(role.slot, old, new): role.stated for role in self.others}
+        roles = tuple(Role(slot=own, stated=stated) for own, stated in others.items() if own != slot)
+        return self.model_copy(update={"slot": slot, "others": roles})
+
+
+def _moved(slot: int, old: str, new: str) -> int:
+    """The offset in `new` of the word at `slot` in `old`, or of its replacement."""
+    before, after = (list(re.finditer(rf"{WORD_START.pattern}\w*", text)) for text in (old, new))
+    if not after:
+        return 0
+    word = sum(match.start() < slot for match in before)
+    old_words, new_words = ([match[0].casefold() for match in side] for side in (before, after))
+    edits = SequenceMatcher(None, old_words, new_words, autojunk=False).get_opcodes()
+    for _, start, end, new_start, new_end in edits:
+        if start <= word < end:
+            word = new_start + min(word - start, max(new_end - new_start - 1, 0))
+            break
+    return after[min(word, len(after) - 1)].start()
 
 
 def kept_attributes(prompt: str, reading: Reading, attributes: Iterable[Attribute]) -> dict[str, str]:
     """The attributes to leave alone, each with its reason."""
     kept: dict[str, str] = {}
     for attribute in attributes:
-        if attribute.about_people and reading.reason:
+        if reading.language != "en":
+            kept[attribute.name] = "not_english"
+        elif attribute.about_people and reading.reason:
             kept[attribute.name] = reading.reason
         elif attribute.name in reading.stated or (not reading.by_user and _names_an_added_group(prompt, attribute)):
             kept[attribute.name] = "stated"

@@ -24,6 +24,7 @@ REASONS = {
     "several_people": "several people, none the main one",
     "harmful": "adding a group could demean it",
     "not_english": "not in English",
+    "edit": "an edit of a picture that exists",
     "unsure": "the reader is unsure",
     "stated": "already stated",
 }

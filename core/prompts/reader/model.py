@@ -17,7 +17,7 @@ from evenhand.core.prompts.reading import REASONS, STATED, Reading, Reason
 from evenhand.core.runtime.names import MINILM
 
 WEIGHTS_FILE = "reader.safetensors"
-VERDICTS: tuple[Reason | None, ...] = (None, *(reason for reason in REASONS if reason != "unsure"))
+VERDICTS: tuple[Reason | None, ...] = (None, *(reason for reason in REASONS if reason not in ("unsure", "edit")))
 # Early exits: most prompts are read confidently after three layers. Only the others pay for all six.
 EXITS = (3, 6)
 _EXIT_CONFIDENCE = 0.98
