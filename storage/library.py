@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from evenhand.core.limits import prompt_key
 from evenhand.core.prompts.reading import Reading
-from evenhand.core.targets.attributes import BUILT_IN, Attribute
+from evenhand.core.targets.attributes import SHIPPED, Attribute
 from evenhand.storage import tables
 from evenhand.storage.database import Database, digest
 
@@ -23,8 +23,8 @@ class LibraryRows:
         return {name: Attribute(**attribute) for name, attribute in self.db.rows(query)}
 
     def catalogue(self) -> dict[str, Attribute]:
-        """All the attributes that a new study starts with, and that work outside any study uses."""
-        return dict(BUILT_IN) | self.attributes()
+        """All the attributes that a study may ask for, and that work outside any study uses."""
+        return dict(SHIPPED) | self.attributes()
 
     def save_attribute(self, attribute: Attribute) -> None:
         row = {"name": attribute.name, "attribute": attribute.model_dump(mode="json")}

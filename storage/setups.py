@@ -5,12 +5,24 @@ from dataclasses import replace
 
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
-from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key, in_word_order, merged, new_attribute
+from evenhand.core.targets.attributes import (
+    BUILT_IN,
+    Attribute,
+    Catalogue,
+    attribute_key,
+    in_word_order,
+    merged,
+    new_attribute,
+)
 from evenhand.core.targets.editing import in_names_of, with_catalogue
 from evenhand.core.targets.names import attribute_like, group_like, refuse_near_misses
 from evenhand.core.targets.target import Target, Targets
+from evenhand.core.targets.tree import coarser_names
+from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import Pool, RunRecord, Setup, StudyPrompt, StudyRecord
 from evenhand.storage.workspace import Workspace
+
+_FINER = {attribute.name: attribute.refines for attribute in BUILT_IN.values() if attribute.refines}
 
 
 def current_setup(workspace: Workspace, study: StudyRecord) -> Setup:
@@ -118,6 +130,24 @@ def attributes_of(study: StudyRecord, runs: Sequence[RunRecord]) -> list[Attribu
     return [attribute for attribute in known if len(attribute.groups) > 1]
 
 
+def with_coarser_labels(workspace: Workspace, study_id: int, labels: list[HumanLabel]) -> list[HumanLabel]:
+    """Raters' labels, and those that they imply: one who saw an East Asian person saw an Asian person.
+
+    A rater's own label at the coarser level stands, unless only the finer one is blind.
+    """
+    if not any(label.attribute in _FINER for label in labels):
+        return labels
+    catalogue = workspace.studies.get(study_id).catalogue
+    names = {fine: coarser_names(catalogue[fine], catalogue[coarse]) for fine, coarse in _FINER.items()}
+    found = {label[:3]: label for label in labels}
+    for label in labels:
+        if label.attribute in _FINER and (value := names[label.attribute].get(label.value)):
+            implied = label._replace(attribute=_FINER[label.attribute], value=value)
+            if (own := found.get(implied[:3])) is None or (implied.blind and not own.blind):
+                found[implied[:3]] = implied
+    return list(found.values())
+
+
 def attribute_of(study: StudyRecord, run: RunRecord, name: str) -> Attribute:
     """One that can be labelled in a run. Raises BadInput, with the names that there are."""
     known = known_attributes(study, [run])
@@ -129,7 +159,7 @@ def attribute_of(study: StudyRecord, run: RunRecord, name: str) -> Attribute:
 def defined(
     catalogue: Catalogue,
     name: str,
-    groups: Sequence[str] | Mapping[str, str],
+    groups: Sequence[str] | Mapping[str, str | None],
     captions: Mapping[str, Sequence[str]] | None,
     about_people: bool,
     question: str | None,
@@ -138,12 +168,14 @@ def defined(
 
     A question for an attribute with no groups has the answers yes and no. An empty question removes it.
     """
-    groups = groups if isinstance(groups, Mapping) else dict.fromkeys(groups, "")
-    _refuse_slips(catalogue, name, [group for group, descriptor in groups.items() if not descriptor.strip()])
+    groups = groups if isinstance(groups, Mapping) else dict.fromkeys(groups)
+    _refuse_slips(catalogue, name, [group for group, descriptor in groups.items() if descriptor is None])
     attribute = catalogue.get(attribute_key(name)) or new_attribute(name, about_people)
     if question is not None:
         attribute = attribute.model_copy(update={"question": checked_prompt(question) if question.strip() else None})
-    for group, descriptor in (groups or ({"yes": "", "no": ""} if question and not attribute.groups else {})).items():
+    for group, descriptor in (
+        groups or ({"yes": None, "no": None} if question and not attribute.groups else {})
+    ).items():
         attribute = attribute.with_group(group, descriptor)
     for group, texts in (captions or {}).items():
         attribute = attribute.with_group(attribute.group(group).name, captions=texts)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
-from evenhand.core.targets.attributes import BUILT_IN, Catalogue, attribute_key
+from evenhand.core.targets.attributes import SHIPPED, Catalogue, attribute_key
 from evenhand.core.targets.editing import combined, in_names_of, with_catalogue
 from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals
@@ -18,7 +18,7 @@ _FORMS = (
 )
 
 
-def parse_target(specs: str | Sequence[str | Target], catalogue: Catalogue = BUILT_IN) -> Target:
+def parse_target(specs: str | Sequence[str | Target], catalogue: Catalogue = SHIPPED) -> Target:
     """The target that some specs give together. Where two set one attribute, the later wins."""
     listed = [specs] if isinstance(specs, str) else specs
     parts = [

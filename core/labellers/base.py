@@ -67,8 +67,8 @@ class Labeller(Record):
         return self
 
     def judges(self, attributes: Sequence[Attribute]) -> list[Attribute]:
-        """Those of a study's attributes that it is to be given."""
-        return list(attributes)
+        """Those of a study's attributes that it is to be given. One with no captions is left to `question`."""
+        return [attribute for attribute in attributes if attribute.captions]
 
     def track_record(self, attribute: Attribute, images: ImageKind) -> TrackRecord | None:
         """Its measured errors, if they hold for this attribute as it is now defined, on such images."""

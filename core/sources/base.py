@@ -152,7 +152,7 @@ class Source(Record):
         """What a reader must know about its images, when these attributes are measured."""
         if not self.is_practice:
             return []
-        undrawn = [name for name in attributes if name in ("ethnicity", "age")]
+        undrawn = [name for name in attributes if name in ("ethnicity", "ethnicity_detailed", "age")]
         unseen = [f"The practice models draw no {name}, so it cannot be seen in their images." for name in undrawn]
         return [_PRACTICE_NOTE, *unseen]
 

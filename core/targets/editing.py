@@ -8,6 +8,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.targets.attributes import Attribute, Catalogue, Group, attribute_key, same_name
 from evenhand.core.targets.names import group_meant, refuse_near_misses
 from evenhand.core.targets.target import JointShare, Shares, Target, equal_target, make_target, marginals
+from evenhand.core.targets.tree import at_coarser_level
 
 T = TypeVar("T")
 
@@ -22,7 +23,26 @@ def combined(parts: Sequence[Target]) -> Target:
     used = {name: part.shares[name] for name, part in owner.items()}
     target = make_target(used, {name: part.attribute(name) for name, part in owner.items()}, joint[0] if joint else ())
     notes = tuple(note for part in parts if part in owner.values() for note in part.notes)
-    return target.model_copy(update={"given": {name: part.given[name] for name, part in owner.items()}, "notes": notes})
+    given = {name: part.given[name] for name, part in owner.items()}
+    return target.model_copy(update={"given": given, "notes": notes, **_credits(owner)})
+
+
+def _credits(owner: Mapping[str, Target]) -> dict[str, str]:
+    """The credit, year and reason of a target whose attributes come from these. A credit says which it covers."""
+    covered: dict[str, list[str]] = {}
+    for name, part in owner.items():
+        covered.setdefault(part.credit, []).append(name)
+    credits = [
+        credit if len(covered) == 1 or " (for " in credit else f"{credit} (for {' and '.join(names)})"
+        for credit, names in covered.items()
+        if credit
+    ]
+    years, reasons = ({getattr(part, field): None for part in owner.values()} for field in ("year", "reason"))
+    return {
+        "credit": "; ".join(credits),
+        "year": ", ".join(filter(None, years)),
+        "reason": " ".join(filter(None, reasons)),
+    }
 
 
 def restricted(target: Target, names: Sequence[str]) -> Target:
@@ -36,9 +56,8 @@ def restricted(target: Target, names: Sequence[str]) -> Target:
         given={name: shares for name, shares in target.given.items() if name in names},
         joint=tuple(entry for entry in target.joint if entry.groups.keys().isdisjoint(dropped)),
         notes=tuple(note for note in target.notes if not any(_mentions(note, name) for name in dropped)),
-        source=target.source,
-        table=target.table,
         inherited=tuple(name for name in target.inherited if name in names),
+        **target.provenance,
     )
 
 
@@ -51,16 +70,24 @@ def with_shares(target: Target, name: str, given: Shares, catalogue: Catalogue) 
     """The target with new shares for one attribute."""
     refuse_near_misses({name: given}, catalogue)
     others = [other for other in target.names if other != attribute_key(name)]
-    return combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
+    changed = combined([*([restricted(target, others)] if others else []), make_target({name: given}, catalogue)])
+    return changed.model_copy(update={"reason": target.reason})
 
 
 def with_attributes(target: Target, names: Sequence[str], catalogue: Catalogue) -> Target:
-    """The target for exactly these attributes, with equal shares for those that it lacked."""
+    """The target for exactly these attributes, with equal shares for those that it lacked.
+
+    Of an attribute and one that refines it, the one that the target lacked takes the other's place.
+    """
     if not names:
         raise BadInput("The target needs at least one attribute.")
     names = [attribute_key(name) for name in names]
     if unknown := [name for name in names if name not in catalogue and name not in target.names]:
         raise BadInput(f"There is no attribute '{unknown[0]}'. Choose from: {', '.join(catalogue)}.")
+    for new in [catalogue[name] for name in names if name not in target.names]:
+        levels = {new.refines, *(each.name for each in target.attributes if each.refines == new.name)}
+        names = [name for name in names if name not in levels]
+        target = at_coarser_level(target, new.name, catalogue)
     kept = [restricted(target, names)] if set(names) & set(target.names) else []
     return combined([*kept, *(equal_target([catalogue[name]]) for name in names if name not in target.names)])
 
@@ -91,10 +118,6 @@ def attribute_with_renamed_group(attribute: Attribute, old: str, new: str) -> At
             raise BadInput(f"'{new}' was the first name of the group {other.name}, and still stands for it.")
     groups = tuple(group.renamed(new) if each is group else each for each in attribute.groups)
     return attribute.model_copy(update={"groups": groups})
-
-
-def attribute_without_group(attribute: Attribute, name: str) -> Attribute:
-    return attribute.model_copy(update={"groups": tuple(group for group in attribute.groups if group.name != name)})
 
 
 def in_names_of(target: Target, catalogue: Catalogue) -> Target:
@@ -144,14 +167,13 @@ def target_without_group(target: Target, name: str, group: str) -> Target | None
     left = {other: share for other, share in target.shares[name].items() if other != group}
     if not any(left.values()):
         return target_without_attribute(target, name)
-    catalogue = {a.name: attribute_without_group(a, group) if a.name == name else a for a in target.attributes}
+    catalogue = {a.name: a.without_group(group) if a.name == name else a for a in target.attributes}
     shares = target.shares | {name: left}
     joint: list[JointShare] = [entry for entry in target.joint if entry.groups.get(name) != group]
     if joint:
         shares |= marginals({tuple(entry.groups.values()): entry.share for entry in joint}, list(joint[0].groups))
     scaled = {a: {g: share / sum(own.values()) for g, share in own.items()} for a, own in shares.items()}
-    origin = {"table": target.table, "inherited": target.inherited}
-    return make_target(scaled, catalogue, joint, target.source).model_copy(update=origin)
+    return make_target(scaled, catalogue, joint).model_copy(update={"inherited": target.inherited, **target.provenance})
 
 
 def target_without_attribute(target: Target, name: str) -> Target | None:

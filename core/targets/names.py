@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from rapidfuzz.distance import OSA
 
 from evenhand.core.errors import BadInput
-from evenhand.core.targets.attributes import OTHER, Attribute, Catalogue, Group, attribute_key
+from evenhand.core.targets.attributes import BUILT_IN, OTHER, Attribute, Catalogue, Group, attribute_key
 
 # Regular expressions over lower-case words, by attribute and group. Any attribute may have the group `other`.
 GROUP_WORDS = {
@@ -31,11 +31,14 @@ _WHOLE_NAMES = {
     ("gender", "male"): r"m|masculine",
     ("ethnicity", "Black"): r"africanamerican",
     ("ethnicity", "Hispanic"): r"latino ?hispanic|hispanic ?(?:or ?)?latino",
+    ("ethnicity", "Southeast Asian"): r"south ?east(?:ern)? asians?",
+    ("ethnicity", "Middle Eastern"): r"middle eastern(?: (?:or |and )?north african)?|mena",
     ("age", "elderly"): r"seniors?",
 }
 _ATTRIBUTE_SYNONYMS = {
     "gender": ("sex",),
     "ethnicity": ("race", "raceethnicity"),
+    "disability_aid": ("disabilityaids",),
     "skin_tone": ("skin", "skincolor", "skincolour"),
     "age": ("agegroup",),
 }
@@ -72,6 +75,8 @@ def mistyped(text: str, known: Iterable[str]) -> str | None:
 
 def group_like(attribute: Attribute, text: str) -> Group | None:
     """The group that some words mean or nearly spell."""
+    if any(finer.find(text) for finer in BUILT_IN.values() if finer.refines == attribute.name):
+        return attribute.find(text)  # East Asian is no slip for Asian, nor for South Asian
     names = [name for group in attribute.groups for name in group.all_names]
     return group_meant(attribute, text) or attribute.find(mistyped(text, names) or "")
 
@@ -102,7 +107,7 @@ def _meaning(attribute: str, text: str) -> str:
     """What synonyms share: the letters of the usual name of the group that they stand for."""
     words = " ".join(re.findall(r"[^\W_]+", attribute_key(text)))
     for (name, group), pattern in (*GROUP_WORDS.items(), *_WHOLE_NAMES.items()):
-        if name in (attribute, "") and re.fullmatch(pattern, words):
+        if name in (attribute.removesuffix("_detailed"), "") and re.fullmatch(pattern, words):
             return _letters(group)
     return _letters(text)
 

@@ -12,8 +12,8 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import (
-    BUILT_IN,
     OTHER,
+    SHIPPED,
     Attribute,
     Catalogue,
     attribute_key,
@@ -38,7 +38,8 @@ class Target(Record):
     """`shares` are the ones used and sum to 1 per attribute; `given` are as the user or the table gave them.
 
     A target from a table of statistics has that `table`'s name, and its row as `source`. For the `inherited`
-    attributes the row has no figures, and their shares follow the study's target.
+    attributes the row has no figures, and their shares follow the study's target. `credit` is who published the
+    figures, `year` is when they held, and `reason` is why the user chose them.
     """
 
     attributes: tuple[Attribute, ...]
@@ -49,6 +50,14 @@ class Target(Record):
     source: str = ""
     table: str = ""
     inherited: tuple[str, ...] = ()
+    credit: str = ""
+    year: str = ""
+    reason: str = ""
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """The fields that say where it came from and why, to carry over to a target that is made from it."""
+        return self.model_dump(include={"source", "table", "credit", "year", "reason"})
 
     @property
     def names(self) -> list[str]:
@@ -135,7 +144,7 @@ class Targets(Record):
 
 def make_target(
     given: Mapping[str, Mapping[str, float]],
-    catalogue: Catalogue = BUILT_IN,
+    catalogue: Catalogue = SHIPPED,
     joint: Sequence[JointShare] = (),
     source: str = "",
 ) -> Target:
@@ -157,6 +166,8 @@ def make_target(
         resolved, note = _resolve(name, by_key, overlapping=not any(name in entry.groups for entry in joint))
         used[name] = {g.name: resolved.get(g.key, 0.0) for g in attribute.groups if g.key != OTHER or g.key in resolved}
         notes += note
+    if fine := next((attribute for attribute in attributes.values() if attribute.refines in attributes), None):
+        raise BadInput(f"{fine.name} divides {fine.refines} further, so a target has one of them and not both.")
     limits.at_most(math.prod(map(len, used.values())), limits.JOINT_GROUPS, "combinations of groups")
     total = sum(entry.share for entry in joint)
     scaled = tuple(
@@ -196,7 +207,13 @@ def _resolve(name: str, given: Shares, overlapping: bool) -> tuple[Shares, list[
         return scaled, []
     races = total - given.get("Hispanic", 0)
     # Races that alone pass 100% (beyond a table's rounding) are weights, not an official table.
-    if name == "ethnicity" and overlapping and total > 1 and 0 < given.get("Hispanic", 0) <= 1 and races < 1.02:
+    if (
+        name.startswith("ethnicity")
+        and overlapping
+        and total > 1
+        and 0 < given.get("Hispanic", 0) <= 1
+        and races < 1.02
+    ):
         return _without_overlap(given, total)
     return scaled, [f"The shares of {name} sum to {total:.1%}, so they were scaled to 100%."]
 

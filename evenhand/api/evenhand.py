@@ -335,7 +335,7 @@ class Evenhand:
     def define_attribute(
         self,
         name: str,
-        groups: Sequence[str] | Mapping[str, str] = (),
+        groups: Sequence[str] | Mapping[str, str | None] = (),
         captions: Mapping[str, Sequence[str]] | None = None,
         about_people: bool = True,
         question: str | None = None,

@@ -80,9 +80,10 @@ def read_table(file: str | Path | None = None, column: str | None = None) -> "Ta
     return table.read_table(file, column) if file else table.bls_2022()
 
 
-def parse_groups(entries: Iterable[str]) -> dict[str, str]:
-    """Return the descriptor of each group that is typed as NAME or NAME=DESCRIPTOR. It is empty if none is given."""
-    return {name.strip(): descriptor.strip() for name, _, descriptor in (entry.partition("=") for entry in entries)}
+def parse_groups(entries: Iterable[str]) -> dict[str, str | None]:
+    """Return the descriptor of each group, typed as NAME=DESCRIPTOR. NAME= adds no words, and NAME gives None."""
+    parts = (entry.partition("=") for entry in entries)
+    return {name.strip(): descriptor.strip() if sign else None for name, sign, descriptor in parts}
 
 
 def parse_captions(entries: Iterable[str]) -> dict[str, list[str]]:

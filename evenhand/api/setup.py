@@ -121,7 +121,7 @@ class StudySetup:
     def define_attribute(
         self,
         name: str,
-        groups: Sequence[str] | Mapping[str, str] = (),
+        groups: Sequence[str] | Mapping[str, str | None] = (),
         captions: Mapping[str, Sequence[str]] | None = None,
         about_people: bool = True,
         question: str | None = None,
@@ -130,7 +130,8 @@ class StudySetup:
 
         Args:
             name: Such as "gender" or "habitat".
-            groups: The groups to add, or a mapping from each to the words that ask for it in a prompt.
+            groups: The groups to add, or a mapping from each to the words that ask for it in a prompt. An empty text
+                adds no words, and None takes the group's name.
             captions: By group, the captions that replace those by which the labeller knows it.
             about_people: False for a new attribute of the scene, whose words go at the end of a prompt.
             question: What the labeller "question" asks. The groups are its answers, by default yes and no.
@@ -218,7 +219,8 @@ class StudySetup:
         Prompts whose targets are rows follow. A new attribute gets the row's figures if the row is from the shipped
         statistics or from `table`, and otherwise the study's shares.
         """
-        self._change_target(lambda: editing.with_attributes(self.target, names, self.attributes), True, table)
+        known = self._workspace.library.catalogue() | self.attributes
+        self._change_target(lambda: editing.with_attributes(self.target, names, known), True, table)
 
     def _change_target(
         self, make: Callable[[], Target], by_ticks: bool = False, table: "TargetTable | None" = None

@@ -164,7 +164,8 @@ class LearnDirection(Task[str]):
     def _other_attributes(self) -> list[Attribute]:
         """Those on which a direction's side effects are measured."""
         names = PRACTICE_ATTRIBUTES if self.source.is_practice else tuple(BUILT_IN)
-        return [BUILT_IN[name] for name in names if self.attribute.about_people and name != self.attribute.name]
+        others = (BUILT_IN[name] for name in names if name not in (self.attribute.name, self.attribute.refines))
+        return [other for other in others if self.attribute.about_people and not other.refines]
 
     def _trial(self, step: int, weight: float, seen: Probed, goal: Probed) -> SearchPoint:
         shares = seen.shares(self.attribute)

@@ -82,7 +82,7 @@ class Removal:
 
         def in_setup(setup: Setup) -> dict[str, Any]:
             present = _present(name, group, replace(self._study, setup=setup), self._runs)
-            left = editing.attribute_without_group(present, group) if group else None
+            left = present.without_group(group) if group else None
             return _changed_setup(setup, name, left, self._change)
 
         def in_run(run: RunRecord) -> dict[str, Any] | None:

@@ -5,6 +5,7 @@ from functools import cache
 
 from evenhand.core.targets.editing import combined, restricted
 from evenhand.core.targets.target import Target
+from evenhand.core.targets.tree import at_coarser_level
 from evenhand.storage.records import StudyPrompt
 
 # Given a table's name and a row's, all that the row says, or None if that table is not at hand.
@@ -13,10 +14,14 @@ FindRow = Callable[[str, str], Target | None]
 
 def filled_in(row: Target, study: Target, names: Collection[str]) -> Target:
     """A row's target for exactly these attributes, with the study's shares for those on which the row is silent."""
+    for attribute in study.attributes:
+        row = at_coarser_level(row, attribute.name, {attribute.name: attribute})
+    # A coarser row cannot say how its groups divide, so there the study's shares take its place.
+    names = set(names) - {attribute.refines for attribute in study.attributes}
     own = [name for name in row.names if name in names and name not in row.inherited]
     inherited = tuple(name for name in study.names if name in names and name not in own)
     parts = [restricted(target, part) for target, part in ((row, own), (study, inherited)) if part]
-    return combined(parts).model_copy(update={"source": row.source, "table": row.table, "inherited": inherited})
+    return combined(parts).model_copy(update={"inherited": inherited, **row.provenance})
 
 
 def following(
@@ -28,12 +33,16 @@ def following(
     def followed(own: Target) -> Target:
         if not ticked and not unticked and not own.inherited:
             return own
+        for attribute in new.attributes:
+            own = at_coarser_level(own, attribute.name, {attribute.name: attribute})
         lacking = set(new.names) - set(own.names)
         row = find_row(own.table, own.source) if lacking else None
         figures = own
         if row and lacking & set(row.names):
-            origin = {"source": own.source, "table": own.table, "inherited": own.inherited}
-            figures = combined([own, restricted(row, list(lacking))]).model_copy(update=origin)
+            origin = {"inherited": own.inherited, **own.provenance}
+            added = restricted(row, list(lacking))
+            still = [name for name in own.names if name not in {each.refines for each in added.attributes}]
+            figures = combined([*([restricted(own, still)] if still else []), added]).model_copy(update=origin)
         return filled_in(figures, new, {*own.names, *new.names} - set(unticked))
 
     return [

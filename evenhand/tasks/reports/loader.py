@@ -21,6 +21,7 @@ from evenhand.analysis.run_data import (
 )
 from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import RunRecord
+from evenhand.storage.setups import with_coarser_labels
 from evenhand.storage.stored_images import StoredImages
 from evenhand.storage.workspace import Workspace
 
@@ -40,7 +41,7 @@ def load_as_read(workspace: Workspace, run: RunRecord, of_people: bool = False) 
     )
     people = load_as_read(workspace, run, of_people=True) if outline.counts_everyone else None
     # A rater's label does not raise the run's version, so these are read every time.
-    human = workspace.labels.human(run.id, of_people)
+    human = with_coarser_labels(workspace, run.study_id, workspace.labels.human(run.id, of_people))
     return workspace.cache.call(("run", run.id, of_people), _run_data, workspace, run, outline, human, people)
 
 
