@@ -11,7 +11,19 @@ from typing import Annotated
 import typer
 
 from evenhand.api import InternalError, NeedsLabels, hosting, plain_cause
-from evenhand.cli import editing, images, importing, latents, prompts, ranking, service, stereotypes, training, tuning
+from evenhand.cli import (
+    editing,
+    images,
+    importing,
+    latents,
+    prompts,
+    ranking,
+    service,
+    stereotypes,
+    targets,
+    training,
+    tuning,
+)
 
 _INTERRUPTED = 130
 # Every command by its name, under the headings of `evenhand --help` and in their order.
@@ -38,8 +50,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "explain": latents.explain,
     },
     "Targets and prompts": {
-        "targets": prompts.targets,
-        "attribute": prompts.attribute,
+        "targets": targets.targets,
+        "attribute": targets.attribute,
         "prompt-set": prompts.prompt_set,
         "rewrite": prompts.rewrite,
         "override": prompts.override,
