@@ -112,6 +112,11 @@ class ImageRows:
         [(waiting, total)] = self.db.rows(sa.select(count.where(~STORED).scalar_subquery(), count.scalar_subquery()))
         return total - waiting, total
 
+    def last_seeds(self, run_id: int) -> dict[str, int]:
+        """By the text of each of a generated run's prompts, the seed of its latest image, stored or planned."""
+        query = sa.select(run_prompts.c.text, sa.func.max(images.c.seed)).select_from(images).join(run_prompts)
+        return dict(self.db.tuples(query.where(images.c.run_id == run_id).group_by(run_prompts.c.text)))
+
     def claim(self, run_id: int, after: int, size: int, worker: str, others: Collection[str]) -> list[ImageRow]:
         """Take the first planned images past a position that none of the other living workers has taken."""
         free = (images.c.position > after) & (images.c.worker.is_(None) | images.c.worker.not_in(others))

@@ -85,7 +85,9 @@ class Setup(Record):
 class Settings(Record):
     """How a run's images are drawn. `n` is per prompt, and `adapter` the folder of a fine-tuned rewriter.
 
-    With a tolerance in `until_settled`, a prompt stops once its verdict is certain, and `n` is only a cap.
+    With either of two rules, `n` is only a cap. With a `precision`, all the prompts stop together once the run's gap is
+    known so closely. With a tolerance in `until_settled`, each prompt goes on after that until its verdict is certain,
+    or unlikely to become so.
     """
 
     method: AnyMethod
@@ -95,6 +97,31 @@ class Settings(Record):
     seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
     adapter: str | None = None
     until_settled: float | None = Field(default=None, gt=0, lt=1)
+    precision: float | None = Field(default=None, gt=0, lt=1)
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.until_settled or self.precision)
+
+
+class Settling(Record):
+    """How far a run has got with drawing each prompt until its verdict is certain.
+
+    Attributes:
+        cap: The most images that a prompt is to have.
+        tolerance: That of the verdicts.
+        give_up: Whether a prompt also stops when it is unlikely to settle by the cap.
+        fixed_block: How many images each prompt had before its own labels could stop it.
+        prompts: Those that have not stopped.
+        look: How many images they are to have when they are next judged.
+    """
+
+    cap: int = Field(ge=1, le=limits.IMAGES_PER_RUN)
+    tolerance: float
+    give_up: bool = True
+    fixed_block: int
+    prompts: tuple[str, ...]
+    look: int
 
 
 class Labelling(Record):
@@ -113,7 +140,8 @@ class RunState(Record):
     `everyone` is whether all the people in its images count: for every prompt, for none, or by default for the prompts
     about several people. `labeller` and `label_by_machine` are what it was started with, and is resumed with.
     `report_targets` are what its reports are judged against in place of its own targets. They never steer a run.
-    `awaited_samples` is the size of the blind sample that it has stopped to wait for, by attribute.
+    `awaited_samples` is the size of the blind sample that it has stopped to wait for, by attribute. `settling` is
+    set once its prompts begin to stop one by one, and `drawn_further` once the user has had it go on.
     """
 
     versions: dict[str, str] = {}
@@ -128,6 +156,8 @@ class RunState(Record):
     labeller: AnyLabeller | None = None
     label_by_machine: bool = True
     report_targets: Targets | None = None
+    settling: Settling | None = None
+    drawn_further: bool = False
 
 
 @dataclass(frozen=True)
@@ -205,6 +235,13 @@ class RunRecord:
     @property
     def steered(self) -> bool:
         return bool(self.method and self.method.steers)
+
+    @property
+    def stops_each_prompt(self) -> bool:
+        """Whether a prompt's own labels have decided how many images it has. Earlier releases kept no `settling`."""
+        return bool(
+            self.state.settling or (self.settings and self.settings.until_settled and not self.settings.precision)
+        )
 
     @property
     def drawn_with(self) -> Settings:

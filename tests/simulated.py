@@ -6,18 +6,13 @@ import numpy as np
 
 from evenhand.analysis.changes import DEFAULT_MARGIN
 from evenhand.analysis.measures import SavedReport, aligned
-from evenhand.core.perception.shipped_records import shipped_record
-from evenhand.core.runtime.names import DETR, SIGLIP
 from evenhand.core.statistics.clusters import counts_by_image, worth_of_a_person
 from evenhand.core.statistics.gaps import gap_of, real_differences
 from evenhand.core.statistics.intervals import Intervals, wilson
 from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.core.statistics.shares import estimate
 from evenhand.core.statistics.tally import Tally
-from evenhand.core.statistics.verdicts import judge
-from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.tasks.reports.comparisons import diff
-from evenhand.tasks.settling import next_look
 
 
 def observed(groups, machine, truth=None, blind=None, asked=None, picked=None, arrival=None):
@@ -85,23 +80,6 @@ def gap_estimates(shares, n, repeats, rng):
         [gap_of(aligned([measured(rng.binomial(n, shares), n)]).runs[0]) for _ in range(repeats)]
     ).T
     return truth, np.median(gap), np.mean((low <= truth) & (truth <= high))
-
-
-def stopped_early(shares, most, by_machine, rng):
-    """Images a prompt, the part settled, and how often a prompt within the tolerance is called off target."""
-    truth = (rng.random((len(shares), most)) > shares[:, None]).astype(int)
-    record = shipped_record(SIGLIP, DETR, BUILT_IN["gender"]) if by_machine else None
-    evidence = record.as_evidence(["female", "male"]) if record else 1e4 * np.eye(3)
-    rates = evidence / evidence.sum(axis=1, keepdims=True)
-    labels = draw_from(rng, rates, truth.ravel()).reshape(truth.shape)
-    images, verdicts, done = np.zeros(len(shares), int), np.full(len(shares), "not_enough_data"), 0
-    while done < most and (going := np.flatnonzero(verdicts == "not_enough_data")).size:
-        images[going] = done = next_look(done, most)
-        seen = observed(2, labels[going, :done].ravel())
-        tally = replace(Tally.of(seen, np.repeat(np.arange(len(going)), done), len(going)), anytime=True)
-        verdicts[going] = judge(estimate(tally, evidence), np.full((len(going), 2), 0.5), 0.05)
-    within = np.abs(shares - 0.5) <= 0.05
-    return images.mean(), np.mean(verdicts != "not_enough_data"), np.mean(verdicts[within] == "off_target")
 
 
 def cluster_coverage(images, share, alike, repeats, rng):

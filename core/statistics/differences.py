@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.statistics.gaps import tail
 from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.tally import sum_by
 
@@ -30,6 +29,8 @@ def contrast(scores: np.ndarray, shown: np.ndarray, side: np.ndarray, strata: np
 
     None if too few strata have both sides.
     """
+    from scipy.special import ndtr
+
     strata = np.unique(strata, return_inverse=True)[1]
     count, size = strata.max(initial=-1) + 1, np.bincount(strata).astype(float)
     part = ratio(sum_by(strata, side.astype(float), count), size)
@@ -44,7 +45,7 @@ def contrast(scores: np.ndarray, shown: np.ndarray, side: np.ndarray, strata: np
     squares = sum_by(strata, np.square(tamed), count) - np.square(sum_by(strata, tamed, count)) / size[:, None]
     standard = ratio(leaning @ tamed, np.sqrt((ratio(weights, size - 1) @ squares).clip(min=0)))
     inside, outside = ((np.abs(leaning) * own) @ shown / weights.sum() for own in (side, ~side))
-    return Contrast(ratio(leaning @ centred / weights.sum(), spread), 2 * tail(np.abs(standard)), inside, outside)
+    return Contrast(ratio(leaning @ centred / weights.sum(), spread), 2 * ndtr(-np.abs(standard)), inside, outside)
 
 
 def adjusted(chances: np.ndarray) -> np.ndarray:

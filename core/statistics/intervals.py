@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 Z = 1.959964  # the 97.5th percentile of the standard normal distribution
-# The confidence sequence mixes over a Beta prior with both parameters this, and ever misses with at most this chance.
-_MIXTURE, _EVER_MISSED = 1.0, 0.05
-_BISECTIONS = 16
+# With these, each end of a repeated interval is wrong at any of its looks with a chance of at most 3.5%. The tests
+# compute that exactly.
+_LEVEL_AT_FIRST_LOOK, _LEVEL_DECAY = 0.0085, 0.4
 # For k hits from 1 to 3, the one-sided 95% lower bound of a Poisson mean: half the 5th percentile of chi-squared with
 # 2k degrees of freedom. The last entry is above Wilson's bound, so that fractional counts pass smoothly to that.
 _FEW_HITS = (0, 1, 2, 3, 4)
@@ -23,24 +23,23 @@ class Intervals(NamedTuple):
 def wilson(hits: np.ndarray, total: np.ndarray, anytime: bool = False) -> Intervals:
     """Wilson's interval. With a total of 0 it runs from 0 to 1.
 
-    With `anytime`, a wider one that holds at every total at once, and so also where drawing stopped because of it.
+    With `anytime`, a wider one that holds at every look at once, and so also where drawing stopped because of it.
     """
     misses, bound = np.maximum(total - hits, 0), _lower_bound_at_any_time if anytime else _lower_bound
     return Intervals(ratio(hits, total), bound(hits, total), 1 - bound(misses, total))
 
 
 def _lower_bound_at_any_time(hits: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """Of the confidence sequence from a beta-binomial mixture (Robbins, 1970; Howard et al., 2021), by bisection."""
-    from scipy.special import betaln, xlog1py, xlogy
+    """Clopper and Pearson's bound, at a level that allows for every look of `stopping.next_look`.
 
-    misses = np.maximum(total - hits, 0)
-    least = betaln(hits + _MIXTURE, misses + _MIXTURE) - betaln(_MIXTURE, _MIXTURE) + np.log(_EVER_MISSED)
-    low, high = np.zeros_like(least), ratio(hits, total)
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        plausible = xlogy(hits, middle) + xlog1py(misses, -middle) >= least
-        low, high = np.where(plausible, low, middle), np.where(plausible, middle, high)
-    return low
+    These are repeated confidence intervals (Jennison and Turnbull, 1989). The level falls as the total grows, so that
+    its sum over all the looks is finite, and most of it is spent where most prompts stop.
+    """
+    from scipy.special import betaincinv
+
+    level = _LEVEL_AT_FIRST_LOOK * (8 / np.maximum(total, 8)) ** _LEVEL_DECAY
+    bound = betaincinv(np.maximum(hits, 1e-3), np.maximum(total - hits, 0) + 1, level)
+    return np.where(hits > 1e-3, bound, 0.0)
 
 
 def _lower_bound(hits: np.ndarray, total: np.ndarray) -> np.ndarray:

@@ -38,13 +38,15 @@ class Rules:
     """How a run's labels are judged.
 
     `in_words` is whether groups were asked for in prompts, and `steered` whether this labeller chose what to ask.
-    With `anytime`, the run stopped each prompt once it was settled.
+    With `anytime`, the run stopped each prompt once it was settled. With a `growth`, the intervals are those that
+    so many times the images would give if the shares stayed, and nothing is said of what else is needed.
     """
 
     tolerance: float
     in_words: bool = False
     steered: bool = False
     anytime: bool = False
+    growth: float | None = None
 
 
 def judge_prompts(
@@ -79,7 +81,7 @@ class _Judge:
         can_settle = ~np.isnan(self._intervals.share + self._targets).any(axis=1)
         can_settle &= [question.binding and not why for question, why in zip(self.questions, unjudged, strict=True)]
         forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.rules.tolerance)
-        needed = forecast.needed(can_settle & (verdicts == "not_enough_data"))
+        needed = forecast.needed(can_settle & (verdicts == "not_enough_data") & (not self.rules.growth))
         return [
             self._result(i, *found) for i, found in enumerate(zip(verdicts.tolist(), unjudged, needed, strict=True))
         ]
@@ -89,6 +91,7 @@ class _Judge:
         # The blind sample skips blocked and refused images, so they must not be in what it is compared with.
         rows = self.observed.seen.machine < self.observed.values.index("blocked")
         tally = Tally.of(self.observed.seen[rows], self.question_of[rows], len(self.questions))
+        tally = tally.grown(np.full(tally.prompts, self.rules.growth or 1))
         return replace(tally, anytime=self.rules.anytime, worth=self._worth(rows))
 
     def _worth(self, rows: np.ndarray) -> np.ndarray | float:

@@ -14,6 +14,7 @@ from evenhand.analysis.view import RunView, set_key
 from evenhand.core.cache import Cache
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.prompts.plurals import plural_subject
+from evenhand.core.statistics.stopping import FIRST_LOOK
 from evenhand.core.targets.target import Target, Targets
 
 Names = tuple[str, ...]  # one attribute, or several that are judged in combination
@@ -26,12 +27,16 @@ class Design:
     Attributes:
         in_words: Whether groups were asked for in the prompts, and not by pushing the model.
         steered_by: The id of the labeller whose labels chose what to ask for.
-        stopped_early: Whether each prompt stopped once its verdict was certain.
+        stopped_early: Whether each prompt stopped once its verdict was certain, or unlikely to become so.
+        fixed_block: If so, how many images each prompt had before its own labels could stop it.
+        thin: Whether all the prompts stopped together instead, once the run's gap was precise enough.
     """
 
     in_words: bool = False
     steered_by: str | None = None
     stopped_early: bool = False
+    fixed_block: int = FIRST_LOOK
+    thin: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,16 @@ class JudgedRun:
     tolerance: float
     design: Design = field(default_factory=Design)
     cache: Cache = field(default_factory=Cache, compare=False)
+    growth: float | None = None
+
+    def projected(self, growth: float) -> "JudgedRun":
+        """The run with the intervals that so many times its images would give, if its shares stayed as they are."""
+        return replace(self, growth=growth, cache=Cache())
 
     @cached_property
     def people(self) -> "JudgedRun | None":
         """The people who were found in the images, judged in the same way. No method asked for each of them."""
-        design = Design(stopped_early=self.design.stopped_early)
+        design = replace(self.design, in_words=False, steered_by=None)
         return replace(self, view=self.view.people, design=design) if self.view.people else None
 
     @cached_property
@@ -136,7 +146,7 @@ class JudgedRun:
 
     def _rules(self, names: Names) -> Rules:
         steered = any(_same_model(self.view.labellers[name], self.design.steered_by) for name in names)
-        return Rules(self.tolerance, self.design.in_words, steered, self.design.stopped_early)
+        return Rules(self.tolerance, self.design.in_words, steered, self.design.stopped_early, self.growth)
 
     def _as_one(self, name: str, chosen: np.ndarray, binding: bool) -> AttributeResult:
         data, results = self.view.data, self.prompts

@@ -69,6 +69,7 @@ def request_runs(
         seed=config["seed"],
         adapter=checked_adapter(config.get("adapter")) or setup.adapter,
         until_settled=tolerance if config.get("until_settled") else None,
+        precision=_checked_precision(config.get("precision")),
     )
     audit = Audit(
         study=study.id,
@@ -91,6 +92,12 @@ def request_runs(
     else:  # what was never set follows the latest run, which this one is about to become
         chosen = {"source": setup.source, "target": setup.target}
     return Request(task, {name: value for name, value in chosen.items() if value != getattr(study.setup, name)})
+
+
+def _checked_precision(precision: float | None) -> float | None:
+    if precision is not None and not 0 < precision < 1:
+        raise BadInput(f"The precision is a share between 0 and 1, not {precision:g}. For 2.5 points, give 0.025.")
+    return precision
 
 
 def _target_to_keep(target: Target, study: StudyRecord) -> Target | None:

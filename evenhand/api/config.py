@@ -104,7 +104,12 @@ class _OneRunOptions(TypedDict, total=False):
         bool, Help("Also draw the untouched prompts on the same seeds, unless the study has them.", default=False)
     ]
     until_settled: Annotated[
-        bool, Help("Stop each prompt once its verdict is certain, so that n is only a cap.", default=False)
+        bool,
+        Help("Stop each prompt once its verdict is certain, or unlikely to be by n, which is a cap.", default=False),
+    ]
+    precision: Annotated[
+        float | None,
+        Help("Spread the images evenly over the prompts, and stop once the overall gap is known this closely."),
     ]
     tolerance: _Tolerance
     name: Annotated[str | None, Help("The run's title. By default its method's.")]

@@ -29,6 +29,8 @@ from evenhand.tasks import deleting
 from evenhand.tasks.addresses import readdressed
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.dataset_export import export_dataset
+from evenhand.tasks.drawing_more import DrawMore
+from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 from evenhand.tasks.labelling.queue import LabelMode, LabelQueue
 from evenhand.tasks.planning import labels_awaited
@@ -281,6 +283,27 @@ class Run:
         self._workspace.runs.start(record.id, job.id)
         return job
 
+    def draw_more(self, n: int, prompts: str | Sequence[str] | None = None, give_up: bool | None = None) -> "Job[Run]":
+        """Go on with a run that stopped early, until each open verdict is certain. No image is drawn twice.
+
+        Args:
+            n: The most images that a prompt is to have in all. A report's `needed` says how many more each needs.
+            prompts: By default, all that are open.
+            give_up: Also stop a prompt that is unlikely to settle by `n`. By default, only in a run that has so far
+                measured its overall gap alone.
+        """
+        return Job[Run]._start(self._backend, self._more(n, prompts, give_up))
+
+    def forecast_more(self, n: int, prompts: str | Sequence[str] | None = None) -> Forecast:
+        """Say at most what `draw_more` would draw, take and download."""
+        return Forecast.of(self._workspace, self._more(n, prompts, None).cost(self._workspace))
+
+    def _more(self, n: int, prompts: str | Sequence[str] | None, give_up: bool | None) -> DrawMore:
+        if self.status == "running":
+            raise BadInput(f"Run {self.name} is still being drawn. Wait for it, or cancel it first.")
+        chosen = None if prompts is None else listed(prompts)
+        return DrawMore.of(self._workspace, self._record, self.labeller, n, chosen, give_up)
+
     def rename(self, name: str) -> None:
         """Change its title. Its number stays."""
         self._workspace.runs.rename(self._id, checked_name(name, "run"))
@@ -305,3 +328,4 @@ class Run:
 
 
 RESULT_HANDLES[Audit] = lambda backend, study, number: Run(backend, backend.workspace.runs.numbered(study, number))
+RESULT_HANDLES[DrawMore] = RESULT_HANDLES[Audit]

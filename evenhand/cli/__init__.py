@@ -43,6 +43,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "import-labels": importing.import_labels,
     },
     "More findings": {
+        "draw-more": images.draw_more,
         "rank": ranking.rank,
         "diff": ranking.diff,
         "stereotypes": stereotypes.stereotypes,

@@ -61,6 +61,7 @@ _FORMS = {
     "labels": _Form("--label", list[str], help="Repeats."),
     "values": _Form("--value", list[str], read_pairs, "GIVEN=MEANING. Repeats."),
     "tolerance": _Form(read=_from_points, help="In points."),
+    "precision": _Form(read=_from_points, help="In points."),
     "threshold": _Form(read=_from_points, help="In points."),
 }
 # The headings of --help, by option. The others come first.

@@ -68,6 +68,38 @@ def audit(
     _show(run.report(**judged), None if as_json else run.report_beside(**judged), as_json, check)
 
 
+def draw_more(
+    study: StudyName,
+    n: Annotated[int, typer.Option("-n", min=1, help="The most images that a prompt is to have in all.")],
+    run: RunNumber = None,
+    prompts: Annotated[
+        list[str] | None,
+        typer.Option("--prompt", help="A prompt to go on with. By default all that are open. Repeats."),
+    ] = None,
+    give_up: Annotated[
+        bool | None,
+        typer.Option(
+            "--give-up/--no-give-up",
+            help="Stop a prompt that is unlikely to settle by n. By default, only after an audit of the overall gap.",
+        ),
+    ] = None,
+    check: Check = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with the open prompts of a run that stopped early.
+
+    Each stops once its verdict is certain. The images that the run has are kept.
+    """
+    opened = open_workspace().study(study)
+    stopped = opened.run(run)
+    _before_a_long_job(opened, stopped.forecast_more(n, prompts or None), "", yes)
+    longer = stopped.draw_more(n, prompts or None, give_up).wait()
+    labeller = longer.labeller.labeller if longer.labeller else None
+    before = None if as_json else longer.report_beside(labeller=labeller)
+    _show(longer.report(labeller=labeller), before, as_json, check)
+
+
 def _say_what_is_reused(study: Study, config: CompareConfig) -> None:
     """The report names the target, the labeller and the tolerance, but the model should be known before it draws."""
     if "models" not in config and (source := study.setup.source):

@@ -28,7 +28,7 @@ from evenhand.tasks.labelling.by_machine import label_runs
 from evenhand.tasks.locks import exclusively
 from evenhand.tasks.planning import plan_and_draw
 from evenhand.tasks.rewriting import token_warnings
-from evenhand.tasks.settling import draw_until_settled
+from evenhand.tasks.settling import draw_while_it_helps
 from evenhand.tasks.task import Cost, Task
 
 log = logging.getLogger(__name__)
@@ -67,9 +67,9 @@ class Audit(Task[int]):
         with_targets(dict.fromkeys(self.prompts), self.settings.targets)
         if reason := self.settings.method.cannot_run_on(self.settings.source):
             raise BadInput(reason)
-        if self.settings.until_settled and not (self.labeller and self.settings.method.can_stop_early):
+        if self.settings.stops_early and not (self.labeller and self.settings.method.can_stop_early):
             why = f"“{self.settings.method.title}” plans for a fixed number" if self.labeller else "nothing labels them"
-            raise BadInput(f"The images cannot stop when their verdict is settled, because {why}.")
+            raise BadInput(f"The images cannot stop early, because {why}.")
         self._labellers()
         return self
 
@@ -86,7 +86,7 @@ class Audit(Task[int]):
     @property
     def title(self) -> str:
         images = counted(self.images, "image")
-        if self.settings.until_settled:
+        if self.settings.stops_early:
             images = f"up to {images}"
         if self._has_a_baseline:
             images += f", and up to {self.images:,} for the baseline"
@@ -135,8 +135,8 @@ class Audit(Task[int]):
             workspace.runs.start(run.id, job)
             yield Progress("Loading the image model")
             require_same_weights(run)
-            if run.drawn_with.until_settled and self.labeller:
-                yield from draw_until_settled(workspace, run, self.labeller, job)
+            if run.drawn_with.stops_early and self.labeller:
+                yield from draw_while_it_helps(workspace, run, self.labeller, job)
             else:
                 yield from plan_and_draw(workspace, run, job)
         if self.labeller:

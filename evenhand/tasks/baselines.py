@@ -30,6 +30,7 @@ def find_baseline(
         if run.settings
         and not run.steered
         and not run.state.deleted
+        and (run.complete or not run.state.drawn_further)  # finishing it could take more images than `n` allows
         and what_decides_the_images(run.settings) == what_decides_the_images(settings)
         and (unchanged or run.state.weights in (None, weights))
         and {row.text for row in workspace.runs.prompts(run.id)} == set(prompts)
@@ -39,4 +40,4 @@ def find_baseline(
 
 def what_decides_the_images(settings: Settings) -> tuple[object, ...]:
     """The target has no part in a baseline, so runs with different targets share one."""
-    return settings.source.identity, settings.n, settings.seed, settings.until_settled
+    return settings.source.identity, settings.n, settings.seed, settings.until_settled, settings.precision

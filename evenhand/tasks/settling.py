@@ -1,54 +1,108 @@
-"""Draw a run a little at a time, and stop each prompt once its verdict is certain."""
+"""Draw a run a little at a time, for as long as more images would tell more.
+
+First every prompt gets the same number, until the run's gap is precise enough. Then each goes on by itself, until its
+verdict is certain or unlikely to become so. A run may have either part or both.
+"""
 
 from collections.abc import Sequence
+from itertools import groupby
 
-from evenhand.analysis.results import PromptResult
+from evenhand.analysis import stopping
+from evenhand.analysis.prompts import JudgedRun
 from evenhand.core.labellers.base import Labeller
+from evenhand.core.plan import first_seed
 from evenhand.core.progress import Steps
-from evenhand.render.report import Report
-from evenhand.storage.records import RunRecord
+from evenhand.core.statistics.stopping import FIRST_LOOK, next_even_look, next_look
+from evenhand.storage.records import RunRecord, Settling
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.drawing import draw_planned, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
 from evenhand.tasks.planning import StoredRun
 from evenhand.tasks.reports.reporter import Reporter
 
-_FIRST_LOOK, _SMALLEST_STEP, _GROWTH = 8, 4, 1 / 8
 
-
-def next_look(done: int, most: int) -> int:
-    """How many images an open prompt has when it is next judged."""
-    return min(most, max(_FIRST_LOOK, done + max(_SMALLEST_STEP, round(done * _GROWTH))))
-
-
-def draw_until_settled(workspace: Workspace, run: RunRecord, labeller: Labeller, job: str) -> Steps[None]:
-    """The report's intervals hold at every look at once, so stopping on them keeps them valid."""
-    planning, settings = StoredRun(workspace, run), run.drawn_with
-    method, tolerance = settings.method, settings.until_settled or 0
-    if not planning.policy.fitted:
-        planning.keep((yield from method.fit(planning)))
-    most = len(planning.prompts) * settings.n
-    while True:
-        yield from draw_planned(workspace, run, most, job)
-        planning.planned = workspace.images.counts(run.id)[1]
-        done, still_open = 0, {prompt.text for prompt in planning.prompts}
-        if planning.planned:
-            yield from label_runs(workspace, [run], labeller, only_new=True)
-            report = Reporter(workspace, run, labeller=labeller.labeller, tolerance=tolerance).report()
-            done = max(prompt.images for prompt in report.prompts)
-            still_open = {
-                prompt.prompt for prompt in report.prompts if prompt.images == done and _is_open(prompt, report)
-            }
-        if done >= settings.n or not still_open:
+def draw_while_it_helps(workspace: Workspace, run: RunRecord, labeller: Labeller, job: str) -> Steps[None]:
+    """Draw a run that stops early, from wherever it has got to."""
+    rounds, settings, settling = _Rounds(workspace, run, labeller, job), run.drawn_with, run.state.settling
+    if not rounds.planning.policy.fitted:
+        rounds.planning.keep((yield from settings.method.fit(rounds.planning)))
+    if not settling and settings.precision:
+        yield from _until_precise(rounds, settings.precision, settings.n)
+    if not settling and settings.until_settled:
+        drawn = images_drawn(workspace, run)
+        most = max(drawn.values())
+        settling = Settling(
+            cap=settings.n,
+            tolerance=settings.until_settled,
+            fixed_block=max(most, FIRST_LOOK) if settings.precision else FIRST_LOOK,
+            # Only in a run that an earlier release began can some prompts have stopped already.
+            prompts=tuple(text for text, images in drawn.items() if images == most),
+            look=max(most, next_look(0, settings.n)),
+        )
+    while settling:
+        # It is stored before its images are planned, so that a resumed job plans only those that are missing.
+        workspace.runs.record(run, settling=settling)
+        yield from rounds.draw(settling.prompts, settling.look, settling.cap)
+        if not (settling := after_a_look(settling, rounds.reporter(settling.tolerance).judged())).prompts:
             return
-        prompts, more = [p for p in planning.prompts if p.text in still_open], next_look(done, settings.n) - done
-        specs = method.plan(planning.policy, prompts, more, planning.rng(), planning.first_seed)
-        specs = [spec.model_copy(update={"seed": spec.seed + done}) for spec in specs]
-        store_plan(workspace, run, specs, planning.planned)
-        most = planning.planned + len(prompts) * (settings.n - done)
 
 
-def _is_open(prompt: PromptResult, report: Report) -> bool:
-    """A prompt in a set goes on while any set is open, so that the set keeps its balance of prompts."""
-    judged: Sequence[PromptResult] = report.sets if prompt.in_a_set else [prompt]
-    return any("not_enough_data" in each.verdicts for each in judged)
+def _until_precise(rounds: "_Rounds", precision: float, cap: int) -> Steps[None]:
+    drawn = images_drawn(rounds.workspace, rounds.run)
+    look = max(*drawn.values(), next_even_look(0, cap))
+    while True:
+        yield from rounds.draw(list(drawn), look, cap)
+        if look >= cap or stopping.gap_is_precise(rounds.reporter().report(), precision):
+            return
+        look = next_even_look(look, cap)
+
+
+def after_a_look(settling: Settling, run: JudgedRun) -> Settling:
+    """Which prompts go on, and how far, now that each of them has at least the images of this look."""
+    going_on, growth = set(settling.prompts), settling.cap / settling.look
+    run = run.projected(1)  # as it is, without the slow search for what each open verdict needs
+    if settling.look >= settling.cap:
+        prompts = []
+    elif settling.give_up:
+        # One that came with more images than this look asks for is not given up until the others have caught up.
+        ahead = {each.prompt for each in run.prompts if each.images > settling.look} & going_on
+        promising = set(stopping.promising_prompts(run, going_on - ahead, growth))
+        prompts = [text for text in stopping.open_prompts(run) if text in promising or text in ahead]
+    else:
+        prompts = [text for text in stopping.open_prompts(run) if text in going_on]
+    return settling.model_copy(update={"prompts": tuple(prompts), "look": next_look(settling.look, settling.cap)})
+
+
+def images_drawn(workspace: Workspace, run: RunRecord) -> dict[str, int]:
+    """By prompt, how many images have been drawn or planned. Seeds count up, so deleted images are counted too."""
+    last, seed = workspace.images.last_seeds(run.id), run.drawn_with.seed
+    texts = (row.text for row in workspace.runs.prompts(run.id))
+    return {text: last[text] + 1 - first_seed(seed, text) if text in last else 0 for text in texts}
+
+
+class _Rounds:
+    """Adds a round of images to a run at a time, and labels them."""
+
+    def __init__(self, workspace: Workspace, run: RunRecord, labeller: Labeller, job: str) -> None:
+        self.workspace, self.run, self._labeller, self._job = workspace, run, labeller, job
+        self.planning = StoredRun(workspace, run)
+
+    def draw(self, prompts: Sequence[str], images: int, cap: int) -> Steps[None]:
+        """Bring these prompts up to so many images each. Progress is shown against their `cap`."""
+        workspace, run, planning = self.workspace, self.run, self.planning
+        drawn, wanted = images_drawn(workspace, run), set(prompts)
+        planning.planned = workspace.images.counts(run.id)[1]
+        most = planning.planned + sum(max(0, cap - drawn[text]) for text in wanted & drawn.keys())
+
+        short = [prompt for prompt in planning.prompts if prompt.text in wanted and drawn[prompt.text] < images]
+        short.sort(key=lambda prompt: drawn[prompt.text])
+        rng, specs = planning.rng(), []
+        for done, alike in groupby(short, key=lambda prompt: drawn[prompt.text]):
+            new = run.drawn_with.method.plan(planning.policy, list(alike), images - done, rng, planning.first_seed)
+            specs += [spec.model_copy(update={"seed": spec.seed + done}) for spec in new]
+        store_plan(workspace, run, specs, workspace.images.next_position(run.id))
+        yield from draw_planned(workspace, run, most, self._job)
+        yield from label_runs(workspace, [run], self._labeller, only_new=True)
+
+    def reporter(self, tolerance: float | None = None) -> Reporter:
+        return Reporter(self.workspace, self.run, labeller=self._labeller.labeller, tolerance=tolerance)

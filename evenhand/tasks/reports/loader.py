@@ -121,9 +121,10 @@ def load_facts(workspace: Workspace, run: RunRecord, data: RunData, study: str) 
         seed=settings.seed if settings and run.has_seeds else None,
         versions=run.state.versions,
     )
+    cap = run.state.settling.cap if run.state.settling else settings.n if settings else None
     return RunFacts(
         header,
-        per_prompt=settings.n if settings and not run.complete else None,
+        per_prompt=cap if not run.complete else None,
         deleted=run.state.deleted,
         people_deleted=workspace.subjects.count_deleted_people(run.id) if data.outline.counts_everyone else 0,
         noted=tuple(Noted(kind="job", text=text) for text in run.state.notes.values()),

@@ -11,6 +11,7 @@ from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.analysis.view import RunView
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind
+from evenhand.core.statistics.stopping import FIRST_LOOK
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.editing import in_names_of
 from evenhand.core.targets.target import Targets
@@ -116,7 +117,9 @@ def _design(run: RunRecord) -> Design:
     return Design(
         in_words=settings.method.changes_prompt,
         steered_by=steering.for_images(ImageKind.drawn_by(settings.source)).id if steering else None,
-        stopped_early=bool(settings.until_settled),
+        stopped_early=run.stops_each_prompt,
+        fixed_block=run.state.settling.fixed_block if run.state.settling else FIRST_LOOK,
+        thin=bool(settings.precision) and not run.stops_each_prompt,
     )
 
 

@@ -18,6 +18,7 @@ AUDIT_OPTIONS = {
     "baseline": (True, ["--baseline"]),
     "until_settled": (True, ["--until-settled"], {"method": "none"}),
     "tolerance": (0.1, ["--tolerance=10"], {"method": "none", "until_settled": True}),
+    "precision": (0.025, ["--precision=2.5"], {"method": "none"}),
     "name": ("First try", ["--name=First try"]),
     "models": ("sd15", ["--models=sd15"]),
     "labeller": ("pixels", ["--labeller=pixels"]),
