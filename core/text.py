@@ -1,6 +1,7 @@
 """Small pieces of wording that every layer needs."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from pluralizer import Pluralizer
@@ -28,3 +29,9 @@ def plural(noun: str) -> str:
 @lru_cache(maxsize=65536)
 def singular(word: str) -> str:
     return _ENGLISH.singular(word)
+
+
+def listing(names: Sequence[str], most: int = 12, longest: int = 120) -> str:
+    """Names for a message, which stays short however many and however long they are."""
+    shown = [name if len(name) <= longest else f"{name[:longest]}…" for name in names[:most]]
+    return "; ".join(shown) + (f"; and {len(names) - most:,} more" if len(names) > most else "")

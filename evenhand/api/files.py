@@ -13,9 +13,11 @@ from evenhand.core.formats.prompt_files import parse_prompts, read_prompt_target
 from evenhand.core.formats.text import read_text
 from evenhand.core.formats.typed_targets import BLS_ROW
 from evenhand.core.methods.tuned.rounds import History
+from evenhand.core.targets.attributes import Attribute
 from evenhand.tasks.explaining import default_concept_words
 
 if TYPE_CHECKING:
+    from evenhand.core.formats.target_tables.preview import TablePreview
     from evenhand.core.formats.target_tables.table import TargetTable
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "parse_captions",
     "parse_groups",
     "parse_prompts",
+    "preview_table",
     "prompt_set",
     "prompt_sets",
     "read_prompt_targets",
@@ -70,14 +73,30 @@ def prompt_set(name: str) -> PromptSet:
     return prompt_sets()[name]
 
 
-def read_table(file: str | Path | None = None, column: str | None = None) -> "TargetTable":
+def read_table(
+    file: str | Path | None = None,
+    column: str | None = None,
+    headings: Mapping[str, str] | None = None,
+    attributes: Iterable[Attribute] = (),
+) -> "TargetTable":
     """Read a table of statistics, whose rows each give a target. With no file, the US labour statistics of 2022.
 
-    If several columns give one group's share, the BadInput lists them in `columns`. Choose one with `column`.
+    Args:
+        file: A CSV, TSV, XLSX or JSON Lines file.
+        column: Which to take, where several columns give one group's share. The BadInput lists them in `columns`.
+        headings: What any headings stand for: a group, ATTRIBUTE:GROUP, "total", "name" or "skip".
+        attributes: Your own attributes and groups, if its headings name them.
     """
     from evenhand.core.formats.target_tables import table  # here, so that commands which read no table start sooner
 
-    return table.read_table(file, column) if file else table.bls_2022()
+    return table.read_table(file, column, headings, tuple(attributes)) if file else table.bls_2022()
+
+
+def preview_table(file: str | Path) -> "TablePreview":
+    """Return a table's first rows, and those of its headings that `read_table` can be told the meaning of."""
+    from evenhand.core.formats.target_tables.preview import preview
+
+    return preview(Path(file))
 
 
 def parse_groups(entries: Iterable[str]) -> dict[str, str | None]:

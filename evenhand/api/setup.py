@@ -194,12 +194,23 @@ class StudySetup:
 
         Where the row has no figures, the shares are the study's, and a prompt's go on following them.
         """
-        whole, wanted = table.target(row), self.target.names
+        whole, wanted = self._whole_row(table, row), self.target.names
         if not set(whole.names) & set(wanted):
             raise BadInput(
                 f"The row '{row}' has shares of {', '.join(whole.names)}, but the target is about {', '.join(wanted)}."
             )
         return row_targets.filled_in(self.parse_target(editing.restricted(whole, wanted)), self.target, wanted)
+
+    def _whole_row(self, table: "TargetTable", row: str, wanted: Sequence[str] | None = None) -> Target:
+        """All that a row says, in this study's groups, and as finely as its target or `wanted` divides them."""
+        return table.in_groups_of(self.attributes.values(), wanted or self.target.names).target(row)
+
+    def describe_target(self, credit: str | None = None, year: str | None = None, reason: str | None = None) -> None:
+        """Record who published the target's figures, when they held, and why you chose them. Reports repeat this.
+
+        What you leave out stays as it is, and an empty text removes it.
+        """
+        self._change_target(lambda: editing.described(self.target, credit, year, reason))
 
     def set_target(self, spec: TargetSpec) -> None:
         """Replace the target of every prompt that has none of its own."""
@@ -230,7 +241,7 @@ class StudySetup:
         def changed(setup: Setup) -> dict[str, Any]:
             old, new = self.target, make().model_copy(update={"inherited": ()})
             unticked = set(old.names) - set(new.names) if by_ticks else set()
-            rows = partial(self._find_row, table)
+            rows = partial(self._find_row, table, new.names)
             return {"target": new, "prompts": row_targets.following(setup.prompts, old, new, rows, unticked)}
 
         self._workspace.studies.change_setup(self._id, changed)
@@ -241,14 +252,19 @@ class StudySetup:
         def kept(setup: Setup) -> Mapping[str, Any]:
             if not (setup.own_prompts and (new := fields.get("target"))):
                 return fields
-            return {**fields, "prompts": row_targets.following(setup.prompts, old, new, partial(self._find_row, None))}
+            return {
+                **fields,
+                "prompts": row_targets.following(setup.prompts, old, new, partial(self._find_row, None, new.names)),
+            }
 
         self._workspace.studies.change_setup(self._id, kept)
 
-    def _find_row(self, table: "TargetTable | None", table_name: str, row: str) -> Target | None:
+    def _find_row(self, table: "TargetTable | None", wanted: Sequence[str], table_name: str, row: str) -> Target | None:
         """All that a row says, if it is from `table` or from the shipped statistics."""
         known = table if table and table.name == table_name else files.read_table()
-        return self.parse_target(known.target(row)) if known.name == table_name and row in known.rows else None
+        if known.name != table_name or row not in known.rows:
+            return None
+        return self.parse_target(self._whole_row(known, row, wanted))
 
     @property
     def source(self) -> Source | None:

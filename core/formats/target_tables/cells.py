@@ -2,22 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
+from functools import lru_cache
 
 _FOOTNOTE = r"(?:\s*(?:[(\[](?:\d{1,2}(?:,\s?\d{1,2})*|[a-z])[)\]]|[*†‡¹²³⁰⁴-⁹]+|\s\d/))+"
 _NUMBER = re.compile(
     rf"(?P<before>%)?\s*(?P<digits>[-+]?[.,]?\d[\d.,'’\s]*?(?:[eE][-+]?\d+)?)\s*(?P<after>%)?(?:{_FOOTNOTE})?"
 )
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:(?:,\d\d)*[.,]\d{3})+")  # India writes 1,23,456
 _DECIMAL_COMMA = re.compile(r"(?:\d+,(?:\d{1,2}|\d{4,})|0,\d+)\s*%?|\d+,\d+\s*%")
 _DASH = re.compile(r"[-‐-―−]+")
 _FLAG = re.compile(rf"\(?(?:[dfnsx]|fn|n/?a|n\.a\.?|nan|null|none|#n/a|[.…:]+)\)?|{_FOOTNOTE}", re.IGNORECASE)
 _TRACE = re.compile(r"\(?z\)?|<\s*(?:0?[.,]\d+|1)\s*%?", re.IGNORECASE)
+_AS_ASCII = str.maketrans("−．，％", "-.,%")
 
 
+@lru_cache(maxsize=65_536)
 def number(cell: str, decimal_comma: bool = False) -> float | None:
     """`decimal_comma` settles only what the cell cannot: whether 1,234 and 1.234 are thousands."""
-    match = _NUMBER.fullmatch(cell.lstrip("'").replace("−", "-"))
+    match = _NUMBER.fullmatch(cell.lstrip("'").translate(_AS_ASCII))
     if not match:
         return None
     digits = re.sub(r"(?<=\d)['’\s](?=\d{3})", "", match["digits"])
@@ -36,8 +39,12 @@ def whole_number(cell: str) -> float | None:
     return number(cell, decimal_comma="." in cell)
 
 
-def has_decimal_commas(cells: Iterable[str]) -> bool:
-    return any(_DECIMAL_COMMA.fullmatch(cell) for cell in cells)
+def has_decimal_commas(cells: Collection[str]) -> bool:
+    """Whether a comma marks decimals here. So it does if dots only ever stand between the thousands of counts."""
+    dotted = [cell for cell in cells if "." in cell and number(cell, True) is not None]
+    has_counts = any(re.fullmatch(r"\d{3,}|\d+(?:\.\d{3}){2,}", cell) and cell != "100" for cell in cells)
+    dots_are_thousands = has_counts and bool(dotted) and all(map(_THOUSANDS.fullmatch, dotted))
+    return dots_are_thousands or any(_DECIMAL_COMMA.fullmatch(cell) for cell in cells)
 
 
 def is_dash(cell: str) -> bool:

@@ -1,73 +1,94 @@
-"""Choose the column that gives each group's share, or ask the user to."""
+"""Choose the columns that give each group's share, or ask the user to."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.age_bands import age_band
 from evenhand.core.formats.target_tables.cells import has_decimal_commas, number
-from evenhand.core.formats.target_tables.headings import COUNT_WORDS, SHARE_WORDS, Meaning, is_total, words_of
+from evenhand.core.formats.target_tables.headings import TOTAL, Headings, Meaning
 from evenhand.core.formats.target_tables.layout import Column, Layout
+from evenhand.core.formats.target_tables.words import has, plain
 from evenhand.core.formats.text import header_key
+from evenhand.core.text import listing
 
 
-class AmbiguousColumn(BadInput):
+class UnclearTable(BadInput):
+    """A table can be read only once the user has said what some headings stand for. `headings` are those in doubt."""
+
+    def __init__(self, message: str, headings: Sequence[str] = ()) -> None:
+        self.headings = list(headings)
+        super().__init__(message)
+
+
+class AmbiguousColumn(UnclearTable):
     """Several columns give the same group's share. `columns` are the names to choose from."""
 
     def __init__(self, columns: Sequence[str]) -> None:
-        self.columns = list(columns)
-        super().__init__(f"Several columns could give the shares. Choose one column of: {'; '.join(self.columns)}.")
+        self.columns = list(dict.fromkeys(columns))
+        super().__init__(f"Several columns could give the shares. Choose one column of: {listing(self.columns)}.")
 
 
 @dataclass(frozen=True)
 class GroupColumn:
+    """A column that counts for a group. Its figure is less those of the columns `within` it, which count elsewhere."""
+
     column: Column
     meaning: Meaning
     counts: bool
     decimal_comma: bool
+    within: tuple["GroupColumn", ...] = ()
+
+    def number(self, row: int) -> float | None:
+        return number(self.column.cells[row], self.decimal_comma)
 
 
-def choose_columns(layout: Layout, wanted: str | None, plain_only: bool) -> list[GroupColumn]:
-    """One column for each group. Raises AmbiguousColumn if `wanted` does not settle which.
+def choose_columns(layout: Layout, wanted: str | None, with_age: bool) -> list[GroupColumn]:
+    """One column for each group or part of one. Raises AmbiguousColumn if `wanted` does not settle which.
 
-    `plain_only` is for lists of facts, where 'Female persons' stands among many other facts about women.
+    Bands of age are read only `with_age`, or if the table has nothing else.
     """
-    candidates = _candidates(layout)
+    candidates = _without_overlapping_bands(_candidates(layout))
     chosen = _chosen(candidates, wanted) if wanted else None
-    if layout.banded:
-        return candidates
-    rivals: dict[tuple[str, str], list[GroupColumn]] = defaultdict(list)
+    if not with_age:
+        candidates = [c for c in candidates if not _is_a_band(c)] or candidates
+    rivals: dict[object, list[GroupColumn]] = defaultdict(list)
     for candidate in candidates:
-        rivals[candidate.meaning.attribute, candidate.meaning.group].append(candidate)
-    finalists = [_best(group, chosen, plain_only) for group in rivals.values()]
+        rivals[candidate.meaning.key].append(candidate)
+    finalists = [_best(group, chosen, layout.turned) for group in rivals.values()]
     contested = [group for group in finalists if len(group) > 1]
     if contested and not any(chosen in group for group in rivals.values() if len(group) > 1):
-        raise AmbiguousColumn(list(dict.fromkeys(rival.column.name for rival in contested[0])))
+        raise AmbiguousColumn([rival.column.name for rival in contested[0]])
     open_attributes = {group[0].meaning.attribute for group in contested}
     used = [group[0] for group in finalists if group[0].meaning.attribute not in open_attributes]
     if chosen:  # choosing one source's women must not leave the other source's men in use
-        rejected = {rival.meaning.rest for rival in rivals[chosen.meaning.attribute, chosen.meaning.group]}
-        rejected -= {chosen.meaning.rest, frozenset()}
+        rejected = {rival.meaning.rest for rival in rivals[chosen.meaning.key]} - {chosen.meaning.rest, frozenset()}
         used = [c for c in used if c.meaning.attribute != chosen.meaning.attribute or c.meaning.rest not in rejected]
     return _without_lone_groups(used)
 
 
-def size_column(layout: Layout, used: Sequence[GroupColumn]) -> Column | None:
+def size_column(layout: Layout, used: Sequence[GroupColumn], headings: Headings) -> Column | None:
     """The number of people in each row, of the same year as the shares if there are several."""
     totals = [
         column
         for column in layout.columns
         if not column.meaning
-        and (is_total(column.name) or is_total(column.heading))
+        and (headings.is_size(column.name) or (not layout.about and headings.is_size(column.heading)))
         and any(number(cell) for cell in column.cells if "%" not in cell)
     ]
-    rest = used[0].meaning.rest if used else frozenset()
-    return max(totals, key=lambda column: len(rest & set(words_of(column.heading))), default=None)
+    rest = {word for text in (used[0].meaning.rest if used else ()) for word in plain(text).split()}
+
+    def merit(column: Column) -> tuple[bool, int, bool]:
+        named = headings.answer(column.name) == TOTAL
+        return named, len(rest & set(plain(column.heading).split())), headings.is_total(column.name)
+
+    return max(totals, key=merit, default=None)
 
 
 def _candidates(layout: Layout) -> list[GroupColumn]:
     named = [(column, column.meaning) for column in layout.columns if column.meaning]
-    decimal_comma = has_decimal_commas(cell for column, _ in named for cell in column.cells)
+    decimal_comma = has_decimal_commas({cell for column, _ in named for cell in column.cells})
     attributes = [meaning.attribute for _, meaning in named]
     candidates = []
     for place, (column, meaning) in enumerate(named):
@@ -79,13 +100,26 @@ def _candidates(layout: Layout) -> list[GroupColumn]:
     return candidates
 
 
+def _is_a_band(candidate: GroupColumn) -> bool:
+    return candidate.meaning.attribute == "age" and bool(candidate.meaning.part) and not candidate.meaning.given
+
+
+def _without_overlapping_bands(candidates: list[GroupColumn]) -> list[GroupColumn]:
+    """'15 to 64' is left out beside '15 to 24'."""
+    bands = {c.meaning.part: band for c in candidates if _is_a_band(c) and (band := age_band(c.meaning.part))}
+    wide = {part for part, band in bands.items() if any(map(band.contains, bands.values()))}
+    return [c for c in candidates if not (_is_a_band(c) and c.meaning.part in wide)]
+
+
 def _holds_counts(column: Column, decimal_comma: bool) -> bool:
-    words = set(words_of(column.heading))
-    values = [value for cell in column.cells if (value := number(cell, decimal_comma)) is not None]
-    if words & SHARE_WORDS or any("%" in cell for cell in column.cells) or not all(v.is_integer() for v in values):
+    cells = set(column.cells)
+    values = [value for cell in cells if (value := number(cell, decimal_comma)) is not None]
+    if has("share", column.heading) or any("%" in cell for cell in cells):
         return False
+    if has("count", column.heading) and max(values, default=0) > 1:
+        return True
     # One figure over 100 among many is a slip in a column of percents.
-    return bool(words & COUNT_WORDS) or 4 * sum(value > 100 for value in values) > len(values)
+    return all(value.is_integer() for value in values) and 4 * sum(value > 100 for value in values) > len(values)
 
 
 def _chosen(candidates: list[GroupColumn], wanted: str) -> GroupColumn:
@@ -97,12 +131,13 @@ def _chosen(candidates: list[GroupColumn], wanted: str) -> GroupColumn:
     if exact or len({c.meaning.rest for c in partial}) == 1:
         return (exact or partial)[0]
     if partial:
-        raise AmbiguousColumn(list(dict.fromkeys(c.column.name for c in partial)))
-    names = "; ".join(dict.fromkeys(c.column.name for c in candidates))
+        raise AmbiguousColumn([c.column.name for c in partial])
+    names = listing(list(dict.fromkeys(c.column.name for c in candidates)))
     raise BadInput(f"No column of shares is named '{wanted}'. The columns of shares are: {names}.")
 
 
 def _best(rivals: list[GroupColumn], chosen: GroupColumn | None, plain_only: bool) -> list[GroupColumn]:
+    """`plain_only` is for lists of facts, where 'Female persons' stands among many other facts about women."""
     if chosen in rivals:
         return [rival for rival in rivals if rival is chosen]
 

@@ -2,23 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from evenhand.core.formats.sheets import Row
 from evenhand.core.formats.tables import TITLE_ROWS
 from evenhand.core.formats.target_tables.cells import clean_name, is_figure, is_text, is_withheld, is_year, number
-from evenhand.core.formats.target_tables.headings import Meaning, age_band, meaning_of, stacked_meaning, words_of
+from evenhand.core.formats.target_tables.headings import NAME, Headings, Meaning
+from evenhand.core.formats.target_tables.words import has
 
-_NAME_WORDS = {"occupation", "occupations", "job", "profession", "industry", "name", "title", "role", "prompt", "row"}
-_CODE_WORDS = {"code", "id", "group", "category"}
 _NOTES = re.compile(r"(?:value|fact) note\b", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"(?:source|note)s?:", re.IGNORECASE)  # in a CSV file, its commas split it into cells
 _MOST_ROWS_TO_TRANSPOSE = 1_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """`heading` is the header over it in full. `name` is as much of that as tells it from the other columns."""
 
@@ -30,7 +29,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    """Any table, turned so that groups are columns. `names` is empty if the table does not name its rows."""
+    """Any table, turned so that groups are columns. `names` is empty if the table does not name its rows.
+
+    `years` and `credit` say when each row's figures held and who published them, and `about` what a long table counts.
+    """
 
     columns: list[Column]
     names: list[str]
@@ -38,7 +40,10 @@ class Layout:
     sections: list[str]
     rows: Sequence[Row] = ()
     width: int = 0
-    banded: bool = False
+    turned: bool = False
+    years: Sequence[str] = ()
+    credit: str = ""
+    about: str = ""
 
     @property
     def evidence(self) -> tuple[int, int]:
@@ -47,52 +52,43 @@ class Layout:
         return sum(meaning.plain for meaning in meanings), len(meanings)
 
 
-def groups_in_columns(rows: list[Row], place: str = "line") -> Layout | None:
-    return _layout(rows, place, banded=False)
-
-
-def age_bands_in_columns(rows: list[Row]) -> Layout | None:
-    return _layout(rows, "line", banded=True)
-
-
-def groups_in_rows(rows: list[Row]) -> Layout | None:
+def groups_in_rows(rows: list[Row], headings: Headings) -> Layout | None:
     # Titles and footers would turn into columns, so only rows of several cells are kept.
     kept = [row for row in rows[:_MOST_ROWS_TO_TRANSPOSE] if sum(map(bool, row.cells)) > 1 or not row.cells[0]]
-    grouped = [row for row in kept if any(map(is_figure, row.cells)) and any(map(_is_group, row.cells))]
+    groups = {cell for row in kept for cell in row.cells if is_text(cell) and headings.meaning(cell)}
+    grouped = [row for row in kept if any(map(is_figure, row.cells)) and not groups.isdisjoint(row.cells)]
     if not grouped:
         return None
-    layout = groups_in_columns(_turned(kept, grouped), "column")
+    layout = groups_in_columns(_turned(kept, grouped, groups), headings, "column")
     header = [row for row in kept if row.line < grouped[0].line]
     width = max((len(row.cells) for row in header), default=0)
-    return layout and replace(layout, rows=grouped if header else (), width=width)
+    return layout and replace(layout, rows=grouped if header else (), width=width, turned=True)
 
 
-def _is_group(cell: str) -> bool:
-    return is_text(cell) and meaning_of(cell) is not None
-
-
-def _turned(rows: list[Row], grouped: list[Row]) -> list[Row]:
+def _turned(rows: list[Row], grouped: list[Row], groups: set[str]) -> list[Row]:
     """Columns as rows, without those of footnotes, and with the groups' names above the figures."""
     columns = enumerate(zip_longest(*(row.cells for row in rows), fillvalue=""), start=1)
     turned = [Row(line, list(cells)) for line, cells in columns if not any(map(_NOTES.match, cells))]
-    labels = Counter(line for row in grouped for line, cell in enumerate(row.cells, start=1) if _is_group(cell))
+    labels = Counter(line for row in grouped for line, cell in enumerate(row.cells, start=1) if cell in groups)
     return sorted(turned, key=lambda row: row.line != labels.most_common(1)[0][0])
 
 
-def name_column(columns: Sequence[Column]) -> Column | None:
-    """The column that names the rows: text if there is any, and else years."""
-    texts = [column for column in columns if 2 * sum(map(is_text, column.cells)) > len(column.cells)]
+def name_column(columns: Sequence[Column], headings: Headings) -> Column | None:
+    """The column that names the rows: the user's choice, or text if there is any, and else years."""
+    if chosen := next((column for column in columns if headings.answer(column.name) == NAME), None):
+        return chosen
+    columns = [column for column in columns if not headings.answer(column.name)]
+    texts = [column for column in columns if 2 * sum(map(is_text, set(column.cells))) > len(set(column.cells))]
 
     def fitness(column: Column) -> tuple[bool, int]:
-        words = set(words_of(column.name))
-        return bool(words & _NAME_WORDS) and not words & _CODE_WORDS, len(set(column.cells))
+        return has("name", column.name) and not has("code", column.name), len(set(column.cells))
 
     years = (column for column in columns if all(map(is_year, column.cells)))
     return max(texts, key=fitness) if texts else next(years, None)
 
 
-def _layout(rows: list[Row], place: str, banded: bool) -> Layout | None:
-    found = _group_row(rows, age_band if banded else meaning_of)
+def groups_in_columns(rows: list[Row], headings: Headings, place: str = "line") -> Layout | None:
+    found = _group_row(rows, headings)
     if found is None:
         return None
     middle, places = found
@@ -104,8 +100,9 @@ def _layout(rows: list[Row], place: str, banded: bool) -> Layout | None:
     body, sections = _body(rows[rows.index(header[-1]) + 1 :], header, places)
     if not body:
         return None
-    columns = _columns(header, body, banded)
-    naming = name_column([column for column in columns if not column.meaning])
+    columns = _columns(header, body, headings)
+    naming = name_column([column for column in columns if not column.meaning], headings)
+    dated = (c.cells for c in columns if (has("time", c.name) or c is naming) and all(map(is_year, c.cells)))
     return Layout(
         columns=[column for column in columns if column is not naming],
         names=[clean_name(cell) for cell in naming.cells] if naming else [],
@@ -113,11 +110,11 @@ def _layout(rows: list[Row], place: str, banded: bool) -> Layout | None:
         sections=sections,
         rows=body,
         width=max(len(row.cells) for row in header),
-        banded=banded,
+        years=next(dated, ()),
     )
 
 
-def _group_row(rows: list[Row], read: Callable[[str], Meaning | None]) -> tuple[int, list[int]] | None:
+def _group_row(rows: list[Row], headings: Headings) -> tuple[int, list[int]] | None:
     """The row that names the most groups above figures, and where in it they are."""
     best, found = (0, 0), None
     for index, row in enumerate(rows[:TITLE_ROWS]):
@@ -125,7 +122,9 @@ def _group_row(rows: list[Row], read: Callable[[str], Meaning | None]) -> tuple[
         meanings = {
             place: meaning
             for place, cell in enumerate(row.cells)
-            if (meaning := read(cell)) and any(is_figure(other.cell(place)) for other in below)
+            if not is_figure(cell)
+            and (meaning := headings.meaning(cell))
+            and any(is_figure(other.cell(place)) for other in below)
         }
         score = sum(meaning.plain for meaning in meanings.values()), len(meanings)
         if score > best:
@@ -161,28 +160,27 @@ def _body(rows: list[Row], header: list[Row], places: list[int]) -> tuple[list[R
     return body, sections
 
 
-def _columns(header: list[Row], body: list[Row], banded: bool) -> list[Column]:
-    stacks = _stacks(header, max(len(row.cells) for row in header + body))
+def _columns(header: list[Row], body: list[Row], headings: Headings) -> list[Column]:
+    stacks = _stacks(header, max(len(row.cells) for row in header + body), headings)
     repeated = Counter(stack[-1] for stack in stacks if stack)
     columns = []
     for place, stack in enumerate(stacks):
         cells = [row.cell(place) for row in body]
         heading = " ".join(stack)
-        meaning = (age_band(stack[-1]) if banded else stacked_meaning(stack)) if stack else None
-        name = (
-            stack[-1]
-            if stack and repeated[stack[-1]] == 1 and (banded or not meaning or meaning_of(stack[-1]))
-            else heading
-        )
+        meaning = headings.meaning(*stack) if stack else None
+        says_all = bool(stack) and repeated[stack[-1]] == 1 and (not meaning or headings.meaning(stack[-1]))
+        name = stack[-1] if says_all else heading
         if not stack or stacks.count(stack) > 1:
             name = f"{heading} (column {place + 1})".strip()
+        if answer := headings.answer(name):
+            meaning = answer if isinstance(answer, Meaning) else None
         if any(cells):
             figures = any(is_figure(cell) for cell in cells) or all(map(is_withheld, cells))
             columns.append(Column(name, heading, meaning if figures else None, cells))
     return columns
 
 
-def _stacks(header: list[Row], width: int) -> list[tuple[str, ...]]:
+def _stacks(header: list[Row], width: int, headings: Headings) -> list[tuple[str, ...]]:
     """Each column's headings, top first. A heading spans the empty cells to its right, as merged cells do."""
     stacks: list[tuple[str, ...]] = []
     spans = [""] * len(header)
@@ -191,6 +189,6 @@ def _stacks(header: list[Row], width: int) -> list[tuple[str, ...]]:
         first = next((level for level, cell in enumerate(own) if cell), None)
         spans = own if first is None else spans[:first] + own[first:]
         stacks.append(tuple(filter(None, spans)))
-        if not place and not any(map(meaning_of, own)):
+        if not place and not any(map(headings.meaning, own)):
             spans = [""] * len(header)
     return stacks

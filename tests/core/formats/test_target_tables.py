@@ -104,17 +104,18 @@ def test_a_list_of_facts_keeps_its_non_hispanic_figure(read: Read) -> None:
     assert percents(target, "gender") == {"female": 52, "male": 48}
     assert percents(target, "ethnicity") == {"White": 10, "Black": 32, "Asian": 8, "Hispanic": 50}
     assert target.given["ethnicity"] == {"White": 0.1, "Black": 0.4, "Asian": 0.1, "Hispanic": 0.5}
-    assert any("no such group: American Indian" in note for note in target.notes)
+    assert any("Other races (3.0% with their Hispanic people) get no share" in note for note in target.notes)
     with pytest.raises(BadInput, match="publishes no shares for 'Nod'"):
         table.target("Nod")
 
 
 def test_unlisted_races_do_not_swell_a_small_group(read: Read) -> None:
     assert percents(read(FACTS).target("Elk"), "ethnicity") == {
-        "White": 94.4,
+        "White": 85,
         "Black": 1.1,
         "Asian": 0,
-        "Hispanic": 4.4,
+        "Hispanic": 4,
+        "other": 9.9,
     }
 
 
@@ -285,7 +286,7 @@ def test_the_preset() -> None:
     target = bls_2022().target("Registered nurses")
     assert percents(target, "gender") == {"female": 87.9, "male": 12.1}
     assert percents(target, "ethnicity") == {"White": 68.5, "Black": 14.5, "Asian": 8.9, "Hispanic": 8.1}
-    assert "Bureau of Labor Statistics" in target.notes[-1]
+    assert "Bureau of Labor Statistics" in target.credit and target.year == "2022"
     with pytest.raises(BadInput, match="5 rows match"):
         bls_2022().target("nurse")
 
