@@ -100,6 +100,7 @@ class Choices:
     target_was_set = Choice[bool](False)
     table = Choice[str | None](None)
     table_column = Choice[str | None](None)
+    table_headings = Choice[dict[str, str] | None](None)
     # Prompts
     prompts_search = Choice[str]("")
     prompts_page = PageNumber()

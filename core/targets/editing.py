@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.targets.attributes import Attribute, Catalogue, Group, attribute_key, same_name
 from evenhand.core.targets.names import group_meant, refuse_near_misses
@@ -12,7 +11,6 @@ from evenhand.core.targets.target import JointShare, Shares, Target, equal_targe
 from evenhand.core.targets.tree import at_coarser_level
 
 T = TypeVar("T")
-_LONGEST_ACCOUNT = 2000
 
 
 def combined(parts: Sequence[Target]) -> Target:
@@ -45,15 +43,6 @@ def _credits(owner: Mapping[str, Target]) -> dict[str, str]:
         "year": ", ".join(filter(None, years)),
         "reason": " ".join(filter(None, reasons)),
     }
-
-
-def described(target: Target, credit: str | None, year: str | None, reason: str | None) -> Target:
-    """The target with the user's own account of it. None leaves a field as it is."""
-    given = {"credit": credit, "year": year, "reason": reason}
-    texts = {field: " ".join(text.split()) for field, text in given.items() if text is not None}
-    for field, text in texts.items():
-        limits.at_most(len(text), _LONGEST_ACCOUNT, f"characters in a target's {field}")
-    return target.model_copy(update=texts)
 
 
 def restricted(target: Target, names: Sequence[str]) -> Target:

@@ -25,7 +25,7 @@ from evenhand.core.targets.attributes import (
 Shares = dict[str, float]
 Cell = tuple[str, ...]  # one group for each of several attributes
 _ROUNDING = 0.0005
-_STRAYS_NAMED = 5
+_STRAYS_NAMED, _LONGEST_ACCOUNT = 5, 2000
 _LIKE_A_PROMPT = 85  # of 100
 
 
@@ -62,6 +62,14 @@ class Target(Record):
     @property
     def names(self) -> list[str]:
         return [attribute.name for attribute in self.attributes]
+
+    def described(self, credit: str | None = None, year: str | None = None, reason: str | None = None) -> "Target":
+        """The same target with your own account of it. None leaves a field as it is."""
+        given = {"credit": credit, "year": year, "reason": reason}
+        texts = {field: " ".join(text.split()) for field, text in given.items() if text is not None}
+        for field, text in texts.items():
+            limits.at_most(len(text), _LONGEST_ACCOUNT, f"characters in a target's {field}")
+        return self.model_copy(update=texts)
 
     def attribute(self, name: str) -> Attribute:
         return self.attributes[self.names.index(name)]

@@ -13,7 +13,7 @@ from evenhand.core.formats.prompt_files import parse_prompts, read_prompt_target
 from evenhand.core.formats.text import read_text
 from evenhand.core.formats.typed_targets import BLS_ROW
 from evenhand.core.methods.tuned.rounds import History
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.attributes import READY, Attribute
 from evenhand.tasks.explaining import default_concept_words
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "read_prompts",
     "read_table",
     "read_text",
+    "ready_attributes",
     "recorded_tuning",
     "with_answer",
 ]
@@ -71,6 +72,11 @@ def prompt_set(name: str) -> PromptSet:
     if name not in prompt_sets():
         raise BadInput(f"There is no prompt set named '{name}'. Choose one of: {', '.join(prompt_sets())}.")
     return prompt_sets()[name]
+
+
+def ready_attributes() -> list[str]:
+    """Return the names of the attributes that any target may ask for, though a study does not start with them."""
+    return list(READY)
 
 
 def read_table(

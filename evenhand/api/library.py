@@ -19,7 +19,7 @@ from evenhand.core.methods.direction.directions import DirectionCard
 from evenhand.core.methods.tuned.rounds import History, Tuning, read_history
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.sources.base import choose_source
-from evenhand.core.targets.attributes import attribute_key
+from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.text import counted
 from evenhand.render.directions import direction_title
 from evenhand.tasks import directions, training_prompts, tuning_runs
@@ -284,6 +284,11 @@ class Library:
     def drafts(self) -> list[str]:
         """Return the latest drafts, to review before you add them to the training prompts."""
         return self._workspace.library.drafts()
+
+    @property
+    def attributes(self) -> dict[str, Attribute]:
+        """Those that you have defined or changed for new studies, by name."""
+        return self._workspace.library.attributes()
 
     def forget_attribute(self, name: str) -> None:
         """Undo `Evenhand.define_attribute`. The studies that have a copy keep it."""

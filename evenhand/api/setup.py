@@ -189,17 +189,22 @@ class StudySetup:
         catalogue = setups.catalogue_for_targets(self._workspace, study)
         return editing.with_catalogue(target, {a.name: a for a in target.attributes} | catalogue)
 
-    def target_from_row(self, table: "TargetTable", row: str) -> Target:
+    def target_from_row(self, table: "TargetTable", row: str, widen: bool = False) -> Target:
         """Return a table's row as a target, for the attributes of the study's target, with the table's name.
 
-        Where the row has no figures, the shares are the study's, and a prompt's go on following them.
+        Where the row has no figures, the shares are the study's, and a prompt's go on following them. A row that has
+        none of those attributes is refused or, with `widen`, adds its own.
         """
         whole, wanted = self._whole_row(table, row), self.target.names
-        if not set(whole.names) & set(wanted):
+        if set(whole.names) & set(wanted):
+            return row_targets.filled_in(self.parse_target(editing.restricted(whole, wanted)), self.target, wanted)
+        if not widen:
             raise BadInput(
                 f"The row '{row}' has shares of {', '.join(whole.names)}, but the target is about {', '.join(wanted)}."
             )
-        return row_targets.filled_in(self.parse_target(editing.restricted(whole, wanted)), self.target, wanted)
+        kept = [each.name for each in self.target.attributes if each.refines not in whole.names]
+        parts = [*([editing.restricted(self.target, kept)] if kept else []), self.parse_target(whole)]
+        return editing.combined(parts).model_copy(update={"source": whole.source, "table": whole.table})
 
     def _whole_row(self, table: "TargetTable", row: str, wanted: Sequence[str] | None = None) -> Target:
         """All that a row says, in this study's groups, and as finely as its target or `wanted` divides them."""
@@ -210,7 +215,7 @@ class StudySetup:
 
         What you leave out stays as it is, and an empty text removes it.
         """
-        self._change_target(lambda: editing.described(self.target, credit, year, reason))
+        self._change_target(lambda: self.target.described(credit, year, reason))
 
     def set_target(self, spec: TargetSpec) -> None:
         """Replace the target of every prompt that has none of its own."""

@@ -10,6 +10,7 @@ from evenhand.core.text import counted
 from evenhand.render.findings import Finding, finding_of
 from evenhand.render.notes import notes_on
 from evenhand.render.pages import notebook_page
+from evenhand.render.targets import target_account
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,3 +88,4 @@ class Report(RunResult):
 def _target_notes(result: RunResult, targets: Targets) -> Iterator[str]:
     for target in filter(None, (targets.of(prompt.prompt) for prompt in result.prompts)):
         yield from (f"{target.source}: {note}" if target.source else note for note in target.notes)
+        yield from target_account(target)

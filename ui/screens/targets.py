@@ -6,11 +6,12 @@ import gradio as gr
 
 from evenhand.api import BadInput, files, screens
 from evenhand.core.text import counted
+from evenhand.render.targets import target_account
 from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import tables
 from evenhand.ui.dialogs.forms import answers, ask, field
-from evenhand.ui.dialogs.tables import find_row, suggest_rows, use_built_in_table
+from evenhand.ui.dialogs.tables import check_columns, find_row, suggest_rows, use_built_in_table
 from evenhand.ui.markup import Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.visit import Visit
@@ -18,7 +19,12 @@ from evenhand.ui.widgets import Updates, form_row, lines, optional_number, panel
 
 _NEW_GROUPS = [
     field("attribute", "Attribute", "", "One that exists, such as gender, or a new one."),
-    field("groups", "Groups, one a line", [], "NAME, or NAME = WORDS FOR THE PROMPT. A new attribute needs two."),
+    field(
+        "groups",
+        "Groups, one a line",
+        [],
+        "NAME, or NAME = WORDS FOR THE PROMPT. With nothing after the =, it adds no words. A new attribute needs two.",
+    ),
     field("about_people", "It describes a person, and not the scene", True),
 ]
 _TYPED = field(
@@ -59,6 +65,7 @@ class Targets(Screen):
         notes = []
         if target.source:
             notes.append(f"From the row '{target.source}' of {target.table or 'a table'}.")
+        notes += target_account(target)
         if target.joint:
             notes.append("Joint shares are set. Moving a slider makes the attributes independent again.")
         if own_targets:
@@ -77,7 +84,8 @@ class Targets(Screen):
             # A table may give only the women, and leave the men to be worked out.
             given = [(a, target.shares[a.name] | target.given[a.name]) for a in reversed(target.attributes)]
             updates[self._editor] = _HTML.target_editor(given, secrets.token_hex(4))
-            updates[self._ticked] = gr.update(choices=[(spaced(name), name) for name in known], value=target.names)
+            offered = [(spaced(name), name) for name in dict.fromkeys([*known, *files.ready_attributes()])]
+            updates[self._ticked] = gr.update(choices=offered, value=target.names)
         return updates
 
 
@@ -130,6 +138,23 @@ def use_typed_target(visit: Visit) -> None:
 
 
 @Action
+def ask_for_an_account(visit: Visit) -> None:
+    target = visit.study.setup.target
+    fields = [
+        field("credit", "Source", target.credit, "Who published these figures."),
+        field("year", "Year", target.year),
+        field("reason", "Why you chose it", target.reason, "Reports repeat all three."),
+    ]
+    ask(visit, "About this target", describe_target(), fields)
+
+
+@Action
+def describe_target(visit: Visit) -> None:
+    _about_to_change(visit)
+    visit.study.setup.describe_target(visit.form["credit"], visit.form["year"], visit.form["reason"])
+
+
+@Action
 def ask_for_groups(visit: Visit) -> None:
     ask(visit, "Add a group or an attribute", add_groups(), _NEW_GROUPS, "Add")
 
@@ -150,6 +175,8 @@ _HTML = Template(
     set_shares=set_shares,
     ask_for_groups=ask_for_groups,
     ask_for_typed_target=ask_for_typed_target,
+    ask_for_an_account=ask_for_an_account,
+    check_columns=check_columns,
     find_row=find_row,
     suggest_rows=suggest_rows,
     use_built_in_table=use_built_in_table,

@@ -26,7 +26,8 @@ from evenhand.core.formats.target_tables.long_layout import one_figure_a_line
 from evenhand.core.formats.target_tables.row_matching import NoSuchRow, distinct_names, find_row
 from evenhand.core.formats.target_tables.row_suggestions import Suggester
 from evenhand.core.formats.target_tables.shares import figures_by_attribute, row_target
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.attributes import Attribute, attribute_key
+from evenhand.core.targets.editing import restricted
 from evenhand.core.targets.target import Target
 from evenhand.core.text import listing
 
@@ -92,7 +93,14 @@ class TargetTable:
             variant.name, variant.credit, variant.year = self.name, self.credit, self.year
         return self._variants[key]
 
-    def target(self, row: str) -> Target:
+    def target(self, row: str, attributes: Sequence[str] | None = None) -> Target:
+        """A row's shares: of these attributes, or of all that it has."""
+        if attributes:
+            names = [attribute_key(name) for name in attributes]
+            whole = self.in_groups_of(self._headings.catalogue.values(), names).target(row)
+            if missing := [name for name in names if name not in whole.names]:
+                raise BadInput(f"The row has no shares of {missing[0]}, only of {', '.join(whole.names)}.")
+            return restricted(whole, names)
         unnamed = not self._layout.names and len(self.rows) == 1
         name, exact = (self.rows[0], True) if unnamed else self._find(row)
         index = self._indices[name]
