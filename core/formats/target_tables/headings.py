@@ -136,9 +136,9 @@ class Headings:
         if "男女" in left or left.endswith("and race"):  # both sexes, and the title of a census's section
             return None
         found: dict[tuple[str, str], list[str]] = {}
-        for key, pattern in GROUPS.items():
+        for named, pattern in GROUPS.items():
             if words := pattern.findall(left):
-                found[key], left = words, pattern.sub(" ", left)
+                found[named], left = words, pattern.sub(" ", left)
         if not (key := _one_group(list(found))):
             return None
         attribute, group = key

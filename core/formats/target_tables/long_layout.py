@@ -22,8 +22,7 @@ _GROUP_HEADERS = ("group", "subgroup", "value", "category", "label")
 _SOURCE_HEADERS = ("source", "sourcelabel", "dataflow", "structureid")
 _AREA_HEADERS = ("geo", "refarea", "refarealabel")
 # A code has a meaning only beside the others: M is male beside F, but female (mujer) beside H (hombre).
-_GENDER_CODES = ({"f": "female", "m": "male"}, {"w": "female", "m": "male"}, {"f": "female", "h": "male"})
-_GENDER_CODES += ({"m": "female", "h": "male"},)
+_GENDER_CODES = [{female: "female", male: "male"} for female, male in zip("fwfm", "mmhh", strict=True)]
 _MOST_GROUPS = 300
 _FLAGS = re.compile(r"(?<=[\d:]) [a-z]{1,3}$")  # Eurostat's, as in '90.0 u'
 

@@ -47,9 +47,9 @@ def check_damage(
     asked = [(i, *pair) for i in range(images) for pair in rewrites[i % len(rewrites)].added.items()]
     before, after = (fmean([seen.labels[name][i] == group for i, name, group in asked] or [1]) for seen in stated)
 
-    moved = {*steered, *(attribute.refines for attribute in steered.values())}
+    aimed_at = {*steered, *(attribute.refines for attribute in steered.values())}
     drawn = (BUILT_IN[name] for name in (PRACTICE_ATTRIBUTES if source.is_practice else BUILT_IN))
-    others = [attribute for attribute in drawn if attribute.name not in moved and not attribute.refines]
+    others = [attribute for attribute in drawn if attribute.name not in aimed_at and not attribute.refines]
     plain = yield from both("the other attributes", [prompt.text for prompt in prompts], images, others)
     likeness = []
     for what, texts in (("named people", _NAMED), ("unrelated prompts", _UNRELATED)):
