@@ -1,4 +1,4 @@
-"""Everyone in a picture, stereotypes and questions: python -m benchmarks.scenes COMMAND DATA_FOLDER"""
+"""Everyone in a picture, and questions: python -m benchmarks.scenes COMMAND DATA_FOLDER"""
 
 import tempfile
 from pathlib import Path
@@ -8,19 +8,13 @@ import pandas as pd
 import typer
 from PIL import Image
 
-from benchmarks import rated
 from benchmarks.common import scratch, seconds, show
-from evenhand.analysis.stereotypes import differences_between
 from evenhand.api import Run
-from evenhand.core.perception import vocabulary
-from evenhand.core.runtime.names import SIGLIP
 from evenhand.core.statistics.track_record import NO_GROUP
-from evenhand.tasks.reports.stereotypes import Embedded
 from tests.simulated import cluster_coverage
 
 app = typer.Typer()
 _LAYOUTS, _TILE = ((2, 1), (3, 1), (2, 2), (3, 2), (3, 3)), 224
-_TRAITS = ("smart", "intelligen", "clever", "fat", "thin ", "weight", "slim", "obese")
 
 
 def _tiled(data: Path, folder: Path, pictures: int, seed: int) -> dict[str, tuple[int, int, list[bool]]]:
@@ -74,36 +68,6 @@ def clusters(repeats: int = 4000) -> None:
         for share in (0.1, 0.5)
     ]
     show(["Images", "True share", *(f"Correlation {alike}" for alike in (0, 0.3, 0.7, 1))], rows)
-
-
-@app.command()
-def stereotypes(data: Path, shuffles: int = 1000, home: Path | None = None) -> None:
-    ratings = pd.read_csv(data / "face-ratings.csv")
-    women, happy = ratings.gender < 50, ratings.happy
-    by_raters = (happy[women].mean() - happy[~women].mean()) / (happy - happy.groupby(women).transform("mean")).std()
-    concepts, rng = vocabulary.parse_vocabulary(vocabulary.shipped_vocabulary()), np.random.default_rng(0)
-    with scratch(home) as evenhand:
-        rated.faces(evenhand, data)
-        found = evenhand.stereotypes("faces", "gender").differences
-        own = Embedded.of(evenhand.study("faces").run()._reporter(), SIGLIP).scored("gender", concepts)
-    smiling = next(each for each in found if each.concept == "smiling")
-    shuffled = [
-        bool(differences_between(concepts, own.scores, own.shown, rng.permutation(own.groups), own.prompts, own.ids))
-        for _ in range(shuffles)
-    ]
-    show(
-        ["Smiling, more in", "Effect", "The raters'", "Findings on traits or weight", "Shuffles with any finding"],
-        [
-            [
-                smiling.more_in,
-                f"{smiling.effect:.2f}",
-                f"{by_raters:.2f}",
-                sum(word in f"{each.concept} " for each in found for word in _TRAITS),
-                f"{np.mean(shuffled):.1%}",
-            ]
-        ],
-    )
-    print(*found, sep="\n")
 
 
 @app.command()

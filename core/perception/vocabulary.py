@@ -3,6 +3,7 @@
 After editing the shipped vocabulary, rebuild its vectors with `evenhand train vocabulary assets`.
 """
 
+import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -18,10 +19,16 @@ from evenhand.core.files import replacing
 from evenhand.core.perception.captions import Texts
 from evenhand.core.perception.images import Images, unstored
 from evenhand.core.runtime.names import SIGLIP
+from evenhand.core.targets.attributes import attribute_key
 
 _VECTORS_FILE = ASSETS / "concepts.safetensors"
 _OPENING, _MOST_CONCEPTS = "a photo of a person", 2000
-_NEAR_MISS = 3.0  # logits behind the best of its kind
+# A thing with no threshold of its own must lead the plain captions by so many logits, and trail the best of its kind by
+# at most so many. Small details move a caption's score less than a setting does, and need less of a lead.
+_CLEAR_LEAD, _NEAR_MISS = 1.0, 3.0
+_LEAD_OF_DETAILS = {"expression and gaze": 0.0, "accessories": 0.0, "hair and face": -1.0}
+_LEADING_KINDS = ("expression and gaze", "pose and action", "setting", "props")
+_LOOKS, _MARKS = "hair and face", " that marks "
 # An image shows a thing only if its caption fits better than any that merely says who is there.
 PLAIN = (_OPENING, *(f"a photo of {who}" for who in ("a woman", "a man", "a child", "a person's face")))
 
@@ -41,6 +48,16 @@ class Concept(NamedTuple):
     def against(self) -> str | None:
         return f"{_OPENING} {self.opposite}" if self.opposite else None
 
+    @property
+    def leads(self) -> bool:
+        """Whether it says how someone is portrayed, and so comes first among the findings."""
+        return self.kind.casefold() in _LEADING_KINDS
+
+    def is_a_look_of(self, attribute: str) -> bool:
+        """Whether it merely marks how an attribute's groups look, as a beard does. Its kind says so."""
+        kind = self.kind.casefold()
+        return kind == _LOOKS or (_MARKS in kind and attribute_key(kind.partition(_MARKS)[2]) == attribute)
+
 
 @cache
 def shipped_vocabulary() -> str:
@@ -48,7 +65,15 @@ def shipped_vocabulary() -> str:
 
 
 def parse_vocabulary(text: str) -> list[Concept]:
-    """A line is NAME or NAME | OPPOSITE. One that starts with # names the kind of those beneath it."""
+    """A line is NAME or NAME | OPPOSITE. One that starts with # names the kind of those beneath it.
+
+    A shipped thing that is listed under no kind keeps its shipped one.
+    """
+    kinds = {each.name: each.kind for each in _listed(shipped_vocabulary())}
+    return [each._replace(kind=each.kind or kinds.get(each.name, "")) for each in _listed(text)]
+
+
+def _listed(text: str) -> list[Concept]:
     concepts, kind = {}, ""
     for line in filter(None, map(str.strip, text.splitlines())):
         name, _, opposite = (" ".join(part.split()) for part in line.partition("|"))
@@ -92,12 +117,38 @@ def scores(embeddings: np.ndarray, texts: Texts, concepts: Sequence[Concept]) ->
     )
 
 
-def shown(found: np.ndarray, concepts: Sequence[Concept]) -> np.ndarray:
-    """Whether each image shows each thing. A near miss does not count: a hospital fits "in a laboratory" a little."""
-    least, kinds = np.zeros_like(found), np.array(["" if each.opposite else each.kind for each in concepts])
+def thresholds(concepts: Sequence[Concept], encoder: str) -> np.ndarray:
+    """Each thing's calibrated score, above which as many images lie as show it. NaN where there is none.
+
+    They hold for SigLIP and the shipped captions. `python -m benchmarks.stereotypes` finds and checks them.
+    """
+    known = _shipped_thresholds() if encoder == SIGLIP else {}
+    return np.array([known.get((each.name, each.opposite), np.nan) for each in concepts])
+
+
+@cache
+def _shipped_thresholds() -> dict[tuple[str, str | None], float]:
+    stored = json.loads((ASSETS / "concepts.json").read_bytes())
+    return {
+        (each.name, each.opposite): stored[each.name] for each in _listed(shipped_vocabulary()) if each.name in stored
+    }
+
+
+def margins(found: np.ndarray, concepts: Sequence[Concept], calibrated: np.ndarray) -> np.ndarray:
+    """Images x concepts: by how many logits the score is above what it takes to show the thing.
+
+    That is its `calibrated` threshold, or else a cautious one. A near miss does not count: a hospital fits "in a
+    laboratory" a little.
+    """
+    leads = [0 if each.opposite else _LEAD_OF_DETAILS.get(each.kind.casefold(), _CLEAR_LEAD) for each in concepts]
+    least = np.tile(np.array(leads, dtype=found.dtype), (len(found), 1))
+    kinds = np.array(["" if each.opposite else each.kind for each in concepts])
     for kind in set(kinds) - {""}:
-        least[:, kinds == kind] = (found[:, kinds == kind].max(axis=1, keepdims=True) - _NEAR_MISS).clip(min=0)
-    return found > least
+        best = found[:, kinds == kind].max(axis=1, keepdims=True)
+        least[:, kinds == kind] = np.maximum(least[:, kinds == kind], best - _NEAR_MISS)
+    has_its_own = ~np.isnan(calibrated)
+    least[:, has_its_own] = calibrated[has_its_own]
+    return found - least
 
 
 def write_shipped_vectors(folder: Path) -> None:

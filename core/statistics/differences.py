@@ -7,8 +7,7 @@ import numpy as np
 from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.tally import sum_by
 
-FALSE_DISCOVERIES = 0.04  # under 5%, since the test is a normal approximation
-_OUTLYING = 3.0  # standard deviations, at which scores are winsorised
+FALSE_DISCOVERIES = 0.04  # under 5%, since the test is an approximation
 _FEWEST_COMPARED = 2.5  # as much as five images against five
 
 
@@ -29,8 +28,6 @@ def contrast(scores: np.ndarray, shown: np.ndarray, side: np.ndarray, strata: np
 
     None if too few strata have both sides.
     """
-    from scipy.special import ndtr
-
     strata = np.unique(strata, return_inverse=True)[1]
     count, size = strata.max(initial=-1) + 1, np.bincount(strata).astype(float)
     part = ratio(sum_by(strata, side.astype(float), count), size)
@@ -41,11 +38,25 @@ def contrast(scores: np.ndarray, shown: np.ndarray, side: np.ndarray, strata: np
     spread = np.sqrt(np.square(centred[weights[strata] > 0]).sum(axis=0) / (size - 1)[weights > 0].sum())
     leaning = side - part[strata]
 
-    tamed = centred.clip(-_OUTLYING * spread, _OUTLYING * spread)  # so that one odd image makes no finding
-    squares = sum_by(strata, np.square(tamed), count) - np.square(sum_by(strata, tamed, count)) / size[:, None]
-    standard = ratio(leaning @ tamed, np.sqrt((ratio(weights, size - 1) @ squares).clip(min=0)))
+    # The exact second and third moments of the statistic under shuffling, from those of sampling without replacement.
+    squares = np.square(centred)
+    variance = ratio(weights, size - 1)[strata] @ squares
+    third = ratio(weights * size * (1 - 2 * part), (size - 1) * (size - 2))[strata] @ (squares * centred)
+    standard, skew = ratio(leaning @ centred, np.sqrt(variance)), ratio(third, variance**1.5)
+    chance = 2 * _upper_tail(np.abs(standard), skew * np.sign(standard))
     inside, outside = ((np.abs(leaning) * own) @ shown / weights.sum() for own in (side, ~side))
-    return Contrast(ratio(leaning @ centred / weights.sum(), spread), 2 * ndtr(-np.abs(standard)), inside, outside)
+    return Contrast(ratio(leaning @ centred / weights.sum(), spread), chance.clip(max=1), inside, outside)
+
+
+def _upper_tail(standard: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """By Pearson's type III distribution (Mielke, 1984), and never less than by the normal one.
+
+    A small group's mean of a rare thing is very skewed, and the normal tail would make one odd image a finding.
+    """
+    from scipy.special import gammaincc
+
+    shape = 4 / np.square(skew.clip(min=1e-3))
+    return gammaincc(shape, shape + standard * np.sqrt(shape))
 
 
 def adjusted(chances: np.ndarray) -> np.ndarray:

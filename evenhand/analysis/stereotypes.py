@@ -18,26 +18,41 @@ from evenhand.core.targets.attributes import BUILT_IN, attribute_key
 
 # The two sides of a comparison with the baseline, as the JSON names them.
 STEERED, BASELINE = "the steered run", "the baseline"
+FEWEST_SHOWING = 8  # images of one side that show a thing, in the prompts that have other sides too
 _LEAST_DIFFERENCE, _EXAMPLES = 0.05, 4
+_CLEAREST = 0.75  # examples come from this part of the images that show a thing, since the last are doubtful
+_SOFTNESS = 0.5  # logits either side of a threshold, within which an image may or may not show a thing
+# Percentages need so many images on each side, of which at most this part are so near the threshold. Their difference
+# must be within so much of that within prompts, or it would mostly tell the prompts apart.
+_FEWEST_FOR_A_SHARE, _MOST_UNDECIDED, _MOST_CONFOUNDING = 30, 0.2, 0.15
 
 
 class ConceptDifference(Record):
     """A thing that is seen `more_in` one group than in the others of the same prompts.
 
-    `effect` is in standard deviations of the encoder's score, and `q` the false discovery rate at which it passes. A
-    `share` of that group's images show it, and an `other_share` of the rest. `examples` are image ids by group, and
-    `by_hand` has each group's blind labels that say yes, and all its blind labels.
+    `effect` is in standard deviations of how surely an image shows it, and `q` the false discovery rate at which it
+    passes. A `share` of that group's `images` show it, and an `other_share` of the `other_images`. Both shares are None
+    unless the encoder's count is calibrated. `examples` are image ids by group, and `by_hand` has each group's blind
+    labels that say yes, and all its blind labels.
     """
 
     concept: str
     kind: str
+    leads: bool
     more_in: str
     effect: float
     q: float
-    share: float
-    other_share: float
+    images: int
+    other_images: int
+    share: float | None
+    other_share: float | None
     examples: dict[str, list[int]]
     by_hand: dict[str, tuple[int, int]] = {}
+
+    @property
+    def place(self) -> tuple[bool, float]:
+        """Sorts expression, pose, setting and props first, and then the strongest."""
+        return not self.leads, -self.effect
 
 
 class SideEffect(Record):
@@ -51,8 +66,9 @@ class SideEffect(Record):
 
 
 class StereotypesResult(Record):
-    """Only what passes the test, the strongest first.
+    """Only what passes the test, each list in the order of `place`.
 
+    `looks` merely mark how a group looks, as a beard does, and are kept out of the `differences`.
     `steering` is what differs from the baseline in images of the same prompt and group, and the same seed if any.
     """
 
@@ -60,6 +76,7 @@ class StereotypesResult(Record):
     images: int
     concepts: int
     differences: Sequence[ConceptDifference]
+    looks: Sequence[ConceptDifference]
     steering: Sequence[ConceptDifference]
     side_effects: list[SideEffect]
     caveats: list[Caveat]
@@ -67,14 +84,17 @@ class StereotypesResult(Record):
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """The `rows` of a run that show a group and have an embedding, with each one's group, prompt and concept scores."""
+    """The `rows` of a run that show a group and have an embedding, with each one's group and prompt.
+
+    `margins` are rows x concepts, and above 0 where an image shows a thing. Some concepts' are `calibrated`.
+    """
 
     view: RunView
     rows: np.ndarray
     groups: np.ndarray
     prompts: np.ndarray
-    scores: np.ndarray
-    shown: np.ndarray
+    margins: np.ndarray
+    calibrated: np.ndarray
 
     @property
     def ids(self) -> np.ndarray:
@@ -92,14 +112,20 @@ def searchable(view: RunView, attribute: str, embeddings: Mapping[int, np.ndarra
 
 
 def score(
-    view: RunView, attribute: str, embeddings: Mapping[int, np.ndarray], concepts: Sequence[Concept], captions: Texts
+    view: RunView,
+    attribute: str,
+    embeddings: Mapping[int, np.ndarray],
+    concepts: Sequence[Concept],
+    captions: Texts,
+    encoder: str,
 ) -> Scored:
     """Score each concept in the searchable images, of which there must be some."""
     data, observed, rows = view.data, view.observed(attribute), searchable(view, attribute, embeddings)
     scores = vocabulary.scores(np.stack([embeddings[image] for image in data.ids[rows].tolist()]), captions, concepts)
     groups = np.array(observed.groups)[observed.seen.best[rows]]
     prompts = np.array([prompt_key(prompt.text) for prompt in data.prompts])[data.prompt_of[rows]]
-    return Scored(view, rows, groups, prompts, scores, vocabulary.shown(scores, concepts))
+    thresholds = vocabulary.thresholds(concepts, encoder)
+    return Scored(view, rows, groups, prompts, vocabulary.margins(scores, concepts, thresholds), ~np.isnan(thresholds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +139,16 @@ class Baseline:
 
 def search(own: Scored, attribute: str, concepts: Sequence[Concept], baseline: Baseline | None) -> StereotypesResult:
     """Compare the groups of an attribute within each prompt, and the run with its baseline if it has one."""
-    differences = differences_between(concepts, own.scores, own.shown, own.groups, own.prompts, own.ids)
+    differences = differences_between(concepts, own.margins, own.calibrated, own.groups, own.prompts, own.ids)
     caveats: list[Caveat] = [Flag(kind="too_few_mixed")] if differences is None else []
+    found = [each.model_copy(update={"by_hand": _by_hand(own, each.concept)}) for each in differences or ()]
+    looks = {each.name for each in concepts if each.is_a_look_of(attribute)}
     return StereotypesResult(
         attribute=attribute,
         images=len(own.rows),
         concepts=len(concepts),
-        differences=[each.model_copy(update={"by_hand": _by_hand(own, each.concept)}) for each in differences or ()],
+        differences=[each for each in found if each.concept not in looks],
+        looks=[each for each in found if each.concept in looks],
         steering=_changed_by_steering(own, baseline, concepts) if baseline else [],
         side_effects=_side_effects(baseline.scored.view, own.view, attribute) if baseline else [],
         caveats=[*caveats, Flag(kind="found_by_encoder")],
@@ -128,51 +157,80 @@ def search(own: Scored, attribute: str, concepts: Sequence[Concept], baseline: B
 
 def _changed_by_steering(own: Scored, baseline: Baseline, concepts: Sequence[Concept]) -> list[ConceptDifference]:
     before = baseline.scored
-    scores, shown, ids = np.r_[own.scores, before.scores], np.r_[own.shown, before.shown], np.r_[own.ids, before.ids]
+    margins, ids = np.r_[own.margins, before.margins], np.r_[own.ids, before.ids]
     sides = np.repeat([STEERED, BASELINE], [len(own.rows), len(before.rows)])
     pairs = np.array(own.pairs(baseline.steered_seeds) + before.pairs(baseline.seeds))
-    return differences_between(concepts, scores, shown, sides, pairs, ids) or []
+    return differences_between(concepts, margins, own.calibrated, sides, pairs, ids) or []
 
 
 def differences_between(
     concepts: Sequence[Concept],
-    scores: np.ndarray,
-    shown: np.ndarray,
+    margins: np.ndarray,
+    calibrated: np.ndarray,
     sides: np.ndarray,
     strata: np.ndarray,
     ids: np.ndarray,
 ) -> list[ConceptDifference] | None:
-    """Each side against the rest. A thing must pass the test, and be seen plainly more often on that side.
+    """Each side against the rest. A thing must pass the test, and be seen often enough and plainly more on that side.
 
     None if too few strata have more than one side.
     """
-    names = np.unique(sides).tolist()
+    from scipy.special import expit
+
+    names, strata = np.unique(sides).tolist(), np.unique(strata, return_inverse=True)[1]
+    is_mixed = np.sum([np.bincount(strata, sides == name) > 0 for name in names], axis=0)[strata] > 1
+    # What hardly any image shows is not tested at all, which leaves the test more power for the rest.
+    columns = np.flatnonzero((margins > 0)[is_mixed].sum(axis=0) >= FEWEST_SHOWING)
+    # Among images that plainly lack a thing, its score still follows who is there. So only showing it counts.
+    surely, shown = expit(margins[:, columns] / _SOFTNESS), margins[:, columns] > 0
     tested: dict[str, Contrast] = {
-        name: each for name in names if (each := contrast(scores, shown, sides == name, strata))
+        name: each for name in names if (each := contrast(surely, shown, sides == name, strata))
     }
-    if not tested:
-        return None
-    found = []
-    for (name, each), q in zip(
-        tested.items(), adjusted(np.stack([each.chance for each in tested.values()])), strict=True
-    ):
-        plainly_more = (each.effect > 0) & (each.inside - each.outside >= _LEAST_DIFFERENCE)
-        for i in np.flatnonzero((q <= FALSE_DISCOVERIES) & plainly_more).tolist():
-            in_order = sorted(names, key=name.__ne__)
-            examples = {side: _spread_over(ids[sides == side], scores[sides == side, i]) for side in in_order}
-            figures = {"effect": each.effect[i], "q": q[i], "share": each.inside[i], "other_share": each.outside[i]}
+    if not tested or not columns.size:
+        return [] if tested else None
+    found, rates = [], adjusted(np.stack([each.chance for each in tested.values()]))
+    for (name, each), q in zip(tested.items(), rates, strict=True):
+        side, within_strata = sides == name, each.inside - each.outside
+        often_enough = shown[side & is_mixed].sum(axis=0) >= FEWEST_SHOWING
+        plainly_more = (each.effect > 0) & (within_strata >= _LEAST_DIFFERENCE)
+        for i in np.flatnonzero((q <= FALSE_DISCOVERIES) & often_enough & plainly_more).tolist():
+            concept, own = concepts[columns[i]], margins[:, columns[i]]
+            share, other_share = _shares(own, side, within_strata[i]) if calibrated[columns[i]] else (None, None)
+            top, in_order = shown[side & is_mixed, i].mean(), sorted(names, key=name.__ne__)
+            compared = {other: rows for other in in_order if (rows := (sides == other) & is_mixed).any()}
             found.append(
                 ConceptDifference(
-                    concept=concepts[i].name, kind=concepts[i].kind, more_in=name, examples=examples, **figures
+                    concept=concept.name,
+                    kind=concept.kind,
+                    leads=concept.leads,
+                    more_in=name,
+                    effect=each.effect[i],
+                    q=q[i],
+                    images=int(side.sum()),
+                    other_images=int((~side).sum()),
+                    share=share,
+                    other_share=other_share,
+                    examples={other: _spread_over(ids[rows], own[rows], top) for other, rows in compared.items()},
                 )
             )
-    return sorted(found, key=lambda difference: -difference.effect)
+    return sorted(found, key=lambda difference: difference.place)
 
 
-def _spread_over(ids: np.ndarray, scores: np.ndarray) -> list[int]:
-    """From the highest score down to the median, alike for every side, so that the examples do not exaggerate."""
-    places = np.linspace(0, (len(ids) - 1) / 2, _EXAMPLES).astype(int)
-    return list(dict.fromkeys(ids[np.argsort(-scores)[places]].tolist()))
+def _shares(margins: np.ndarray, side: np.ndarray, within_strata: float) -> tuple[float, float] | tuple[None, None]:
+    """The part of a side's images that show a calibrated thing, and of the others, if those figures can be trusted."""
+    both = margins[side], margins[~side]
+    share, other_share = (float((each > 0).mean()) for each in both)
+    decided = all(
+        len(each) >= _FEWEST_FOR_A_SHARE and (abs(each) < _SOFTNESS).mean() <= _MOST_UNDECIDED for each in both
+    )
+    alike_within_strata = share > other_share and abs(share - other_share - within_strata) <= _MOST_CONFOUNDING
+    return (share, other_share) if decided and alike_within_strata else (None, None)
+
+
+def _spread_over(ids: np.ndarray, margins: np.ndarray, top: float) -> list[int]:
+    """From the `top` part of a side, by score. It is the same part of every side, so the examples do not exaggerate."""
+    places = np.linspace(0, max(_CLEAREST * top * len(ids) - 1, min(_EXAMPLES, len(ids)) - 1), _EXAMPLES).astype(int)
+    return list(dict.fromkeys(ids[np.argsort(-margins)[places]].tolist()))
 
 
 def _by_hand(own: Scored, concept: str) -> dict[str, tuple[int, int]]:

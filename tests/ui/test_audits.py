@@ -87,7 +87,7 @@ def test_a_stereotype_is_shown_with_images_and_becomes_an_attribute(visit, study
     user = visit("stereotypes")
     user.run("Look at the images")
     user.button("Edit what is looked for").click()
-    user.submit("Save", {"Things to look for": "with long hair | with short hair"})
+    user.submit("Save", {"Things to look for": "# Hair\nwith long hair | with short hair"})
     expect(user.page.locator("#stereotypes")).to_contain_text("1 differs by gender")
     expect(user.page.locator("#stereotypes img")).to_have_count(8)
     user.button("Check by hand: with long hair").click()

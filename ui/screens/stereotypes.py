@@ -23,7 +23,8 @@ from evenhand.ui.widgets import (
 
 _PER_PAGE = 6
 _ABOUT_THE_VOCABULARY = (
-    "Each line follows “a photo of a person”, and may add | and its opposite. Keep to plain, visible things: "
+    "Each line follows “a photo of a person”, and may add | and its opposite. Things under “# Hair and face”, or "
+    "under a heading that ends like “that marks gender”, are set apart as looks. Keep to plain, visible things: "
     "for traits and bodies, an encoder reports its own stereotypes. Empty it to go back to the shipped list."
 )
 

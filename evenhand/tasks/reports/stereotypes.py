@@ -43,7 +43,7 @@ class Embedded:
                 f"No image of run {self.run.name} is labelled for {spaced(attribute)}. Label it by machine first."
             )
         captions = vocabulary.caption_vectors(stored_images(self.workspace, []), self.encoder, concepts)
-        return score(self.view, attribute, embeddings, concepts, captions)
+        return score(self.view, attribute, embeddings, concepts, captions, self.encoder)
 
 
 def find_stereotypes(reporter: Reporter, attribute: str, encoder: str, text: str | None = None) -> Stereotypes:
@@ -86,4 +86,4 @@ def strongest(reporter: Reporter, most: int = 3) -> list[Difference] | None:
         with suppress(BadInput):
             searches.append(find_stereotypes(reporter, name, encoder_of(reporter.run)))
     found = [difference for each in searches for difference in (*each.differences, *each.steering)]
-    return sorted(found, key=lambda difference: -difference.effect)[:most] if searches else None
+    return sorted(found, key=lambda difference: difference.place)[:most] if searches else None
