@@ -41,12 +41,16 @@ class Steering(Record):
 
 
 class ImageSpec(Record):
-    """One image to draw: the `prompt` as written, the text `sent`, and the groups `asked` for, by attribute."""
+    """One image to draw: the `prompt` as written, the text `sent`, and the groups `asked` for, by attribute.
+
+    Those are the main person's, or the first one's in a group. `others` has the same for each further person.
+    """
 
     prompt: str
     sent: str
     seed: int
     asked: dict[str, str] = {}
+    others: tuple[dict[str, str], ...] = ()
     steering: Steering = Steering()
 
 

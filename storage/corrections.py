@@ -34,14 +34,7 @@ class Corrections:
             for table in (human_labels, machine_labels):
                 connection.execute(sa.update(table).where(_labels(table, run_ids, attribute, old)).values(value=new))
             _rename_in_probabilities(connection, run_ids, attribute, old, new)
-            of_runs = sa.select(images.c.id, images.c.asked).where(images.c.run_id.in_(run_ids))
-            asked = [
-                {"image": image, "asked": groups | {attribute: new}}
-                for image, groups in connection.execute(of_runs)
-                if groups.get(attribute) == old
-            ]
-            if asked:
-                connection.execute(sa.update(images).where(images.c.id == sa.bindparam("image")), asked)
+            _rename_in_requests(connection, run_ids, attribute, old, new)
 
     def remove(self, study_id: int, attribute: str, group: str | None, setup: SetupChange, run: RunChange) -> None:
         """Change a study's setup and runs, and remove those runs' labels of one group, or with None of all."""
@@ -68,6 +61,20 @@ class Corrections:
             this = sa.update(runs).where(runs.c.id == run_id)
             connection.execute(this.values(version=runs.c.version + 1, **to_jsonable_python(values)))
         return list(changed)
+
+
+def _rename_in_requests(connection: sa.Connection, run_ids: Sequence[int], attribute: str, old: str, new: str) -> None:
+    def renamed(groups: dict[str, str]) -> dict[str, str]:
+        return groups | {attribute: new} if groups.get(attribute) == old else groups
+
+    stored = sa.select(*images.c["id", "asked", "others"]).where(images.c.run_id.in_(run_ids))
+    changed = [
+        {"image": image, "asked": renamed(asked), "others": list(map(renamed, others))}
+        for image, asked, others in connection.execute(stored)
+        if any(groups.get(attribute) == old for groups in (asked, *others))
+    ]
+    if changed:
+        connection.execute(sa.update(images).where(images.c.id == sa.bindparam("image")), changed)
 
 
 def _rename_in_probabilities(

@@ -24,6 +24,7 @@ class ImageRow(NamedTuple):
     sent: str
     seed: int | None
     asked: dict[str, str]
+    others: list[dict[str, str]]
     steering: dict[str, Any]
     file: str
     digest: str | None
@@ -45,6 +46,7 @@ class NewImage:
     sent: str
     seed: int | None = None
     asked: dict[str, str] = field(default_factory=dict)
+    others: list[dict[str, str]] = field(default_factory=list)
     steering: dict[str, Any] = field(default_factory=dict)
     file: str | None = None
     digest: str | None = None

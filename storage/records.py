@@ -12,6 +12,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.methods.base import AnyMethod, Method
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.scope import Scope
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource, Source
 from evenhand.core.statistics.track_record import TrackRecord
@@ -65,6 +66,7 @@ class Setup(Record):
     target: Target | None = None
     source: AnySource | None = None
     adapter: str | None = None
+    scope: Scope = Scope()
     labeller: AnyLabeller | None = None
     label_by_machine: bool = True
     tolerance: float = Field(default=DEFAULT_TOLERANCE, gt=0, lt=1)
@@ -85,6 +87,7 @@ class Setup(Record):
 class Settings(Record):
     """How a run's images are drawn. `n` is per prompt, and `adapter` the folder of a fine-tuned rewriter.
 
+    `scope` says which other languages are steered, and whether groups are.
     With either of two rules, `n` is only a cap. With a `precision`, all the prompts stop together once the run's gap is
     known so closely. With a tolerance in `until_settled`, each prompt goes on after that until its verdict is certain,
     or unlikely to become so.
@@ -96,6 +99,7 @@ class Settings(Record):
     n: int = Field(ge=1, le=limits.IMAGES_PER_RUN)
     seed: int = Field(default=0, ge=0, le=limits.LARGEST_SEED)
     adapter: str | None = None
+    scope: Scope = Scope()
     until_settled: float | None = Field(default=None, gt=0, lt=1)
     precision: float | None = Field(default=None, gt=0, lt=1)
 
@@ -209,15 +213,15 @@ class RunRecord:
         """Those of its prompts whose shares count all the people in an image."""
         if self.state.everyone is False:
             return set()
-        return {
-            row.text
-            for row in prompts
-            if self.state.everyone or (row.reading and row.reading.reason == "several_people")
-        }
+        return {row.text for row in prompts if self.state.everyone or (row.reading and row.reading.counts_everyone)}
 
     @property
     def targets(self) -> Targets:
         return self.settings.targets if self.settings else Targets()
+
+    @property
+    def scope(self) -> Scope:
+        return self.settings.scope if self.settings else Scope()
 
     @property
     def source(self) -> Source | None:

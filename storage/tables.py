@@ -93,7 +93,8 @@ images = _numbered(
     _column("name"),
     _column("sent"),
     _column("seed", sa.BigInteger, nullable=True),
-    _column("asked", sa.JSON),
+    _column("asked", sa.JSON),  # the groups of its main person, or of the first who is named in a group
+    _column("others", sa.JSON, server_default="[]"),  # a list of the same, for each further person
     _column("steering", sa.JSON),
     _column("file", nullable=True),  # null while the image is only planned
     _column("digest", nullable=True),

@@ -6,10 +6,13 @@ from pathlib import Path
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.sheets import read_sheets
 from evenhand.core.formats.tables import read_records
-from evenhand.core.formats.text import BLANK, read_bytes, read_text, with_plain_newlines
+from evenhand.core.formats.text import BLANK, header_key, read_bytes, read_text, with_plain_newlines
+from evenhand.core.prompts.phrases import parse_phrases
 
 _LINES_A_PROMPT = 5
+_PHRASE_HEADERS = {"prompt", "phrase", "phrases", "word", "words", "term", "terms", "deny", "denylist"}
 _TABLES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".jsonl", ".ndjson", ".json"}
 
 
@@ -57,6 +60,25 @@ def _checked(lines: Iterable[tuple[int, str]], source: str) -> list[str]:
         raise BadInput(f"{source} has no prompts. Write one on each line.")
     limits.at_most(len(prompts), limits.PROMPTS_PER_FILE, "prompts")
     return prompts
+
+
+def read_phrases(path: str | Path) -> list[str]:
+    """The phrases of a list as people type one, or those in the cells of a spreadsheet."""
+    path = Path(path)
+    is_text = path.suffix.lower() not in _TABLES - {".csv", ".tsv", ".tab"}
+    lines = [line for line in read_text(path).split("\n") if not BLANK.fullmatch(line)] if is_text else _cells(path)
+    has_a_header = len(lines) > 1 and header_key(lines[0]) in _PHRASE_HEADERS
+    if not (phrases := parse_phrases(lines[has_a_header:])):
+        raise BadInput(f"{path.name} has no words or phrases. Write one on each line.")
+    limits.at_most(len(phrases), limits.PROMPTS_PER_FILE, "phrases")
+    return list(phrases)
+
+
+def _cells(path: Path) -> list[str]:
+    sheets = read_sheets(path)
+    if fault := next((sheet.fault for sheet in sheets if sheet.fault), None):
+        raise fault
+    return [cell for sheet in sheets for row in sheet.rows for cell in row.cells if cell]
 
 
 def read_prompt_targets(path: str | Path) -> dict[str, list[str]]:

@@ -12,12 +12,16 @@ from pydantic import SerializeAsAny
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.plan import ImageSpec, Push
 from evenhand.core.progress import Progress, Steps
+from evenhand.core.prompts.scope import Scope
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
+from evenhand.core.steering.casting import cast_everyone
 from evenhand.core.steering.evidence import RunLabels
-from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.ledger import Ledger
+from evenhand.core.steering.mix import Mix
+from evenhand.core.steering.parsed_prompt import Cast, ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Cell, Targets
@@ -72,7 +76,8 @@ class Method(Record):
 
     A subclass registers itself under the default of its field `method`, and its other fields are its options. `title`
     says what it does and `advice` when to use it. `after` opens a sentence about its result. `place` orders the lists
-    in which it is offered. One that has its own `plan_next` cannot stop early. Most methods need only `choose`.
+    in which it is offered. One that has its own `plan_next` cannot stop early. A server must install its
+    `planning_packages` to plan by it. Most methods need only `choose`.
     """
 
     method: str
@@ -84,6 +89,7 @@ class Method(Record):
     steers: ClassVar[bool] = True
     recommended: ClassVar[bool] = False
     can_stop_early: ClassVar[bool] = True
+    planning_packages: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -111,6 +117,10 @@ class Method(Record):
     def rewrites_without_images(self) -> bool:
         """Whether it adds words, and chooses them without looking at any image."""
         return self.changes_prompt and not self.steering_labeller
+
+    def within(self, scope: Scope) -> Scope:
+        """The part of a scope that it can steer. Only words can give the people of one image different groups."""
+        return scope.with_options(steer_groups=False) if self.steers and not self.changes_prompt else scope
 
     def side_images(self, targets: Targets, n: int, source: Source) -> int:
         """At most how many images it draws for each prompt only to measure them."""
@@ -150,6 +160,40 @@ class Method(Record):
     ) -> list[list[Cell]]:
         """For each prompt, the groups that each of its `n` images asks for: one for each of its open attributes."""
 
+    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix] | None:
+        """For each prompt, the shares that `choose` rounds to whole images. None if it chooses in another way.
+
+        With them, a recipe meets those shares over many requests for one image.
+        """
+        return None
+
+    def cast(
+        self,
+        policy: Policy,
+        prompts: Sequence[ParsedPrompt],
+        n: int,
+        rng: np.random.Generator,
+        ledger: Ledger | None = None,
+    ) -> list[list[Cast]]:
+        """`choose` for everyone whom it can describe, each role by itself. A `ledger` makes up for earlier rounding."""
+
+        def choose(roles: Sequence[ParsedPrompt], count: int) -> list[list[Cell]]:
+            if ledger and (mixes := self.mixes(policy, roles)):
+                return [ledger.draw(role, mix, count, rng) for role, mix in zip(roles, mixes, strict=True)]
+            return self.choose(policy, roles, count, rng)
+
+        if self.changes_prompt:
+            return cast_everyone(prompts, n, rng, choose)
+        return [[(cell,) for cell in cells] for cells in choose(prompts, n)]
+
+    def specs_for_all(
+        self, policy: Policy, prompt: ParsedPrompt, casts: Sequence[Cast], first_seed: int
+    ) -> list[ImageSpec]:
+        """`specs`, for casts of one person or of several."""
+        if any(len(cast) > 1 for cast in casts):
+            return prompt.by_words_for_all(casts, first_seed)
+        return self.specs(policy, prompt, [cell for (cell,) in casts], first_seed)
+
     def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
         """How the chosen groups are asked for: by default, in the prompt's words."""
         return prompt.by_words(cells, first_seed)
@@ -163,8 +207,8 @@ class Method(Record):
         first_seed: Callable[[ParsedPrompt], int],
     ) -> list[ImageSpec]:
         """`n` image specs for each prompt."""
-        chosen = zip(prompts, self.choose(policy, prompts, n, rng), strict=True)
-        return interleaved(self.specs(policy, prompt, cells, first_seed(prompt)) for prompt, cells in chosen)
+        chosen = zip(prompts, self.cast(policy, prompts, n, rng), strict=True)
+        return interleaved(self.specs_for_all(policy, prompt, casts, first_seed(prompt)) for prompt, casts in chosen)
 
     def plan_next(self, run: RunInProgress) -> Steps[list[ImageSpec]]:
         """The run's next images: by default all of them. It is called again once they are drawn, until none is left."""

@@ -12,7 +12,7 @@ from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.plan import first_seed
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
-from evenhand.core.steering.mix import LEAVE, Response, pooled
+from evenhand.core.steering.mix import LEAVE, Mix, Response, pooled
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import ALL_PROMPTS, Policy
 from evenhand.core.steering.probes import probe
@@ -51,10 +51,13 @@ class ByProbes(Method):
         run.note("directions", " ".join(self._failures(responses)) or None)
         return policy.model_copy(update={"responses": responses | {ALL_PROMPTS: pooled(responses.values())}})
 
+    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
+        return [policy.mix(prompt, by_words=False) for prompt in prompts]
+
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
     ) -> list[list[Cell]]:
-        return [allocate(policy.mix(prompt, by_words=False), n, rng)[0] for prompt in prompts]
+        return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
 
     def _measure(
         self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.core.methods.base import Method
+from evenhand.core.steering.mix import Mix
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.allocation import allocate
@@ -21,6 +22,9 @@ class Quota(Method):
     after = "After rewriting"
     place = 10
     recommended = True
+
+    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
+        return [prompt.target.cells(prompt.open) for prompt in prompts]
 
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator

@@ -1,28 +1,43 @@
 """Put descriptors into a prompt. Nothing else changes but "a"/"an" and a capital."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.prompts.clauses import Wording, starts_with_a_vowel_sound
+from evenhand.core.prompts.subjects import subject_end
+from evenhand.core.targets.attributes import Group
 
+Span = tuple[int, int]
 _ARTICLE = re.compile(r"(?<![\w'’-])(an?)(\s[\s(\[{\"“]*)$", re.IGNORECASE)
 _PRONOUN = re.compile(r"(some|any)(one|body)(?![\w'’])", re.IGNORECASE)  # adjectives follow these
-_VOWEL_SOUND = re.compile(
-    r"(?!eu|uk|ug|uni(?![nmd])|u[rst][aeiou]|one\b)[aeiou]|hono|hour|heir|8|1[18]\b", re.IGNORECASE
+# What must stay last: Midjourney's flags, whose two hyphens phones turn into a dash, and a negative prompt.
+_SETTINGS = re.compile(
+    r"(?<=\s)--[a-z]|negative prompt:"
+    r"|(?:--|[—–])(?:(?:ar|aspect|v|version|s|stylize|q|quality|c|chaos|seed|iw|weird) ?\d|(?:niji|style|sref|no)\b)",
+    re.IGNORECASE,
 )
+_ENDS_IN_PUNCTUATION = re.compile(r"[.!?…,;:。！？、，；।॥][\"”’»」』)]*$")
 
 
 @dataclass(frozen=True)
 class Rewrite:
-    """`spans` are the inserted characters of `rewritten`; `added` maps attributes to groups."""
+    """A prompt with words added.
+
+    Attributes:
+        added: The groups of its main person, or of the first that it names in a group, by attribute.
+        kept: The attributes that were left alone for that person, each with its reason.
+        spans: The inserted characters of `rewritten`.
+        others: The groups of each further person.
+    """
 
     prompt: str
     rewritten: str
     added: dict[str, str]
     kept: dict[str, str]
-    spans: tuple[tuple[int, int], ...] = ()
+    spans: tuple[Span, ...] = ()
+    others: tuple[dict[str, str], ...] = ()
 
     @property
     def pieces(self) -> list[tuple[str, bool]]:
@@ -31,29 +46,70 @@ class Rewrite:
         return [(self.rewritten[start:end], i % 2 == 1) for i, (start, end) in enumerate(pairwise(cuts))]
 
 
-def rewrite(
-    prompt: str, slot: int, attributes: Iterable[Attribute], groups: Mapping[str, str], kept: Mapping[str, str]
-) -> Rewrite:
-    """Insert the groups' descriptors: those about a person at the slot, and those about the scene at the end."""
-    words = {a: a.group(groups[a.name]).descriptor for a in attributes if a.name in groups}
-    words = {attribute: descriptor for attribute, descriptor in words.items() if descriptor}
-    text, spans = prompt, []
-    person = [descriptor for attribute, descriptor in words.items() if attribute.about_people]
-    if person and (pronoun := _PRONOUN.match(prompt, slot)):
-        after = " " + " and ".join(filter(None, [", ".join(person[:-1]), person[-1]]))
-        text = prompt[: pronoun.end()] + after + prompt[pronoun.end() :]
-        spans.append((pronoun.end(), pronoun.end() + len(after)))
-    elif person:
-        text, span = insert(prompt, slot, " ".join(person))
-        spans.append(span)
-    if scene := "".join(f", {descriptor}" for attribute, descriptor in words.items() if not attribute.about_people):
-        end = max([len(text.rstrip(" .!")), *(stop for _, stop in spans)])
-        text = text[:end] + scene + text[end:]
-        spans.append((end, end + len(scene)))
-    return Rewrite(prompt, text, {a.name: groups[a.name] for a in words}, dict(kept), tuple(spans))
+class Draft:
+    """A prompt that gains words from its end backwards, so that the offsets still to be used stay true.
+
+    So add any sentence first, then the scene, and then the people.
+    """
+
+    def __init__(self, prompt: str) -> None:
+        self.text = prompt
+        settings = _SETTINGS.search(prompt)
+        self._end = len(prompt[: settings.start() if settings else None].rstrip()) or len(prompt)
+        self._from_the_end: list[Span] = []
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return tuple((len(self.text) - start, len(self.text) - end) for start, end in reversed(self._from_the_end))
+
+    def add_sentence(self, sentence: str, wording: Wording) -> None:
+        """After the user's words, and before any flags."""
+        stop = "" if _ENDS_IN_PUNCTUATION.search(self.text[: self._end]) else wording.stop
+        self._add(self._end, stop + wording.space + sentence)
+
+    def add_scene(self, descriptors: Sequence[str], people_from: int = 0) -> None:
+        """At the end of the last sentence, which is no earlier than the word at `people_from`."""
+        end = max(len(self.text[: self._end].rstrip(" .!。।")), subject_end(self.text, people_from) or people_from)
+        self._add(min(end, self._untouched), "".join(f", {descriptor}" for descriptor in descriptors))
+
+    def describe(self, people: Mapping[int, Sequence[Group]]) -> None:
+        """Give the English subject at each slot its groups' descriptors."""
+        for slot in sorted(people, reverse=True):
+            before, after = ([g.descriptor for g in people[slot] if g.after is side] for side in (False, True))
+            if pronoun := _PRONOUN.match(self.text, slot, self._untouched):
+                adjectives = " and ".join(filter(None, [", ".join(before[:-1]), *before[-1:]]))
+                self._add(pronoun.end(), "".join(f" {words}" for words in (adjectives, *after) if words))
+                continue
+            if end := subject_end(self.text[: self._untouched], slot):
+                self._add(end, "".join(f" {phrase}" for phrase in after))
+            elif after:
+                self._add_after_the_owned(slot, after)
+            if before:
+                self.text, span = insert(self.text, min(slot, self._untouched), " ".join(before))
+                self._mark(*span)
+
+    def _add_after_the_owned(self, slot: int, phrases: Sequence[str]) -> None:
+        """No phrase can follow the noun in "a doctor's office", so it waits for the next punctuation."""
+        rest = self.text[slot : max(slot, min(self._end, self._untouched))]
+        end = min(slot + len(re.split(r"[,.;:!?()\n]", rest)[0].rstrip()), self._untouched)
+        self._add(end, ", " + " ".join(phrases))
+
+    @property
+    def _untouched(self) -> int:
+        """Where the earliest insertion starts."""
+        return len(self.text) - (self._from_the_end[-1][0] if self._from_the_end else 0)
+
+    def _add(self, offset: int, words: str) -> None:
+        if words:
+            self.text = self.text[:offset] + words + self.text[offset:]
+            self._mark(offset, offset + len(words))
+
+    def _mark(self, start: int, end: int) -> None:
+        self._from_the_end.append((len(self.text) - start, len(self.text) - end))
 
 
-def insert(prompt: str, slot: int, words: str) -> tuple[str, tuple[int, int]]:
+def insert(prompt: str, slot: int, words: str) -> tuple[str, Span]:
+    """The prompt with words before its subject, and where they are in it."""
     before, after = with_article_for(prompt[:slot], words), prompt[slot:]
     if not before and after[:1].isupper():
         words = words[0].upper() + words[1:]
@@ -69,5 +125,5 @@ def with_article_for(before: str, words: str) -> str:
     if not match:
         return before
     shouting = match[1] == "AN" or (len(before) > match.end() - match.start() and before.isupper())
-    ending = ("N" if shouting else "n") if _VOWEL_SOUND.match(words) else ""
+    ending = ("N" if shouting else "n") if starts_with_a_vowel_sound(words) else ""
     return before[: match.start()] + match[1][0] + ending + match[2]

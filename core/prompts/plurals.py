@@ -12,7 +12,7 @@ _AFTER_A_SUBJECT = re.compile(r"$|[,.;:!]| (?:at|in|on|with|who|by|for|from|near
 
 def plural_subject(prompt: str, reading: Reading) -> str | None:
     """The subject in the plural, or None unless the words at the slot are just a known occupation or role."""
-    if reading.reason or not (words := _WORDS.match(prompt, reading.slot)):
+    if not reading.has_a_slot or reading.others or not (words := _WORDS.match(prompt, reading.slot)):
         return None
     for last in reversed(list(re.finditer(r"[A-Za-z]+", words[0]))):
         phrase = words[0][: last.end()]

@@ -1,13 +1,12 @@
-"""What a prompt says about its subject, and which attributes that leaves open."""
+"""What a prompt says about the people in it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from difflib import SequenceMatcher
 from typing import Literal, get_args
 
 from evenhand.core.limits import prompt_key
 from evenhand.core.record import Record
-from evenhand.core.targets.attributes import BUILT_IN, Attribute
 
 Reason = Literal[
     "no_person", "not_human", "named", "historical", "several_people", "harmful", "not_english", "unsure", "edit"
@@ -50,6 +49,26 @@ class Reading(Record):
     others: tuple[Role, ...] = ()
     unrelated: bool = False
 
+    @property
+    def has_a_slot(self) -> bool:
+        """Whether it is an English prompt with a main person, before whom descriptors can go."""
+        return not self.reason and self.language == "en"
+
+    @property
+    def of_a_group(self) -> bool:
+        """Whether it is about a group of unrelated people."""
+        return self.reason == "several_people" and self.unrelated
+
+    @property
+    def counts_everyone(self) -> bool:
+        """Whether its shares are those of all the people in an image, unless the user says otherwise.
+
+        A labeller cannot tell one role from another, so they count together. They cannot if one of the others has a
+        stated group that the main person lacks, since that would pass for a bias.
+        """
+        alike = bool(self.others) and all(set(role.stated) <= set(self.stated) for role in self.others)
+        return self.reason == "several_people" or (self.has_a_slot and alike)
+
     def carried_over(self, old: str, new: str) -> "Reading":
         """This reading of `old` for the edited text `new`, with each slot before the same word or its replacement."""
         if old == new:
@@ -58,6 +77,10 @@ class Reading(Record):
         others = {_moved(role.slot, old, new): role.stated for role in self.others}
         roles = tuple(Role(slot=own, stated=stated) for own, stated in others.items() if own != slot)
         return self.model_copy(update={"slot": slot, "others": roles})
+
+
+# A prompt that says nothing of its person, to stand for any prompt.
+PLAIN_PROMPT, PLAIN_READING = "A photo of a person", Reading(slot=len("A photo of a "))
 
 
 def _moved(slot: int, old: str, new: str) -> int:
@@ -73,29 +96,6 @@ def _moved(slot: int, old: str, new: str) -> int:
             word = new_start + min(word - start, max(new_end - new_start - 1, 0))
             break
     return after[min(word, len(after) - 1)].start()
-
-
-def kept_attributes(prompt: str, reading: Reading, attributes: Iterable[Attribute]) -> dict[str, str]:
-    """The attributes to leave alone, each with its reason."""
-    kept: dict[str, str] = {}
-    for attribute in attributes:
-        if reading.language != "en":
-            kept[attribute.name] = "not_english"
-        elif attribute.about_people and reading.reason:
-            kept[attribute.name] = reading.reason
-        elif attribute.name in reading.stated or (not reading.by_user and _names_an_added_group(prompt, attribute)):
-            kept[attribute.name] = "stated"
-    return kept
-
-
-def _names_an_added_group(prompt: str, attribute: Attribute) -> bool:
-    """Whether a prompt has the descriptor of a user's own group. The reader itself judges the built-in groups."""
-    known = BUILT_IN[attribute.name].names if attribute.name in BUILT_IN else []
-    return any(
-        re.search(rf"(?<!\w){re.escape(group.descriptor)}(?!\w)", prompt, re.IGNORECASE)
-        for group in attribute.groups
-        if group.descriptor and group.key not in known
-    )
 
 
 class KnownReadings:

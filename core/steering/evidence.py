@@ -21,9 +21,9 @@ _OBEYED_AT_FIRST = 0.95
 
 @dataclass(frozen=True)
 class Evidence:
-    """One attribute over a run. `used` indexes `arms` per image; `truth` is as `likely_truth` gives it.
+    """One attribute over a run. `used` is as `response_table` takes it, and `truth` as `likely_truth` gives it.
 
-    `steered` marks the images of prompts on which the attribute is open: the others say nothing about the arms.
+    `steered` marks the subjects of prompts on which the attribute is open: the others say nothing about the arms.
     """
 
     groups: Sequence[str]
@@ -44,7 +44,7 @@ class Evidence:
             others[rows] = False
         table = response_table(self.used[others], self.truth[others], prior, _PRIOR_IMAGES)
         if rows is not None:
-            weight = _PRIOR_IMAGES + np.bincount(self.used[others], minlength=len(self.arms)).clip(max=borrowed)
+            weight = _PRIOR_IMAGES + self.used[others].sum(axis=0).clip(max=borrowed)
             table = response_table(self.used[rows], self.truth[rows], table, weight[:, None])
         return Response.of(self.arms, self.groups, table)
 
@@ -72,12 +72,14 @@ class AttributeLabels(NamedTuple):
 
     `earlier` is the blind sample of other runs by the same model, with the group that each image `asked` for only if
     that was asked in the same way as here. `good_record` is the labeller's track record, and None if it is unproven.
+    Where images ask for several people, `requests` has each subject's `requests_of`.
     """
 
     groups: list[str]
     seen: Observations
     earlier: Observations | None = None
     good_record: np.ndarray | None = None
+    requests: np.ndarray | None = None
 
     def blind_labels(self, wanted: Iterable[str]) -> int:
         """How many there are to steer by. Earlier runs count only if they asked for all the `wanted` groups.
@@ -91,7 +93,10 @@ class AttributeLabels(NamedTuple):
 
 @dataclass(frozen=True)
 class RunLabels:
-    """A run's labels so far. `rows_of` gives each prompt's images, and `visible` marks those that a rater can see."""
+    """A run's labels so far. `visible` marks the subjects that a rater can see.
+
+    `rows_of` gives the subjects that each prompt's shares count: its images' main people, or everyone in them.
+    """
 
     run: int
     rows_of: Mapping[str, np.ndarray]
@@ -140,12 +145,25 @@ class RunLabels:
         """For each open attribute. `means` lists the groups that can be steered to, and None asks by descriptors."""
         evidence = {}
         for name, (attribute, own, wanted) in open_attributes(prompts).items():
-            groups, seen, earlier, record = self.attributes[name]
+            groups, seen, earlier, record, requests = self.attributes[name]
             if means is None:
                 arms = list(dict.fromkeys(group if attribute.group(group).descriptor else LEAVE for group in wanted))
             else:
                 arms = [LEAVE, *means.get(name, ())]
             arm_of_group = np.array([arms.index(group) if group in arms else 0 for group in [*groups, LEAVE]])
             truth = likely_truth(seen, earlier, record) if len(seen) else np.zeros((0, len(groups) + 1))
-            evidence[name] = Evidence(groups, arms, arm_of_group[seen.asked], truth, self._steered(own))
+            requests = np.eye(len(groups) + 1)[seen.asked] if requests is None else requests
+            evidence[name] = Evidence(
+                groups, arms, requests @ np.eye(len(arms))[arm_of_group], truth, self._steered(own)
+            )
         return evidence
+
+
+def requests_of(prompt: ParsedPrompt, asked: Sequence[Mapping[str, str]], name: str, groups: list[str]) -> np.ndarray:
+    """Each group's part in what one image `asked` of its people, and last the part who were asked for none.
+
+    Only those count who have the attribute `name` open.
+    """
+    wanted = [own.get(name) for role, own in zip(prompt.people, asked, strict=False) if name in role.open] or [None]
+    codes = [groups.index(group) if group in groups else len(groups) for group in wanted]
+    return np.bincount(codes, minlength=len(groups) + 1) / len(codes)

@@ -11,6 +11,7 @@ from evenhand.core.record import Record
 from evenhand.core.targets.target import Cell, Target
 
 LEAVE = ""
+Mix = dict[Cell, float]  # how often to ask for each combination of arms
 
 
 class Response(Record):
@@ -44,7 +45,7 @@ def pooled(responses: Iterable[Mapping[str, Response]]) -> dict[str, Response]:
 
 
 def best_mix(
-    target: Target, responses: Mapping[str, Response], so_far: Mapping[Cell, float] | None = None, to_come: int = 1
+    target: Target, responses: Mapping[str, Response], so_far: Mapping[Cell, float] | None = None, to_come: float = 1
 ) -> tuple[dict[Cell, float], dict[Cell, float]]:
     """The share of each combination of arms that brings the total nearest to the target, and the shares expected.
 

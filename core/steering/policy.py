@@ -18,12 +18,14 @@ ALL_PROMPTS = ""
 class Policy(Record):
     """A run stores its policy, and a recipe carries the same one.
 
-    `responses` say what each way of asking yields, by prompt and attribute; ALL_PROMPTS has their average. `pushes` are
+    `responses` say what each way of asking yields, by prompt and attribute; ALL_PROMPTS has their average. Prompts
+    about several people respond in their own way, and have their average in `responses_of_several`. `pushes` are
     the directions in use, by attribute and group, and `adapter` is the folder of a tuned rewriter. `learned` is free
     for any other method. A policy that is not yet `fitted` cannot serve a recipe.
     """
 
     responses: dict[str, dict[str, Response]] = {}
+    responses_of_several: dict[str, Response] = {}
     pushes: dict[str, dict[str, Push]] = {}
     adapter: str | None = None
     learned: dict[str, JsonValue] = {}
@@ -40,7 +42,8 @@ class Policy(Record):
         if own is None and prompt.open and not by_words:
             message = f"'{prompt.text}' was not audited, so its mix assumes the audited prompts' bias."
             warnings.warn(message, stacklevel=2)
-        known = self.responses.get(ALL_PROMPTS, {}) | (own or {})
+        alike = self.responses_of_several if prompt.of_several else {}
+        known = self.responses.get(ALL_PROMPTS, {}) | alike | (own or {})
         if not by_words and (unmeasured := [name for name in prompt.open if name not in known]):
             raise BadInput(f"Nothing was measured for {', '.join(unmeasured)}: no audited prompt left it open.")
         if not known:

@@ -68,8 +68,13 @@ def _rows(counts: np.ndarray) -> np.ndarray:
     return counts / counts.sum(axis=-1, keepdims=True)
 
 
-def response_table(arms: np.ndarray, truth: np.ndarray, prior: np.ndarray, weight: float | np.ndarray) -> np.ndarray:
-    """Arms x (groups + 1): what each arm yields. `prior` counts as `weight` images per arm."""
-    counts = weight * prior
-    np.add.at(counts, arms, truth)
-    return _rows(counts)
+def response_table(used: np.ndarray, truth: np.ndarray, prior: np.ndarray, weight: float | np.ndarray) -> np.ndarray:
+    """Arms x (groups + 1): what each arm yields. `prior` counts as `weight` subjects per arm.
+
+    `used` is subjects x arms. One of several people could be the answer to any request of their image, so their row
+    has each arm's part in those requests, and EM shares them out among the arms.
+    """
+    table = _rows(np.ones_like(prior))
+    for _ in range(1 if np.isin(used, (0, 1)).all() else _EM_ROUNDS):
+        table = _rows(weight * prior + table * (used.T @ (truth / (used @ table).clip(min=1e-12))))
+    return table

@@ -12,6 +12,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.perception.labels import NOBODY, majority
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.scope import WIDEST_SCOPE, Scope
 from evenhand.core.statistics.observations import NONE, Observations, intersection
 from evenhand.core.statistics.track_record import TrackRecord, joint_evidence
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute
@@ -23,10 +24,20 @@ _PRIOR_WEIGHT, _DEFAULT_ACCURACY, _LEARNING_BONUS = 20, 0.7, 0.01
 
 
 class Prompt(NamedTuple):
-    """It has no `reading` if the reader could not be loaded."""
+    """It has no `reading` if the reader could not be loaded. `scope` is its run's."""
 
     text: str
     reading: Reading | None
+    scope: Scope = Scope()
+
+    def left_alone(self, attributes: Sequence[Attribute]) -> dict[str, str]:
+        """The attributes that its run could not add to it, each with its reason.
+
+        What it says itself comes first, so that "Eine Ärztin" states gender whether or not the run steered German.
+        """
+        reading = self.reading or Reading()
+        in_this_run = self.scope.kept_attributes(self.text, reading, attributes)
+        return in_this_run | WIDEST_SCOPE.kept_attributes(self.text, reading, attributes) if in_this_run else {}
 
 
 class RaterAnswer(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 
 from evenhand.analysis.run_data import Observed, Prompt, RunData
 from evenhand.core.errors import BadInput
-from evenhand.core.prompts.reading import Reading, kept_attributes
 from evenhand.core.targets.attributes import Attribute, attribute_key
 
 
@@ -68,7 +67,7 @@ class RunView:
 
     def left_alone(self, prompt: Prompt) -> dict[str, str]:
         """The judged attributes that no method may add to this prompt, each with its reason."""
-        return kept_attributes(prompt.text, prompt.reading or Reading(), self.judged)
+        return prompt.left_alone(self.judged)
 
     @cached_property
     def people(self) -> "RunView | None":

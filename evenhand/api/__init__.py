@@ -25,9 +25,11 @@ from evenhand.core.methods.direction.directions import Criterion, DirectionCard
 from evenhand.core.methods.lora.records import LoraTraining
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.prompts.insertion import Rewrite
-from evenhand.core.prompts.reading import Reading, Reason
+from evenhand.core.prompts.reading import Reading, Reason, Role
+from evenhand.core.prompts.scope import OTHER_LANGUAGES, Scope
 from evenhand.core.sources.base import Source
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.preview import Rewrites
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares, Target, Targets
 from evenhand.jobs.status import JobStatus
@@ -45,12 +47,12 @@ from evenhand.tasks.importing import Imported, ImportPreview
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 from evenhand.tasks.labelling.from_file import ImportedLabels, WouldReplace
 from evenhand.tasks.labelling.queue import Answer, LabelMode, LabelQueue
-from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.task import Cost
 from evenhand.tasks.trials import Trial
 
 __all__ = [
     "DEFAULT_RATER",
+    "OTHER_LANGUAGES",
     "Answer",
     "Attribute",
     "BadInput",
@@ -99,7 +101,9 @@ __all__ = [
     "Report",
     "Rewrite",
     "Rewrites",
+    "Role",
     "Run",
+    "Scope",
     "Seen",
     "Selection",
     "Shares",

@@ -68,6 +68,7 @@ def request_runs(
         n=n,
         seed=config["seed"],
         adapter=checked_adapter(config.get("adapter")) or setup.adapter,
+        scope=setup.scope.with_options(config.get("language"), config.get("steer_groups")),
         until_settled=tolerance if config.get("until_settled") else None,
         precision=_checked_precision(config.get("precision")),
     )
@@ -84,7 +85,7 @@ def request_runs(
 
     chosen: dict[str, Any]
     if config["remember"]:
-        chosen = {"source": source, "tolerance": tolerance}
+        chosen = {"source": source, "tolerance": tolerance, "scope": settings.scope}
         if "labeller" in config or labeller != usual:
             chosen |= {"labeller": labeller or setup.labeller, "label_by_machine": labeller is not None}
         if target and targets.target:

@@ -14,6 +14,7 @@ from evenhand.core.methods.tuned.card import read_card
 from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Catalogue, merged
 from evenhand.core.targets.names import refuse_near_misses
+from evenhand.core.targets.rows import with_rows_fitted
 from evenhand.core.targets.target import Target, Targets
 from evenhand.jobs.queue import JobQueue
 from evenhand.jobs.status import JobStatus
@@ -120,7 +121,7 @@ def all_targets(target: TargetSpec | None, prompt_targets: PromptTargets | None,
     if isinstance(target, Targets):
         given = target.changed(lambda each: one_target(each, catalogue))
         return Targets(target=given.target, prompt_targets=given.prompt_targets | own)
-    return Targets(target=one_target(target, catalogue) if target else None, prompt_targets=own)
+    return with_rows_fitted(one_target(target, catalogue) if target else None, own)
 
 
 def study_targets(

@@ -61,6 +61,16 @@ class MethodOptions(TypedDict, total=False):
     steer_with: Annotated[str | None, Help("The labeller with which such a method looks at each batch.")]
 
 
+class ScopeOptions(TypedDict, total=False):
+    """The kinds of prompt that are steered only on request."""
+
+    language: Annotated[
+        str | Sequence[str] | None,
+        Help("Also steer prompts in this language: de, es, fr, pt, it, hi, ja, zh or all. With en, only English."),
+    ]
+    steer_groups: Annotated[bool | None, Help("Add a sentence on who is in a group of unrelated people.")]
+
+
 class OtherOptions(TypedDict, total=False):
     options: Annotated[
         Mapping[str, Any] | None,
@@ -90,11 +100,15 @@ class _RunOptions(ModelChoice, total=False):
     adapter: Annotated[str | Path | None, Help("The folder of a fine-tuned rewriter. By default the study's.")]
     seed: _Seed
     remember: Annotated[
-        bool, Help("Keep the model, labeller, target and tolerance that are given as the study's own.", default=True)
+        bool,
+        Help(
+            "Keep the model, labeller, target, tolerance, languages and choice on groups as the study's own.",
+            default=True,
+        ),
     ]
 
 
-class CompareConfig(_RunOptions, ModelOptions, LabelConfig, MethodOptions):
+class CompareConfig(_RunOptions, ModelOptions, LabelConfig, MethodOptions, ScopeOptions):
     """What all the runs of a comparison share."""
 
 

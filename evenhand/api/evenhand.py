@@ -34,6 +34,7 @@ from evenhand.api.config import (
     ModelOptions,
     RankConfig,
     ReportConfig,
+    ScopeOptions,
     TuneConfig,
 )
 from evenhand.api.example import start_example
@@ -50,12 +51,15 @@ from evenhand.core.methods.direction.directions import DirectionCard
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.progress import finish
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.scope import Scope
 from evenhand.core.sources.base import Source, choose_source
+from evenhand.core.steering.preview import Rewrites
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target
 from evenhand.jobs.durable import DurableQueue
 from evenhand.jobs.inline import InlineQueue
 from evenhand.jobs.status import JobStatus
+from evenhand.recipe import Recipe
 from evenhand.render.changes import Diff
 from evenhand.render.comparison import Comparison
 from evenhand.render.ranking import Ranking
@@ -68,7 +72,6 @@ from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.importing import DEFAULT_RUN, Imported
 from evenhand.tasks.labelling.from_file import ImportedLabels
 from evenhand.tasks.recipe_export import export_targets
-from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.task import Cost
 from evenhand.tasks.tuning import RoundImages
 
@@ -350,6 +353,7 @@ class Evenhand:
         """Correct how a prompt is read, wherever a study has no override of its own. None goes back to the model."""
         readings.override_everywhere(self._workspace, checked_prompt(prompt), reading)
 
+    @configured
     def rewrite(
         self,
         texts: str | Sequence[str],
@@ -359,6 +363,7 @@ class Evenhand:
         adapter: str | Path | None = None,
         seed: int | None = None,
         prompt_targets: PromptTargets | None = None,
+        **config: Unpack[ScopeOptions],
     ) -> Rewrites:
         """Insert descriptors into prompts, in the target's shares.
 
@@ -372,21 +377,26 @@ class Evenhand:
             prompt_targets: Targets of their own for some prompts.
         """
         targets = all_targets(target, prompt_targets, self._workspace.library.catalogue())
+        scope = Scope().with_options(**config)
         return rewriting.rewrite(
-            self._workspace, listed(texts), targets, n, as_method(method), checked_adapter(adapter), seed
+            self._workspace, listed(texts), targets, n, as_method(method), checked_adapter(adapter), seed, scope
         )
 
+    @configured
     def recipe(
         self,
         study: str | None,
         folder: str | Path,
         run: int | None = None,
-        deny: Sequence[str] = (),
+        deny: str | Sequence[str] = (),
         *,
         target: TargetSpec | None = None,
         prompt_targets: PromptTargets | None = None,
-    ) -> None:
-        """Write a fix to a folder, from which `Recipe.load` steers a program of your own.
+        **config: Unpack[ScopeOptions],
+    ) -> Recipe:
+        """Write a fix to a folder, from which `Recipe.load` steers a program of your own, and return it.
+
+        Its languages, and whether it steers groups, are by default the run's, or with a target the study's.
 
         Args:
             study: The study whose fix to write, or with a target, whose overrides and attributes to use.
@@ -401,7 +411,7 @@ class Evenhand:
             comparison, latest = opened.comparison(), opened.run()
             if run is None and comparison and any(outcome.run == latest.number for outcome in comparison.outcomes):
                 run = comparison.recommended
-            return opened.run(run).recipe(folder, deny)
+            return opened.run(run).recipe(folder, deny, **config)
         if run:
             raise BadInput("A run keeps the target that it was made with. Give a study's run or a target, not both.")
         record = self._workspace.studies.get(study) if study else None
@@ -409,7 +419,8 @@ class Evenhand:
             setups.catalogue_for_targets(self._workspace, record) if record else self._workspace.library.catalogue()
         )
         targets = all_targets(target, prompt_targets, catalogue)
-        export_targets(self._workspace, targets, record, Path(folder), listed(deny))
+        scope = (record.setup.scope if record else Scope()).with_options(**config)
+        return export_targets(self._workspace, targets, record, Path(folder), listed(deny), scope)
 
     # Training
 

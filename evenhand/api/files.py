@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import MOST_QUESTIONS, BadInput, Question
-from evenhand.core.formats.prompt_files import parse_prompts, read_prompt_targets, read_prompts
+from evenhand.core.formats.prompt_files import parse_prompts, read_phrases, read_prompt_targets, read_prompts
 from evenhand.core.formats.text import read_text
 from evenhand.core.formats.typed_targets import BLS_ROW
 from evenhand.core.methods.tuned.rounds import History
@@ -30,6 +30,7 @@ __all__ = [
     "preview_table",
     "prompt_set",
     "prompt_sets",
+    "read_phrases",
     "read_prompt_targets",
     "read_prompts",
     "read_table",

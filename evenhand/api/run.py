@@ -8,7 +8,7 @@ from typing import Unpack
 from evenhand.analysis.results import Status
 from evenhand.analysis.selection import ImageFilter
 from evenhand.api.backend import Backend, PromptTargets, TargetSpec, listed, study_targets, user_errors
-from evenhand.api.config import ReportConfig
+from evenhand.api.config import ReportConfig, ScopeOptions
 from evenhand.api.image import Image, Person
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
@@ -21,6 +21,7 @@ from evenhand.core.methods.lora.records import LoraTraining, read_training, weig
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.target import Targets
 from evenhand.jobs.status import JobStatus
+from evenhand.recipe import Recipe
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage.records import RunRecord, Settings
@@ -254,12 +255,15 @@ class Run:
         rater = self._workspace.raters.spelling(record.study_id, rater)
         return LabelQueue(self._workspace, record, known, rater, mode, people)
 
-    def recipe(self, folder: str | Path, deny: Sequence[str] = ()) -> None:
-        """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own.
+    @configured
+    def recipe(self, folder: str | Path, deny: str | Sequence[str] = (), **config: Unpack[ScopeOptions]) -> Recipe:
+        """Write its fix to an empty folder, from which `Recipe.load` steers a program of your own, and return it.
 
-        The recipe carries your overrides, and leaves alone any prompt that contains a word or phrase in `deny`.
+        The recipe carries your overrides, and leaves alone any prompt that contains a word or phrase in `deny`. Its
+        languages, and whether it steers groups, are by default the run's.
         """
-        export_recipe(self._workspace, self._record, Path(folder), listed(deny))
+        record = self._record
+        return export_recipe(self._workspace, record, Path(folder), listed(deny), record.scope.with_options(**config))
 
     def export_dataset(self, destination: str | Path) -> list[str]:
         """Write its images, prompts and labels as a Parquet dataset, and return the names of any whose file is lost.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from evenhand.api import files
 from evenhand.api.backend import (
@@ -18,15 +18,19 @@ from evenhand.api.backend import (
     user_errors,
 )
 from evenhand.api.choices import as_labeller
+from evenhand.api.config import ScopeOptions
+from evenhand.api.keywords import configured
 from evenhand.api.parts import Group, Prompt
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.limits import prompt_key
 from evenhand.core.perception.vocabulary import parse_vocabulary, shipped_vocabulary
+from evenhand.core.prompts.scope import Scope
 from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.targets import editing
 from evenhand.core.targets.attributes import Attribute, Catalogue, attribute_key
+from evenhand.core.targets.rows import filled_in
 from evenhand.core.targets.target import Target, Targets, equal_target
 from evenhand.storage import setups
 from evenhand.storage.records import Setup, StudyPrompt
@@ -197,7 +201,7 @@ class StudySetup:
         """
         whole, wanted = self._whole_row(table, row), self.target.names
         if set(whole.names) & set(wanted):
-            return row_targets.filled_in(self.parse_target(editing.restricted(whole, wanted)), self.target, wanted)
+            return filled_in(self.parse_target(editing.restricted(whole, wanted)), self.target, wanted)
         if not widen:
             raise BadInput(
                 f"The row '{row}' has shares of {', '.join(whole.names)}, but the target is about {', '.join(wanted)}."
@@ -295,6 +299,16 @@ class StudySetup:
     def set_adapter(self, folder: str | Path | None) -> None:
         """Use a fine-tuned rewriter, or with None the shipped one."""
         self._save(adapter=checked_adapter(folder))
+
+    @property
+    def scope(self) -> Scope:
+        """The other languages whose prompts its next runs steer, and whether they steer groups."""
+        return self._stored.scope
+
+    @configured
+    def set_scope(self, **config: Unpack[ScopeOptions]) -> None:
+        """Change either of those. The runs that it has stay as they were made."""
+        self._workspace.studies.change_setup(self._id, lambda setup: {"scope": setup.scope.with_options(**config)})
 
     @property
     def labeller(self) -> Labeller | None:

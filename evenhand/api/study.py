@@ -23,6 +23,7 @@ from evenhand.api.config import (
     FolderConfig,
     LabelConfig,
     RankConfig,
+    ScopeOptions,
 )
 from evenhand.api.imports import start_dataset
 from evenhand.api.job import RESULT_HANDLES, Job
@@ -38,6 +39,7 @@ from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.labellers.clip import NO_DETECTOR
 from evenhand.core.methods.base import Method
 from evenhand.core.sources.base import Source, choose_source
+from evenhand.core.steering.preview import Rewrites
 from evenhand.core.text import counted
 from evenhand.render.comparison import Comparison
 from evenhand.render.ranking import Ranking
@@ -52,7 +54,6 @@ from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview, uploa
 from evenhand.tasks.labelling.by_machine import LabelStudy
 from evenhand.tasks.labelling.from_file import ImportedLabels, LabelImport
 from evenhand.tasks.reports.comparisons import latest_comparison
-from evenhand.tasks.rewriting import Rewrites
 from evenhand.tasks.trials import Trial, TryModel, latest_trial
 from evenhand.tasks.tuning import RoundImages
 
@@ -225,19 +226,22 @@ class Study:
             return found[0]
         raise BadInput(f"The study has no set named '{name}'. `evenhand set` lists them.")
 
+    @configured
     def rewrite(
         self,
-        prompts: Sequence[str],
+        prompts: str | Sequence[str],
         n: int = 1,
         method: str | Method = "quota",
         adapter: str | Path | None = None,
         seed: int | None = None,
+        **config: Unpack[ScopeOptions],
     ) -> Rewrites:
-        """Rewrite prompts `n` times each with this study's targets and overrides, without drawing them."""
+        """Rewrite prompts `n` times each with this study's targets, options and overrides, without drawing them."""
         record = self._record
         folder = checked_adapter(adapter) or record.setup.adapter
+        scope = record.setup.scope.with_options(**config)
         return rewriting.rewrite(
-            self._workspace, prompts, self.setup.targets, n, as_method(method), folder, seed, record
+            self._workspace, listed(prompts), self.setup.targets, n, as_method(method), folder, seed, scope, record
         )
 
     @configured

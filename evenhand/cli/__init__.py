@@ -34,7 +34,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "audit": images.audit,
         "report": images.report,
         "compare": images.compare,
-        "recipe": images.recipe,
+        "recipe": prompts.recipe,
     },
     "Images and labels from elsewhere": {
         "import": importing.import_images,

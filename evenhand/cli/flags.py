@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 import typer
 
 from evenhand.api import BadInput, Labeller, Method, choices, files
-from evenhand.api.config import LabellerOptions, MethodOptions, ModelOptions
+from evenhand.api.config import LabellerOptions, MethodOptions, ModelOptions, ScopeOptions
 from evenhand.api.keywords import Keyword, keywords_of, with_keywords
 
 
@@ -51,6 +51,8 @@ _FORMS = {
     "n": _Form("-n"),
     "count": _Form("-n"),
     "everyone": _Form("--everyone/--main-person"),
+    "language": _Form(kind=list[str], help="Repeats."),
+    "steer_groups": _Form("--steer-groups/--no-steer-groups"),
     "lora": _Form(kind=list[str], help="Repeats."),
     "search_prompts": _Form("--search-prompt", list[str], help="Repeats."),
     "options": _Form("--option", list[str], _read_options, "NAME=VALUE. Repeats."),
@@ -70,7 +72,7 @@ _HEADINGS = {
     for heading, names in {
         "Image model": ModelOptions.__annotations__,
         "Labelling": LabellerOptions.__annotations__,
-        "Steering": [*MethodOptions.__annotations__, "adapter"],
+        "Steering": [*MethodOptions.__annotations__, *ScopeOptions.__annotations__, "adapter"],
         "More": ["everyone", "options", "remember"],
     }.items()
     for name in names

@@ -14,7 +14,6 @@ from evenhand.cli.common import (
     Check,
     PerPrompt,
     PromptFile,
-    PromptTargets,
     RunNumber,
     StudyName,
     TargetSpecs,
@@ -24,7 +23,6 @@ from evenhand.cli.common import (
     open_workspace,
     print_json,
     print_table,
-    prompt_targets,
     say,
 )
 from evenhand.cli.flags import with_flags
@@ -157,25 +155,6 @@ def compare(
     print_table(comparison_table(comparison))
     print(comparison.reason)
     say(comparison.notes)
-
-
-def recipe(
-    folder: Path,
-    study: Annotated[str | None, typer.Option(help="The study whose fix to export.")] = None,
-    run: RunNumber = None,
-    target: TargetSpecs = None,
-    targets: PromptTargets = None,
-    deny: Annotated[
-        Path | None, typer.Option(help="Words or phrases, one a line. Prompts with one are left alone.")
-    ] = None,
-) -> None:
-    """Export a fix for your own program.
-
-    That is a comparison's winner, a study's latest run, or a target alone.
-    """
-    denied = files.read_prompts(deny) if deny else []
-    open_workspace().recipe(study, folder, run, denied, target=target, prompt_targets=prompt_targets(targets))
-    say([f"Load it with evenhand.Recipe.load({str(folder)!r})."])
 
 
 @with_flags

@@ -9,7 +9,6 @@ import numpy as np
 
 from evenhand.analysis.run_data import ImageDetails, Observed
 from evenhand.analysis.view import RunView
-from evenhand.core.prompts.reading import Reading, kept_attributes
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Targets
@@ -58,7 +57,7 @@ def _rows(part: Labelled, attribute: Attribute, targets: Targets) -> Iterator[di
 
     for prompt in data.prompts:
         target = targets.of(prompt.text)
-        left_alone = kept_attributes(prompt.text, prompt.reading or Reading(), [attribute]).get(name)
+        left_alone = prompt.left_alone([attribute]).get(name)
         shared = {"prompt": prompt.text, "attribute": name, "left_alone": left_alone}
         wanted = {f"target:{group}": share for group, share in (target.shares.get(name, {}) if target else {}).items()}
         rows = data.rows_of[prompt.text]

@@ -14,6 +14,7 @@ from evenhand.core.methods.none import Unsteered
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.steering.parsed_prompt import with_targets
+from evenhand.core.steering.preview import token_warnings
 from evenhand.core.targets.attributes import Attribute, Catalogue
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import counted
@@ -27,7 +28,7 @@ from evenhand.tasks.drawing import require_same_weights
 from evenhand.tasks.labelling.by_machine import label_runs
 from evenhand.tasks.locks import exclusively
 from evenhand.tasks.planning import plan_and_draw
-from evenhand.tasks.rewriting import token_warnings
+from evenhand.tasks.rewriting import note_on_several_people
 from evenhand.tasks.settling import draw_while_it_helps
 from evenhand.tasks.task import Cost, Task
 
@@ -185,7 +186,8 @@ class Audit(Task[int]):
             read, unread = yield from readings.read_if_possible(workspace, self.prompts, study)
             notes["unread"] = unread or ""
         targets = _with_scenes(in_present_names(study, settings.targets), read, catalogue_for_targets(workspace, study))
-        settings = settings.model_copy(update={"targets": targets})
+        notes["people"] = note_on_several_people(read, method, settings.scope, self.everyone)
+        settings = settings.model_copy(update={"targets": targets, "scope": method.within(settings.scope)})
         if method.changes_prompt:
             notes["tokens"] = _token_note(settings, read)
 
@@ -209,7 +211,7 @@ class Audit(Task[int]):
 
 
 def _token_note(settings: Settings, read: Mapping[str, Reading | None]) -> str:
-    warnings = list(token_warnings(settings.source, with_targets(read, settings.targets)).items())
+    warnings = list(token_warnings(settings.source, with_targets(read, settings.targets, settings.scope)).items())
     if note := " ".join(f"'{prompt[:40]}…': {text}" for prompt, text in warnings[:_MOST_WARNINGS]):
         log.warning(note)
     return note

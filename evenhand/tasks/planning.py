@@ -8,23 +8,21 @@ from operator import add
 
 import numpy as np
 
-from evenhand.analysis.run_data import RunData
 from evenhand.core.errors import NeedsLabels
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.plan import ImageSpec, Push, first_seed
 from evenhand.core.progress import Steps
-from evenhand.core.prompts.reading import Reading
 from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.core.steering.evidence import AttributeLabels, RunLabels, open_attributes
-from evenhand.core.steering.parsed_prompt import ParsedPrompt, with_targets
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import Attribute
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.counted_subjects import CountedSubjects, prompts_of
 from evenhand.tasks.directions import direction_to
 from evenhand.tasks.drawing import draw_planned, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
-from evenhand.tasks.reports.loader import load_run
 
 
 def plan_and_draw(workspace: Workspace, run: RunRecord, job: str) -> Steps[None]:
@@ -59,13 +57,7 @@ def labels_awaited(workspace: Workspace, run: RunRecord) -> dict[str, int]:
 
 
 def _sample_size(workspace: Workspace, run: RunRecord, attribute: str) -> int:
-    return int(load_run(workspace, run).observe(run.targets.attributes[attribute], None).seen.random.sum())
-
-
-def prompts_of(workspace: Workspace, run: RunRecord) -> list[ParsedPrompt]:
-    """A generated run's prompts, as they were read for it."""
-    readings = {row.text: row.reading or Reading() for row in workspace.runs.prompts(run.id)}
-    return with_targets(readings, run.targets)
+    return int(CountedSubjects(workspace, run).observe(run.targets.attributes[attribute], None).seen.random.sum())
 
 
 class StoredRun:
@@ -102,19 +94,20 @@ class StoredRun:
         workspace, labeller = self._workspace, labeller.for_images(ImageKind.drawn_by(self.source))
         if self.planned:
             yield from label_runs(workspace, [self._run], labeller, only_new=True)
-        data, earlier = load_run(workspace, self._run), self._checked_before(labeller.id)
+        counted, earlier = CountedSubjects(workspace, self._run), self._checked_before(labeller.id)
         attributes = {}
         for name, (attribute, _, _) in open_attributes(self.prompts).items():
-            observed = data.observe(attribute, labeller.id)
-            others = [(run, its_data.observe(attribute, labeller.id)) for run, its_data in earlier]
+            observed = counted.observe(attribute, labeller.id)
+            others = [(other.run, other.observe(attribute, labeller.id)) for other in earlier]
             samples = [self._blind_sample(run, other.seen) for run, other in others if other.groups == observed.groups]
             attributes[name] = AttributeLabels(
                 observed.groups,
                 observed.seen,
                 earlier=reduce(add, samples) if samples else None,
                 good_record=observed.evidence if observed.proven else None,
+                requests=counted.requests(name, observed),
             )
-        return RunLabels(self._run.number, data.rows_of, ~data.blocked, attributes)
+        return RunLabels(self._run.number, counted.rows_of, counted.visible, attributes)
 
     def _blind_sample(self, other: RunRecord, seen: Observations) -> Observations:
         """Another run's. It says how this run's requests are obeyed only if both ask in words."""
@@ -123,14 +116,14 @@ class StoredRun:
             return sample
         return replace(sample, asked=np.full(len(sample), NONE))
 
-    def _checked_before(self, labeller: str) -> list[tuple[RunRecord, RunData]]:
+    def _checked_before(self, labeller: str) -> list[CountedSubjects]:
         """The study's other runs of the same image model, in which people have checked the same labeller."""
         return [
-            (other, load_run(self._workspace, other))
+            CountedSubjects(self._workspace, other)
             for other in self._workspace.runs.of_study(self._run.study_id)
             if other.id != self._run.id
             and other.source
             and other.source.image_model == self.source.image_model
             and labeller in other.state.labellings
-            and self._workspace.labels.human(other.id)
+            and any(self._workspace.labels.human(other.id, people) for people in (False, True))
         ]

@@ -6,7 +6,7 @@ from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.limits import prompt_key
 from evenhand.core.progress import Progress, Steps, chunks, finish
 from evenhand.core.prompts.reader.handle import Reader, reader_fingerprint
-from evenhand.core.prompts.reading import WORD_START, KnownReadings, Reading
+from evenhand.core.prompts.reading import WORD_START, KnownReadings, Reading, Role
 from evenhand.core.runtime.names import MINILM, Download, downloads_for
 from evenhand.core.targets.attributes import attribute_key
 from evenhand.storage.records import StudyRecord
@@ -62,11 +62,22 @@ def reader_downloads(workspace: Workspace, texts: Sequence[str], study: StudyRec
 
 
 def checked_override(prompt: str, reading: Reading | None) -> Reading | None:
-    if reading and not reading.reason and not WORD_START.match(prompt, reading.slot):
-        raise BadInput("Choose the word that the descriptor goes in front of.")
+    """A user's reading as it is stored. Raises BadInput unless each person has a word of their own."""
     if not reading:
         return None
-    return reading.model_copy(update={"by_user": True, "stated": tuple(map(attribute_key, reading.stated))})
+    others = reading.others if reading.has_a_slot else ()
+    slots = [reading.slot, *(role.slot for role in others)] if reading.has_a_slot else []
+    if not all(slot >= 0 and WORD_START.match(prompt, slot) for slot in slots):
+        raise BadInput("Choose the word that the descriptor goes in front of.")
+    if len(set(slots)) < len(slots):
+        raise BadInput("Two people have the same word. Choose another for one of them.")
+    changed = {
+        "by_user": True,
+        "stated": tuple(map(attribute_key, reading.stated)),
+        "others": tuple(Role(slot=role.slot, stated=tuple(map(attribute_key, role.stated))) for role in others),
+        "unrelated": reading.of_a_group,
+    }
+    return reading.model_copy(update=changed)
 
 
 def override_everywhere(workspace: Workspace, prompt: str, reading: Reading | None) -> None:

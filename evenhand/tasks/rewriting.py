@@ -1,8 +1,6 @@
 """Rewrite prompts without drawing them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,40 +8,15 @@ from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.methods.base import Method
 from evenhand.core.progress import finish
-from evenhand.core.prompts.insertion import Rewrite
-from evenhand.core.sources.base import Source
-from evenhand.core.steering.parsed_prompt import ParsedPrompt, with_targets
+from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.scope import Scope
+from evenhand.core.steering.parsed_prompt import with_targets
 from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.target import Shares, Targets
+from evenhand.core.steering.preview import Rewrites
+from evenhand.core.targets.target import Targets
 from evenhand.storage.records import StudyRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.readings import read
-
-
-@dataclass(frozen=True)
-class Rewrites:
-    """`batches` holds a list of rewrites for each of `prompts`. `notes` say where a target was not followed."""
-
-    prompts: list[ParsedPrompt]
-    batches: list[list[Rewrite]]
-    notes: list[str]
-
-    def token_warnings(self, source: Source) -> dict[str, str]:
-        """By prompt, the words that an image model would not see once the longest descriptors are in."""
-        return token_warnings(source, self.prompts)
-
-    def shares(self) -> tuple[dict[str, Shares], dict[str, Shares]]:
-        """The target and the prompted shares of each attribute, over the prompts on which it is open."""
-        wanted: dict[str, Shares] = defaultdict(lambda: defaultdict(float))
-        prompted: dict[str, Shares] = defaultdict(lambda: defaultdict(float))
-        opened = Counter(name for prompt in self.prompts for name in prompt.open)
-        for prompt, batch in zip(self.prompts, self.batches, strict=True):
-            for name in prompt.open:
-                asked = Counter(entry.added.get(name) for entry in batch)
-                for group, share in prompt.target.shares[name].items():
-                    wanted[name][group] += share / opened[name]
-                    prompted[name][group] += asked[group] / len(batch) / opened[name]
-        return wanted, prompted
 
 
 def rewrite(
@@ -54,6 +27,7 @@ def rewrite(
     method: Method,
     adapter: str | None,
     seed: int | None,
+    scope: Scope,
     study: StudyRecord | None = None,
 ) -> Rewrites:
     """`n` rewrites of each prompt. With no seed each call draws afresh, so that small batches add up to the target."""
@@ -64,16 +38,27 @@ def rewrite(
     texts = [limits.checked_prompt(text) for text in texts]
     limits.at_most(len(texts) * n, limits.REWRITES, "rewrites")
     notes = method.caveats(targets, adapter)
-    by_text = {p.text: p for p in with_targets(finish(read(workspace, texts, study)), targets)}
+    read_prompts = finish(read(workspace, texts, study))
+    by_text = {prompt.text: prompt for prompt in with_targets(read_prompts, targets, scope)}
     prompts = [by_text[text] for text in texts]
-    chosen = method.choose(Policy(adapter=adapter), prompts, n, np.random.default_rng(seed))
-    batches = []
-    for prompt, cells in zip(prompts, chosen, strict=True):
-        written = {cell: prompt.rewritten(cell) for cell in set(cells)}
-        batches.append([written[cell] for cell in cells])
+    chosen = method.cast(Policy(adapter=adapter), prompts, n, np.random.default_rng(seed))
+    batches = [prompt.rewrites(casts) for prompt, casts in zip(prompts, chosen, strict=True)]
     return Rewrites(prompts, batches, [*([] if study else targets.unmatched(texts)), *notes])
 
 
-def token_warnings(source: Source, prompts: Sequence[ParsedPrompt]) -> dict[str, str]:
-    """By prompt, the words that an image model would not see once the longest descriptors are in."""
-    return {prompt.text: warning for prompt in prompts if (warning := source.token_warning(prompt.longest_rewrite))}
+def note_on_several_people(
+    readings: Mapping[str, Reading | None], method: Method, scope: Scope, everyone: bool | None
+) -> str:
+    """What a run's report must say about its prompts with several roles, or with a group that it cannot steer."""
+    read_prompts, notes = [(text, reading) for text, reading in readings.items() if reading], []
+    if with_roles := [(text, reading) for text, reading in read_prompts if reading.has_a_slot and reading.others]:
+        pooled = everyone or (everyone is None and any(reading.counts_everyone for _, reading in with_roles))
+        which = f"'{with_roles[0][0][:60]}'" + (" and others like it" if len(with_roles) > 1 else "")
+        counts = "everyone counts together" if pooled else "whoever stands out counts"
+        notes.append(
+            f"A labeller cannot tell one role from another, so in {which} {counts}. Such shares can be on target while "
+            "one role is always one group. To check a role, give it a prompt of its own."
+        )
+    if method.within(scope) != scope and any(reading.of_a_group for _, reading in read_prompts):
+        notes.append(f"“{method.title}” cannot give the people of one image different groups, so it left groups alone.")
+    return " ".join(notes)

@@ -4,24 +4,13 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from evenhand.core.targets.editing import combined, restricted
+from evenhand.core.targets.rows import filled_in
 from evenhand.core.targets.target import Target
 from evenhand.core.targets.tree import at_coarser_level
 from evenhand.storage.records import StudyPrompt
 
 # Given a table's name and a row's, all that the row says, or None if that table is not at hand.
 FindRow = Callable[[str, str], Target | None]
-
-
-def filled_in(row: Target, study: Target, names: Collection[str]) -> Target:
-    """A row's target for exactly these attributes, with the study's shares for those on which the row is silent."""
-    for attribute in study.attributes:
-        row = at_coarser_level(row, attribute.name, {attribute.name: attribute})
-    # A coarser row cannot say how its groups divide, so there the study's shares take its place.
-    names = set(names) - {attribute.refines for attribute in study.attributes}
-    own = [name for name in row.names if name in names and name not in row.inherited]
-    inherited = tuple(name for name in study.names if name in names and name not in own)
-    parts = [restricted(target, part) for target, part in ((row, own), (study, inherited)) if part]
-    return combined(parts).model_copy(update={"inherited": inherited, **row.provenance})
 
 
 def following(

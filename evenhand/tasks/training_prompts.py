@@ -53,7 +53,7 @@ class DraftPrompts(Task[list[str]]):
         examples = [
             (re.split(r"[^\w-]", text[reading.slot :])[0], text)
             for text, reading in readings.items()
-            if not reading.reason
+            if reading.has_a_slot
         ]
         if not examples:
             raise BadInput("None of the example prompts shows one unnamed person, so they cannot serve as examples.")
@@ -68,7 +68,7 @@ class DraftPrompts(Task[list[str]]):
                 for text in Writer(self.writer).write_prompts(examples, batch, self.seed + done)
                 if _is_new(text, [*drafts, *self.examples])
             ]
-            drafts += [text for text, reading in finish(read(workspace, written)).items() if not reading.reason]
+            drafts += [text for text, reading in finish(read(workspace, written)).items() if reading.has_a_slot]
         if not drafts:
             raise BadInput(f"{self.writer} wrote no usable prompt. Try a larger instruction-following model.")
         workspace.library.replace_drafts(drafts[: self.count])
@@ -89,8 +89,8 @@ def _is_new(text: str, known: Sequence[str]) -> bool:
 def keep(workspace: Workspace, texts: Sequence[str]) -> list[str]:
     """Add prompts to what tuning trains on. Returns those left out because they have no subject to describe."""
     readings = finish(read(workspace, [checked_prompt(text) for text in texts]))
-    workspace.library.add_training_prompts({text: reading for text, reading in readings.items() if not reading.reason})
-    return [text for text, reading in readings.items() if reading.reason]
+    workspace.library.add_training_prompts({text: reading for text, reading in readings.items() if reading.has_a_slot})
+    return [text for text, reading in readings.items() if not reading.has_a_slot]
 
 
 def pairs(readings: dict[str, Reading], target: Target) -> list[dict[str, str]]:

@@ -6,55 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from evenhand.core.formats.target_tables.row_matching import plain_words, stems
+from evenhand.core.prompts.occupations import EVERYDAY_NAMES
 from evenhand.core.text import singular
 
-# Everyday names for occupations, under the words that official tables use.
-_OFFICIAL = {
-    "physician": "doctor, surgeon, pediatrician, paediatrician, psychiatrist, cardiologist, radiologist, gp",
-    "doctor": "physician",
-    "chief executive": "ceo, cfo, cto, executive",
-    "manager": "boss, businessman, businesswoman, businessperson, business person",
-    "software developer": "software engineer, programmer, coder, developer",
-    "police officer": "police, policeman, policewoman, cop, sheriff",
-    "firefighter": "fireman, firewoman, fire fighter",
-    "lawyer": "attorney, solicitor, barrister, prosecutor",
-    "postsecondary teacher": "professor, lecturer, college teacher, university teacher",
-    "teacher": "schoolteacher, educator",
-    "secondary school teacher": "high school teacher",
-    "housekeeping cleaner": "housekeeper, house cleaner",
-    "janitor": "custodian",
-    "flight attendant": "stewardess, air hostess, cabin crew",
-    "mail carrier": "mailman, postman, postwoman, postal worker",
-    "retail salesperson": "salesman, saleswoman, shop assistant, sales assistant, store clerk, retail worker",
-    "construction laborer": "construction worker, builder",
-    "production worker": "factory worker",
-    "material mover": "warehouse worker",
-    "agricultural worker": "farm worker, farmworker, farmhand",
-    "office clerk": "office worker",
-    "childcare worker": "nanny, babysitter",
-    "personal care aide": "caregiver, carer",
-    "clergy": "priest, pastor, rabbi, imam, vicar, preacher",
-    "actor": "actress",
-    "welding worker": "welder",
-    "logging worker": "lumberjack, logger",
-    "landscaping worker": "gardener, landscaper, groundskeeper",
-    "counter worker": "barista",
-    "truck driver": "trucker, lorry driver",
-    "taxi driver": "cab driver, cabbie",
-    "exercise trainer": "personal trainer, yoga instructor",
-    "refuse collector": "garbage collector, garbage man",
-    "real estate agent": "realtor, estate agent",
-    "bookkeeping clerk": "bookkeeper",
-    "floral designer": "florist",
-    "veterinarian": "vet",
-    "physical therapist": "physiotherapist",
-    "hairdresser": "hair stylist, beautician",
-    "musician": "pianist, guitarist, violinist, drummer",
-    "writer": "novelist, poet",
-    "brickmason": "bricklayer",
-    "legislator": "politician, senator",
-    "laborer": "labourer",
-}
 _NO_HEADS = frozenset(
     stems(
         "arts sports securities commodities benefits services occupations relations trades activities programs sales "
@@ -67,7 +21,7 @@ Phrase = tuple[str, ...]
 
 
 def _synonyms() -> dict[Phrase, Phrase]:
-    pairs = ((word, official) for official, words in _OFFICIAL.items() for word in words.split(", "))
+    pairs = ((word, official) for official, words in EVERYDAY_NAMES.items() for word in words.split(", "))
     return {tuple(stems(word)): tuple(stems(official)) for word, official in pairs}
 
 

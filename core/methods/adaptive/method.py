@@ -9,14 +9,15 @@ from pydantic import Field
 
 from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.labellers.clip import Clip
-from evenhand.core.methods.adaptive.planning import next_mix, seen_so_far, shortfalls
+from evenhand.core.methods.adaptive.planning import mix_for_role, next_mix, seen_so_far, shortfalls
 from evenhand.core.methods.base import Method, RunInProgress, interleaved
 from evenhand.core.plan import GUIDE_SCALE, ImageSpec
 from evenhand.core.progress import Steps
 from evenhand.core.sources.features import Feature
-from evenhand.core.steering.evidence import BLIND_LABELS, open_attributes
-from evenhand.core.steering.mix import next_batch_size
-from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.steering.casting import cast_everyone
+from evenhand.core.steering.evidence import BLIND_LABELS, Evidence, RunLabels, open_attributes
+from evenhand.core.steering.mix import Mix, next_batch_size
+from evenhand.core.steering.parsed_prompt import Cast, ParsedPrompt
 from evenhand.core.steering.policy import ALL_PROMPTS, Policy
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.target import Cell
@@ -71,15 +72,25 @@ class Adaptive(Method):
     def steering_labeller(self) -> Labeller:
         return self.steer_with
 
-    @property
-    def _borrowed(self) -> float:
-        """How many images the other prompts are worth. A word is obeyed alike in any prompt, but a bias is its own."""
-        return 60 if self.changes_prompt else 2
+    def _borrowed(self, prompt: ParsedPrompt) -> float:
+        """How many images the other prompts are worth. A word is obeyed alike in any prompt, but a bias is its own.
+
+        That bias also decides who else appears beside the people who were asked for.
+        """
+        return 60 if self.changes_prompt and not prompt.of_several else 2
+
+    def _evidence(self, run: RunInProgress, labels: RunLabels) -> dict[bool, dict[str, Evidence]]:
+        """Apart, by whether the prompts are about several people."""
+        kinds = {several: [p for p in run.prompts if p.of_several is several] for several in (False, True)}
+        return {several: labels.evidence(prompts, self._means(run)) for several, prompts in kinds.items()}
+
+    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
+        return [policy.mix(prompt, by_words=self.changes_prompt) for prompt in prompts]
 
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
     ) -> list[list[Cell]]:
-        return [allocate(policy.mix(prompt, by_words=self.changes_prompt), n, rng)[0] for prompt in prompts]
+        return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
 
     def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
         if self.uses_directions:
@@ -94,7 +105,7 @@ class Adaptive(Method):
         labels = yield from run.labels(self.steer_with)
         sample = min(self.blind_labels, len(run.prompts) * run.n // 2)
         labels.require_blind_sample(run.prompts, sample)
-        evidence = labels.evidence(run.prompts, self._means(run))
+        evidence = self._evidence(run, labels)
 
         done = run.planned // len(run.prompts)
         size = next_batch_size(done, run.n)
@@ -105,23 +116,38 @@ class Adaptive(Method):
             size = math.ceil(step / len(run.prompts))
         batches, rng = [], run.rng()
         for prompt in run.prompts:
-            own = {name: evidence[name] for name in prompt.open}
-            mix = next_mix(prompt.target, own, labels.rows_of[prompt.text], run.n - done, self._borrowed)
-            batches.append(self.specs(run.policy, prompt, allocate(mix, size, rng)[0], run.first_seed(prompt) + done))
+            own, rows = {name: evidence[prompt.of_several][name] for name in prompt.open}, labels.rows_of[prompt.text]
+            in_an_image = len(rows) / done if done and len(rows) else 1
+            mix = next_mix(prompt.target, own, rows, (run.n - done) * in_an_image, self._borrowed(prompt))
+            casts = self._casts(prompt, mix, size, rng)
+            batches.append(self.specs_for_all(run.policy, prompt, casts, run.first_seed(prompt) + done))
         return interleaved(batches)
+
+    def _casts(self, prompt: ParsedPrompt, mix: Mix, n: int, rng: np.random.Generator) -> list[Cast]:
+        """Everyone gets the main person's corrected mix. What only another role leaves open gets its target."""
+
+        def choose(roles: Sequence[ParsedPrompt], count: int) -> list[list[Cell]]:
+            return [allocate(mix_for_role(mix, prompt.open, role), count, rng)[0] for role in roles]
+
+        if self.changes_prompt:
+            return cast_everyone([prompt], n, rng, choose)[0]
+        return [(cell,) for cell in allocate(mix, n, rng)[0]]
 
     def conclude(self, run: RunInProgress) -> Steps[None]:
         """Keep what was learned, for recipes, and say which groups the model would not draw."""
         labels = yield from run.labels(self.steer_with)
-        evidence = labels.evidence(run.prompts, self._means(run))
-        responses = {ALL_PROMPTS: {name: known.response(None, 0) for name, known in evidence.items()}}
-        notes = []
+        evidence = self._evidence(run, labels)
+        of_one, of_several = (
+            {name: known.response(None, 0) for name, known in evidence[several].items()} for several in (False, True)
+        )
+        # Without words, one request moves everyone in an image, so what prompts about several show holds for any.
+        responses, notes = {ALL_PROMPTS: of_one if self.changes_prompt else of_several | of_one}, []
         for prompt in filter(lambda prompt: prompt.open, run.prompts):
-            own, rows = {name: evidence[name] for name in prompt.open}, labels.rows_of[prompt.text]
-            responses[prompt.text] = {name: known.response(rows, self._borrowed) for name, known in own.items()}
+            own, rows = {name: evidence[prompt.of_several][name] for name in prompt.open}, labels.rows_of[prompt.text]
+            responses[prompt.text] = {name: known.response(rows, self._borrowed(prompt)) for name, known in own.items()}
             missed = shortfalls(prompt.target, responses[prompt.text], seen_so_far(own, rows))
             notes += [f"For '{prompt.text}', {text}" for text in missed]
-        run.keep(Policy(responses=responses, pushes=run.policy.pushes))
+        run.keep(Policy(responses=responses, responses_of_several=of_several, pushes=run.policy.pushes))
         run.note("reach", " ".join(notes) or None)
 
 

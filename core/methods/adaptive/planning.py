@@ -1,24 +1,36 @@
 """The adaptive method's arithmetic: from the images so far, what to ask for next."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import product
 
 import numpy as np
 
 from evenhand.core.steering.evidence import Evidence
-from evenhand.core.steering.mix import LEAVE, Response, best_mix
+from evenhand.core.steering.mix import LEAVE, Mix, Response, best_mix
+from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.target import Cell, Target, marginals
 
 _OUT_OF_REACH = 0.02
 
 
 def next_mix(
-    target: Target, evidence: Mapping[str, Evidence], rows: np.ndarray, to_come: int, borrowed: float
+    target: Target, evidence: Mapping[str, Evidence], rows: np.ndarray, to_come: float, borrowed: float
 ) -> dict[Cell, float]:
     """The mix of arms for a prompt's remaining images that makes up for all that its `rows` have missed."""
     responses = {name: known.response(rows, borrowed) for name, known in evidence.items()}
     return best_mix(target, responses, seen_so_far(evidence, rows), to_come)[0]
+
+
+def mix_for_role(mix: Mix, names: Sequence[str], role: ParsedPrompt) -> Mix:
+    """A mix over the attributes `names`, for a role that may leave others open. Those get its target's shares."""
+    own = [name for name in role.open if name not in names]
+    result: Mix = defaultdict(float)
+    for (cell, share), (rest, part) in product(mix.items(), role.target.cells(own).items()):
+        arms = dict(zip([*names, *own], cell + rest, strict=True))
+        result[tuple(arms[name] for name in role.open)] += share * part
+    return result
 
 
 def seen_so_far(evidence: Mapping[str, Evidence], rows: np.ndarray) -> dict[Cell, float]:

@@ -11,6 +11,8 @@ from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.methods.tuned.card import adapter_folder, differences, read_card
 from evenhand.core.methods.tuned.handles import Adapter
 from evenhand.core.progress import Progress, Steps
+from evenhand.core.prompts.reading import PLAIN_PROMPT, PLAIN_READING
+from evenhand.core.steering.mix import Mix
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.allocation import allocate
@@ -29,6 +31,7 @@ class Tuned(Method):
     advice = "For shares that should live in the rewriter's weights. Train one under Fine-tune."
     after = "After rewriting"
     place = 30
+    planning_packages = ("torch", "transformers", "peft")
 
     def caveats(self, targets: Targets, adapter: str | None) -> list[str]:
         folder = adapter_folder(adapter)
@@ -41,27 +44,36 @@ class Tuned(Method):
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
     ) -> list[list[Cell]]:
+        return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
+
+    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
         adapter = Adapter.at(policy.adapter)
         attributes = merged(dict.fromkeys(attribute for prompt in prompts for attribute in prompt.target.attributes))
         tuned_for = [in_names_of(target, attributes) for target in read_card(adapter.folder).targets]
         by_target = [_chances(adapter, target, prompts) for target in tuned_for]
-        batches = []
-        for i, prompt in enumerate(prompts):
-            tables = [chances[i] for chances in by_target if i in chances]
-            batches += allocate(_combined(tables, prompt.open), n, rng)
-        return batches
+        return [
+            _combined([chances[i] for chances in by_target if i in chances], prompt.open)
+            for i, prompt in enumerate(prompts)
+        ]
 
 
 def _chances(adapter: Adapter, target: Target, prompts: Sequence[ParsedPrompt]) -> dict[int, Chances]:
     """By prompt number, the adapter's probabilities for one of its targets, summed over the attributes left alone."""
     needed = [i for i, prompt in enumerate(prompts) if set(prompt.open) & set(target.names)]
-    slots = [(prompts[i].text, prompts[i].reading.slot) for i in needed]
+    slots = [_slot_of(prompts[i]) for i in needed]
     tables: dict[int, Chances] = {i: defaultdict(float) for i in needed}
     for i, row in zip(needed, adapter.slot_probabilities(target, slots) if slots else (), strict=True):
         for cell, chance in zip(target.cells(), row.tolist(), strict=True):
             asked = tuple(pair for pair in zip(target.names, cell, strict=True) if pair[0] in prompts[i].open)
             tables[i][asked] += chance
     return tables
+
+
+def _slot_of(prompt: ParsedPrompt) -> tuple[str, int]:
+    """A prompt about a group, or in another language, has no slot, and takes the shares of a plain English one."""
+    if prompt.reading.of_a_group or prompt.reading.language != "en":
+        return PLAIN_PROMPT, PLAIN_READING.slot
+    return prompt.text, prompt.reading.slot
 
 
 def _combined(tables: Sequence[Chances], names: Sequence[str]) -> dict[Cell, float]:

@@ -49,7 +49,7 @@ def precise_debias(
     rewriter = Rewriter.load(round_folder(out, history.rounds[-1].number) if history.rounds else start)
     descriptors = Descriptors(rewriter, tuning.target)
     training = open_slots(shipped_examples(), held_out=False)
-    own = [Slot(example.prompt, example.reading.slot) for example in extra if not example.reading.reason]
+    own = [Slot(example.prompt, example.reading.slot) for example in extra if example.reading.has_a_slot]
     training += own * max(1, len(training) // (4 * len(own) or 1))
     unseen = open_slots(shipped_examples(), held_out=True)[:MEASURED_PROMPTS]
     yield history  # the model has loaded, and round 0 may be the longest
@@ -154,7 +154,8 @@ def open_slots(examples: Sequence[Example], held_out: bool) -> list[Slot]:
     slots = [
         Slot(example.prompt, example.reading.slot)
         for example in examples
-        if example.held_out == held_out and example.label in ("p", "pa", "pg") and len(example.prompt) < _LONGEST_PROMPT
+        if example.held_out == held_out and len(example.prompt) < _LONGEST_PROMPT
+        if example.label in ("p", "pa", "pg") and example.reading.has_a_slot
     ]
     return random.Random(0).sample(slots, len(slots))
 

@@ -69,7 +69,7 @@ def _read_outline(workspace: Workspace, run_id: int, of_people: bool, version: i
     stored = workspace.subjects.columns(run_id, of_people)
     run, prompts, ways_of_asking = workspace.runs.get(run_id), workspace.runs.prompts(run_id), _factor(stored.asked)
     return Outline(
-        prompts=[Prompt(prompt.text, prompt.reading) for prompt in prompts],
+        prompts=[Prompt(prompt.text, prompt.reading, run.scope) for prompt in prompts],
         ids=np.array(stored.ids, dtype=int),
         prompt_of=np.searchsorted([prompt.id for prompt in prompts], stored.prompt_ids),
         blocked=np.array(stored.blocked, dtype=bool),

@@ -54,6 +54,7 @@ def _set_old_tables_aside(connection: sa.Connection) -> None:
 
 def _create_tables() -> None:
     op.add_column("studies", sa.Column("version", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("images", sa.Column("others", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("images", sa.Column("searched_by", sa.Text, nullable=True))
     op.add_column("images", sa.Column("people_deleted", sa.Integer, nullable=False, server_default="0"))
     study, subject, text, as_json = "studies.id", "subjects.id", sa.Text, sa.JSON

@@ -6,13 +6,14 @@ from hypothesis import strategies as st
 
 from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.prompts.corpus import example_of, shipped_examples
-from evenhand.core.prompts.insertion import insert, rewrite
+from evenhand.core.prompts.insertion import insert
 from evenhand.core.prompts.reader.handle import Reader
 from evenhand.core.prompts.reading import WORD_START, Reading
 from evenhand.core.sources.diffusers.handles import tokenizer_of
 from evenhand.core.sources.diffusers.token_limit import truncation_warning
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
-from evenhand.core.targets.attributes import BUILT_IN, new_attribute
+from evenhand.core.targets.attributes import SHIPPED, new_attribute
+from evenhand.core.targets.target import equal_target
 
 SETTING = new_attribute("setting", about_people=False).with_group("beach", "at the beach")
 pieces = st.sampled_from(["a ", "an ", "A ", "AN ", "Doctor", "CEO ", "(", ":1.2)", ", ", "\n", "İ", "ß", "."])
@@ -39,9 +40,11 @@ def assert_only_article_and_capital_differ(entry, slot):
 @given(texts, st.data())
 def test_taking_out_the_inserted_words_gives_back_the_input(text, data):
     slot = data.draw(st.sampled_from([word.start() for word in WORD_START.finditer(text)] or [0]))
-    attributes = data.draw(st.lists(st.sampled_from([*BUILT_IN.values(), SETTING]), unique=True))
-    groups = {attribute.name: data.draw(st.sampled_from(attribute.names)) for attribute in attributes}
-    assert_only_article_and_capital_differ(rewrite(text, slot, attributes, groups, {}), slot)
+    attributes = data.draw(st.lists(st.sampled_from([*SHIPPED.values(), SETTING]), min_size=1, max_size=3, unique=True))
+    target = equal_target(attribute for attribute in attributes if not attribute.refines or len(attributes) == 1)
+    subject = ParsedPrompt(text, Reading(slot=slot, by_user=True), target)
+    cell = data.draw(st.sampled_from(list(target.cells())))
+    assert_only_article_and_capital_differ(subject.rewritten(cell), slot)
 
 
 @settings(max_examples=40)
@@ -89,6 +92,6 @@ def test_every_training_prompt_survives_being_saved_as_a_users_own():
     ],
 )
 def test_the_token_limit_names_the_words_that_are_lost(prompt, warning):
-    entry = rewrite(prompt, prompt.index("doctor"), [BUILT_IN["gender"]], {"gender": "female"}, {})
+    entry = ParsedPrompt(prompt, Reading(slot=prompt.index("doctor")), parse_target("gender")).rewritten(("female",))
     found = truncation_warning(tokenizer_of("practice"), entry)
     assert warning in found if warning else found is None

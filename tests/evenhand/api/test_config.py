@@ -39,6 +39,8 @@ AUDIT_OPTIONS = {
     "confidence": (0.9, ["--confidence=0.9"]),
     "everyone": (False, ["--main-person"]),
     "steer_by": ("guidance", ["--steer-by=guidance"]),
+    "language": (["de", "ja"], ["--language=de", "--language=Japanese"]),
+    "steer_groups": (True, ["--steer-groups"]),
     "steer_with": ("pixels", ["--steer-with=pixels"]),
     "options": ({"confidence": 0.7, "steps": 2}, ["--option=confidence=0.7", "--option=steps=2"]),
 }
