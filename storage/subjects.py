@@ -56,13 +56,14 @@ class SubjectName(NamedTuple):
 class SubjectColumns(NamedTuple):
     """What every report needs of a run's subjects, with an entry for each in every list.
 
-    `asked` is JSON text, so that equal values are parsed once. People have the `arrival` of their image, but those whom
-    raters added have one of their own, since a blind sample of the detected people is no sample of the missed.
+    `asked` and `others` are JSON text, so that equal values are parsed once. People have the `arrival` of their image,
+    but those whom raters added have their own, since a blind sample of the detected people is no sample of the missed.
     """
 
     ids: list[int]
     prompt_ids: list[int]
     asked: list[str]
+    others: list[str]
     blocked: list[bool]
     refused: list[bool]
     arrival: list[int]
@@ -127,8 +128,10 @@ class Subjects:
     def columns(self, run_id: int, people: bool = False) -> SubjectColumns:
         """An image asks for groups of its main subject only, so people have asked for none."""
         asked = sa.literal("{}") if people else sa.cast(images.c.asked, sa.Text)
+        others = sa.literal("[]") if people else sa.cast(images.c.others, sa.Text)
         arrival = sa.case((subjects.c.origin == "added", -1), else_=images.c.arrival) if people else images.c.arrival
-        chosen = subjects.c.id, images.c.prompt_id, asked, images.c.blocked, images.c.refusal.is_not(None), arrival
+        refused = images.c.refusal.is_not(None)
+        chosen = subjects.c.id, images.c.prompt_id, asked, others, images.c.blocked, refused, arrival
         rows = self.db.tuples(in_order(run_id, people, *chosen))
         return SubjectColumns(*([row[i] for row in rows] for i in range(len(chosen))))
 

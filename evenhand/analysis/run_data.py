@@ -30,6 +30,11 @@ class Prompt(NamedTuple):
     reading: Reading | None
     scope: Scope = Scope()
 
+    @property
+    def describes_several(self) -> bool:
+        """Whether steering gives several people groups of their own, so that no label answers one certain request."""
+        return bool(self.reading and (self.reading.of_a_group or self.reading.others))
+
     def left_alone(self, attributes: Sequence[Attribute]) -> dict[str, str]:
         """The attributes that its run could not add to it, each with its reason.
 
@@ -93,8 +98,8 @@ class Outline:
     """What labels are given to, in order: a run's images or, with `places`, the people in them.
 
     Each array has an entry for each. `prompt_of` indexes `prompts`, `arrival` numbers the imports from 0, and `asked`
-    has the group that was asked for, by attribute. The shares of the prompts in `counts_everyone` count all the people
-    in an image.
+    has the group that was asked for, by attribute. `others` has the same for each further person. The shares of the
+    prompts in `counts_everyone` count all the people in an image.
     """
 
     prompts: Sequence[Prompt]
@@ -106,6 +111,7 @@ class Outline:
     asked: Factor[dict[str, str]]
     counts_everyone: frozenset[str] = frozenset()
     places: Places | None = None
+    others: Factor[list[dict[str, str]]] | None = None
 
     @property
     def of_people(self) -> bool:
@@ -291,7 +297,8 @@ class RunData:
         answers = self.answers.get(attribute.name, {})
         blind[[row for row, given in answers.items() if any(answer.blind for answer in given)]] = True
         monk[by_machine.rows] = by_machine.monk
-        asked_for = coded(asked)[outline.asked.codes]
+        of_several = np.array([prompt.describes_several for prompt in self.prompts], dtype=bool)[outline.prompt_of]
+        asked_for = np.where(of_several, NONE, coded(asked)[outline.asked.codes])
         seen = Observations(len(groups), asked_for, machine, human, blind & ~outline.blocked, outline.arrival)
 
         record = self.track_record(attribute, labeller)

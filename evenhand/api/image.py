@@ -95,7 +95,7 @@ class Image(Subject):
         super().__init__(backend, stored)
         self._row = row = stored.image
         self.sent, self.revised, self.refusal = row.sent, row.revised, row.refusal
-        self.seed, self.asked = row.seed, row.asked
+        self.seed, self.asked, self.others = row.seed, row.asked, row.others
 
     def __repr__(self) -> str:
         return f"<Image {self.name!r}: {self.sent!r}>"
@@ -116,7 +116,7 @@ class Image(Subject):
         """Return how it was made, as text by heading."""
         run, steering = self._run, self._row.steering
         details = {"Run": run.name, "Prompt": self.prompt, "Prompt sent": self.sent if self.sent != self.prompt else ""}
-        details["Asked for"] = ", ".join(self.asked.values())
+        details["Asked for"] = "; ".join(", ".join(own.values()) for own in (self.asked, *self.others) if own)
         details |= {"Rewritten by the service": self.revised or "", "Refused": self.refusal or ""}
         if source := run.source:
             details["Model"] = ", ".join(filter(None, [source.name, str(source.sampling or "")]))

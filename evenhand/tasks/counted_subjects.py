@@ -51,13 +51,9 @@ class CountedSubjects:
         return {p.text: p for p in prompts_of(self._workspace, self.run) if p.of_several or p.text in everyone}
 
     def observe(self, attribute: Attribute, labeller: str | None) -> Observed:
-        """Their labels, with the labeller's track record on main people. One of several has asked for no group."""
+        """Their labels, with the labeller's track record on main people."""
         main, *people = (part.observe(attribute, labeller) for part in self._parts)
-        seen = sum((_recoded(each, main) for each in people), main.seen)
-        asked = seen.asked.copy()
-        for text in self._of_several:
-            asked[self._data.rows_of[text]] = NONE
-        return replace(main, seen=replace(seen, asked=asked), monk=None)
+        return replace(main, seen=sum((_recoded(each, main) for each in people), main.seen), monk=None)
 
     def requests(self, name: str, observed: Observed) -> np.ndarray | None:
         """For each subject, the `requests_of` its image. None if every image asks for just one person."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _read_outline(workspace: Workspace, run_id: int, of_people: bool, version: i
     """The slow part to read. It is the same for as long as the run has this `version`."""
     # Prompts are stored before their images, so in this order no image lacks its prompt.
     stored = workspace.subjects.columns(run_id, of_people)
-    run, prompts, ways_of_asking = workspace.runs.get(run_id), workspace.runs.prompts(run_id), _factor(stored.asked)
+    run, prompts = workspace.runs.get(run_id), workspace.runs.prompts(run_id)
     return Outline(
         prompts=[Prompt(prompt.text, prompt.reading, run.scope) for prompt in prompts],
         ids=np.array(stored.ids, dtype=int),
@@ -75,7 +76,8 @@ def _read_outline(workspace: Workspace, run_id: int, of_people: bool, version: i
         blocked=np.array(stored.blocked, dtype=bool),
         refused=np.array(stored.refused, dtype=bool),
         arrival=np.unique(np.array(stored.arrival, dtype=int), return_inverse=True)[1],
-        asked=Factor(list(map(json.loads, ways_of_asking.levels)), ways_of_asking.codes),
+        asked=_parsed(stored.asked),
+        others=_parsed(stored.others),
         counts_everyone=frozenset(() if of_people else run.counts_everyone(prompts)),
         places=_read_places(workspace, run_id, stored.ids) if of_people else None,
     )
@@ -98,6 +100,12 @@ def _read_machine_labels(
     ]
     rows = np.array([row_of[row[0]] for row in stored], dtype=int)
     return MachineLabels(rows, _factor([row[1] for row in stored]), np.array([row[2] or 0 for row in stored], int))
+
+
+def _parsed(values: Sequence[str]) -> Factor[Any]:
+    """A column of JSON texts."""
+    texts = _factor(values)
+    return Factor(list(map(json.loads, texts.levels)), texts.codes)
 
 
 def _factor(values: Sequence[str]) -> Factor[str]:
