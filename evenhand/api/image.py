@@ -88,7 +88,8 @@ class Image(Subject):
         revised: The prompt as a service rewrote it, if it did.
         refusal: Why a service drew nothing, if it refused.
         seed: None for an imported image. A service that takes no seeds never saw it.
-        asked: The group that it asked for, by attribute.
+        asked: The group that it asked for, by attribute: of its main person, or of the first who is named in a group.
+        others: The same for each further person.
     """
 
     def __init__(self, backend: Backend, stored: subjects.Subject) -> None:

@@ -30,6 +30,7 @@ REASONS = {
 }
 UNJUDGED = REASONS | {
     "shows_nobody": "its images show nobody",
+    "roles_differ": "its roles tend to be of different groups, which shares of everyone together would hide",
     "mostly_excluded": "most images are excluded, and the rest cannot speak for them",
 }
 BASES = {
