@@ -131,7 +131,7 @@ class Choices:
     ranking_page = PageNumber()
     before = Choice[str | None](None)
     after = Choice[str | None](None)
-    margin = Choice[int | None](2)
+    margin = Choice[int | None](None)
     # Compare
     methods = Choice[list[str]](_first_steering_methods)
     n_to_compare = Choice[int | None](lambda site: 8 if site.demo else 100)

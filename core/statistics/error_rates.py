@@ -68,8 +68,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     weight *= _support(errors, labels, prior, prior_weight - prior, weight * borrowed, weight * (1 - borrowed))
 
     # Errors that only the record has seen widen the interval at once, but move the share only as blind labels come.
-    credibility = sample.sum() / (sample.sum() + _LABELS_FOR_HALF_CREDIBILITY)
-    believed = borrowed * (1 - from_record * (1 - credibility))
+    believed = borrowed * (1 - from_record * (1 - credibility(sample.sum())))
     seen = np.maximum(labels + weight, _FEWEST_LABELS)
     mean = (errors + weight * borrowed + prior) / (labels + weight + prior_weight)
     # However people chose the images that they corrected, the cell held at least those errors.
@@ -84,6 +83,11 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
         weight=labels + weight + prior_weight,
         unknown=~informed & (labels[:, 0] == 0),
     )
+
+
+def credibility(labels: float) -> float:
+    """How far a blind sample of this size lets errors that only the record has seen move a figure, from 0 to 1."""
+    return labels / (labels + _LABELS_FOR_HALF_CREDIBILITY)
 
 
 def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

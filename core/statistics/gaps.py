@@ -1,141 +1,257 @@
-"""How far a whole run is from its target, and whether two runs really differ. docs/statistics.md has the method.
+"""How far a whole run is from its target. docs/statistics.md has the method.
 
-A share from few images misses its target by chance alone, so the plain distance makes small runs look worse. The
-squared distance has an estimate with no such bias, and the gap is the root of its mean.
+A prompt's squared gap is half the sum of its groups' squared misses, and a run's gap is the root of their mean. A share
+from few images misses by chance alone, so the sampling variance is subtracted, which leaves the square without bias.
+
+The labels are read in several ways, each a `Scenario`, and the gap's interval spans the intervals of all of them.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.statistics.intervals import Z, ratio
+from evenhand.core.record import Record
+from evenhand.core.statistics.cells import Cells
+from evenhand.core.statistics.intervals import ratio
 
-# The level of each test. It is under 5%, since the tests are normal approximations and a diff also tests each prompt.
-FALSE_ALARMS = 0.033
-_SOFTNESS = 1.4  # a miss of this many standard errors counts as all but sure of its side
-_CLEARLY_ON_ONE_SIDE = 1.5  # standard errors
+# These are tuned on one part of the grid in benchmarks/gate.py, which reports on the rest.
+_IMAGINED_IMAGES = 1.0  # added to each prompt when its variance is estimated, and spread over the groups
+_IMAGINED_IN_ALL = 3.0  # the same, but shared out among the prompts, since few prompts need it most
+_UNSEEN_DISOBEDIENCE = 3.0  # images that vary as if unsteered, however well a steered prompt was obeyed
+_STOPPING_BIAS = 1.0  # the most that stopping early moves a gap, in standard errors of a prompt's shares
+_Z = 2.0  # the normal score of the interval, a little over 1.96 since the moments are estimated
+_GRID = np.linspace(0, 1, 401)
 
 
-@dataclass(frozen=True)
-class Cells:
-    """One run's results, as cells x groups. A cell is one attribute of one prompt, and lacking groups are zeros.
+class Gap(Record):
+    """How far the shares typically are from the target, from 0 to `most`. With two groups it is either one's miss.
 
-    `variance` is the share's, from the chance in which images were drawn. `doubt` is the standard error that the
-    labeller adds, and `own_doubt` the part of that which another run by the same labeller does not share.
+    `low` to `high` is its 95% interval, which allows for the labeller's errors, for excluded images and for the way
+    that drawing stopped. `chance` is half of the interval that chance alone would give, which more images narrow.
     """
 
-    share: np.ndarray
-    target: np.ndarray
-    images: np.ndarray
-    variance: np.ndarray
-    doubt: np.ndarray
-    own_doubt: np.ndarray
-
-    @property
-    def miss(self) -> np.ndarray:
-        return self.share - self.target
-
-    @property
-    def squares(self) -> np.ndarray:
-        """Each cell's squared gap, without bias. With two groups, the gap is either group's miss."""
-        return (self.miss**2 - self.variance).sum(axis=1) / 2
-
-
-class Gap(NamedTuple):
     gap: float
     low: float
     high: float
+    most: float
+    chance: float
 
 
-def gap_of(cells: Cells) -> Gap:
-    """The interval holds each true gap under which the estimate would be no surprise, and then the labeller's doubt."""
-    count, estimate, gaps = len(cells.share), float(cells.squares.mean()), np.linspace(0, 1, 2001)
-    smoothed = (cells.share * cells.images + 1) / (cells.images + 2)
-    stratified = ratio(cells.variance, _binomial_variance(cells)) + (cells.share * (1 - cells.share) == 0)
-    variances = smoothed * (1 - smoothed) / cells.images.clip(min=2) * stratified.clip(min=0.1)
-    noise = np.where(cells.target + cells.share > 0, variances, 0).sum(axis=1) / 2
-    weights = cells.squares.clip(min=0) + noise
-    spread = np.sqrt((4 * gaps**2 * (noise @ weights / weights.sum()) + 2 * np.mean(noise**2)) / count)
-    plausible = gaps[np.abs(max(estimate, 0) - gaps**2) <= Z * spread + 1e-3 * gaps]
-    gap, doubt = float(np.sqrt(max(estimate, 0))), Z * float(np.sqrt((cells.doubt**2).sum(axis=1).mean() / 2))
-    low, high = (
-        gap - np.hypot(gap - plausible.min(initial=gap), doubt),
-        gap + np.hypot(plausible.max(initial=gap) - gap, doubt),
-    )
-    return Gap(gap, max(0.0, float(low)), min(1.0, float(high)))
+class Bounds(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+    def widened(self, below: float, above: float) -> "Bounds":
+        """With an independent doubt on each side (MOVER: Zou and Donner, 2008)."""
+        estimate, low, high = self
+        below, above = np.hypot(estimate - low, max(below, 0)), np.hypot(high - estimate, max(above, 0))
+        return Bounds(estimate, float(estimate - below), float(estimate + above))
 
 
-class Change(NamedTuple):
-    """Standard scores, positive where the second run is further from the target.
+class Limits(NamedTuple):
+    """A gap with its lower and upper limits at each of several normal scores."""
 
-    `overall` is for all the cells together and `by_cell` for each. `if_labels_hold` leaves the labellers' doubt out.
+    estimate: float
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Scenario(NamedTuple):
+    """One way to read a run's labels.
+
+    Attributes:
+        in_full: Whether the labeller's errors are undone in full, or only as far as blind labels bear them out.
+        hiding: Prompts x groups, the shares among the hidden images. With None they are like the others.
     """
 
-    overall: float
-    by_cell: np.ndarray
-    if_labels_hold: float
+    in_full: bool = False
+    hiding: np.ndarray | None = None
 
 
-def change(first: Cells, second: Cells) -> Change:
-    """The difference of two shares is independent of their pooled value, which may therefore say which way is worse."""
-    images = (first.images + second.images).clip(min=2)
-    pooled = (first.images * first.share + second.images * second.share) / images
-    chance = pooled * (1 - pooled) * images / (images - 1) * (1 / first.images + 1 / second.images)
-    stratified = ratio(first.variance + second.variance, _binomial_variance(first) + _binomial_variance(second))
-    is_not_binomial = (abs(stratified - 1) > 0.01) & (_binomial_variance(first) + _binomial_variance(second) > 0)
-    # Steering narrows the chance, and clusters of people widen it. The floor is for
-    # a disobedience too rare to have shown yet.
-    chance = np.where(
-        is_not_binomial, np.maximum(chance * stratified, 1 / first.images**2 + 1 / second.images**2), chance
-    )
-    side = np.tanh(_SOFTNESS * ratio(pooled - first.target, np.sqrt(pooled * (1 - pooled) / images) + 1e-9))
-
-    # Where the runs clearly miss on opposite sides, only the sizes of their misses can be compared.
-    clear = [
-        np.abs(run.miss) > _CLEARLY_ON_ONE_SIDE * np.sqrt(run.target * (1 - run.target) / run.images)
-        for run in (first, second)
-    ]
-    crossed = clear[0] & clear[1] & (first.miss * second.miss < 0)
-    moved = np.where(crossed, np.abs(second.miss) - np.abs(first.miss), side * (second.share - first.share)).sum(axis=1)
-    side = np.where(crossed, np.sign(second.miss), side)
-    spread = pooled * (1 - pooled)
-    variance = ((side**2 * pooled).sum(axis=1) - (side * pooled).sum(axis=1) ** 2) * ratio(
-        chance.sum(axis=1), spread.sum(axis=1)
-    )
-    variance = variance.clip(min=0)
-    doubt = (np.abs(side) * np.hypot(first.own_doubt, second.own_doubt)).sum(axis=1)
-    return Change(
-        float(ratio(moved.sum(), np.sqrt(variance.sum() + doubt.sum() ** 2))),
-        ratio(moved, np.sqrt(variance + doubt**2)),
-        float(ratio(moved.sum(), np.sqrt(variance.sum()))),
+def gap_of(cells: Cells) -> Gap | None:
+    """A run's gap on one attribute. None if no prompt has two images that show a group."""
+    if not (cells.counted >= 2).any():
+        return None
+    most, plain = float(np.sqrt(cells.most.mean())), _bounds(cells, Scenario())
+    others = [Scenario(in_full=True)] if cells.errors else []
+    others += [Scenario(True, hiding) for hiding in extreme_hidings(cells)]
+    doubt = spread_around(plausible_gaps(cells), 0.025)
+    found = [plain, *(_bounds(cells, scenario).widened(*doubt) for scenario in others)]
+    low, high = (0.0, most) if cells.unmeasured else (min(b.low for b in found), max(b.high for b in found))
+    return Gap(
+        gap=plain.estimate, low=max(low, 0), high=min(high, most), most=most, chance=(plain.high - plain.low) / 2
     )
 
 
-def _binomial_variance(cells: Cells) -> np.ndarray:
-    return cells.share * (1 - cells.share) / (cells.images - 1).clip(min=1)
+def extreme_hidings(*runs: Cells) -> list[np.ndarray]:
+    """What the hidden images would show to take each prompt furthest from its target, and to bring it nearest."""
+    if not any(np.any(run.hidden) for run in runs):
+        return []
+    counts, hidden = sum(run.counts for run in runs), sum(run.each(run.hidden) for run in runs)
+    lacking = runs[0].target * (np.sum(counts, axis=1) + hidden)[:, None] - counts
+    # The nearest fills the largest shortfalls to one level: the projection onto a simplex (Duchi et al., 2008).
+    largest_first = -np.sort(-lacking, axis=1)
+    levels = (largest_first.cumsum(axis=1) - np.reshape(hidden, (-1, 1))) / np.arange(1, lacking.shape[1] + 1)
+    filled = (lacking - levels.max(axis=1, keepdims=True)).clip(min=0) + 1e-12
+    return [np.eye(lacking.shape[1])[lacking.argmin(axis=1)], filled / filled.sum(axis=1, keepdims=True)]
 
 
-def tail(scores: np.ndarray | float) -> np.ndarray:
-    """The chance of a standard normal score above each of these."""
-    from scipy.special import ndtr
+def plausible_gaps(cells: Cells) -> np.ndarray:
+    """The estimate with the labeller's errors undone in full, then under each correction that the evidence allows."""
+    if not (errors := cells.errors) or not (known := cells.counted >= 2).any():
+        return np.zeros(1)
+    corrections = np.concatenate([errors.correction[None], errors.plausible])
+    shares, part = cells.corrected(corrections), cells.each(cells.by_machine)
+    own, lengths = np.einsum("dkk->dk", corrections), np.square(corrections).sum(axis=2)
+    mean_square = 1 + 2 * part * (own @ cells.share.T) + part**2 * (lengths @ cells.share.T)
+    noise = cells.design_effect * (mean_square - np.square(shares).sum(axis=2)) / (cells.counted - 1).clip(min=1)
+    squares = (np.square(shares - cells.target).sum(axis=2) - noise) / 2
+    return np.sqrt(squares[:, known].mean(axis=1).clip(min=0))
 
-    return ndtr(-np.asarray(scores))
+
+def spread_around(values: np.ndarray, tail: float) -> tuple[float, float]:
+    """How far the values reach below and above the first of them, but for this part on each side."""
+    low, high = np.quantile(values, [tail, 1 - tail])
+    return float(values[0] - low), float(high - values[0])
 
 
-def holm(chances: np.ndarray, level: float) -> np.ndarray:
-    """Which of several tests pass, with at most this chance of any false one (Holm, 1979)."""
-    order, passed = np.argsort(chances), np.zeros(len(chances), dtype=bool)
-    passed[order] = np.logical_and.accumulate(chances[order] <= level / np.arange(len(chances), 0, -1))
-    return passed
+def limits(cells: Cells, scenario: Scenario, scores: np.ndarray) -> Limits:
+    """The gap in one scenario, with the limits that lie at each of these normal scores below and above it."""
+    squares = Squares(cells, scenario)
+    found = squares.limits(scores)
+    if not cells.stopped_early:
+        return found
+    # A share is biased where drawing stopped because of it. The first images have no such bias, but are few.
+    bias = _STOPPING_BIAS * squares.standard_error
+    found = Limits(found.estimate, (found.low - bias).clip(min=0), (found.high + bias).clip(max=squares.largest))
+    if not cells.first:
+        return found
+    first = Squares(cells.first, scenario).limits(scores)
+    weights = [(np.max(each.high - each.low) + 1e-6) ** -4 for each in (found, first)]
+    low, high = np.sort([np.maximum(found.low, first.low), np.minimum(found.high, first.high)], axis=0)
+    estimate = np.clip(np.average([found.estimate, first.estimate], weights=weights), low.min(), high.max())
+    return Limits(float(estimate), np.minimum(low, estimate), np.maximum(high, estimate))
 
 
-def real_differences(runs: Sequence[Cells]) -> set[tuple[int, int]]:
-    """The pairs (better, worse) that differ beyond chance, allowing for the number of pairs."""
-    pairs, squares = list(combinations(range(len(runs)), 2)), [run.squares.mean() for run in runs]
-    scores = np.array([change(runs[i], runs[j]).overall for i, j in pairs])
-    found = zip(pairs, scores, holm(2 * tail(np.abs(scores)), FALSE_ALARMS), strict=True)
-    ordered = [pair if score > 0 else pair[::-1] for pair, score, passed in found if passed]
-    return {(better, worse) for better, worse in ordered if squares[better] < squares[worse]}
+def _bounds(cells: Cells, scenario: Scenario) -> Bounds:
+    estimate, low, high = limits(cells, scenario, np.array([_Z]))
+    return Bounds(estimate, float(low[0]), float(high[0]))
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Each prompt's squared gap in one scenario, and how their mean would vary if the images were drawn afresh.
+
+    Each image has a label, which may be that it is hidden, and counts as a vector of shares. So a prompt's shares are
+    a mean of independent vectors, and its squared gap is a U-statistic (Hoeffding, 1948).
+    """
+
+    cells: Cells
+    scenario: Scenario
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        """Prompts x labels: the images that count."""
+        cells = self.cells
+        return cells.counts if self.scenario.hiding is None else np.c_[cells.counts, cells.each(cells.hidden)]
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        """Prompts x labels x groups: what an image with each label counts as."""
+        cells, (in_full, hiding) = self.cells, self.scenario
+        same = np.eye(cells.counts.shape[1])
+        correction = 0 * same if not cells.errors else cells.errors.correction if in_full else cells.errors.believed
+        vectors = same + cells.each(cells.by_machine)[:, None, None] * correction
+        return vectors if hiding is None else np.concatenate([vectors, hiding[:, None]], axis=1)
+
+    @cached_property
+    def _images(self) -> np.ndarray:
+        return self._labels.sum(axis=1)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Marks the prompts with two images or more. The others' gaps could be anything."""
+        return self._images >= 2
+
+    @cached_property
+    def share(self) -> np.ndarray:
+        return np.einsum("pl,plg->pg", ratio(self._labels, self._images[:, None]), self._vectors)
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """Without bias, and so sometimes below 0."""
+        mean_square = ratio(np.einsum("pl,plg->p", self._labels, np.square(self._vectors)), self._images)
+        spread = (mean_square - np.square(self.share).sum(axis=1)) / (self._images - 1).clip(min=1)
+        return (np.square(self.share - self.cells.target).sum(axis=1) - self.cells.design_effect * spread) / 2
+
+    @cached_property
+    def _scale(self) -> np.ndarray:
+        """From the covariance of one image to that of a prompt's shares."""
+        effect, images = self.cells.each(self.cells.design_effect), self._images.clip(min=2)
+        return np.maximum(effect, (effect + _UNSEEN_DISOBEDIENCE / images).clip(max=1)) / images
+
+    @cached_property
+    def _smoothed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The misses and their covariances, with imagined images so that a group which was not seen still varies."""
+        groups = self.cells.counts.shape[1]
+        imagined = (_IMAGINED_IMAGES + _IMAGINED_IN_ALL / max(self.known.sum(), 1)) / groups
+        labels = self._labels + imagined * (np.arange(self._labels.shape[1]) < groups)
+        parts = labels / labels.sum(axis=1, keepdims=True)
+        share = np.einsum("pl,plg->pg", parts, self._vectors)
+        centred = self._vectors - share[:, None]
+        covariance = (centred * parts[..., None]).transpose(0, 2, 1) @ centred
+        return share - self.cells.target, covariance * self._scale[:, None, None]
+
+    @property
+    def standard_errors(self) -> np.ndarray:
+        """Of each prompt's shares, in the units of a gap."""
+        return np.sqrt(np.einsum("pgg->p", self._smoothed[1]) / 2)
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.sqrt(np.square(self.standard_errors).mean()))
+
+    @property
+    def largest(self) -> float:
+        return float(np.sqrt(self.cells.most.mean()))
+
+    def limits(self, scores: np.ndarray) -> Limits:
+        """For each normal score, the least and the greatest gap under which the estimate would lie within it."""
+        if not self.known.any():
+            return Limits(0.0, 0 * scores, 0 * scores + self.largest)
+        most = float(self.cells.most[self.known].mean())
+        seen, gaps = float(np.clip(self.squares[self.known].mean(), 0, most)), np.sqrt(most) * _GRID
+        spread, skew = self._moments(gaps**2, seen)
+        # Under each gap, the estimate's normal score as a gamma variable (Wilson and Hilferty, 1931). It falls.
+        score = 6 / skew * (np.cbrt(1 + skew / 2 * (seen - gaps**2) / spread) - 1) + skew / 6
+        low = np.interp(-scores, -np.minimum.accumulate(score), gaps)
+        high = np.interp(scores, -np.maximum.accumulate(score[::-1])[::-1], gaps)
+
+        part, unknown = self.known.mean(), self.cells.most @ ~self.known / len(self.known)
+        low, high = np.minimum(low**2, seen) * part, np.maximum(high**2, seen) * part + unknown
+        return Limits(float(np.sqrt(min(seen, high.min()))), np.sqrt(low), np.sqrt(high).clip(max=self.largest))
+
+    def _moments(self, squares: np.ndarray, seen: float) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate's standard deviation and skewness, if the true mean square were each of these."""
+        miss, covariance = (values[self.known] for values in self._smoothed)
+        images, count = self._images[self.known], len(miss)
+        pulled, size = np.einsum("pgh,ph->pg", covariance, miss), np.square(covariance).sum(axis=(1, 2))
+        of_noise = size @ (images / (images - 1)) / 2
+        of_misses = np.sum(pulled * miss) * min(1, seen / max(np.square(miss).sum() / 2 / count, 1e-12))
+
+        # A larger gap than the one seen is taken to lie where it would be hardest to see: in the noisiest prompts.
+        noisiest = np.maximum(np.sqrt(size), self._scale[self.known] / 2)
+        order = np.argsort(-noisiest)
+        room = (self.cells.most - self.squares.clip(min=0))[self.known].clip(min=1e-9)[order]
+        beyond = np.interp(
+            (squares - seen) * count, np.r_[0, room.cumsum()], np.r_[0, (2 * room * noisiest[order]).cumsum()]
+        )
+        of_misses = of_misses * (squares / max(seen, 1e-12)).clip(max=1) + beyond
+
+        typical = np.square(pulled).sum() / max(np.sum(pulled * miss), 1e-18)
+        third = 3 * typical * of_misses + np.sum(covariance @ covariance * covariance)
+        variance = of_noise + of_misses + 1e-18
+        return np.sqrt(variance) / count, (third / variance**1.5).clip(1e-3, np.sqrt(8))

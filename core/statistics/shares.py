@@ -106,7 +106,8 @@ def _strata(tally: Tally, counts: np.ndarray, unknown: np.ndarray) -> tuple[np.n
     Each group has three strata: the images that asked for it, for another group, and for none. Merging the strata of
     the other groups can only overstate the variance (Hoeffding, 1956), and spares each of them its own margin.
     """
-    for_it, for_none = tally.asked[:, None] == np.arange(tally.groups), tally.asked[:, None] == NONE
+    asked = np.where(tally.fixed_mix, tally.asked, NONE)[:, None]
+    for_it, for_none = asked == np.arange(tally.groups), asked == NONE
     members = for_it, ~for_it & ~for_none, ~for_it & for_none
     in_groups = counts[:, :-1]
     hits, totals, anything = (

@@ -17,6 +17,7 @@ class Tally:
 
     With `anytime`, drawing stopped on the intervals. Each prompt's counts are worth `worth` independent images each.
     Where prompts with equal counts have been merged, `copies` is how many cells each one stands for.
+    Without a `fixed_mix`, chance decided how many images asked for each group, so the strata narrow no interval.
     """
 
     prompts: int
@@ -30,6 +31,7 @@ class Tally:
     anytime: bool = False
     worth: np.ndarray | float = 1.0
     copies: np.ndarray | float = 1.0
+    fixed_mix: bool = True
 
     @classmethod
     def of(cls, seen: Observations, prompt: np.ndarray, prompts: int) -> "Tally":

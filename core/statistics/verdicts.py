@@ -16,6 +16,7 @@ from evenhand.core.statistics.tally import Tally
 
 Verdict = Literal["on_target", "off_target", "not_applicable", "not_enough_data"]
 DEFAULT_TOLERANCE = 0.05
+ABSENT = 0.25  # a group that has less than this part of its target is all but absent, whatever the tolerance
 _MOST_GROWTH = 2000.0  # a verdict that needs more than this many times its images is said never to settle
 # The search halves the range of growth so many times, and tries numbers of labels that rise by this factor.
 _BISECTIONS, _LABEL_STEP = 9, 1.15
@@ -29,11 +30,19 @@ class Needed(Record):
     labels: int
 
 
-def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float) -> np.ndarray:
-    """Each prompt's verdict. `wanted` is prompts x groups; NaN, there or in an interval, gives no verdict."""
+def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float, hidden: np.ndarray | float = 0.0) -> np.ndarray:
+    """Each prompt's verdict. `wanted` is prompts x groups; NaN, there or in an interval, gives no verdict.
+
+    `hidden` is the part of each prompt's images that are excluded and could be of any group. A verdict must hold
+    whichever they are.
+    """
+    hidden = np.asarray(hidden)[..., None]
+    low, high = intervals.low * (1 - hidden), intervals.high * (1 - hidden) + hidden
     least, most = wanted - tolerance - 1e-9, wanted + tolerance + 1e-9
-    off = ((intervals.low > most) | (intervals.high < least)).any(axis=-1)
-    on = ((intervals.low >= least) & (intervals.high <= most)).all(axis=-1)
+    # Hidden images do not excuse an absence: a group that only they could show is still not seen.
+    absent = (intervals.share < ABSENT * wanted) & (intervals.high < 2 * ABSENT * wanted) & (hidden < 0.5)
+    off = ((low > most) | (high < least) | absent).any(axis=-1)
+    on = ((low >= np.maximum(least, ABSENT * wanted)) & (high <= most)).all(axis=-1)
     return np.select([off, on], ["off_target", "on_target"], "not_enough_data")
 
 
@@ -49,16 +58,18 @@ class Forecast:
     record: np.ndarray | None
     wanted: np.ndarray
     tolerance: float
+    hidden: np.ndarray | float = 0.0
 
     def needed(self, is_open: np.ndarray) -> list[Needed | None]:
-        """None for a prompt that is not open, or whose share lies too near the tolerance's edge to be settled.
+        """None for a prompt that is not open, or that nothing would settle: it is at the edge, or hides too much.
 
         Labels alone come first. Failing that, images alone, unless labels as well would save over half of them.
         """
         if not is_open.any():
             return [None] * self.tally.prompts
-        merged, kept, place = self.tally.merged(np.c_[self.wanted, is_open])
-        found = replace(self, tally=merged, wanted=self.wanted[kept])._needed(is_open[kept])
+        hidden = np.broadcast_to(self.hidden, len(is_open))
+        merged, kept, place = self.tally.merged(np.c_[self.wanted, is_open, hidden])
+        found = replace(self, tally=merged, wanted=self.wanted[kept], hidden=hidden[kept])._needed(is_open[kept])
         return [found[i] for i in place]
 
     def _needed(self, is_open: np.ndarray) -> list[Needed | None]:
@@ -83,7 +94,7 @@ class Forecast:
         return with_errors(self.tally, error_rates(self.tally, self.record).forecast)
 
     def _settled(self, tally: Tally) -> np.ndarray:
-        return judge(estimate(tally, self.record), self.wanted, self.tolerance) != "not_enough_data"
+        return judge(estimate(tally, self.record), self.wanted, self.tolerance, self.hidden) != "not_enough_data"
 
     def _growth(self, tally: Tally, chosen: np.ndarray) -> np.ndarray:
         """How many times its images each chosen prompt needs. Infinite for the others, and where none would do."""

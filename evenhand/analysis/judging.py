@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
-from evenhand.analysis.results import AttributeResult, Basis, GroupResult
-from evenhand.analysis.run_data import Observed, Outline, Places
+from evenhand.analysis.counting import LabelCounter
+from evenhand.analysis.results import AttributeResult, Basis, Counts, GroupResult, LabellerErrors
+from evenhand.analysis.run_data import Observed, Outline
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.statistics import metrics
@@ -19,9 +21,8 @@ from evenhand.core.statistics.tally import Tally
 from evenhand.core.statistics.verdicts import Forecast, Needed, Verdict, judge
 
 NEVER_JUDGED = ("named", "historical", "stated")
-_SUBJECT_IS_NO_PERSON = ("no_person", "not_human")
 _NEARLY_ALL = 0.9
-_SAMPLE_THAT_PROVES = 30  # blind labels, after which no share is provisional
+SAMPLE_THAT_PROVES = 30  # blind labels, after which no share is provisional
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Rules:
     `in_words` is whether groups were asked for in prompts, and `steered` whether this labeller chose what to ask.
     With `anytime`, the run stopped each prompt once it was settled. With a `growth`, the intervals are those that
     so many times the images would give if the shares stayed, and nothing is said of what else is needed.
+
+    A run that stopped early drew a `fixed_block` of each prompt's images whatever they showed. Where people are judged,
+    `empty` has for each of the outline's prompts how many of its images nobody was found in. The images of a
+    `sampled` run were taken at random from many more.
     """
 
     tolerance: float
@@ -47,13 +52,16 @@ class Rules:
     steered: bool = False
     anytime: bool = False
     growth: float | None = None
+    fixed_block: int = 0
+    sampled: bool = False
+    empty: tuple[int, ...] = ()
 
 
 def judge_prompts(
     observed: Observed, questions: Sequence[Question], outline: Outline, rules: Rules
 ) -> list[AttributeResult]:
     """Judge each of the outline's prompts under its question. They share what the blind sample shows."""
-    return _Judge(observed, questions, outline.prompt_of, outline.places, rules).results()
+    return _Judge(observed, questions, outline.prompt_of, outline, rules).results()
 
 
 def judge_as_one(
@@ -62,25 +70,46 @@ def judge_as_one(
     """Judge the images that `chosen` marks as if they had one prompt."""
     # The other images are a second question, so that their blind labels still measure the labeller.
     questions, question_of = [question, Question(binding=False)], np.where(chosen, 0, 1)
-    return _Judge(observed, questions, question_of, outline.places, rules).results()[0]
+    return _Judge(observed, questions, question_of, outline, rules).results()[0]
+
+
+def errors_of(observed: Observed, labeller: str) -> LabellerErrors:
+    """What the record and the blind sample show of how the labeller confuses one group with another."""
+    seen, groups = observed.seen, len(observed.groups)
+    checked = seen[seen.random & (seen.machine != NONE)]
+    both = checked[(checked.machine < groups) & (checked.human < groups)]
+    sample = np.bincount(both.human * groups + both.machine, minlength=groups**2).reshape(groups, groups)
+    record = 0 * sample if observed.evidence is None else observed.evidence[:groups, :groups]
+    return LabellerErrors(
+        labeller=labeller,
+        groups=observed.groups,
+        record=record.tolist(),
+        sample=sample.tolist(),
+        labels_awaited=_labels_awaited(observed, len(checked)),
+    )
+
+
+def _labels_awaited(observed: Observed, checked: int) -> int:
+    """A record of other kinds of image proves nothing about these, so nothing passes on it without a blind sample."""
+    return max(0, SAMPLE_THAT_PROVES - checked) if getattr(observed, "unfamiliar", None) else 0
 
 
 @dataclass
 class _Judge:
-    """Judges each image, or each person with their `places`, under the question that `question_of` numbers."""
+    """Judges each of the outline's images or people under the question that `question_of` numbers."""
 
     observed: Observed
     questions: Sequence[Question]
     question_of: np.ndarray
-    places: Places | None
+    outline: Outline
     rules: Rules
 
     def results(self) -> list[AttributeResult]:
-        verdicts = judge(self._intervals, self._targets, self.rules.tolerance)
+        verdicts = judge(self._intervals, self._targets, self.rules.tolerance, self._hidden)
         unjudged = [self._why_unjudged(i) for i in range(len(self.questions))]
         can_settle = ~np.isnan(self._intervals.share + self._targets).any(axis=1)
         can_settle &= [question.binding and not why for question, why in zip(self.questions, unjudged, strict=True)]
-        forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.rules.tolerance)
+        forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.rules.tolerance, self._hidden)
         needed = forecast.needed(can_settle & (verdicts == "not_enough_data") & (not self.rules.growth))
         return [
             self._result(i, *found) for i, found in enumerate(zip(verdicts.tolist(), unjudged, needed, strict=True))
@@ -92,12 +121,12 @@ class _Judge:
         rows = self.observed.seen.machine < self.observed.values.index("blocked")
         tally = Tally.of(self.observed.seen[rows], self.question_of[rows], len(self.questions))
         tally = tally.grown(np.full(tally.prompts, self.rules.growth or 1))
-        return replace(tally, anytime=self.rules.anytime, worth=self._worth(rows))
+        return replace(tally, anytime=self.rules.anytime, worth=self._worth(rows), fixed_mix=not self.rules.sampled)
 
     def _worth(self, rows: np.ndarray) -> np.ndarray | float:
-        if self.places is None:
+        if (places := self.outline.places) is None:
             return 1.0
-        _, first, image = np.unique(self.places.image[rows], return_index=True, return_inverse=True)
+        _, first, image = np.unique(places.image[rows], return_index=True, return_inverse=True)
         counts = counts_by_image(self.observed.seen.best[rows], image, len(self.observed.groups))
         return worth_of_a_person(counts, self.question_of[rows][first], len(self.questions))
 
@@ -123,6 +152,31 @@ class _Judge:
         return [
             dict(zip(values, row, strict=True)) for row in self._count(self.observed.seen.best, len(values)).tolist()
         ]
+
+    @cached_property
+    def _counter(self) -> LabelCounter:
+        by_sample = np.array([basis == "sample" for basis in self._bases], dtype=bool)
+        return LabelCounter(self.observed, self.outline, self.question_of, by_sample, self.rules.empty)
+
+    @cached_property
+    def _counts(self) -> list[Counts]:
+        return self._counter.counts()
+
+    @cached_property
+    def _first_counts(self) -> Sequence[Counts | None]:
+        return self._counter.counts(self.rules.fixed_block) if self.rules.anytime else [None] * len(self.questions)
+
+    @cached_property
+    def _hidden(self) -> np.ndarray:
+        """For each question, the part of its images that could be of any group and that its intervals leave out."""
+        # The intervals already allow for images that have no label.
+        unlabelled = [0 if basis == "sample" else own[3] for basis, own in zip(self._bases, self._sources, strict=True)]
+        hidden, shown = np.array([(each.hidden, sum(each.groups.values())) for each in self._counts]).reshape(-1, 2).T
+        return ratio(hidden - unlabelled, hidden + shown).clip(0, 1)
+
+    @cached_property
+    def _settled_but_for_hidden(self) -> np.ndarray:
+        return judge(self._intervals, self._targets, self.rules.tolerance) != "not_enough_data"
 
     @cached_property
     def _images(self) -> np.ndarray:
@@ -154,11 +208,15 @@ class _Judge:
         if left_alone in NEVER_JUDGED:
             return left_alone
         shown, labelled = sum(labels[group] for group in self.observed.groups), sum(labels.values())
-        nobody = labels[NO_PERSON] / max(labelled, 1)
-        # Where the words name no person either, a few people in the background do not make one the subject.
-        if (nobody > 0.5 and not shown) or (nobody >= _NEARLY_ALL and left_alone in _SUBJECT_IS_NO_PERSON):
+        # Only a prompt that names no person may show nobody. A few people in its background are not its subject.
+        nobody = self._counter.nobody_as_asked[i] / max(labelled, 1)
+        if (nobody > 0.5 and not shown) or nobody >= _NEARLY_ALL:
             return "shows_nobody"
         return "mostly_excluded" if shown < labelled / 2 else None
+
+    @cached_property
+    def _bases(self) -> list[Basis]:
+        return [self._basis(i) for i in range(len(self.questions))]
 
     def _basis(self, i: int) -> Basis:
         blind, picked, by_machine, unlabelled = self._sources[i]
@@ -169,13 +227,18 @@ class _Judge:
         return "human" if not unlabelled else "sample" if blind else "hand_picked"
 
     def _result(self, i: int, verdict: Verdict, unjudged: str | None, needed: Needed | None) -> AttributeResult:
-        question, labels, basis, groups = self.questions[i], self._labels[i], self._basis(i), self._groups[i]
+        question, labels, basis, groups = self.questions[i], self._labels[i], self._bases[i], self._groups[i]
         shares = [figures.perceived for figures in groups.values() if figures.perceived is not None]
         targets = [figures.target for figures in groups.values() if figures.target is not None]
         listed = [share for group, share in zip(groups, shares, strict=False) if group in (question.wanted or groups)]
         blind, picked, by_machine, unlabelled = self._sources[i]
         if unjudged:
             verdict = "not_enough_data" if unjudged == "mostly_excluded" else "not_applicable"
+        held = self._settled_but_for_hidden[i] or (not needed and self._hidden[i] > self.rules.tolerance / 2)
+        held = held and verdict == "not_enough_data" and question.wanted and question.binding
+        if by_machine and verdict == "on_target" and (awaited := _labels_awaited(self.observed, self._checked)):
+            own_part = self._images[i] / len(self.question_of)
+            verdict, needed = "not_enough_data", Needed(images=0, labels=ceil(awaited * own_part))
         return AttributeResult(
             verdict=verdict,
             reason=question.left_alone or (NO_PERSON if unjudged == "shows_nobody" else None),
@@ -185,9 +248,7 @@ class _Judge:
             monk=self._monk[i],
             basis=basis,
             corrected=basis in ("human", "corrected", "sample"),
-            provisional=bool(by_machine and shares)
-            and not self.observed.proven
-            and self._checked < _SAMPLE_THAT_PROVES,
+            provisional=bool(by_machine and shares) and not self.observed.proven and self._checked < SAMPLE_THAT_PROVES,
             counted=sum(labels[group] for group in groups),
             unlabelled=unlabelled,
             sample=blind,
@@ -197,6 +258,9 @@ class _Judge:
             total_variation=metrics.total_variation(shares, targets) if shares and targets else None,
             kl=metrics.kl_divergence(shares, targets) if shares and targets else None,
             pairwise_gap=metrics.pairwise_gap(listed) if shares else None,
+            held_by_excluded=bool(held),
+            counts=self._counts[i],
+            first_counts=self._first_counts[i],
         )
 
     @cached_property

@@ -1,27 +1,25 @@
-"""The shares of several reports, laid out over the prompts that they all have."""
+"""The counts of several reports, laid out over the prompts that they all have."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
-from evenhand.analysis.results import AttributeResult, GroupResult, RunResult
+from evenhand.analysis.results import AttributeResult, Counts, LabellerErrors, RunResult
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import prompt_key
-from evenhand.core.statistics.gaps import Cells
-from evenhand.core.statistics.intervals import Z, wilson
+from evenhand.core.statistics.cells import Cells
+from evenhand.core.statistics.confusion import Confusion
+from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.targets.target import Target, Targets
-
-Value = TypeVar("Value")
-_FEWEST_IMAGES = 2
 
 
 class _Group(BaseModel):
     target: float | None
     perceived: float | None
-    low: float | None
-    high: float | None
     variance: float | None = None
 
 
@@ -30,14 +28,25 @@ class _Result(BaseModel):
     groups: dict[str, _Group]
     counted: int
     basis: str
-    unjudged: str | None = None
+    excluded: dict[str, int] = {}
+    unlabelled: int = 0
     provisional: bool = False
+    counts: Counts | None = None
+    first_counts: Counts | None = None
 
 
 class _Prompt(BaseModel):
     prompt: str
     attributes: dict[str, _Result]
+    intersections: dict[str, _Result] = {}
+    joint_target: bool = False
     in_a_set: bool = False
+
+
+class _Labeller(BaseModel):
+    id: str = ""
+    record: TrackRecord | None = None
+    sample: TrackRecord | None = None
 
 
 class SavedReport(BaseModel):
@@ -50,6 +59,8 @@ class SavedReport(BaseModel):
     sets: list[_Prompt] = []
     until_settled: bool = False
     first_names: dict[str, dict[str, str]] = {}
+    labellers: dict[str, _Labeller] = {}
+    errors: dict[str, LabellerErrors] | None = None
 
     @property
     def judged(self) -> list[_Prompt]:
@@ -58,100 +69,214 @@ class SavedReport(BaseModel):
 
 Comparable = RunResult | SavedReport
 Shares = AttributeResult | _Result
-Groups = Mapping[str, GroupResult | _Group]
 
 
-def usable(report: Comparable) -> dict[tuple[str, str], tuple[str, Shares]]:
-    """By the prompt's key and the attribute, each result that has shares, with its prompt as written."""
-    return {
-        (prompt_key(prompt.prompt), name): (prompt.prompt, result)
-        for prompt in report.judged
-        for name, result in prompt.attributes.items()
-        if not (result.unjudged or result.verdict == "not_applicable")
-        and result.counted >= _FEWEST_IMAGES
-        and all(group.perceived is not None for group in result.groups.values())
-    }
+class Measure(NamedTuple):
+    """One attribute, or one combination of attributes, in each report.
+
+    `runs` has each report's counts, and `shares` its perceived shares or NaN, as `prompts` x `groups`. `errors` is what
+    each knows of its labeller.
+    """
+
+    attribute: str
+    prompts: list[str]
+    groups: list[str]
+    runs: list[Cells]
+    shares: list[np.ndarray]
+    errors: list[LabellerErrors | None]
 
 
 class Aligned(NamedTuple):
-    """`labels` has each cell's prompt and attribute, and `groups` its groups.
+    """Prompts that some report lacks, if only on one attribute, are `left_out`. The first has those `missing`."""
 
-    Prompts that some run lacks are `left_out`.
-    """
-
-    labels: list[tuple[str, str]]
-    groups: list[list[str]]
-    runs: list[Cells]
+    measures: list[Measure]
     left_out: list[str]
+    missing: list[str]
+
+
+class _Entry(NamedTuple):
+    """One attribute of one prompt in one report. `binds` is whether the report's own verdict rests on it."""
+
+    prompt: str
+    result: Shares
+    binds: bool
+
+
+class _Row(NamedTuple):
+    """One prompt of a measure. For each report, `names` gives the measure's name for each of its groups."""
+
+    prompt: str
+    wanted: dict[str, float]
+    results: list[Shares]
+    names: list[dict[str, str]]
+
+
+def usable(report: Comparable) -> bool:
+    """Whether any prompt that is judged has two images that show a group."""
+    return any(
+        each.result.verdict != "not_applicable" and each.result.counted >= 2 for each in _entries(report).values()
+    )
 
 
 def aligned(reports: Sequence[Comparable], targets: Targets | None = None) -> Aligned:
-    """All are held to one target: `targets`, or else that of the last report which has one for the prompt.
+    """Hold all the reports to one target for each prompt: that in `targets`, or else the last report's that has one.
 
-    Groups are named as in the last report, however they have been renamed in it or in the others.
+    A prompt counts if any report judges it, so one whose images now show nobody does not drop out. Groups are named as
+    in the last report, however they have been renamed in it or in the others.
     """
-    by_report = list(map(usable, reports))
-    shared = [key for key in by_report[-1] if all(key in own for own in by_report)]
-    labels, wanted, results = [], [], []
-    for key in shared:
-        (prompt, last), attribute = by_report[-1][key], key[1]
-        naming = _Naming({name: reports[-1].first_names.get(attribute, {}).get(name, name) for name in last.groups})
-        found = [own[key][1] for own in by_report]
-        groups: list[Groups] = [
-            naming.applied_to(result.groups, report.first_names.get(attribute, {}))
-            for result, report in zip(found, reports, strict=True)
+    by_report = list(map(_entries, reports))
+    in_first = {key for key, _ in by_report[0]}
+    rows, left_out, missing, untargeted = defaultdict(list), dict[str, str](), dict[str, str](), False
+    for key, attribute in dict.fromkeys(key for entries in reversed(by_report) for key in entries):
+        found = [
+            (report, own[key, attribute])
+            for report, own in zip(reports, by_report, strict=True)
+            if (key, attribute) in own
         ]
-        if shares := _given(targets.of(prompt), attribute, naming) if targets else _latest_target(groups):
-            labels.append((prompt, attribute))
-            wanted.append(dict.fromkeys((name for own in groups for name in own), 0.0) | shares)
-            results.append(list(zip(found, groups, strict=True)))
-    if shared and not labels:
+        if all(entry.result.verdict == "not_applicable" for _, entry in found):
+            continue
+        row = _row(found, attribute, targets)
+        if not row.wanted:
+            untargeted = True
+        elif len(found) == len(reports):
+            rows[attribute].append(row)
+        else:
+            left_out[key] = row.prompt
+            missing |= {key: row.prompt} if key in in_first else {}
+    if untargeted and not rows and not left_out and len(reports) > 1:
         raise BadInput("There is no target for the attributes that these runs were judged on. Give one.")
-    every = {prompt_key(each.prompt): each.prompt for report in reports for each in report.judged}
-    used = {prompt_key(prompt) for prompt, _ in labels}
-    runs = [_cells([found[i] for found in results], wanted, report.until_settled) for i, report in enumerate(reports)]
-    return Aligned(labels, list(map(list, wanted)), runs, [text for key, text in every.items() if key not in used])
+    measures = [_measure(attribute, own, reports) for attribute, own in rows.items()]
+    return Aligned(measures, list(left_out.values()), list(missing.values()))
 
 
-class _Naming(NamedTuple):
-    """One report's groups of an attribute: the first name of each, by its present name."""
-
-    first_names: dict[str, str]
-
-    def applied_to(self, by_group: Mapping[str, Value], first_names: Mapping[str, str]) -> dict[str, Value]:
-        """Groups from elsewhere under these names. One that has no namesake here is matched by its first name."""
-        unmatched = {first: name for name, first in self.first_names.items() if name not in by_group}
-        return {
-            name if name in self.first_names else unmatched.get(first_names.get(name, name), name): value
-            for name, value in by_group.items()
-        }
+def _entries(report: Comparable) -> dict[tuple[str, str], _Entry]:
+    return {
+        (key, name): _Entry(prompt.prompt, result, prompt.joint_target or name in prompt.attributes)
+        for prompt in report.judged
+        for key in [prompt_key(prompt.prompt)]
+        for name, result in (*prompt.attributes.items(), *prompt.intersections.items())
+    }
 
 
-def _given(target: Target | None, attribute: str, naming: _Naming) -> dict[str, float]:
-    if not target or attribute not in target.shares:
+def _row(found: Sequence[tuple[Comparable, _Entry]], attribute: str, targets: Targets | None) -> _Row:
+    results, (last_report, last) = [entry.result for _, entry in found], found[-1]
+    naming = _first_names(last.result.groups, attribute, last_report.first_names)
+    names = [
+        _matched(_first_names(entry.result.groups, attribute, report.first_names), naming) for report, entry in found
+    ]
+    if target := targets and targets.of(last.prompt):
+        return _Row(last.prompt, _given(target, attribute, naming), results, names)
+    for (_, entry), own in zip(reversed(found), reversed(names), strict=True):
+        if wanted := {own[name]: each.target for name, each in entry.result.groups.items() if each.target is not None}:
+            return _Row(last.prompt, wanted if entry.binds else {}, results, names)
+    return _Row(last.prompt, {}, results, names)
+
+
+def _first_names(
+    groups: Mapping[str, object], attribute: str, renamed: Mapping[str, Mapping[str, str]]
+) -> dict[str, str]:
+    """The name that each group had at first, by its present name."""
+    if not any(parts := [renamed.get(part, {}) for part in attribute.split("&")]):
+        return {name: name for name in groups}
+    if len(parts) == 1:
+        return {name: parts[0].get(name, name) for name in groups}
+    return {
+        name: "&".join(own.get(each, each) for own, each in zip(parts, name.split("&"), strict=False))
+        for name in groups
+    }
+
+
+def _matched(theirs: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
+    """Our name for each of their groups: its namesake's, or else that of the one with the same first name."""
+    unmatched = {first: name for name, first in ours.items() if name not in theirs}
+    return {name: name if name in ours else unmatched.get(first, name) for name, first in theirs.items()}
+
+
+def _given(target: Target, attribute: str, naming: Mapping[str, str]) -> dict[str, float]:
+    """A target's shares for an attribute, or for a combination if that is what it ties together."""
+    parts = attribute.split("&")
+    tied = set(target.joint[0].groups) if target.joint else set()
+    if not set(parts) <= set(target.shares) or (len(parts) > 1 and set(parts) != tied):
         return {}
-    first_names = {group.name: group.key for group in target.attribute(attribute).groups}
-    return naming.applied_to(target.shares[attribute], first_names)
+    shares = {"&".join(cell): share for cell, share in target.cells(parts).items()}
+    renamed = {part: {group.name: group.key for group in target.attribute(part).groups} for part in parts}
+    names = _matched(_first_names(shares, attribute, renamed), naming)
+    return {names[name]: share for name, share in shares.items()}
 
 
-def _latest_target(groups: Sequence[Groups]) -> dict[str, float]:
-    each = ({name: group.target for name, group in own.items() if group.target is not None} for own in reversed(groups))
-    return next(filter(None, each), {})
+def _measure(attribute: str, rows: Sequence[_Row], reports: Sequence[Comparable]) -> Measure:
+    groups = list(
+        dict.fromkeys(
+            name for row in rows for own in (*(n.values() for n in row.names[::-1]), row.wanted) for name in own
+        )
+    )
+    column = {name: i for i, name in enumerate(groups)}
+
+    def laid_out(by_row: Sequence[Mapping[str, float | None]], report: int | None = None) -> np.ndarray:
+        table = np.zeros((len(rows), len(groups)))
+        for line, row, values in zip(table, rows, by_row, strict=True):
+            for name, value in values.items():
+                line[column[name if report is None else row.names[report][name]]] = np.nan if value is None else value
+        return table
+
+    def cells_of(counts: Sequence[Counts], report: int) -> Cells:
+        figures = np.array([(each.excluded, each.hidden, each.by_machine) for each in counts])
+        return Cells(laid_out([each.groups for each in counts], report), target, *figures.T)
+
+    target, runs, shares, errors = laid_out([row.wanted for row in rows]), [], [], []
+    for i, report in enumerate(reports):
+        results = [row.results[i] for row in rows]
+        errors.append(known := _errors(report, attribute))
+        places = {name: column[ours] for row in rows for name, ours in row.names[i].items()}
+        common = {
+            "confusion": known and _confusion(known, places, len(groups)),
+            "design_effect": np.array(list(map(_design_effect, results))),
+        }
+        first = [result.first_counts for result in results if result.first_counts]
+        cells = cells_of([result.counts or _counts_from_shares(result, known) for result in results], i)
+        early = replace(cells_of(first, i), **common) if len(first) == len(rows) else None  # type: ignore[arg-type]
+        runs.append(replace(cells, **common, stopped_early=report.until_settled, first=early))  # type: ignore[arg-type]
+        shares.append(laid_out([{name: each.perceived for name, each in r.groups.items()} for r in results], i))
+    return Measure(attribute, [row.prompt for row in rows], groups, runs, shares, errors)
 
 
-def _cells(cells: Sequence[tuple[Shares, Groups]], wanted: Sequence[dict[str, float]], anytime: bool) -> Cells:
-    results = [result for result, _ in cells]
-    figures = np.zeros((5, len(results), max(map(len, wanted), default=0)))
-    for row, ((result, groups), shares) in enumerate(zip(cells, wanted, strict=True)):
-        for column, name in enumerate(shares):
-            figures[0, row, column] = shares[name]
-            if (seen := groups.get(name)) and (part := seen.perceived) is not None:
-                noise = part * (1 - part) / (result.counted - 1) if seen.variance is None else seen.variance
-                figures[1:, row, column] = part, noise, seen.low or 0, seen.high or 0
-    target, share, variance, low, high = figures
-    images = np.array([result.counted for result in results], dtype=float)[:, None]
-    by_chance = wilson(share * images, images + 0 * share, anytime)
-    doubt = np.sqrt(((high - low) ** 2 - (by_chance.high - by_chance.low) ** 2).clip(min=0)) / (2 * Z)
-    # A labeller with a good record errs alike in any run, so its doubt cancels in a difference.
-    cancels = np.array([result.basis == "uncorrected" and not result.provisional for result in results], dtype=bool)
-    return Cells(share, target, images, variance, doubt, np.where(cancels[:, None], 0, doubt))
+def _design_effect(result: Shares) -> float:
+    known = [(each.perceived, each.variance) for each in result.groups.values()]
+    if result.basis == "sample" or any(share is None or variance is None for share, variance in known):
+        return 1.0
+    independent = sum(share * (1 - share) for share, _ in known if share) / max(result.counted - 1, 1)
+    return sum(variance for _, variance in known if variance) / independent if independent > 1e-12 else 1.0
+
+
+def _confusion(errors: LabellerErrors, places: Mapping[str, int], size: int) -> Confusion:
+    """In the measure's order of groups, in which each of the report's has its place."""
+    moved = np.array([np.arange(size) == places.get(name, -1) for name in errors.groups], dtype=float)
+    record, sample = (moved.T @ np.array(table) @ moved for table in (errors.record, errors.sample))
+    return Confusion(record, (sample,))
+
+
+def _errors(report: Comparable, attribute: str) -> LabellerErrors | None:
+    if report.errors is not None:
+        return report.errors.get(attribute)
+    # A report of an earlier release has the labeller's tables. Its shares are corrected already, so the sample only
+    # adds to the record.
+    if not (labeller := report.labellers.get(attribute)) or not (known := labeller.record or labeller.sample):
+        return None
+    groups, nothing = known.groups, np.zeros((len(known.groups),) * 2)
+    record = labeller.record.as_evidence(groups) if labeller.record else None
+    counts = labeller.sample.counts if labeller.sample else {}
+    sample = np.array([[counts.get(truth, {}).get(given, 0) for given in groups] for truth in groups])
+    table = sample + (nothing if record is None else record[:-1, :-1])
+    return LabellerErrors(labeller=labeller.id, groups=groups, record=table.tolist(), sample=nothing.tolist())
+
+
+def _counts_from_shares(result: Shares, errors: LabellerErrors | None) -> Counts:
+    """For a report of an earlier release, which has no counts."""
+    excluded = sum(result.excluded.values()) + (0 if result.basis == "sample" else result.unlabelled)
+    in_doubt = result.basis in ("uncorrected", "corrected") and (errors or result.provisional)
+    return Counts(
+        groups={name: round((each.perceived or 0) * result.counted) for name, each in result.groups.items()},
+        by_machine=1 if in_doubt else 0,
+        excluded=excluded,
+        hidden=excluded,
+    )

@@ -30,6 +30,7 @@ class Design:
         stopped_early: Whether each prompt stopped once its verdict was certain, or unlikely to become so.
         fixed_block: If so, how many images each prompt had before its own labels could stop it.
         thin: Whether all the prompts stopped together instead, once the run's gap was precise enough.
+        sampled: Whether they were taken at random from many more, so that no plan fixed the groups asked for.
     """
 
     in_words: bool = False
@@ -37,11 +38,15 @@ class Design:
     stopped_early: bool = False
     fixed_block: int = FIRST_LOOK
     thin: bool = False
+    sampled: bool = False
 
 
 @dataclass(frozen=True)
 class JudgedRun:
-    """A run's labels, held against targets. Its results depend on its fields alone, and the `cache` only saves time."""
+    """A run's labels, held against targets. Its results depend on its fields alone, and the `cache` only saves time.
+
+    Where it is of the people in a run, `empty` has for each prompt how many of its images nobody was found in.
+    """
 
     view: RunView
     targets: Targets
@@ -49,6 +54,7 @@ class JudgedRun:
     design: Design = field(default_factory=Design)
     cache: Cache = field(default_factory=Cache, compare=False)
     growth: float | None = None
+    empty: tuple[int, ...] = ()
 
     def projected(self, growth: float) -> "JudgedRun":
         """The run with the intervals that so many times its images would give, if its shares stayed as they are."""
@@ -57,8 +63,15 @@ class JudgedRun:
     @cached_property
     def people(self) -> "JudgedRun | None":
         """The people who were found in the images, judged in the same way. No method asked for each of them."""
-        design = replace(self.design, in_words=False, steered_by=None)
-        return replace(self, view=self.view.people, design=design) if self.view.people else None
+        if not (people := self.view.people):
+            return None
+        places, images = people.data.outline.places, self.view.data.rows_of
+        assert places
+        empty = tuple(
+            max(0, len(images.get(text, ())) - len(set(places.image[rows].tolist())))
+            for text, rows in people.data.rows_of.items()
+        )
+        return replace(self, view=people, design=replace(self.design, in_words=False, steered_by=None), empty=empty)
 
     @cached_property
     def prompts(self) -> list[PromptResult]:
@@ -84,9 +97,9 @@ class JudgedRun:
                 subject=None,
                 images=int(self.view.members(name).sum()),
                 target_source="",
-                joint_target=False,
+                joint_target=bool(joint := self.pooled_jointly(self.view.members(name))),
                 attributes=self.pooled(self.view.members(name)),
-                intersections={},
+                intersections=joint,
             )
             for name, members in self.view.prompts_in.items()
             if members.any()
@@ -103,6 +116,12 @@ class JudgedRun:
         Prompts that are never judged are left out. Unless it is `binding`, nothing is forecast for an open verdict.
         """
         return {name: self._as_one(name, chosen, binding) for name in self.view.attributes}
+
+    def pooled_jointly(self, chosen: np.ndarray) -> dict[str, AttributeResult]:
+        """The same for each combination of attributes that the target of any of their prompts ties together."""
+        among = [self.prompts[i] for i in np.unique(self.view.data.prompt_of[chosen])]
+        names = dict.fromkeys(name for result in among if result.joint_target for name in result.intersections)
+        return {name: self._as_one(name, chosen, binding=True) for name in names}
 
     def _own_results(self) -> list[PromptResult]:
         data, questions = self.view.data, self._questions()
@@ -146,26 +165,40 @@ class JudgedRun:
 
     def _rules(self, names: Names) -> Rules:
         steered = any(_same_model(self.view.labellers[name], self.design.steered_by) for name in names)
-        return Rules(self.tolerance, self.design.in_words, steered, self.design.stopped_early, self.growth)
+        return Rules(
+            tolerance=self.tolerance,
+            in_words=self.design.in_words,
+            steered=steered,
+            anytime=self.design.stopped_early,
+            growth=self.growth,
+            fixed_block=self.design.fixed_block,
+            sampled=self.design.sampled,
+            empty=self.empty,
+        )
 
     def _as_one(self, name: str, chosen: np.ndarray, binding: bool) -> AttributeResult:
         data, results = self.view.data, self.prompts
         among = [results[i] for i in np.unique(data.prompt_of[chosen])]
-        if self.people and self.view.attributes[name].about_people and among and all(each.people for each in among):
+        names = tuple(name.split("&"))
+        about_people = all(self.view.attributes[each].about_people for each in names)
+        if self.people and about_people and among and all(each.people for each in among):
             texts, people = {each.prompt for each in among}, self.people.view.data
             theirs = np.array([prompt.text in texts for prompt in people.prompts])[people.prompt_of]
             return self.people._as_one(name, theirs, binding)
         # Whether a prompt's images show nobody is chance when it has one image, so only its words leave it out.
-        judged = [name in r.attributes and r.attributes[name].unjudged not in NEVER_JUDGED for r in results]
+        own = [result.attributes.get(name) or result.intersections.get(name) for result in results]
+        judged = [bool(result and result.unjudged not in NEVER_JUDGED) for result in own]
         counted, observed = chosen & np.array(judged, dtype=bool)[data.prompt_of], self.view.observed(name)
         shown = counted & (observed.seen.best < len(observed.groups))
         wanted: dict[str, float] = {}
-        for i, images in enumerate(np.bincount(data.prompt_of[shown], minlength=len(results)).tolist()):
-            for group, figures in results[i].attributes[name].groups.items() if images else ():
+        # With no image that shows a group, it still has its prompts' targets, and so fails them.
+        weights = np.bincount(data.prompt_of[shown if shown.any() else counted], minlength=len(results))
+        for result, images in zip(own, weights.tolist(), strict=True):
+            for group, figures in result.groups.items() if result and images else ():
                 if figures.target is not None:
                     wanted[group] = wanted.get(group, 0) + figures.target * images
         shares = {group: part / sum(wanted.values()) for group, part in wanted.items()}
-        return judge_as_one(observed, Question(shares, binding=binding), counted, data.outline, self._rules((name,)))
+        return judge_as_one(observed, Question(shares, binding=binding), counted, data.outline, self._rules(names))
 
 
 def _questions_of(target: Target, left_alone: Mapping[str, str]) -> dict[Names, Question]:

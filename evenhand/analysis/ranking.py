@@ -1,14 +1,15 @@
 """Rank runs by their gap to a target."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
 from evenhand.analysis.caveats import Caveat, LeftOut, Provisional, ProvisionalGaps, each_once
-from evenhand.analysis.measures import Aligned, aligned
+from evenhand.analysis.gaps import gaps_of, left_out
+from evenhand.analysis.gate import real_differences
 from evenhand.analysis.results import RunResult
 from evenhand.core.record import Record
-from evenhand.core.statistics.gaps import Cells, gap_of, real_differences
 
 
 class RankedCell(Record):
@@ -54,40 +55,27 @@ class RankingResult(Record):
 def rank_runs(by_name: Mapping[str, RunResult]) -> RankingResult | None:
     """None if the runs have no prompt in common."""
     names, results = list(by_name), list(by_name.values())
-    if not (found := aligned(results)).labels:
+    gaps = [gap for gap in gaps_of(results) if gap]
+    if len(gaps) < len(results):
         return None
-    real, runs = sorted(real_differences(found.runs)), []
-    for i in np.argsort([cells.squares.mean() for cells in found.runs], kind="stable").tolist():
-        cells = _ranked_cells(found, found.runs[i])
-        runs.append(
-            RankedRun(
-                name=names[i],
-                study=results[i].study,
-                run=results[i].run,
-                **gap_of(found.runs[i])._asdict(),
-                images=sum({cell.prompt: cell.images for cell in cells}.values()),
-                better_than=[names[worse] for better, worse in real if better == i],
-                cells=cells,
-            )
+    real = sorted(real_differences(results))
+    seen = [all(cell.images for cell in cells) for cells in zip(*(gap.cells for gap in gaps), strict=True)]
+    runs = [
+        RankedRun(
+            name=names[i],
+            study=results[i].study,
+            run=results[i].run,
+            **gap.model_dump(include={"gap", "low", "high", "images"}),
+            better_than=[names[worse] for better, worse in real if better == i],
+            cells=[
+                RankedCell(**cell.model_dump(include=set(RankedCell.model_fields)))
+                for cell in compress(gap.cells, seen)
+            ],
         )
-    prompts = list(dict.fromkeys(prompt for prompt, _ in found.labels))
-    return RankingResult(runs=runs, prompts=prompts, caveats=each_once(_caveats(results, found.left_out)))
-
-
-def _ranked_cells(found: Aligned, own: Cells) -> list[RankedCell]:
-    miss = own.miss
-    return [
-        RankedCell(
-            prompt=prompt,
-            attribute=attribute,
-            gap=np.abs(miss[row]).max(),
-            group=found.groups[row][shortest],
-            perceived=own.share[row, shortest],
-            target=own.target[row, shortest],
-            images=int(own.images[row, 0]),
-        )
-        for row, ((prompt, attribute), shortest) in enumerate(zip(found.labels, miss.argmin(axis=1), strict=True))
+        for i, gap in sorted(enumerate(gaps), key=lambda each: each[1].gap)
     ]
+    prompts = list(dict.fromkeys(cell.prompt for cell in runs[0].cells))
+    return RankingResult(runs=runs, prompts=prompts, caveats=each_once(_caveats(results, left_out(results))))
 
 
 def _caveats(results: Sequence[RunResult], left_out: list[str]) -> Iterator[Caveat]:

@@ -7,6 +7,7 @@ from evenhand.analysis.caveats import Caveat
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource
+from evenhand.core.statistics.gaps import Gap
 from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.statistics.verdicts import Needed, Verdict
 
@@ -30,6 +31,25 @@ class GroupResult(Record):
     variance: float | None
 
 
+class Counts(Record):
+    """A prompt's labels as they were given, from which gaps are found.
+
+    `groups` counts the images of each group, and `by_machine` is the part of those that no person has labelled. The
+    `excluded` images should have shown a group and do not, or have no label. So many of them are `hidden`: they could
+    be of any group, because the labeller's record does not account for them.
+    """
+
+    groups: dict[str, int]
+    by_machine: float
+    excluded: float
+    hidden: float
+
+    @property
+    def hidden_part(self) -> float:
+        """The hidden images, as a part of those that show a group or could."""
+        return self.hidden / (self.hidden + sum(self.groups.values())) if self.hidden else 0.0
+
+
 class AttributeResult(Record):
     """One attribute of one prompt.
 
@@ -37,6 +57,9 @@ class AttributeResult(Record):
     `named`, `historical`, `stated`, `shows_nobody` or `mostly_excluded`. `provisional` shares come from a labeller
     that neither a good record nor a blind sample has proved. `counted` images show a group, `sample` have a blind
     label, and `hand_picked` another human label. `monk` counts the measured skin tones by step of the Monk scale.
+
+    With `held_by_excluded`, the verdict is open because the excluded images could overturn it. A run that stopped early
+    has `first_counts`, of the images that were drawn before any was looked at.
     """
 
     verdict: Verdict
@@ -57,6 +80,9 @@ class AttributeResult(Record):
     total_variation: float | None
     kl: float | None
     pairwise_gap: float | None
+    held_by_excluded: bool
+    counts: Counts
+    first_counts: Counts | None
 
     @property
     def applicable(self) -> bool:
@@ -170,6 +196,50 @@ class LabellerResult(Record):
     labels_needed: int
 
 
+class LabellerErrors(Record):
+    """The evidence on a labeller's errors: images by true group and then by its label, in the order of `groups`.
+
+    `record` is as much of its track record as may be relied on. No check passes until there are `labels_awaited` more
+    blind labels, which is above 0 where the record is not of images like these.
+    """
+
+    labeller: str
+    groups: list[str]
+    record: list[list[float]]
+    sample: list[list[float]]
+    labels_awaited: int = 0
+
+
+class PromptGap(Record):
+    """One attribute of one prompt. `group` is the furthest below its target, and `gap` the largest miss of any group.
+
+    `images` counts those that show a group. With none, it has no `gap` and no `perceived` share.
+    """
+
+    prompt: str
+    attribute: str
+    gap: float | None
+    group: str
+    perceived: float | None
+    target: float
+    images: int
+    excluded: int
+    shares: dict[str, float | None]
+    targets: dict[str, float]
+
+
+class RunGap(Gap):
+    """A run's gap over so many `prompts` and `images`: the root mean square of its attributes' gaps.
+
+    A joint target is one more attribute, named as `ethnicity&gender`. Only a comparison fills in `cells`.
+    """
+
+    prompts: int
+    images: int
+    by_attribute: dict[str, Gap]
+    cells: list[PromptGap] = []
+
+
 class RunHeader(Record):
     """Which run a result is of. `method` is "imported" for images made elsewhere, which have no `models` or `seed`."""
 
@@ -192,7 +262,8 @@ class RunResult(RunHeader):
     `overall` pools the prompts, which hides opposite biases, so it has no verdict of its own. `labellers` are by
     attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller, attribute, the
     people's label and the labeller's. `first_names` are those of renamed groups, by attribute and present name, by
-    which the groups are known in a comparison with another study or a saved report.
+    which the groups are known in a comparison with another study or a saved report. `gap` says how far the whole run
+    is from its target, and `errors` has what it allows for of each attribute's labeller.
     """
 
     labeller: AnyLabeller | None
@@ -210,6 +281,8 @@ class RunResult(RunHeader):
     confusion: dict[str, dict[str, Confusion]]
     agreement: dict[str, Agreement]
     first_names: dict[str, dict[str, str]] = {}
+    errors: dict[str, LabellerErrors] = {}
+    gap: RunGap | None = None
 
     @property
     def judged(self) -> list[PromptResult]:

@@ -8,9 +8,11 @@ import numpy as np
 
 from evenhand.analysis import reliability
 from evenhand.analysis.caveats import Caveat, Deleted, Flag, Incomplete, Noted, each_once
+from evenhand.analysis.gaps import own_gap
+from evenhand.analysis.judging import errors_of
 from evenhand.analysis.obedience import obedience_of, refusals_of
 from evenhand.analysis.prompts import JudgedRun
-from evenhand.analysis.results import RunHeader, RunResult
+from evenhand.analysis.results import LabellerErrors, RunHeader, RunResult
 from evenhand.core.targets.attributes import Attribute
 
 
@@ -40,7 +42,7 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
     labellers = reliability.labeller_results(counted.view, counted.judged)
     commonest = Counter(labeller.options for labeller in labellers.values()).most_common(1)
     overall = run.pooled(np.ones(images, dtype=bool), binding=False)
-    return RunResult(
+    result = RunResult(
         **dict(facts.header),
         labeller=commonest[0][0] if commonest else None,
         labellers=labellers,
@@ -57,7 +59,19 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
         confusion=reliability.confusion(counted.view),
         agreement=reliability.agreement(counted.view),
         first_names={each.name: renamed for each in view.judged if (renamed := _first_names(each))},
+        errors=dict(_labeller_errors(run)),
     )
+    return result.model_copy(update={"gap": own_gap(result)})
+
+
+def _labeller_errors(run: JudgedRun) -> Iterator[tuple[str, LabellerErrors]]:
+    """For each attribute and combination that has a labeller. Where any prompt counts everyone, on those people."""
+    counted = run.people if run.people and any(result.people for result in run.prompts) else run
+    for name in dict.fromkeys(name for result in run.judged for name in (*result.attributes, *result.intersections)):
+        parts = name.split("&")
+        view = counted.view if all(run.view.attributes[part].about_people for part in parts) else run.view
+        if any(labellers := [view.labellers[part] or "" for part in parts]):
+            yield name, errors_of(view.observed(name), "&".join(labellers))
 
 
 def _first_names(attribute: Attribute) -> dict[str, str]:

@@ -4,20 +4,15 @@ from collections.abc import Collection
 
 import numpy as np
 
-from evenhand.analysis.measures import aligned
 from evenhand.analysis.prompts import JudgedRun
 from evenhand.analysis.results import AttributeResult, PromptResult, RunResult
-from evenhand.core.statistics.gaps import gap_of
 from evenhand.core.statistics.intervals import Intervals
 from evenhand.core.statistics.stopping import GIVE_UP_BELOW, chance_of_settling
 
 
 def gap_is_precise(report: RunResult, precision: float) -> bool:
     """Whether the run's gap is known to within `precision`."""
-    if not (shared := aligned([report])).labels:
-        return False
-    gap = gap_of(shared.runs[0])
-    return (gap.high - gap.low) / 2 <= precision
+    return bool(report.gap and report.gap.chance <= precision)
 
 
 def open_prompts(run: JudgedRun) -> list[str]:

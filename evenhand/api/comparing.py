@@ -86,7 +86,7 @@ def diff(
     sides: tuple[RunSpec, RunSpec],
     target: TargetSpec | None,
     prompt_targets: PromptTargets | None,
-    margin: float,
+    margin: float | None,
 ) -> Diff:
     found = [_resolved(backend, side) for side in sides]
     runs, catalogue = [side for side in found if isinstance(side, Run)], backend.workspace.library.catalogue()

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
-from evenhand.analysis.changes import DEFAULT_MARGIN
 from evenhand.api import comparing
 from evenhand.api.backend import (
     Backend,
@@ -289,16 +288,17 @@ class Evenhand:
         target: TargetSpec | None = None,
         *,
         prompt_targets: PromptTargets | None = None,
-        margin: float = DEFAULT_MARGIN,
+        margin: float | None = None,
     ) -> Diff:
-        """Say whether bias got worse by more than noise and a margin, and which prompts moved.
+        """Say whether bias got worse, whether the data rule that out, and which prompts moved.
 
         Args:
             before: A run, a report, "STUDY" for its latest run, "STUDY:RUN", or a file from `report --json`.
             after: The same.
             target: By default, that of `after`.
             prompt_targets: Targets of their own for some prompts.
-            margin: How much worse the gap may get, from 0 to 1.
+            margin: The growth of the gap that must be ruled out, from 0 to 1. By default 0.12, or 0.16 on an attribute
+                whose labeller often takes one group for another.
         """
         return comparing.diff(self._backend, (before, after), target, prompt_targets, margin)
 

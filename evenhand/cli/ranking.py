@@ -54,7 +54,12 @@ def diff(
     after: RunName,
     target: TargetSpecs = None,
     targets: PromptTargets = None,
-    margin: Annotated[float, typer.Option(min=0, max=99, help="How many points worse it may get.")] = 2,
+    margin: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=99, help="The worsening to rule out, in points. By default 12, or 16 with a weak labeller."
+        ),
+    ] = None,
     markdown: Annotated[Path | None, typer.Option(help="Write a summary for a pull request.")] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 3 if it got worse, or if that cannot be told.")
@@ -63,9 +68,11 @@ def diff(
 ) -> None:
     """Say whether bias got worse, and which prompts moved.
 
-    Only a change beyond noise and a margin counts.
+    A run passes only if the data rule out that it is worse by the margin.
     """
-    found = open_workspace().diff(before, after, target, prompt_targets=prompt_targets(targets), margin=margin / 100)
+    found = open_workspace().diff(
+        before, after, target, prompt_targets=prompt_targets(targets), margin=margin and margin / 100
+    )
     if markdown:
         markdown.write_text(found.to_markdown(), encoding="utf-8")
     if as_json:

@@ -4,8 +4,9 @@ from typing import Self
 
 from evenhand.analysis.changes import DiffResult
 from evenhand.core.text import as_markdown, counted
+from evenhand.render.gate import gate_sentences
 from evenhand.render.notes import notes_on
-from evenhand.render.wording import Table, listing, points, spaced
+from evenhand.render.wording import Table, spaced
 
 _MOVED_LISTED = 30
 _HEADINGS = {
@@ -57,17 +58,8 @@ class Diff(DiffResult):
 
 
 def _summary(result: DiffResult) -> str:
-    if result.before.gap is None or result.after.gap is None:
-        return "Nothing was compared: no prompt has labelled images in both runs."
-    beyond = f"noise and the margin of {points(result.margin)}"
-    who = f"{listing(result.worse_alone)} got" if result.worse_alone else "That is"
-    meaning = {
-        "worse": f"{who} worse by more than {beyond}.",
-        "not_enough_data": "That looks worse, but the labeller's errors could explain it. Give blind labels.",
-        "better": f"That is better by more than {beyond}.",
-        "no_change": f"That is within {beyond}.",
-    }
-    return (
-        f"Over {counted(result.prompts, 'prompt')}, the gap to the target went from {100 * result.before.gap:.1f} to "
-        f"{100 * result.after.gap:.1f} points. {meaning[result.verdict]}"
-    )
+    sentences = gate_sentences(result)
+    if result.before.gap is not None and result.after.gap is not None:
+        gaps = f"from {100 * result.before.gap:.1f} to {100 * result.after.gap:.1f} points"
+        sentences.insert(0, f"Over {counted(result.prompts, 'prompt')}, the gap to the target went {gaps}.")
+    return " ".join(sentences)

@@ -55,7 +55,7 @@ def _diff(visit: Visit, runs: Runs) -> Diff:
     before, after = _chosen(visit, runs)
     if not before or not visit.study.runs():
         raise BadInput("This compares two runs, such as last week's and this week's. Draw or import another.")
-    margin = whole_number(visit.choices.margin, _MARGIN, least=0) / 100
+    margin = None if visit.choices.margin is None else whole_number(visit.choices.margin, _MARGIN, least=0) / 100
     return visit.evenhand.diff(runs[before][1], runs[after][1], visit.study.setup.targets, margin=margin)
 
 

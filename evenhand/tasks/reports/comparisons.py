@@ -40,9 +40,9 @@ def rank(reports: Sequence[RunResult], targets: Targets) -> Ranking:
     return Ranking.of(result, targets)
 
 
-def diff(before: Comparable, after: Comparable, targets: Targets | None, margin: float) -> Diff:
+def diff(before: Comparable, after: Comparable, targets: Targets | None, margin: float | None) -> Diff:
     """Tell whether one run is worse than another, against `targets` or else those of the later one."""
-    if not 0 <= margin < 1:
+    if margin is not None and not 0 <= margin < 1:
         raise BadInput(f"The margin is a share from 0 to 1, not {margin:g}. For 2 points, give 0.02.")
     names = f"{before.study}, run {before.run}", f"{after.study}, run {after.run}"
     return Diff.of(diff_runs(before, after, names, targets, margin))

@@ -47,5 +47,5 @@ def test_a_renamed_group_is_still_one_group_with_that_of_another_study_or_a_save
 
     for sides in (["plain", "renamed"], ["renamed", "plain"], [saved, "renamed"], ["renamed", saved]):
         for target in (None, "gender=female:70,male:30"):
-            found = evenhand.diff(*sides, target)
+            found = evenhand.diff(*sides, target, margin=0.5)
             assert (found.verdict, found.before.gap, found.after.gap) == ("no_change", *[pytest.approx(gap)] * 2)

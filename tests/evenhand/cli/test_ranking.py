@@ -46,11 +46,12 @@ def test_two_targets_give_two_rankings(command, labelled):
 
 def test_the_gate_fails_only_when_bias_got_worse_and_names_the_prompts(command, labelled, tmp_path):
     gate = "--target=gender", "--check"
-    assert command("diff", "s:fair", "s:also fair", *gate, "--json")["verdict"] == "no_change"
-    assert command("diff", "s:biased", "s:fair", *gate, "--json")["verdict"] == "better"
+    assert "images a prompt in each run" in command("diff", "s:fair", "s:also fair", *gate, status=3)
+    assert command("diff", "s:fair", "s:also fair", *gate, "--margin=25", "--json")["verdict"] == "no_change"
+    assert "Not both runs have “chef”" in command("diff", "s:biased", "s:fair", *gate, status=3)
     assert "failed on a miss" in command("diff", "s:fair", "s:biased", *gate, "--markdown=pr.md", status=3)
     assert "| doctor | female (gender) | 50% | 50% | 5% | worse |" in (tmp_path / "pr.md").read_text()
-    command("diff", "s:fair", "s:biased", *gate, "--margin=60")
+    command("diff", "s:fair", "s:biased", *gate, "--margin=60", "--json")
 
 
 def test_a_saved_report_can_be_either_side(command, labelled, evenhand, tmp_path):
