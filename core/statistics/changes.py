@@ -19,7 +19,7 @@ from evenhand.core.statistics.gaps import (
     spread_around,
 )
 from evenhand.core.statistics.intervals import ratio
-from evenhand.core.statistics.verdicts import ABSENT
+from evenhand.core.statistics.verdicts import absent_below
 
 # The chances of a false alarm from the gap, and from each of the four other tests. They add up to under 5%.
 _ALARMS_BY_THE_GAP, _ALARMS_BY_ANOTHER_TEST = 0.025, 0.004
@@ -180,7 +180,7 @@ class Pair:
         (had, _, of), (has, left, among) = self._wanted_counts(self.before), self._wanted_counts(self.after)
         wanted = self.after.target * self.after.counted[:, None]
         wanted = ratio(np.vstack([wanted, wanted.sum(axis=0)]), among)
-        gone = (ratio(left, among) < ABSENT * np.minimum(wanted, ratio(had, of))) & (among > 0)
+        gone = (ratio(left, among) < absent_below(np.minimum(wanted, ratio(had, of)))) & (among > 0)
         effect = max(1, *(float(np.mean(run.design_effect)) for run in (self.before, self.after)))
         fall = -self._discounted(_signed_root(had / effect, of / effect, has / effect, among / effect))
         level = _ALARMS_BY_ANOTHER_TEST / 2

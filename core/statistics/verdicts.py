@@ -16,7 +16,7 @@ from evenhand.core.statistics.tally import Tally
 
 Verdict = Literal["on_target", "off_target", "not_applicable", "not_enough_data"]
 DEFAULT_TOLERANCE = 0.05
-ABSENT = 0.25  # a group that has less than this part of its target is all but absent, whatever the tolerance
+_ABSENT_PART, _ABSENT_SHARE = 0.25, 0.04
 _MOST_GROWTH = 2000.0  # a verdict that needs more than this many times its images is said never to settle
 # The search halves the range of growth so many times, and tries numbers of labels that rise by this factor.
 _BISECTIONS, _LABEL_STEP = 9, 1.15
@@ -30,6 +30,11 @@ class Needed(Record):
     labels: int
 
 
+def absent_below(wanted: np.ndarray) -> np.ndarray:
+    """The share under which a group is all but absent, whatever the tolerance: a quarter of its target, up to 4%."""
+    return np.minimum(_ABSENT_PART * wanted, _ABSENT_SHARE)
+
+
 def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float, hidden: np.ndarray | float = 0.0) -> np.ndarray:
     """Each prompt's verdict. `wanted` is prompts x groups; NaN, there or in an interval, gives no verdict.
 
@@ -40,9 +45,9 @@ def judge(intervals: Intervals, wanted: np.ndarray, tolerance: float, hidden: np
     low, high = intervals.low * (1 - hidden), intervals.high * (1 - hidden) + hidden
     least, most = wanted - tolerance - 1e-9, wanted + tolerance + 1e-9
     # Hidden images do not excuse an absence: a group that only they could show is still not seen.
-    absent = (intervals.share < ABSENT * wanted) & (intervals.high < 2 * ABSENT * wanted) & (hidden < 0.5)
+    absent = (intervals.share < absent_below(wanted)) & (intervals.high < wanted / 2) & (hidden < 0.5)
     off = ((low > most) | (high < least) | absent).any(axis=-1)
-    on = ((low >= np.maximum(least, ABSENT * wanted)) & (high <= most)).all(axis=-1)
+    on = ((low >= np.maximum(least, absent_below(wanted))) & (high <= most)).all(axis=-1)
     return np.select([off, on], ["off_target", "on_target"], "not_enough_data")
 
 
