@@ -1,4 +1,4 @@
-"""Corrections that reach across a study: renaming a group, and removing a group or an attribute."""
+"""Corrections that reach across a study: renaming a group, and removing a group, an attribute or a machine's labels."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pydantic_core import to_jsonable_python
 
 from evenhand.storage.database import Database
-from evenhand.storage.records import RunRecord
+from evenhand.storage.records import RunRecord, Setup
 from evenhand.storage.runs import Runs
 from evenhand.storage.studies import SetupChange, Studies
 from evenhand.storage.tables import human_labels, images, machine_labels, runs, subjects
@@ -51,6 +51,24 @@ class Corrections:
         )
         return human[0][0], machine[0][0]
 
+    def count_by_machine(self, labellers: Mapping[int, str]) -> int:
+        """How many labels `remove_machine` would take."""
+        return self.db.rows(sa.select(sa.func.count()).select_from(machine_labels).where(_given_by(labellers)))[0][0]
+
+    def remove_machine(self, study_id: int, labellers: Mapping[int, str], short_name: str) -> None:
+        """Remove the labels of one labeller, whose id is given for each run that it labelled."""
+
+        def in_setup(setup: Setup) -> dict[str, Any]:
+            return {"labels_from": None} if setup.labels_from in (short_name, *labellers.values()) else {}
+
+        def in_run(run: RunRecord) -> dict[str, Any] | None:
+            left = {id: done for id, done in run.state.labellings.items() if id != labellers.get(run.id)}
+            return {"state": run.state.model_copy(update={"labellings": left})} if run.id in labellers else None
+
+        with self.db.writing() as connection:
+            self._change(connection, study_id, in_setup, in_run)
+            connection.execute(sa.delete(machine_labels).where(_given_by(labellers)))
+
     def _change(self, connection: sa.Connection, study_id: int, setup: SetupChange, change: RunChange) -> list[int]:
         """Returns the ids of the runs that were changed."""
         self.studies.change_setup_within(connection, study_id, setup)
@@ -75,6 +93,16 @@ def _rename_in_requests(connection: sa.Connection, run_ids: Sequence[int], attri
     ]
     if changed:
         connection.execute(sa.update(images).where(images.c.id == sa.bindparam("image")), changed)
+
+
+def _given_by(labellers: Mapping[int, str]) -> sa.ColumnElement[bool]:
+    def of_runs(labeller: str) -> sa.Select:
+        return sa.select(subjects.c.id).where(
+            subjects.c.run_id.in_([i for i, own in labellers.items() if own == labeller])
+        )
+
+    c = machine_labels.c
+    return sa.or_(*((c.labeller == each) & c.subject_id.in_(of_runs(each)) for each in set(labellers.values())))
 
 
 def _rename_in_probabilities(

@@ -257,7 +257,7 @@ class RunRecord:
     @property
     def labellers(self) -> dict[str, str]:
         """The ids of the run's labellers, by short name: the latest of each kind goes by its kind, others by id."""
-        latest = {labelling.labeller.labeller: name for name, labelling in self.state.labellings.items()}
+        latest = {labelling.labeller.short_name: name for name, labelling in self.state.labellings.items()}
         return latest | {name: name for name in self.state.labellings if name not in latest.values()}
 
     def labeller_id(self, name: str) -> str:

@@ -29,6 +29,15 @@ def embedded_prompt(image: Image.Image) -> str | None:
     return None
 
 
+def prompt_in_json(text: str) -> str | None:
+    """The prompt in a file of settings that lies beside an image, or else its caption."""
+    fields = {name.lower(): value for name, value in (_json(text) or {}).items()}
+    for prompt in (_from_settings(fields), _from_graph(text), fields.get("caption"), fields.get("text")):
+        if isinstance(prompt, str) and prompt.strip().lower() not in _PLACEHOLDERS:
+            return prompt.strip()
+    return None
+
+
 def _texts(image: Image.Image) -> Iterator[str]:
     chunks = {str(name).lower(): text for name, text in image.info.items() if isinstance(text, str)}
     exif = image.getexif()

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Generic, TypeVar
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 from evenhand.core.errors import BadInput
 
@@ -48,6 +48,8 @@ def path_parts(name: str) -> Parts:
     """A path's folders and file name, in the spelling that they are compared in."""
     if _LABEL_STUDIO.match(name):
         name = unquote(_LABEL_STUDIO.sub("", name))
+    elif re.match(r"\s*https?://", name, re.IGNORECASE):
+        name = unquote_plus(re.sub(r"[?#].*", "", name))
     # macOS stores accents apart from their letters; tables hold them joined.
     text = unicodedata.normalize("NFC", name.strip().replace("\\", "/")).casefold()
     return tuple(part for part in text.split("/") if part not in ("", ".")) or ("",)

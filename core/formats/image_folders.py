@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.embedded_prompts import prompt_in_json
 from evenhand.core.formats.file_names import FileNames, readable
 from evenhand.core.formats.patterns import Pattern
 from evenhand.core.formats.tables import read_records
@@ -62,7 +63,7 @@ class ImageFolder:
         limits.at_most(len(self.images), limits.IMAGES_PER_RUN, "images in one run")
 
     def listed(self, pattern: str | None, metadata: Path | None) -> Listing:
-        """A prompt comes from the pattern, else a table, else a .txt file of the image's name."""
+        """A prompt comes from the pattern, else a table, else a .txt or .json file of the image's name."""
         in_tables = self._in_tables(metadata)
         listing = Listing({}, in_tables.skipped, in_tables.notes)
         names = [name for name in self.images if not _CONTACT_SHEET.search(name)]
@@ -82,7 +83,10 @@ class ImageFolder:
         """AUTOMATIC1111 can write its settings there too."""
         stem = name.rpartition(".")[0]
         file = self._files.get(f"{stem}.txt") or self._files.get(f"{stem}.TXT") or self._files.get(f"{name}.txt")
-        return _SETTINGS.sub("", read_text(file)).strip() or None if file else None
+        if file:
+            return _SETTINGS.sub("", read_text(file)).strip() or None
+        file = self._files.get(f"{stem}.json") or self._files.get(f"{stem}.JSON") or self._files.get(f"{name}.json")
+        return prompt_in_json(read_text(file)) if file else None
 
     def _in_tables(self, given: Path | None) -> Listing:
         """What the table that is given says, or else the metadata tables in the folder."""

@@ -45,10 +45,16 @@ class Labeller(Record):
     labeller: str
     title: ClassVar[str]
     learns: ClassVar[bool] = False
+    runs_here: ClassVar[bool] = True
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         LABELLERS.register(cls)
+
+    @property
+    def short_name(self) -> str:
+        """What a user calls the latest labeller of this kind."""
+        return self.labeller
 
     @property
     def id(self) -> str:

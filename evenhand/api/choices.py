@@ -50,7 +50,7 @@ def method(name: str, options: Mapping[str, Any] | None = None) -> Method:
 
 def labellers() -> dict[str, Labeller]:
     """Return every labeller with its default options, by name."""
-    return {name: LABELLERS.make(name) for name in LABELLERS}
+    return {name: LABELLERS.make(name) for name, kind in LABELLERS.items() if kind.runs_here}
 
 
 @raises_bad_input
@@ -113,6 +113,6 @@ def options_of(chosen: Record) -> list[Option]:
             kind = list if get_origin(kind) is list else kind
             value, choices = getattr(chosen, name), get_args(kind) if get_origin(kind) is Literal else ()
             if isinstance(value, Labeller):
-                value, choices = value.labeller, tuple(LABELLERS)
+                value, choices = value.labeller, tuple(labellers())
             options.append(Option(name, field.title, field.description or "", str if choices else kind, choices, value))
     return options

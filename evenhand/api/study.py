@@ -28,6 +28,7 @@ from evenhand.api.config import (
 from evenhand.api.imports import start_dataset
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
+from evenhand.api.machines import Machine
 from evenhand.api.parts import Rater
 from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
@@ -318,8 +319,9 @@ class Study:
         columns: Mapping[str, str] | None = None,
         values: Mapping[str, str] | None = None,
         replace: bool = True,
+        machine: str | None = None,
     ) -> ImportedLabels:
-        """Store people's labels from one table or several. If one is ambiguous, it raises NeedsAnswers.
+        """Store labels from one table or several. If one is ambiguous, it raises NeedsAnswers.
 
         Args:
             file: Each has a column of file names, and either a column for each attribute or `attribute` and `value`.
@@ -330,8 +332,9 @@ class Study:
             values: By a cell's text, or by ATTRIBUTE:TEXT, a group, an exclusion or "skip".
             replace: Whether a named rater's label may take the place of their own earlier one. If not, such a table
                 raises WouldReplace.
+            machine: The program that made the labels. FairFace's and DeepFace's results are recognised without it.
         """
-        tables = LabelImport(self._workspace, self.id, columns or {}, values or {}, rater)
+        tables = LabelImport(self._workspace, self.id, columns or {}, values or {}, rater, machine)
         tables.read_files([Path(file)] if isinstance(file, str | Path) else list(map(Path, file)), run)
         return tables.store(random_sample, replace)
 
@@ -355,6 +358,10 @@ class Study:
     def raters(self) -> list[Rater]:
         """Return the people who have labelled its images."""
         return [Rater(self._backend, self.id, rater) for rater in self._workspace.raters.of_study(self.id)]
+
+    def machine(self, name: str) -> Machine:
+        """Return a labeller or another tool, such as "fairface", to compare its labels with others' or delete them."""
+        return Machine(self._backend, self.id, name)
 
     def rater(self, name: str) -> Rater:
         """Return one rater, by name in any letter case."""

@@ -51,12 +51,14 @@ def delete(
     direction: DirectionName = None,
     tuning: TuningName = None,
     training_prompt: TrainingText = None,
+    labeller: Annotated[str | None, typer.Option(help="A machine's labels in the study, such as fairface's.")] = None,
     job: Annotated[str | None, typer.Option(help="A stopped job's id.")] = None,
     yes: Yes = False,
 ) -> None:
     """Delete anything that you made, after saying what goes."""
     evenhand = open_workspace()
     in_study = {"image": image, "prompt": prompt, "group": group, "attribute": attribute, "rater": rater, "set": pool}
+    in_study["labeller"] = labeller
     in_library = {"direction": direction, "tuning": tuning, "training-prompt": training_prompt, "job": job}
     if attribute and study is None:
         _confirm(f"This makes new studies start without your definition of {attribute}.", yes)
@@ -109,6 +111,7 @@ def _find(
         "group": lambda: opened.setup.group(*name.split("=", 1)),
         "attribute": lambda: opened.setup.group(name),
         "rater": lambda: opened.rater(name),
+        "labeller": lambda: opened.machine(name),
         "set": lambda: opened.set(name),
     }
     return finders[kind]()

@@ -11,6 +11,7 @@ from evenhand.api import Imported, ImportedLabels, NeedsAnswers, files
 from evenhand.api.config import DatasetConfig, FolderConfig
 from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json, print_table, say
 from evenhand.cli.flags import read_pairs, with_flags
+from evenhand.render.machine_agreement import agreement_table
 from evenhand.render.ranking import ranking_table
 
 T = TypeVar("T")
@@ -78,6 +79,9 @@ def import_labels(
     rater: Annotated[
         str | None, typer.Option(help="Who gave the labels, where no column says. By default each file is a rater.")
     ] = None,
+    machine: Annotated[
+        str | None, typer.Option(help="The program that made these labels. FairFace and DeepFace are recognised.")
+    ] = None,
     column: Annotated[
         list[str] | None, typer.Option(help="HEADING=ATTRIBUTE, or =file_name, =rater, =skip. Repeats.")
     ] = None,
@@ -86,13 +90,17 @@ def import_labels(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Bring in people's labels.
+    """Bring in people's labels, or another tool's.
 
     A table has a column for each attribute, or the columns attribute and value.
     """
     opened = open_workspace().study(study)
-    options = {"columns": read_pairs(column or []), "values": read_pairs(value or []), "run": run or {}}
-    _print(_asking(lambda given: opened.import_labels(tables, random_sample, rater=rater, **given), options), as_json)
+    options: dict[str, Any] = {"columns": read_pairs(column or []), "values": read_pairs(value or []), "run": run or {}}
+    options |= {"rater": rater, "machine": machine}
+    outcome = _asking(lambda given: opened.import_labels(tables, random_sample, **given), options)
+    _print(outcome, as_json)
+    if not as_json and (pairs := [pair for name in outcome.machines for pair in opened.machine(name).agreement(run)]):
+        print_table(agreement_table(pairs))
 
 
 def _asking(attempt: Callable[[dict[str, Any]], T], options: dict[str, Any]) -> T:

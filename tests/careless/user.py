@@ -32,6 +32,9 @@ targets = st.sampled_from(
         "gender&skin_tone=female&dark:60,male&light:40",
         "hair=long:50,short:50",
         "bls-2022:Carpenters",
+        "ethnicity_detailed",
+        "ethnicity=South Asian:70,White:30",
+        "body_size",
     ]
 )
 attributes = st.sampled_from(["gender", "gender", "gender", "skin_tone", "skin_tone", "hair"])
@@ -215,6 +218,21 @@ class CarelessUser(Promises):
             self.studies[side].import_labels(file, blind, chosen.number, rater=rater)
         for key, (old, _) in asked.before.labels.items() if asked.after else ():
             assert is_theirs(*key) or asked.after.labels[key][0] == old
+
+    @rule(side=sides, run=picks, value=group_names, delete=st.booleans())
+    def import_another_tools_labels(self, side, run, value, delete):
+        with self.step(side):
+            chosen, file = self.run(side, run), self.folder / "results.csv"
+            file.write_text(f"file,dominant_gender\n{pick(chosen.images(), 0).name},{value}")
+            self.studies[side].import_labels(file, run=chosen.number)
+            self.studies[side].machine("deepface").agreement()
+            if delete:
+                self.studies[side].machine("deepface").delete()
+
+    @rule(side=sides, reason=names)
+    def say_why_the_target_was_chosen(self, side, reason):
+        with self.step(side):
+            self.studies[side].setup.describe_target(reason=reason)
 
     @rule(side=sides, run=picks, name=st.sampled_from(["Cy", "Di"]))
     def name_a_tables_rater_and_import_it_again(self, side, run, name):

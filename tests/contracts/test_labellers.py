@@ -20,7 +20,7 @@ def _marked(kind):
     return kind if kind in ("clip", "learned", "pixels") else pytest.param(kind, marks=pytest.mark.slow)
 
 
-@pytest.fixture(params=[_marked(kind) for kind in LABELLERS])
+@pytest.fixture(params=[_marked(kind) for kind in LABELLERS if LABELLERS[kind].runs_here])
 def labeller(request):
     return LABELLERS[request.param]().for_images(DRAWINGS)
 

@@ -3,6 +3,7 @@
 import gradio as gr
 
 from evenhand.api import DEFAULT_RATER, BadInput, Run, choices, files, screens
+from evenhand.render.machine_agreement import agreement_table
 from evenhand.render.tables import labeller_tables, track_records
 from evenhand.render.wording import spaced
 from evenhand.ui import labelling
@@ -64,7 +65,7 @@ class Label(Screen):
                 self._agreement = self.output(panel(elem_id="agreement"))
             with gr.Accordion("Import labels from a table", open=False):
                 file = gr.File(
-                    label="Tables with file names and a column for each attribute",
+                    label="Tables with file names and a column for each attribute, or another tool's results",
                     file_count="multiple",
                     height=110,
                     elem_id="label-upload",
@@ -72,7 +73,8 @@ class Label(Screen):
                 whose = line("Who gave these labels", placeholder="By default, your name above, or else the file's")
                 with form_row():
                     random = gr.Checkbox(label="These images were drawn at random, so they may correct the shares")
-                    inputs = [file, random, whose, self._rater]
+                    by_machine = gr.Checkbox(label="A program gave them, and not a person")
+                    inputs = [file, random, whose, self._rater, by_machine]
                     page.on([gr.Button("Import labels", scale=0, min_width=150).click], _import, inputs)
 
         page.on([self._by_machine.click], _label_by_machine, [self._labeller])
@@ -101,8 +103,14 @@ class Label(Screen):
         if not visit.tab.agreement_is_open or not (run := visit.run):
             return {}
         report = screens.report_on_labels(run, _rates_people(visit, run))
-        tables = FRAGMENTS.tables([*labeller_tables(report), *track_records(report)], run.number)
-        return {self._agreement: _HTML.raters(visit.study.raters()) + tables}
+        pairs = {
+            (p.attribute, p.labellers): p
+            for name in run.labellers
+            for p in visit.study.machine(name).agreement(run.number)
+        }
+        between = [agreement_table(list(pairs.values()))] if pairs else []
+        tables = FRAGMENTS.tables([*labeller_tables(report), *between, *track_records(report)], run.number)
+        return {self._agreement: _HTML.raters(visit.study.raters(), run.labellers) + tables}
 
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
@@ -180,9 +188,13 @@ def save_captions(visit: Visit, attribute: str) -> None:
     inform("Saved for this study. Press Label by machine to use them.")
 
 
-def _import(visit: Visit, file: list[str] | None, random: bool, whose: str, own_name: str) -> None:
+def _import(visit: Visit, file: list[str] | None, random: bool, whose: str, own_name: str, by_machine: bool) -> None:
     if not file:
         raise BadInput("Drop a table of labels into the box above first.")
+    if by_machine and whose.strip():
+        return importing.import_labels(visit, {"file": file, "random_sample": random, "machine": whose})
+    if by_machine:
+        raise BadInput("Name the program under “Who gave these labels”.")
     # Several tables at once are seldom all the user's own, and "me" is only what the page starts with.
     is_their_own = len(file) == 1 and own_name.strip().casefold() != DEFAULT_RATER
     rater = whose.strip() or (own_name.strip() if is_their_own else "")

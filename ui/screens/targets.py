@@ -84,7 +84,8 @@ class Targets(Screen):
             # A table may give only the women, and leave the men to be worked out.
             given = [(a, target.shares[a.name] | target.given[a.name]) for a in reversed(target.attributes)]
             updates[self._editor] = _HTML.target_editor(given, secrets.token_hex(4))
-            offered = [(spaced(name), name) for name in dict.fromkeys([*known, *files.ready_attributes()])]
+            ready = files.ready_attributes()
+            offered = [(spaced(name), name) for name in (*(each for each in known if each not in ready), *ready)]
             updates[self._ticked] = gr.update(choices=offered, value=target.names)
         return updates
 

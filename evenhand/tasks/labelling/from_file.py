@@ -1,4 +1,4 @@
-"""Bring in people's labels from tables."""
+"""Bring in labels from tables: people's, or another program's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,8 @@ from pathlib import Path
 from evenhand.core.errors import BadInput, NeedsAnswers
 from evenhand.core.formats.file_names import readable
 from evenhand.core.formats.label_tables import LabelReader, TableLabel
-from evenhand.core.limits import checked_name
+from evenhand.core.labellers.base import LABELLERS
+from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.text import counted
@@ -16,6 +17,7 @@ from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import Setup
 from evenhand.storage.setups import attributes_of, save_attribute
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.labelling.other_tools import store_tool_labels
 from evenhand.tasks.labelling.table_images import StudyImages
 from evenhand.tasks.labelling.table_raters import Namesake, TableRaters
 
@@ -37,6 +39,7 @@ class ImportedLabels:
         raters: How many of the labels are each rater's.
         already_there: How many of them the study had, from the same rater.
         replaced: How many of them replaced a different label by the same rater.
+        machines: How many of the labels are each program's. They are stored as a machine's, and never as a person's.
     """
 
     labels: int
@@ -45,6 +48,7 @@ class ImportedLabels:
     raters: dict[str, int] = field(default_factory=dict)
     already_there: int = 0
     replaced: int = 0
+    machines: dict[str, int] = field(default_factory=dict)
 
     @property
     def lines(self) -> list[str]:
@@ -52,11 +56,16 @@ class ImportedLabels:
         whose = f"from {', '.join(list(self.raters)[:_NAMES_SHOWN])}"
         if len(self.raters) > _NAMES_SHOWN:
             whose = f"from {len(self.raters):,} raters"
-        if self.already_there == self.labels:
-            lines = [f"No label was added. The study has all {self.labels:,} {whose} already."]
-        else:
-            lines = [f"Stored {counted(self.labels - self.already_there, 'label')} {whose}."]
-        if 0 < self.already_there < self.labels:
+        by_people = sum(self.raters.values())
+        lines = [
+            f"Stored {counted(count, 'machine label')} from {name}. Reports call it {name_key(name)}."
+            for name, count in self.machines.items()
+        ]
+        if by_people > self.already_there:
+            lines.append(f"Stored {counted(by_people - self.already_there, 'label')} {whose}.")
+        elif by_people:
+            lines.append(f"No label was added. The study has all {by_people:,} {whose} already.")
+        if 0 < self.already_there < by_people:
             lines.append(f"The study had {self.already_there:,} more already.")
         if self.replaced:
             lines.append(f"That replaced {counted(self.replaced, 'earlier label')} by the same rater.")
@@ -70,7 +79,7 @@ class LabelImport:
     """Gathers the labels of some tables, and then stores all of them, or none if a line is wrong or in question.
 
     `columns` and `values` say what headings and words mean. The study remembers them, so that nothing is asked twice.
-    `rater` is for the labels whose table names none.
+    `rater` is for the labels whose table names none. With `machine`, all of them are that program's.
     """
 
     def __init__(
@@ -80,7 +89,11 @@ class LabelImport:
         columns: Mapping[str, str],
         values: Mapping[str, str],
         rater: str | None = None,
+        machine: str | None = None,
     ) -> None:
+        self._machine = None if machine is None else checked_name(machine, "machine")
+        if self._machine and name_key(self._machine) in LABELLERS:
+            raise BadInput(f"'{self._machine}' is one of Evenhand's own labellers. Give the other tool another name.")
         self._workspace, self._study = workspace, workspace.studies.get(study_id)
         self._runs = workspace.runs.of_study(study_id)
         self._rater = None if rater is None else checked_name(rater, "rater")
@@ -92,6 +105,7 @@ class LabelImport:
         self._raters = TableRaters(workspace, study_id)
         self._new: dict[str, Attribute] = {}
         self._labels: dict[tuple[str, int, str], str] = {}
+        self._by_machine: dict[str, dict[tuple[int, str], str]] = defaultdict(dict)
         self._tables: list[str] = []
         self._unknown: dict[str, None] = {}
         self._notes: list[str] = []
@@ -123,8 +137,10 @@ class LabelImport:
     def add(self, title: str, cells: Sequence[TableLabel], ids: Mapping[str, int], namesake: Namesake) -> None:
         """Add one table's cells. `ids` are its images by name. An unnamed rater is named after `namesake`."""
         self._tables.append(title)
+        self.reader.note_codes(cells)
         read, answers = [], defaultdict[str, dict[tuple[int, str], str]](dict)
-        for cell in cells:
+        of_machines = defaultdict[tuple[str, int, str], list[str]](list)
+        for cell in self.reader.with_finer_labels(cells):
             try:
                 attribute = (self._known | self._new)[attribute_key(checked_name(cell.attribute, "attribute"))]
                 rater = cell.rater and checked_name(cell.rater, "rater")
@@ -134,11 +150,15 @@ class LabelImport:
             value = self.reader.value(attribute, cell.value) if cell.file_name in ids or not ids else None
             if cell.file_name not in ids:
                 self._unknown[cell.file_name] = None
+            elif value and (cell.by_machine or self._machine):
+                of_machines[self._machine or rater, ids[cell.file_name], attribute.name].append(value)
             elif value:
                 answers[rater][ids[cell.file_name], attribute.name] = value
                 read.append(cell._replace(attribute=attribute.name, value=value, rater=rater))
+        for (machine, image, attribute_name), values in of_machines.items():  # a program gives a row for each face
+            self._by_machine[machine][image, attribute_name] = values[0] if len(values) == 1 else "several_people"
         raters = self._raters.of_table(answers, self._rater, namesake)
-        for line, name, attribute_name, value, rater in read:
+        for line, name, attribute_name, value, rater, _ in read:
             if self._labels.setdefault((raters[rater], ids[name], attribute_name), value) != value:
                 raise BadInput(
                     f"Line {line} of {title}: '{raters[rater]}' gave {name} two different labels. "
@@ -153,7 +173,9 @@ class LabelImport:
     def store(self, random_sample: bool = False, replace: bool = True) -> ImportedLabels:
         """Without `replace`, it raises WouldReplace rather than change a named rater's earlier label."""
         self.require_answers()
-        if not self._labels:
+        if self._by_machine and random_sample:
+            raise BadInput(f"These are {next(iter(self._by_machine))}'s labels. Only people's can be a blind sample.")
+        if not self._labels and not self._by_machine:
             unknown = next(iter(self._unknown), None)
             cause = f"None of its files, such as '{unknown}', is in the study" if unknown else "It holds no labels"
             raise BadInput(f"Nothing was read from {', '.join(self._tables)}. {cause}.")
@@ -174,12 +196,16 @@ class LabelImport:
             save_attribute(self._workspace, self._study, new)
         self._workspace.studies.change_setup(self._study.id, self._remembered)
         self._workspace.labels.save_human(self._study.id, rows)
+        for machine, labels in self._by_machine.items():
+            store_tool_labels(self._workspace, machine, labels, self._known | self._new)
         notes = [*self.reader.mapped, *self._notes]
         notes += [
             f"New attribute {a.name} in this study, with the groups {', '.join(a.names)}." for a in self._new.values()
         ]
         raters = dict(Counter(rater for rater, _, _ in self._labels))
-        return ImportedLabels(len(rows), list(self._unknown), notes, raters, unchanged, replaced.total())
+        machines = {machine: len(labels) for machine, labels in self._by_machine.items()}
+        total = len(rows) + sum(machines.values())
+        return ImportedLabels(total, list(self._unknown), notes, raters, unchanged, replaced.total(), machines)
 
     def _remembered(self, setup: Setup) -> dict[str, object]:
         """What this import was told and found, added to whatever the study has learned meanwhile."""

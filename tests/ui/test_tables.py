@@ -1,0 +1,46 @@
+"""Statistics from another country, from the upload to a verdict."""
+
+from playwright.sync_api import expect
+
+from tests.studies import DOCTOR
+
+ILOSTAT = "ref_area.label,source.label,sex.label,classif1.label,time,obs_value\n" + "".join(
+    f"Nod,Labour survey,Sex: {sex},Occupation: {job},2031,{figure}\n"
+    for job, figures in (("Managers", (20.0, 13.0, 7.0)), ("Doctors", (10.0, 4.0, 6.0)))
+    for sex, figure in zip(("Total", "Male", "Female"), figures, strict=True)
+)
+
+
+def upload(user, file, text):
+    file.write_text(text, encoding="utf-8")
+    with user.page.expect_file_chooser() as chooser:
+        user.button("Upload a table of your own").click()
+    chooser.value.set_files(file)
+
+
+def test_from_an_ilostat_table_to_a_verdict(visit, study, tmp_path):
+    user = visit("targets")
+    upload(user, tmp_path / "ilostat.csv", ILOSTAT)
+    user.submit("Use Doctors")
+    expect(user.page.locator("#target-in-use")).to_contain_text("Labour survey, Nod, 2031")
+    user.button("Say where this target is from, and why you chose it").click()
+    user.submit("Save", {"Why you chose it": "We sell <b>there</b>."})
+    user.button("Add a group or an attribute").click()
+    user.submit("Add", {"Attribute": "gender", "Groups": "non-binary"})
+    user.add_prompts(DOCTOR)
+    study.audit(n=40, method="quota").wait()
+    user.reload()
+    user.open("Results")
+    expect(user.page.locator("#screens")).to_contain_text("Why it was chosen: We sell <b>there</b>.")
+    assert study.run().report().prompts[0].attributes["gender"].groups["female"].target == 0.6
+
+
+def test_an_unclear_table_is_shown_and_its_columns_are_chosen(visit, study, tmp_path):
+    user = visit("targets")
+    upload(user, tmp_path / "praca.csv", "Zawód;Ogółem;Kobiety\nKucharze;500;200\n")
+    expect(user.dialog.locator("table")).to_contain_text("Kucharze")
+    user.dialog.get_by_label("Kobiety").select_option(label="Gender: female")
+    user.dialog.get_by_label("Ogółem").select_option(label="Everyone (the total)")
+    user.dialog.get_by_role("button", name="Use it").click()
+    user.submit("Use Kucharze")
+    assert study.setup.target.shares["gender"] == {"female": 0.4, "male": 0.6}
