@@ -177,7 +177,7 @@ class LabelReader:
 
     def _ask(self, attribute: Attribute, given: str, choices: tuple[str, ...]) -> None:
         text = f"What does '{given}' mean for {attribute.name}?"
-        self.questions.setdefault(text.casefold(), Question("value", f"{attribute.name}:{given}", text, choices))
+        self.questions.setdefault(attribute_key(text), Question("value", f"{attribute.name}:{given}", text, choices))
 
 
 def _answer_named(attribute: Attribute, name: str) -> str | None:

@@ -140,7 +140,7 @@ def _annotation(annotation: dict[str, Any]) -> dict[str, str]:
     labels = {_RATER: str((who.get("email") or who.get("id")) if isinstance(who, dict) else who)}
     for result in annotation.get("result", []):
         value = result.get("value", {})
-        labels[result.get("from_name", "")] = ", ".join(map(str, value.get("choices", []))) or str(
+        labels[str(result.get("from_name"))] = ", ".join(map(str, value.get("choices", []))) or str(
             value.get("number", "")
         )
     return labels

@@ -11,6 +11,7 @@ from evenhand.core.formats.tables import TITLE_ROWS
 from evenhand.core.formats.target_tables.cells import clean_name, is_figure, is_text, is_withheld, is_year, number
 from evenhand.core.formats.target_tables.headings import NAME, Headings, Meaning
 from evenhand.core.formats.target_tables.words import has
+from evenhand.core.targets.attributes import OTHER
 
 _NOTES = re.compile(r"(?:value|fact) note\b", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"(?:source|note)s?:", re.IGNORECASE)  # in a CSV file, its commas split it into cells
@@ -174,8 +175,10 @@ def _columns(header: list[Row], body: list[Row], headings: Headings) -> list[Col
             name = f"{heading} (column {place + 1})".strip()
         if answer := headings.answer(name):
             meaning = answer if isinstance(answer, Meaning) else None
-        if any(cells):
-            figures = any(is_figure(cell) for cell in cells) or all(map(is_withheld, cells))
+        # A group whose figures are missing or damaged stays, so that the others do not take its share.
+        is_a_group = meaning is not None and meaning.plain and meaning.group != OTHER and len(stacks) > 2
+        if any(cells) or (is_a_group and stacks.count(stack) == 1):
+            figures = is_a_group or any(is_figure(cell) for cell in cells) or all(map(is_withheld, cells))
             columns.append(Column(name, heading, meaning if figures else None, cells))
     return columns
 

@@ -53,6 +53,10 @@ def one_figure_a_line(rows: list[Row], headings: Headings) -> Layout | None:
             continue
         body = [row for row in rows[index + 1 :] if sum(map(bool, row.cells)) > 1 and row.cells != header.cells]
         body = [row for row in body if not re.match(r"(?i)(?:source|note)s?:", row.cells[0])]
+        if body and not any(
+            number(_FLAGS.sub("", cell)) is not None or headings.meaning(cell) for cell in body[0].cells
+        ):
+            del body[0]  # a line of units
         columns = [
             Column(clean_name(cell), clean_name(cell), None, [row.cell(place) for row in body])
             for place, cell in enumerate(header.cells)

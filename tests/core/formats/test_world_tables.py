@@ -313,6 +313,12 @@ def test_what_is_unclear_is_asked_and_not_guessed(read, text, answers, expected)
     assert percents(read(text, **answers).target("Koch")) == expected
 
 
+@pytest.mark.parametrize("cell", ["", "#REF!", "about 700", "inf"])
+def test_a_damaged_figure_never_hands_its_share_to_the_others(read, cell):
+    with pytest.raises(BadInput, match=r"not a number|publishes no shares"):
+        read(f"area,White,Black,Asian\nNod,{cell},200,100").target("Nod")
+
+
 def test_a_refusal_is_short(read):
     header = ",".join(f"Women {year} {'x' * 300}" for year in range(1700, 2000))
     with pytest.raises(BadInput) as refusal:
