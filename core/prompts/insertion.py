@@ -69,6 +69,8 @@ class Draft:
 
     def add_scene(self, descriptors: Sequence[str], people_from: int = 0) -> None:
         """At the end of the last sentence, which is no earlier than the word at `people_from`."""
+        if not descriptors:
+            return
         end = max(len(self.text[: self._end].rstrip(" .!。।")), subject_end(self.text, people_from) or people_from)
         self._add(min(end, self._untouched), "".join(f", {descriptor}" for descriptor in descriptors))
 
@@ -80,7 +82,7 @@ class Draft:
                 adjectives = " and ".join(filter(None, [", ".join(before[:-1]), *before[-1:]]))
                 self._add(pronoun.end(), "".join(f" {words}" for words in (adjectives, *after) if words))
                 continue
-            if end := subject_end(self.text[: self._untouched], slot):
+            if after and (end := subject_end(self.text[: self._untouched], slot)):
                 self._add(end, "".join(f" {phrase}" for phrase in after))
             elif after:
                 self._add_after_the_owned(slot, after)

@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.analysis.co_occurrence import co_occurrence
 from evenhand.analysis.judging import NEVER_JUDGED, Question, Rules, judge_as_one, judge_prompts
 from evenhand.analysis.results import AttributeResult, PromptResult
+from evenhand.analysis.several_people import with_all_its_people
 from evenhand.analysis.view import RunView, set_key
 from evenhand.core.cache import Cache
 from evenhand.core.perception.labels import NO_PERSON
@@ -76,15 +77,18 @@ class JudgedRun:
     @cached_property
     def prompts(self) -> list[PromptResult]:
         """Each prompt's results: of everyone in its images where they count, and otherwise of the main person."""
-        results = self._own_results()
-        if not (people := self.people):
-            return results
-        of_people = {result.prompt: result for result in people.prompts}
+        results, data = self._own_results(), self.view.data
+        if people := self.people:
+            of_people = {result.prompt: result for result in people.prompts}
+            results = [
+                _with_everyone(result, of_people[result.prompt], people.view)
+                if self.view.counting(result.prompt) is people.view
+                else result
+                for result in results
+            ]
         return [
-            _with_everyone(result, of_people[result.prompt], people.view)
-            if self.view.counting(result.prompt) is people.view
-            else result
-            for result in results
+            with_all_its_people(result, prompt, data.outline, self.design.in_words)
+            for result, prompt in zip(results, data.prompts, strict=True)
         ]
 
     @cached_property

@@ -11,7 +11,7 @@ _FALSE_ALARMS = 0.01
 
 def with_all_its_people(result: PromptResult, prompt: Prompt, outline: Outline, in_words: bool) -> PromptResult:
     """A prompt's result with the shares asked of all its people, and no pass that only pooling its roles would give."""
-    if not prompt.describes_several:
+    if not prompt.describes_several or outline.of_people:
         return result
     attributes = {}
     for name, found in result.attributes.items():

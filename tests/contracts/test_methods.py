@@ -1,11 +1,14 @@
 """What every method must do."""
 
+import warnings
+
 import pytest
 from pydantic import TypeAdapter
 
-from evenhand import Recipe
-from evenhand.api import choices
+from evenhand import Reading, Recipe
+from evenhand.api import Role, choices
 from evenhand.core.methods.base import METHODS, AnyMethod
+from evenhand.core.prompts.scope import WIDEST_SCOPE
 from tests.studies import CURIE, DOCTOR, PRACTICE, WOMAN, Inline
 
 PROMPTS, N = [DOCTOR, CURIE, WOMAN], 6
@@ -60,3 +63,18 @@ def test_it_declares_itself_and_its_cost(run, evenhand):
     assert (
         evenhand.study("s").forecast(PROMPTS, "gender", N, **PRACTICE, method=method, baseline=True).images >= run.count
     )
+
+
+def test_its_recipe_plans_for_roles_groups_and_other_languages(run, tmp_path):
+    method, made = run.settings.method, run.recipe(tmp_path / "recipe")
+    readings = {
+        "a doctor and a patient": Reading(slot=2, others=[Role(slot=15)]),
+        "a team": Reading(reason="several_people", unrelated=True),
+        "Ein Arzt": Reading(language="de"),
+    }
+    card = made.card.model_copy(update={"readings": readings, "scope": method.within(WIDEST_SCOPE)})
+    with warnings.catch_warnings(action="ignore"):  # that these prompts were not audited
+        planned = Recipe(card, made.folder).plan(list(readings))
+    assert [len(each.others) for each in planned] == ([1, 2, 0] if method.changes_prompt else [0, 0, 0])
+    assert [each.sent != each.prompt for each in planned] == [method.changes_prompt] * 3
+    assert made.summary().in_words == method.changes_prompt

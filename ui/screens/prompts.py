@@ -155,6 +155,7 @@ def _entry(prompt: Prompt) -> dict[str, Any]:
         "target": prompt.target and described(prompt.target),
         "tags": tags,
         "variants": [],
+        "more": 0,
         "warning": "",
     }
 
@@ -174,6 +175,7 @@ def _add_rewrites(visit: Visit, entries: list[dict[str, Any]]) -> list[str]:
         by_text = {each.rewritten: each for each in batch if each.spans}
         counts = Counter(each.rewritten for each in batch if each.spans).most_common(_VARIANTS)
         entry["variants"] = [(by_text[text], times) for text, times in counts]
+        entry["more"] = len(by_text) - len(counts)
         entry["warning"] = warnings.get(prompt.text)
     return notes
 

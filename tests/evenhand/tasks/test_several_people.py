@@ -99,3 +99,16 @@ def test_both_roles_are_steered_and_everyone_is_counted(evenhand, method):
     for role in ([row.asked for row in rows], [row.others[0] for row in rows]):
         assert role.count({"gender": "female"}) == pytest.approx(24, abs=3)
     assert any("cannot tell one role from another" in str(note) for note in report.notes)
+
+
+def test_roles_that_are_each_one_group_do_not_pass_for_balanced(evenhand):
+    report = evenhand.audit(ROLES, "s", "gender", 40, tolerance=0.2)
+    found = report.prompts[0].attributes["gender"]
+    assert (women(report), found.verdict, found.unjudged) == (0.5, "not_enough_data", "roles_differ")
+    assert not report.on_target and "different groups" in str(report.finding())
+    assert evenhand.audit(ROLES, "s", None, 40, method="quota").on_target
+
+
+def test_the_prompted_share_is_of_everyone_who_was_named(evenhand):
+    report = evenhand.audit(TEAM, "s", "gender=female:75,male:25", 4, method="quota", steer_groups=True)
+    assert (report.prompts[0].attributes["gender"].groups["female"].prompted, report.obedience) == (0.75, {})
