@@ -5,8 +5,9 @@ them to the product's own `gate_of` and `run_gap`. `through_reports` takes the s
 for each image, and `Experiment.rates` requires that both ways agree.
 """
 
+import zlib
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -24,8 +25,10 @@ from evenhand.analysis.run_data import Factor, LabellerInfo, MachineLabels, Outl
 from evenhand.analysis.view import RunView
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.statistics.exclusions import unexplained
-from evenhand.core.statistics.stopping import FIRST_LOOK
+from evenhand.core.statistics.intervals import Intervals, wilson
+from evenhand.core.statistics.stopping import FIRST_LOOK, next_look
 from evenhand.core.statistics.track_record import NO_GROUP, joint_evidence
+from evenhand.core.statistics.verdicts import judge
 from evenhand.core.targets.target import JointShare, Targets, make_target, marginals
 from tests.simulated_stopping import images_until_settled, shipped
 
@@ -78,7 +81,7 @@ MODELS = {
 EXCLUSIONS = {"none": (0, 0), "both runs": (0.3, 0.3), "later run": (0, 0.3)}
 WORSENINGS = ("outwards", "to one group", "in a quarter")
 _KINDS = 4  # of prompt, which repeat
-_POOL = 500  # stopped prompts of each kind, from which the repeats draw
+_POOL = 3000  # stopped prompts of each kind, from which the repeats draw
 _HEADER = RunHeader.model_construct(
     study="s", run=1, title="", method="none", method_title="", status="complete", created="", versions={}
 ).model_copy(update=dict.fromkeys(("models", "weights", "seed")))
@@ -132,7 +135,7 @@ def grid(cells, seed):
 def report_of(target, labels, prompt_of, records=None, stopped=False, blind=None):
     """The report of a run. `labels` has each image's, by attribute: the labeller's if it has `records`, else people's.
 
-    `blind` has the labels that people gave to the first images, by attribute.
+    `blind` has the labels that people gave to the first images, by attribute. What an open verdict needs is left out.
     """
     rows, zeros = np.arange(len(prompt_of)), np.zeros(len(prompt_of), int)
     prompts = [Prompt(f"prompt {i}", None) for i in range(prompt_of.max() + 1)]
@@ -150,7 +153,27 @@ def report_of(target, labels, prompt_of, records=None, stopped=False, blind=None
     run = JudgedRun(
         RunView(data, target.attributes, target.attributes), Targets(target=target), 0.05, Design(stopped_early=stopped)
     )
-    return analyse_run(run, RunFacts(_HEADER))
+    return analyse_run(run.projected(1), RunFacts(_HEADER))
+
+
+@cache
+def _stopped_prompts(rates, cap, wanted, evidence):
+    """The counts of labels of many prompts with these rates: where they stop, and in their first images.
+
+    With two groups the rule is the product's. With more that would be too slow, so a prompt stops once it is settled.
+    """
+    labels = np.random.default_rng(zlib.crc32(np.array(rates).tobytes())).choice(len(rates), (_POOL, cap), p=rates)
+    counts, wanted = np.eye(len(rates), dtype=int)[labels].cumsum(axis=1), np.array(wanted)
+    if len(wanted) == 2:
+        stops = images_until_settled(labels, np.reshape(evidence, (3, 3)), wanted)
+    else:
+        stops, look = np.full(_POOL, cap), 0
+        while (look := next_look(look, cap)) < cap:
+            hits = counts[:, look - 1, :-1]
+            pairs, places = np.unique(hits + 1j * hits.sum(axis=1, keepdims=True), return_inverse=True)
+            intervals = Intervals(*(column[places] for column in wilson(pairs.real, pairs.imag, anytime=True)))
+            stops = np.where(judge(intervals, wanted, 0.05) == "not_enough_data", stops, np.minimum(stops, look))
+    return counts[np.arange(_POOL), stops - 1], counts[:, FIRST_LOOK - 1]
 
 
 @dataclass
@@ -275,18 +298,11 @@ class Experiment:
         kind = np.arange(self.setting.prompts) % _KINDS
         if np.min(images) > 0:
             return lambda: Drawn(self.rng.multinomial(np.resize(images, len(kind)), rates[kind]))
-        labels = np.array([self.rng.choice(len(own), (_POOL, -images), p=own) for own in rates])
         (attribute,) = self.target.attributes
-        wanted = np.array([self.target.shares[attribute.name].get(name, 0) for name in attribute.names])
+        wanted = tuple(self.target.shares[attribute.name].get(name, 0) for name in attribute.names)
         evidence = self._evidence(attribute.name) if self._records else 1e4 * np.eye(len(wanted) + 1)
-        stops = images_until_settled(labels.reshape(-1, -images), evidence, wanted).reshape(len(rates), _POOL, 1)
-        every, first = (
-            np.stack(
-                [((labels == label) & (np.arange(-images) < ends)).sum(axis=2) for label in range(rates.shape[1])],
-                axis=2,
-            )
-            for ends in (stops, FIRST_LOOK)
-        )
+        pools = [_stopped_prompts(tuple(own), -images, wanted, tuple(evidence.flat)) for own in rates]
+        every, first = np.stack(pools, axis=1)
 
         def draw():
             chosen = self.rng.integers(_POOL, size=len(kind))

@@ -29,6 +29,7 @@ _SCORE_TO_PASS = 2.08
 _FALSE_NAMES = 0.05  # the chance that any prompt is wrongly listed as having moved
 _ANGLES = np.linspace(0, np.pi / 2, 17)
 _NEAR_THE_MARGIN = 0.06
+_FEW_HIDDEN = 0.02  # of the images. Up to it, the two extremes stand for every way that they could fall
 _TOO_MANY_EXCLUDED = 1 / 3
 # An unchanged model passes about nine times in ten if its bound is expected at this part of the margin.
 _ROOM_TO_PASS = 0.58
@@ -82,7 +83,7 @@ class Pair:
     def change(self) -> Change:
         """The change whatever the labeller's errors, and whichever group the excluded images of both runs hide."""
         hidings = extreme_hidings(self.before, self.after)
-        if hidings:
+        if any(np.sum(run.hidden) > _FEW_HIDDEN * run.images.sum() for run in (self.before, self.after)):
             target = self.after.target
             hidings += [np.broadcast_to(group, target.shape) for group in np.eye(target.shape[1])[target.any(axis=0)]]
         return self._also(self.if_corrected, [Scenario(True, hiding) for hiding in hidings])

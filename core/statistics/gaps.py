@@ -22,7 +22,7 @@ _IMAGINED_IN_ALL = 3.0  # the same, but shared out among the prompts, since few 
 _UNSEEN_DISOBEDIENCE = 3.0  # images that vary as if unsteered, however well a steered prompt was obeyed
 _STOPPING_BIAS = 1.0  # the most that stopping early moves a gap, in standard errors of a prompt's shares
 _Z = 2.0  # the normal score of the interval, a little over 1.96 since the moments are estimated
-_GRID = np.linspace(0, 1, 401)
+_GRID = np.linspace(0, 1, 201)
 
 
 class Gap(Record):
