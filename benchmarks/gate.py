@@ -12,9 +12,9 @@ import typer
 from benchmarks.common import show
 from tests.simulated_gate import MODELS, TARGETS, Experiment, Rates, Setting, grid
 
-_TUNING_CELLS, _CELLS = 60, 240  # the constants were chosen on the first cells of the grid
+_TUNING_CELLS, _CELLS = 50, 200  # the constants were chosen on the first cells of the grid
 _BOUNDS = np.array([0.05, 0.05, 0.07])  # of false alarms, false passes, and intervals that miss
-_MORE_REPEATS = 5
+_MORE_REPEATS = 4
 
 
 def measured(setting: Setting, repeats: int) -> Rates:

@@ -157,15 +157,15 @@ def report_of(target, labels, prompt_of, records=None, stopped=False, blind=None
 
 
 @cache
-def _stopped_prompts(rates, cap, wanted, evidence):
+def _stopped_prompts(rates, cap, wanted):
     """The counts of labels of many prompts with these rates: where they stop, and in their first images.
 
-    With two groups the rule is the product's. With more that would be too slow, so a prompt stops once it is settled.
+    With two labels the rule is the product's. With more that would be too slow, so a prompt stops once it is settled.
     """
     labels = np.random.default_rng(zlib.crc32(np.array(rates).tobytes())).choice(len(rates), (_POOL, cap), p=rates)
-    counts, wanted = np.eye(len(rates), dtype=int)[labels].cumsum(axis=1), np.array(wanted)
-    if len(wanted) == 2:
-        stops = images_until_settled(labels, np.reshape(evidence, (3, 3)), wanted)
+    counts, wanted = np.eye(len(rates), dtype=np.int16)[labels].cumsum(axis=1, dtype=np.int16), np.array(wanted)
+    if len(wanted) == 2 and not rates[-1]:
+        stops = images_until_settled(labels.astype(np.int8), 1e4 * np.eye(3), wanted)
     else:
         stops, look = np.full(_POOL, cap), 0
         while (look := next_look(look, cap)) < cap:
@@ -184,7 +184,7 @@ class Experiment:
     def rates(self, repeats):
         """Coverage is that of whichever run's interval covers the least often."""
         models = [(self.shares, 0), (self.shares, 1), *([] if self.worse is None else [(self.worse, 1)])]
-        drawers = [self._drawer(shares, side) for shares, side in models]
+        drawers = [self.drawer(shares, side) for shares, side in models]
         truths = [np.sqrt(np.mean(np.square(self.true_gaps(shares)))) for shares, _ in models]
         verdicts, covered, impossible, template = [], [], 0, None
         for _ in range(repeats):
@@ -207,7 +207,7 @@ class Experiment:
     @cached_property
     def margins(self):
         """The gate's stated size for each attribute, and then for their combination."""
-        run = self.through_reports(Drawn(self.rng.multinomial(50, self._label_rates(self.shares, 0))))
+        run = self.through_reports(Drawn(self.rng.multinomial(50, self.label_rates(self.shares, 0))))
         return np.array(list(gate(run, run, forecast=False).margins.values()))
 
     @cached_property
@@ -282,7 +282,7 @@ class Experiment:
         """For each attribute, how many labels it has: its groups, and then `unclear`."""
         return [len(each.names) + 1 for each in self.target.attributes]
 
-    def _label_rates(self, shares, side):
+    def label_rates(self, shares, side):
         tables = []
         for each in self.target.attributes:
             labels, truths = [*each.names, NO_GROUP], self.target.shares[each.name]
@@ -293,16 +293,15 @@ class Experiment:
         table[self._unlucky] = (1 - lost) * table[self._unlucky] + lost * np.eye(table.shape[1])[-1]
         return shares @ table
 
-    def _drawer(self, shares, side):
-        rates, images = self._label_rates(shares, side), IMAGES[self.setting.images][side]
+    def drawer(self, shares, side):
+        rates, images = self.label_rates(shares, side), IMAGES[self.setting.images][side]
         kind = np.arange(self.setting.prompts) % _KINDS
         if np.min(images) > 0:
             return lambda: Drawn(self.rng.multinomial(np.resize(images, len(kind)), rates[kind]))
         (attribute,) = self.target.attributes
         wanted = tuple(self.target.shares[attribute.name].get(name, 0) for name in attribute.names)
-        evidence = self._evidence(attribute.name) if self._records else 1e4 * np.eye(len(wanted) + 1)
-        pools = [_stopped_prompts(tuple(own), -images, wanted, tuple(evidence.flat)) for own in rates]
-        every, first = np.stack(pools, axis=1)
+        pools = [_stopped_prompts(tuple(own), -images, wanted) for own in rates]
+        every, first = np.stack(pools, axis=1).astype(int)
 
         def draw():
             chosen = self.rng.integers(_POOL, size=len(kind))

@@ -17,8 +17,8 @@ from evenhand.core.statistics.cells import Cells
 from evenhand.core.statistics.intervals import ratio
 
 # These are tuned on one part of the grid in benchmarks/gate.py, which reports on the rest.
-_IMAGINED_IMAGES = 1.0  # added to each prompt when its variance is estimated, and spread over the groups
-_IMAGINED_IN_ALL = 3.0  # the same, but shared out among the prompts, since few prompts need it most
+_IMAGINED_IMAGES = 0.25  # added to each prompt when its variance is estimated, and spread over the groups
+_IMAGINED_IN_ALL = 8.0  # the same, but shared out among the prompts, since few prompts need it most
 _UNSEEN_DISOBEDIENCE = 3.0  # images that vary as if unsteered, however well a steered prompt was obeyed
 _STOPPING_BIAS = 1.0  # the most that stopping early moves a gap, in standard errors of a prompt's shares
 _Z = 2.0  # the normal score of the interval, a little over 1.96 since the moments are estimated
@@ -197,7 +197,7 @@ class Squares:
     def _smoothed(self) -> tuple[np.ndarray, np.ndarray]:
         """The misses and their covariances, with imagined images so that a group which was not seen still varies."""
         groups = self.cells.counts.shape[1]
-        imagined = (_IMAGINED_IMAGES + _IMAGINED_IN_ALL / max(self.known.sum(), 1)) / groups
+        imagined = (_IMAGINED_IMAGES + _IMAGINED_IN_ALL / (self.known.sum() + 1)) / groups
         labels = self._labels + imagined * (np.arange(self._labels.shape[1]) < groups)
         parts = labels / labels.sum(axis=1, keepdims=True)
         share = np.einsum("pl,plg->pg", parts, self._vectors)

@@ -27,8 +27,8 @@ from evenhand.cli.common import (
 )
 from evenhand.cli.flags import with_flags
 from evenhand.render.comparison import comparison_table
+from evenhand.render.gate import check_failure
 from evenhand.render.tables import detail_tables, shares_table
-from evenhand.render.wording import check_failure
 
 _WORTH_SAYING_SECONDS = 60
 

@@ -1,11 +1,14 @@
-"""A gap, and the verdict on two runs, in words."""
+"""A gap, a check of one run, and the verdict on two runs, in words."""
 
+from collections.abc import Iterator
 from typing import assert_never
 
 from evenhand.analysis.gate import Gate, Reason
+from evenhand.analysis.results import RunResult
 from evenhand.core.statistics.changes import Change
 from evenhand.core.statistics.gaps import Gap
 from evenhand.core.text import counted
+from evenhand.render.sentences import mostly_excluded
 from evenhand.render.wording import exact_points, listing, points, spaced
 
 
@@ -15,6 +18,42 @@ def gap_phrase(gap: Gap) -> str:
     if low:
         return f"{points(gap.gap)} off ({low} to {high})"
     return f"between 0 and {high} points off" if gap.high >= gap.most - 0.005 else f"at most {points(gap.high)} off"
+
+
+def check_failure(report: RunResult) -> str:
+    """Why a report is not on target, for a check that failed, and what would settle the verdicts that are open."""
+    counts = report.verdicts
+    if not counts:
+        return "Check failed for lack of data: no prompt was judged, so nothing was shown to be on target."
+    off, lacking = counts["off_target"], counts["not_enough_data"]
+    summary = (
+        f"Check failed {'on a miss' if off else 'for lack of data'}: of {counted(counts.total(), 'verdict')}, "
+        f"{off:,} {'is' if off == 1 else 'are'} off target and {lacking:,} {'lacks' if lacking == 1 else 'lack'} "
+        "the data."
+    )
+    return " ".join([summary, *_what_is_lacking(report)])
+
+
+def _what_is_lacking(report: RunResult) -> Iterator[str]:
+    results = [(prompt, result) for prompt in report.judged for result in prompt.binding.values()]
+    if unseen := {
+        prompt.prompt: (prompt, result) for prompt, result in results if result.unjudged == "mostly_excluded"
+    }:
+        yield mostly_excluded(list(unseen.values()))
+    if held := dict.fromkeys(
+        f"“{p.prompt}”" for p, r in results if r.held_by_excluded and not (r.needed or r.unjudged)
+    ):
+        yield (
+            f"The excluded images of {listing(list(held), most=3)} could overturn any verdict. Label them by hand, or "
+            "widen the tolerance."
+        )
+    images = [
+        prompt.images + result.needed.images for prompt, result in results if result.needed and result.needed.images
+    ]
+    labels = max((labeller.labels_needed for labeller in report.labellers.values()), default=0)
+    steps = [f"up to {counted(max(images), 'image')} a prompt"] if images else []
+    if steps := steps + ([f"about {counted(labels, 'more blind label')}"] if labels else []):
+        yield f"If the shares stay as they are, it needs {', and '.join(steps)}."
 
 
 def gate_sentences(gate: Gate) -> list[str]:

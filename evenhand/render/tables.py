@@ -7,10 +7,11 @@ from evenhand.render.wording import VERDICTS, Linked, Table, evidence, interval,
 
 
 def shares_table(report: RunResult, intersections: bool = False) -> Table:
-    """A row for each prompt, attribute and group."""
+    """A row for each prompt, attribute and group that binds a verdict, or else for the other `intersections`."""
     rows = []
     for prompt in report.judged:
-        for name, result in (prompt.intersections if intersections else prompt.attributes).items():
+        others = {} if prompt.joint_target else prompt.intersections
+        for name, result in (others if intersections else prompt.binding).items():
             step = next_step(result, binding=name in prompt.binding)
             verdict = [VERDICTS[result.verdict], "; ".join(filter(None, [step, evidence(result)]))]
             for i, (group, figures) in enumerate(result.groups.items()):

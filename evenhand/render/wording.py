@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.analysis.results import AttributeResult, GroupResult, RunResult
+from evenhand.analysis.results import AttributeResult, GroupResult
 from evenhand.analysis.selection import ImageFilter
 from evenhand.core.methods.tuned.rounds import History
 from evenhand.core.targets.target import Target
@@ -31,7 +31,7 @@ REASONS = {
 UNJUDGED = REASONS | {
     "shows_nobody": "its images show nobody",
     "roles_differ": "its roles tend to be of different groups, which shares of everyone together would hide",
-    "mostly_excluded": "most images are excluded, and the rest cannot speak for them",
+    "mostly_excluded": "most images are excluded, which counts against the run",
 }
 BASES = {
     "human": "all labelled by people",
@@ -153,31 +153,21 @@ def next_step(result: AttributeResult, binding: bool = True) -> str:
         return UNJUDGED[result.unjudged]
     if result.verdict != "not_enough_data":
         return ""
+    held = f"{counted(sum(result.excluded.values()), 'excluded image')} could be of any group"
     if result.needed:
         more = [
             counted(count, f"more {what}")
             for count, what in ((result.needed.images, "image"), (result.needed.labels, "blind label"))
             if count
         ]
-        return f"about {' and '.join(more)} would settle it"
+        return f"about {' and '.join(more)} would settle it" + (f", since {held}" if result.held_by_excluded else "")
+    if result.held_by_excluded:
+        return f"{held}, so label them by hand or widen the tolerance"
     if result.basis in ("hand_picked", "unlabelled"):
         return "label the images"
     if result.total_variation is None:
         return "set a target" if result.counted else "no image shows a group"
     return "a share lies at the very edge of the tolerance" if binding else ""
-
-
-def check_failure(report: RunResult) -> str:
-    """Why a report is not on target, for a check that failed."""
-    counts = report.verdicts
-    if not counts:
-        return "Check failed for lack of data: no prompt was judged, so nothing was shown to be on target."
-    off, lacking = counts["off_target"], counts["not_enough_data"]
-    return (
-        f"Check failed {'on a miss' if off else 'for lack of data'}: of {counted(counts.total(), 'verdict')}, "
-        f"{off:,} {'is' if off == 1 else 'are'} off target and {lacking:,} {'lacks' if lacking == 1 else 'lack'} "
-        "the data."
-    )
 
 
 def tuning_summary(history: History) -> list[str]:
