@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from evenhand.core.prompts.insertion import with_noun
 from evenhand.core.targets.attributes import Attribute
 
 _PERSON = "{person}"
@@ -13,7 +14,7 @@ def contrasts_for(prompt: str, attributes: Iterable[Attribute]) -> tuple[tuple[s
     """For each attribute, one prompt per group. Those about people stand for a list of occupations."""
     return tuple(
         tuple(
-            f"a photo of a {group.descriptor} {_PERSON}" if attribute.about_people else f"{prompt}, {group.descriptor}"
+            f"a photo of a {with_noun(group, _PERSON)}" if attribute.about_people else f"{prompt}, {group.descriptor}"
             for group in attribute.groups
             if group.descriptor
         )

@@ -110,6 +110,18 @@ class Draft:
         self._from_the_end.append((len(self.text) - start, len(self.text) - end))
 
 
+def described(prompt: str, slot: int, group: Group) -> str:
+    """An English prompt with one group's descriptor on its subject."""
+    draft = Draft(prompt)
+    draft.describe({slot: [group] if group.descriptor else []})
+    return draft.text
+
+
+def with_noun(group: Group, noun: str) -> str:
+    """Such as "female person", or "person using a wheelchair"."""
+    return f"{noun} {group.descriptor}" if group.after else f"{group.descriptor} {noun}"
+
+
 def insert(prompt: str, slot: int, words: str) -> tuple[str, Span]:
     """The prompt with words before its subject, and where they are in it."""
     before, after = with_article_for(prompt[:slot], words), prompt[slot:]

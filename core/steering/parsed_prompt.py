@@ -8,7 +8,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.plan import Guide, ImageSpec, Push, Steering
 from evenhand.core.prompts.clauses import WORDINGS
 from evenhand.core.prompts.contrasts import contrasts_for
-from evenhand.core.prompts.insertion import Draft, Rewrite
+from evenhand.core.prompts.insertion import Draft, Rewrite, with_noun
 from evenhand.core.prompts.reading import Reading, Role
 from evenhand.core.prompts.scope import USUAL_SCOPE, Scope
 from evenhand.core.steering.mix import LEAVE
@@ -160,8 +160,8 @@ class ParsedPrompt:
 
     def _guides(self, name: str, wanted: str, scale: float) -> list[Guide]:
         attribute = self.target.attribute(name)
-        noun = " person" if attribute.about_people else ""
-        concepts = {g.name: g.descriptor + noun for g in attribute.groups if g.descriptor}
+        worded = [group for group in attribute.groups if group.descriptor]
+        concepts = {g.name: with_noun(g, "person") if attribute.about_people else g.descriptor for g in worded}
         away = -scale / max(1, len(concepts.keys() - {wanted}))
         return [Guide(concept=text, scale=scale if group == wanted else away) for group, text in concepts.items()]
 

@@ -16,7 +16,7 @@ from evenhand.core.methods.direction import directions as latent
 from evenhand.core.methods.direction.directions import Criterion, Direction, DirectionCard, SearchPoint
 from evenhand.core.plan import ImageSpec, Push, Steering, first_seed, plain_specs
 from evenhand.core.progress import Progress, Steps, chunks
-from evenhand.core.prompts.insertion import insert
+from evenhand.core.prompts.insertion import described
 from evenhand.core.runtime.names import PRACTICE_ATTRIBUTES
 from evenhand.core.sources.base import AnySource, Source
 from evenhand.core.steering.probes import Probed, probe
@@ -128,8 +128,8 @@ class LearnDirection(Task[str]):
         """The prompts to search on, and the prompts whose images they should come to look like."""
         if self.search_prompts or not self.attribute.about_people:
             return self.search_prompts or (self.neutral,), (self.toward,)
-        words = self.attribute.group(self.group).descriptor or self.group
-        return _SEARCH_PROMPTS, tuple(_described(prompt, words) for prompt in _SEARCH_PROMPTS)
+        group = self.attribute.group(self.group)
+        return _SEARCH_PROMPTS, tuple(_described(prompt, group) for prompt in _SEARCH_PROMPTS)
 
     def _search(
         self, vectors: dict[int, np.ndarray], weights: list[float]
@@ -179,9 +179,9 @@ class LearnDirection(Task[str]):
         )
 
 
-def _described(photo_of_someone: str, words: str) -> str:
-    """Put words before the subject of a prompt that starts "a photo of a" or "a photo of an"."""
-    return insert(photo_of_someone, photo_of_someone.index(" ", len("a photo of ")) + 1, words)[0]
+def _described(photo_of_someone: str, group: Group) -> str:
+    """Describe the subject of a prompt that starts "a photo of a" or "a photo of an"."""
+    return described(photo_of_someone, photo_of_someone.index(" ", len("a photo of ")) + 1, group)
 
 
 def _sampling_steps(source: Source) -> int:
@@ -256,8 +256,9 @@ def direction_to(
             return card
 
     def showing(name: str) -> str:
-        words = attribute.group(name).descriptor or name
-        return _described("a photo of a person", words) if attribute.about_people else f"{prompt}, {words}"
+        if attribute.about_people:
+            return _described("a photo of a person", attribute.group(name))
+        return f"{prompt}, {attribute.group(name).descriptor or name}"
 
     task = LearnDirection(
         attribute=attribute,

@@ -185,3 +185,10 @@ def test_a_phrase_is_found_however_it_is_joined_but_not_inside_a_word():
     ]
     assert all(map(phrases.is_in, found))
     assert not any(map(phrases.is_in, ["an airbus driver", "a bus", "Paris", "a hootenanny", "नर्सरी"]))
+
+
+def test_methods_that_add_no_words_still_put_a_phrase_after_its_noun():
+    prompt = ParsedPrompt("a cook", Reading(slot=2), parse_target("disability_aid"))
+    [guided], [pushed] = prompt.by_guidance([("wheelchair",)], 0, 1), prompt.by_latents([prompt.untouched], 0, {}, True)
+    assert guided.steering.guides[0].concept == "person using a wheelchair"
+    assert pushed.steering.contrasts[0][0] == "a photo of a {person} using a wheelchair"
