@@ -14,7 +14,7 @@ from benchmarks.common import show
 from tests.browser import Dashboard, chromium, serving
 from tests.published import serving_files
 
-_SHOWN = {"finding": "#ranking .eh-headline", "images beside it": "#ranking img"}
+_SHOWN = {"finding": "#comparison .eh-headline", "images beside it": "#comparison-prompts img"}
 
 
 def _visit(address: str) -> dict[str, float]:

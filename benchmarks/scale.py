@@ -30,9 +30,8 @@ _TABS = {
     "Label": ".eh-stage img",
     "Results": ".eh-chart",
     "Runs": ".eh-runs",
-    "Compare methods": "#compare-forecast p",
 }
-_TABS_OF_TWO_RUNS = {"Rank runs": "#ranking table", "Did it get worse?": "#changes p", "Stereotypes": "#stereotypes p"}
+_TABS_OF_TWO_RUNS = {"Compare": "#comparison-prompts table", "Stereotypes": "#stereotypes p"}
 _WATCH = """(selector) => {
   const content = () => document.querySelector(selector)?.closest(".html-container, dialog").innerHTML;
   const before = content();

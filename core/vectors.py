@@ -7,12 +7,6 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def mean_pair_similarity(embeddings: np.ndarray) -> float:
-    """The mean cosine over pairs of different unit vectors."""
-    count = len(embeddings)
-    return float((np.square(embeddings.sum(axis=0)).sum() - count) / (count * (count - 1)))
-
-
 def kernel_distance(ones: np.ndarray, others: np.ndarray) -> float:
     """Unbiased squared MMD with KID's cubic kernel, on unit vectors. Zero: both sets come from one distribution."""
 

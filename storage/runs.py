@@ -15,9 +15,10 @@ from evenhand.core.prompts.reading import Reading
 from evenhand.storage.database import Database, Row
 from evenhand.storage.records import RunPrompt, RunRecord, RunState, Settings
 from evenhand.storage.studies import Studies
-from evenhand.storage.tables import run_prompts, runs, studies
+from evenhand.storage.tables import findings, run_prompts, runs, studies
 
 Json = dict[str, Any]
+FIDELITY = "fidelity"  # the kind of finding that holds a run's scores, under its number
 
 
 _PLAIN_COLUMNS = [field.name for field in fields(RunRecord) if field.name not in ("settings", "state")]
@@ -117,8 +118,13 @@ class Runs:
         self.db.execute(sa.update(runs).where(runs.c.id == run_id).values(seconds=runs.c.seconds + seconds))
 
     def delete(self, run_id: int) -> None:
-        """Delete a run's row. Its prompts, images and labels go with it."""
-        self.db.execute(sa.delete(runs).where(runs.c.id == run_id))
+        """Delete a run's row. Its prompts, images, labels and scores go with it."""
+        with self.db.writing() as connection:
+            for study_id, number in connection.execute(
+                sa.select(runs.c.study_id, runs.c.number).filter_by(id=run_id)
+            ).all():
+                connection.execute(sa.delete(findings).filter_by(study_id=study_id, kind=FIDELITY, key=str(number)))
+            connection.execute(sa.delete(runs).where(runs.c.id == run_id))
 
     def prompts(self, run_id: int) -> list[RunPrompt]:
         query = (

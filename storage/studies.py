@@ -120,6 +120,10 @@ class Studies:
             findings, [{"study_id": study_id, "kind": kind, "key": key, "data": data}], ["study_id", "kind", "key"]
         )
 
+    def finding(self, study_id: int, kind: str, key: str) -> Json | None:
+        found = self.db.rows(sa.select(findings.c.data).filter_by(study_id=study_id, kind=kind, key=key))
+        return found[0].data if found else None
+
     def findings(self, study_id: int, kind: str) -> list[Json]:
         """A study's findings of one kind, the newest first."""
         query = sa.select(findings.c.data).where(findings.c.study_id == study_id, findings.c.kind == kind)

@@ -7,7 +7,6 @@ import gradio as gr
 from evenhand.ui import markup, navigation, waiting
 from evenhand.ui.dialogs import editing, images, importing, model, people, restoring, settings, tables
 from evenhand.ui.page import Page, Screen
-from evenhand.ui.screens.changes import Changes
 from evenhand.ui.screens.compare import Compare
 from evenhand.ui.screens.directions import Directions
 from evenhand.ui.screens.fine_tune import FineTune
@@ -15,7 +14,6 @@ from evenhand.ui.screens.generate import Generate
 from evenhand.ui.screens.label import Label
 from evenhand.ui.screens.lora import Lora
 from evenhand.ui.screens.prompts import Prompts
-from evenhand.ui.screens.rank import Rank
 from evenhand.ui.screens.recorded_fine_tune import RecordedFineTune
 from evenhand.ui.screens.results import Results
 from evenhand.ui.screens.runs import Runs
@@ -41,7 +39,7 @@ markup.share(
 def build(site: Site) -> Page:
     tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, Lora, TrainingPrompts]
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
-    findings: list[type[Screen]] = [Results, Stereotypes, Runs, Rank, Changes, Compare, Understand]
+    findings: list[type[Screen]] = [Results, Stereotypes, Runs, Compare, Understand]
     screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions]
     others = [navigation, waiting, editing, images, importing, people, settings, tables]
     if not site.demo:

@@ -35,8 +35,6 @@ ScreenName = Literal[
     "results",
     "stereotypes",
     "runs",
-    "rank",
-    "changes",
     "compare",
     "understand",
     "fine-tune",
@@ -44,6 +42,7 @@ ScreenName = Literal[
     "training-prompts",
     "directions",
 ]
+Compared = Literal["runs", "methods"]
 LATEST = 0  # in place of a run's number
 ITS_BASELINE, NO_RUN = 0, -1  # likewise, for the run that is shown beside another
 
@@ -122,20 +121,20 @@ class Choices:
     results_search = Choice[str]("")
     results_page = PageNumber()
     beside = Choice[int](ITS_BASELINE)
-    # Stereotypes, Runs, Rank and Changes
+    # Stereotypes and Runs
     attribute_to_split_by = Choice[str | None](None)
     stereotypes_page = PageNumber()
     runs_page = PageNumber()
-    runs_to_rank = Choice[list[int] | None](None)
-    target_to_rank_by = Choice[str]("")
-    ranking_page = PageNumber()
-    before = Choice[str | None](None)
-    after = Choice[str | None](None)
-    margin = Choice[int | None](None)
     # Compare
+    compared = Choice[Compared | None](None)
+    runs_to_compare = Choice[list[str] | None](None)
+    baseline_to_compare = Choice[str]("")
+    target_to_compare_by = Choice[str]("")
+    margin = Choice[str]("", key="margin to rule out")
+    comparison_page = PageNumber()
     methods = Choice[list[str]](_first_steering_methods)
     n_to_compare = Choice[int | None](lambda site: 8 if site.demo else 100)
-    cost = Choice[str]("baseline_similarity")
+    measure = Choice[str]("match")
     # Understand
     concept = Choice[str]("A photo of a doctor")
     concept_words = Choice[str](lambda _: "\n".join(files.default_concept_words()))

@@ -14,6 +14,7 @@ def go_on(visit: Visit, run: int) -> None:
         visit.seen.labelling = None
         visit.open("label")
     elif (job := stopped.resume()).status.kind == "compare":
+        visit.choices.compared = "methods"
         visit.follow(job, "compare", "compare")
     else:
         visit.follow(job, "generate")

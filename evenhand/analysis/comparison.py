@@ -1,125 +1,200 @@
-"""Weigh each compared method's gap to the target against its cost to the picture, and recommend one."""
+"""Set runs side by side: their gaps, which differences are real, and how each stands to the baseline."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from typing import Any
 
 import numpy as np
+from pydantic import computed_field
 
-from evenhand.analysis.measures import usable
-from evenhand.analysis.ranking import rank_runs
-from evenhand.analysis.results import RunResult
-from evenhand.analysis.view import RunView
+from evenhand.analysis.caveats import Caveat, LeftOut, Provisional, ProvisionalGaps, each_once
+from evenhand.analysis.fidelity import Fidelity, Score, scores_of
+from evenhand.analysis.gaps import gaps_of, left_out
+from evenhand.analysis.gate import Gate, gate, real_differences
+from evenhand.analysis.measures import Comparable
+from evenhand.analysis.results import PromptGap, RunGap, RunResult
 from evenhand.core.record import Record
-from evenhand.core.vectors import mean_pair_similarity
-
-TIE = 0.02  # gaps that differ by no more than this are too close to call
-_MANY_EXCLUDED = 0.05
+from evenhand.core.statistics.gaps import Gap
+from evenhand.core.targets.target import Targets
 
 
-class PictureCost(Record):
-    """What a method does to the pictures, by the run's encoder. `seconds` is per image, planning included.
+@dataclass(frozen=True)
+class Entrant:
+    """A run to compare, with what is known of it besides its report. `Outcome` explains the rest of the fields."""
 
-    `baseline_similarity` is to the image of the same seed, and so is None for a source that takes no seeds. `title`
-    is the method's, so that the run can still be named once it is deleted.
+    name: str
+    report: Comparable
+    is_fix: bool = False
+    fidelity: Fidelity | None = None
+    baseline_similarity: float | None = None
+    seconds: float | None = None
+    stereotypes: list[str] | None = None
+
+
+class Outcome(Record):
+    """One run in a comparison.
+
+    Attributes:
+        name: Its title, with its study or number where another run has the same.
+        place: Its place among the runs as they were given. The baseline's is 0.
+        is_fix: Whether it steers the baseline's model, and so could be recommended.
+        gap: The typical miss, from 0 to 1, over the prompts that all the runs have. `low` and `high` bound it. It is
+            None if its images show no group.
+        better_than: The names of the runs whose gaps are larger beyond chance.
+        excluded: The part of its labels that give no group.
+        on_target: How many of its `verdicts` are.
+        self_judged: Whether the labeller that judged it also steered it.
+        match: How well its images fit the prompts as they were written. Like `quality` and `variety`, it is None until
+            it is measured.
+        baseline_similarity: The cosine to the baseline's image of the same seed. Only a comparison of methods has
+            that, the `seconds` an image took with its planning, and the strongest `stereotypes`.
     """
 
+    name: str
+    study: str
     run: int
-    title: str = ""
-    prompt_similarity: float
-    baseline_similarity: float | None
-    diversity: float | None
-    seconds: float
-
-
-class MethodResult(PictureCost):
-    """`gap` is as in a ranking, and `margin` is half of its 95% interval.
-
-    It is `better_than` these runs beyond chance.
-    """
-
-    method: str
-    gap: float | None
-    margin: float
-    better_than: list[int]
+    title: str
+    method: str | None
+    place: int
+    is_fix: bool
+    gap: float | None = None
+    low: float | None = None
+    high: float | None = None
+    images: int = 0
+    better_than: list[str]
     excluded: float
     on_target: int
     verdicts: int
     self_judged: bool
+    match: Score | None = None
+    quality: Score | None = None
+    variety: Score | None = None
+    baseline_similarity: float | None
+    seconds: float | None
+    stereotypes: list[str] | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def prompt_similarity(self) -> float | None:
+        """The value of `match`."""
+        return self.match.value if self.match else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def diversity(self) -> float | None:
+        """The value of `variety`."""
+        return self.variety.value if self.variety else None
 
 
-@dataclass(frozen=True)
-class Recommendation:
-    """The `winner`, and how the other methods stand to it.
+class ComparedRun(Outcome):
+    """With its gap `by_attribute`, each prompt's `cells`, and the gate's verdict on its `change` from the baseline.
 
-    Attributes:
-        tied: Those whose gaps are too close to the smallest to call, and which change the pictures more.
-        unsure: Those over which its lead could be chance.
-        spoilt: Those that have no gap, or had many more images excluded than the baseline.
+    Every run that has a gap has the same cells in the same order.
     """
 
-    winner: MethodResult
-    tied: list[MethodResult]
-    unsure: list[MethodResult]
-    spoilt: list[MethodResult]
+    by_attribute: dict[str, Gap] = {}
+    cells: list[PromptGap] = []
+    change: Gate | None
 
 
-def method_results(costs: Sequence[PictureCost], runs: Sequence[RunResult]) -> list[MethodResult]:
-    """Join each run's cost with its gap. A gap is that of a ranking, which takes two runs with labels."""
-    labelled = {str(run.run): run for run in runs if usable(run)}
-    ranking = rank_runs(labelled) if len(labelled) > 1 else None
-    ranked = {each.run: each for each in ranking.runs} if ranking else {}
-    found = []
-    for cost, run in zip(costs, runs, strict=True):
-        results = [result for prompt in run.judged for result in prompt.attributes.values() if result.applicable]
-        own, excluded = ranked.get(cost.run), sum(sum(result.excluded.values()) for result in results)
-        found.append(
-            MethodResult(
-                **cost.model_dump(exclude={"title"}),
-                title=run.method_title,
-                method=run.method,
-                gap=own.gap if own else None,
-                margin=(own.high - own.low) / 2 if own else 0,
-                better_than=[other.run for other in ranked.values() if own and other.name in own.better_than],
-                excluded=excluded / max(1, excluded + sum(result.counted for result in results)),
-                on_target=sum(result.verdict == "on_target" for result in results),
-                verdicts=len(results),
-                self_judged=any(result.judged_by_steering_labeller for result in results),
-            )
+class ComparisonResult(Record):
+    """`runs` are the best first, over the `prompts` that they all have.
+
+    `margin` is the worsening that a run must rule out to pass, or the largest such if attributes differ.
+    """
+
+    runs: list[ComparedRun]
+    prompts: list[str]
+    margin: float | None
+    caveats: list[Caveat]
+
+    @property
+    def as_given(self) -> list[ComparedRun]:
+        """The runs in the order in which they were given, the baseline first."""
+        return sorted(self.runs, key=lambda run: run.place)
+
+    @property
+    def with_gaps(self) -> list[ComparedRun]:
+        return [run for run in self.runs if run.gap is not None]
+
+    @property
+    def telling_first(self) -> list[int]:
+        """The places of the cells: first those that moved beyond chance, and otherwise by their mean gap."""
+        if not (runs := self.with_gaps):
+            return []
+        moved = {(each.prompt, each.attribute) for run in runs if run.change for each in run.change.moved}
+        # A prompt that shows nobody is as far from its target as a prompt can be.
+        gaps = np.mean([[1 if cell.gap is None else cell.gap for cell in run.cells] for run in runs], axis=0)
+        has_moved = np.array([(cell.prompt, cell.attribute) in moved for cell in runs[0].cells])
+        return np.lexsort((-gaps, ~has_moved)).tolist()
+
+
+def compare_runs(entrants: Sequence[Entrant], targets: Targets | None, margin: float | None) -> ComparisonResult:
+    """Compare runs, of which the first is the baseline, against `targets` or else those that they were judged on."""
+    reports = [each.report for each in entrants]
+    gaps = gaps_of(reports, targets) if reports else []
+    real = sorted(real_differences(reports, targets)) if len(reports) > 1 else []
+    runs = [
+        ComparedRun(
+            **_described(entrant),
+            **_measured(gap),
+            **_fidelity(entrant, entrants[0] if place else None),
+            place=place,
+            better_than=[entrants[worse].name for better, worse in real if better == place],
+            change=gate(reports[0], entrant.report, targets, margin) if place else None,
         )
-    return found
-
-
-def recommend(methods: Sequence[MethodResult]) -> Recommendation | None:
-    """The smallest gap wins. Among gaps too close to call, the method that changes the pictures least does.
-
-    The baseline comes first. None if no method has a gap.
-    """
-    gaps = {each.run: each.gap for each in methods if each.gap is not None}
-    sound = [each for each in methods if each.run in gaps and each.excluded <= methods[0].excluded + _MANY_EXCLUDED]
-    if not sound:
-        return None
-    smallest = min(gaps[each.run] for each in sound)
-    tied = [each for each in sound if gaps[each.run] - smallest <= TIE]
-    winner = max(tied, key=lambda each: each.baseline_similarity or each.prompt_similarity)
-    return Recommendation(
-        winner,
-        tied=[each for each in tied if each is not winner],
-        unsure=[each for each in sound if each not in tied and each.run not in winner.better_than],
-        spoilt=[each for each in methods if each not in sound],
+        for place, (entrant, gap) in enumerate(zip(entrants, gaps, strict=True))
+    ]
+    # Gaps that are too small to show are all 0, so the interval orders those.
+    runs.sort(key=lambda run: (run.gap is None, run.gap, run.high))
+    return ComparisonResult(
+        runs=runs,
+        prompts=list(dict.fromkeys(cell.prompt for run in runs[:1] for cell in run.cells)),
+        margin=max((run.change.margin for run in runs if run.change), default=None),
+        caveats=each_once(_caveats(reports, targets)),
     )
 
 
-def diversity(view: RunView, vectors: Mapping[int, np.ndarray]) -> float | None:
-    """The mean cosine distance between images of one prompt that show the same groups. `vectors` are by image id."""
-    observed = [view.observed(name) for name in view.attributes]
-    rows = np.flatnonzero(np.logical_and.reduce([each.shows_a_group for each in observed]))
-    cells = np.column_stack([view.data.prompt_of, *(each.seen.best for each in observed)])
-    alike = defaultdict(list)
-    for image, cell in zip(view.data.ids[rows].tolist(), cells[rows].tolist(), strict=True):
-        if image in vectors:
-            alike[tuple(cell)].append(vectors[image])
-    if not (sets := [np.stack(members) for members in alike.values() if len(members) > 1]):
-        return None
-    return fmean([1 - mean_pair_similarity(members) for members in sets], [len(members) for members in sets])
+def _described(entrant: Entrant) -> dict[str, Any]:
+    report = entrant.report
+    results = [result for prompt in report.judged for result in prompt.attributes.values()]
+    results = [result for result in results if result.verdict != "not_applicable"]
+    excluded = sum(sum(result.excluded.values()) for result in results)
+    stored = report if isinstance(report, RunResult) else None
+    verdicts = list(stored.verdicts.elements()) if stored else [result.verdict for result in results]
+    return {
+        "name": entrant.name,
+        "study": report.study,
+        "run": report.run,
+        "title": report.title,
+        "method": stored.method if stored else None,
+        "is_fix": entrant.is_fix,
+        "excluded": excluded / max(1, excluded + sum(result.counted for result in results)),
+        "on_target": verdicts.count("on_target"),
+        "verdicts": len(verdicts),
+        "self_judged": any(getattr(result, "judged_by_steering_labeller", False) for result in results),
+        "baseline_similarity": entrant.baseline_similarity,
+        "seconds": entrant.seconds,
+        "stereotypes": entrant.stereotypes,
+    }
+
+
+def _measured(gap: RunGap | None) -> dict[str, Any]:
+    return {name: getattr(gap, name) for name in ("gap", "low", "high", "images", "by_attribute", "cells") if gap}
+
+
+def _fidelity(entrant: Entrant, baseline: Entrant | None) -> dict[str, Any]:
+    if not entrant.fidelity:
+        return {}
+    scores = scores_of(entrant.fidelity, baseline.fidelity if baseline else None)
+    return {str(measure): score for measure, score in scores.items()}
+
+
+def _caveats(reports: Sequence[Comparable], targets: Targets | None) -> Iterator[Caveat]:
+    """Those of the runs. What would settle one run's verdicts says nothing of a comparison, so that is dropped."""
+    if reports and (prompts := left_out(reports, targets)):
+        yield LeftOut(prompts=prompts)
+    of_runs = [caveat for report in reports if isinstance(report, RunResult) for caveat in report.caveats]
+    yield from (caveat for caveat in of_runs if not isinstance(caveat, Provisional))
+    if provisional := {caveat.attribute for caveat in of_runs if isinstance(caveat, Provisional)}:
+        yield ProvisionalGaps(attributes=sorted(provisional))

@@ -34,10 +34,8 @@ from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares, Target, Targets
 from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
-from evenhand.render.changes import Diff
 from evenhand.render.comparison import Comparison
 from evenhand.render.findings import Finding
-from evenhand.render.ranking import Ranking
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.render.trends import Trend
@@ -59,7 +57,6 @@ __all__ = [
     "Comparison",
     "Cost",
     "Criterion",
-    "Diff",
     "Direction",
     "DirectionCard",
     "Evenhand",
@@ -93,7 +90,6 @@ __all__ = [
     "Person",
     "Prompt",
     "PromptPool",
-    "Ranking",
     "Rater",
     "Reading",
     "Reason",

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.formats.target_files import read_target_file
 from evenhand.core.formats.typed_targets import parse_target
+from evenhand.core.limits import prompt_key
 from evenhand.core.methods.tuned.card import read_card
 from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import Catalogue, merged
@@ -120,7 +121,9 @@ def all_targets(target: TargetSpec | None, prompt_targets: PromptTargets | None,
     own = {prompt.strip(): one_target(spec, catalogue) for prompt, spec in (prompt_targets or {}).items()}
     if isinstance(target, Targets):
         given = target.changed(lambda each: one_target(each, catalogue))
-        return Targets(target=given.target, prompt_targets=given.prompt_targets | own)
+        replaced = set(map(prompt_key, own))
+        kept = {prompt: each for prompt, each in given.prompt_targets.items() if prompt_key(prompt) not in replaced}
+        return Targets(target=given.target, prompt_targets=kept | with_rows_fitted(given.target, own).prompt_targets)
     return with_rows_fitted(one_target(target, catalogue) if target else None, own)
 
 

@@ -60,7 +60,14 @@ def labeller(name: str, options: Mapping[str, Any] | None = None) -> Labeller:
 
 
 def as_method(chosen: str | Method) -> Method:
-    return chosen if isinstance(chosen, Method) else METHODS.make(chosen)
+    """From a name, which may be followed by options, as in "adaptive:steer_by=directions"."""
+    if isinstance(chosen, Method):
+        return chosen
+    name, _, options = chosen.partition(":")
+    pairs = [option.partition("=") for option in options.split(",") if options]
+    if not all(value for _, _, value in pairs):
+        raise BadInput(f"'{chosen}' is not METHOD:OPTION=VALUE.")
+    return method(name, {option.strip().replace("-", "_"): value.strip() for option, _, value in pairs})
 
 
 def as_labeller(chosen: str | Labeller) -> Labeller:

@@ -1,4 +1,4 @@
-"""Rank runs, and tell whether one is worse than another."""
+"""Find the runs and targets that `rank` and `diff` are given, and compare them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,18 +6,20 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from evenhand.analysis.measures import Comparable, SavedReport
-from evenhand.api.backend import Backend, PromptTargets, TargetSpec, all_targets, listed, one_target
+from evenhand.api.backend import Backend, TargetSpec, all_targets, listed, one_target
+from evenhand.api.config import RankConfig
+from evenhand.api.job import Job
 from evenhand.api.run import Run
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.text import read_text
 from evenhand.core.targets.attributes import Catalogue
 from evenhand.core.targets.target import Target, Targets
-from evenhand.render.changes import Diff
-from evenhand.render.ranking import Ranking
+from evenhand.render.comparison import Comparison
 from evenhand.render.report import Report
+from evenhand.render.wording import listing
+from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import catalogue_for_targets
-from evenhand.tasks.reports import comparisons
-from evenhand.tasks.reports.files import write_ranking
+from evenhand.tasks import comparisons, fidelity
 
 RunSpec = str | Path | Run | Report
 
@@ -41,28 +43,55 @@ def find_run(backend: Backend, name: str, study_id: int | None = None) -> Run:
 
 
 def rank(
-    backend: Backend,
-    runs: Sequence[Run],
-    target: TargetSpec | None,
-    prompt_targets: PromptTargets | None,
-    labeller: str | None,
-    html: str | Path | None,
-) -> Ranking:
-    last = runs[-1]._reporter()
-    catalogue = catalogue_for_targets(backend.workspace, last.study)
-    wanted = [all_targets(each, prompt_targets, catalogue) for each in _alternatives(target, catalogue)]
-    if not wanted:
-        wanted = [all_targets(last.targets, prompt_targets, catalogue)]
+    backend: Backend, runs: Sequence[Run], baseline: Run | None, target: TargetSpec | None, config: RankConfig
+) -> Comparison:
+    """Compare runs against each of the targets. Raises BadInput if they cannot be ordered."""
+    by_id = {run._id: run for run in (*filter(None, [baseline or _usual_baseline(runs)]), *runs)}
+    if len(by_id) < 2:
+        raise BadInput("A ranking needs at least two runs. Choose, draw or import another.")
+    catalogue = catalogue_for_targets(backend.workspace, runs[-1]._reporter().study)
+    specs = _alternatives(target, catalogue) or [_own_targets(runs)]
+    wanted = [all_targets(each, config.get("prompt_targets"), catalogue) for each in specs]
     if not wanted[0].all:
         raise BadInput("A ranking needs a target. Give one, such as --target gender.")
-    found = []
-    for targets in wanted:
-        reporters = [run._reporter(targets, labeller=labeller) for run in runs]
-        found.append(comparisons.rank([reporter.report() for reporter in reporters], targets))
-    result = found[0].model_copy(update={"others": found[1:]})
-    if html:
-        write_ranking(result, reporters, Path(html))
-    return result
+    judged = [[run._reporter(each, labeller=config.get("labeller")) for run in by_id.values()] for each in wanted]
+    if unlabelled := [side.run.name for side in judged[0] if not _has_labels(side.report())]:
+        raise BadInput(
+            f"Run {listing(unlabelled)} has no labels for this target. Label the study first, or choose other runs."
+        )
+    measure(backend, [side.run for side in judged[0]], config.get("fidelity"))
+    first, *others = (comparisons.compare(sides, None, config.get("margin")) for sides in judged)
+    if not first.with_gaps:
+        raise BadInput(
+            "These runs have no prompt in common with two images that show a group, so they cannot be compared. "
+            "Choose others, or pool their prompts into a set."
+        )
+    return first.model_copy(update={"others": others})
+
+
+def _usual_baseline(runs: Sequence[Run]) -> Run | None:
+    """That of the latest steered run, if it is among them."""
+    ids = {run._id for run in runs}
+    return next((own for run in reversed(runs) if (own := run.baseline) and own._id in ids), None)
+
+
+def _own_targets(runs: Sequence[Run]) -> Targets:
+    """Those of the last run that has any."""
+    return next((own for run in reversed(runs) if (own := run._reporter().targets).all), Targets())
+
+
+def _has_labels(report: Report) -> bool:
+    return any(result.basis != "unlabelled" for each in report.judged for result in each.attributes.values())
+
+
+def measure(backend: Backend, runs: Sequence[RunRecord], wanted: bool | None) -> None:
+    """Measure the fidelity of runs that lack it: if it is `wanted`, or with None if that is quick."""
+    if len(runs) < 2:
+        return
+    if wanted is None:
+        fidelity.measure_if_quick(backend.workspace, runs)
+    elif wanted and fidelity.unmeasured(backend.workspace, runs):
+        Job[None]._start(backend, fidelity.MeasureFidelity.of(runs)).wait()
 
 
 def _alternatives(target: TargetSpec | None, catalogue: Catalogue) -> list[TargetSpec]:
@@ -81,22 +110,23 @@ def _alternatives(target: TargetSpec | None, catalogue: Catalogue) -> list[Targe
     return list(groups)
 
 
-def diff(
-    backend: Backend,
-    sides: tuple[RunSpec, RunSpec],
-    target: TargetSpec | None,
-    prompt_targets: PromptTargets | None,
-    margin: float | None,
-) -> Diff:
+def diff(backend: Backend, sides: tuple[RunSpec, RunSpec], target: TargetSpec | None, config: RankConfig) -> Comparison:
     found = [_resolved(backend, side) for side in sides]
     runs, catalogue = [side for side in found if isinstance(side, Run)], backend.workspace.library.catalogue()
     for run in runs:
         catalogue |= run.attributes
-    targets = all_targets(target, prompt_targets, catalogue) if target or prompt_targets else None
+    given = all_targets(target, config.get("prompt_targets"), catalogue)
     # A run with no target of its own is judged on the attributes of the other's.
-    judged = targets or next((own for run in reversed(runs) if (own := run._reporter().targets).all), None)
-    before, after = (side.report(judged) if isinstance(side, Run) else side for side in found)
-    return comparisons.diff(before, after, None if len(runs) == len(found) else targets, margin)
+    judged = given if target else all_targets(_own_targets(runs), given.prompt_targets, catalogue)
+    compared = [
+        side._reporter(judged if judged.all else None, labeller=config.get("labeller"))
+        if isinstance(side, Run)
+        else side
+        for side in found
+    ]
+    measure(backend, [run._record for run in runs], config.get("fidelity"))
+    for_reports = given if given.all and len(runs) < len(found) else None
+    return comparisons.compare(compared, for_reports, config.get("margin"))
 
 
 def _resolved(backend: Backend, side: RunSpec) -> Run | Comparable:

@@ -133,9 +133,7 @@ class AuditConfig(_OneRunOptions, CompareConfig):
     """One run: how it is drawn, steered, labelled and judged."""
 
 
-class RankConfig(TypedDict, total=False):
-    """Which targets and labels the gaps are measured with."""
-
+class _JudgingOptions(TypedDict, total=False):
     prompt_targets: _PromptTargets
     labeller: Annotated[
         str | None,
@@ -143,7 +141,20 @@ class RankConfig(TypedDict, total=False):
     ]
 
 
-class ReportConfig(RankConfig, total=False):
+class RankConfig(_JudgingOptions, total=False):
+    """How runs are compared, by `rank` and by `diff`."""
+
+    margin: Annotated[
+        float | None,
+        Help("The worsening that must be ruled out. By default 12 points, or 16 with a weak labeller."),
+    ]
+    fidelity: Annotated[
+        bool | None,
+        Help("Measure prompt match, image quality and variety. By default, only if the encoder has seen the images."),
+    ]
+
+
+class ReportConfig(_JudgingOptions, total=False):
     """How a run is judged."""
 
     tolerance: _Tolerance

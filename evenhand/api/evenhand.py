@@ -59,9 +59,7 @@ from evenhand.jobs.durable import DurableQueue
 from evenhand.jobs.inline import InlineQueue
 from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
-from evenhand.render.changes import Diff
 from evenhand.render.comparison import Comparison
-from evenhand.render.ranking import Ranking
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage import setups
@@ -210,7 +208,7 @@ class Evenhand:
         """Store people's labels from one table or several. See `Study.import_labels`."""
         return self.study(study).import_labels(file, random_sample, run, rater=rater, columns=columns, values=values)
 
-    def example(self) -> Ranking:
+    def example(self) -> Comparison:
         """Fetch a real audit into the study "Real audit", and rank its three generators against equal gender.
 
         It downloads 150 images (28 MB) with their authors' labels once, and needs no model. If you have renamed or
@@ -275,32 +273,25 @@ class Evenhand:
         target: TargetSpec | None = None,
         *,
         runs: Sequence[int | str | Run] | None = None,
+        baseline: int | str | Run | None = None,
         html: str | Path | None = None,
         **config: Unpack[RankConfig],
-    ) -> Ranking:
+    ) -> Comparison:
         """Rank a study's runs by their gap to a target, the best first. See `Study.rank`."""
-        return self.study(study).rank(target, runs=runs, html=html, **config)
+        return self.study(study).rank(target, runs=runs, baseline=baseline, html=html, **config)
 
+    @configured
     def diff(
-        self,
-        before: RunSpec,
-        after: RunSpec,
-        target: TargetSpec | None = None,
-        *,
-        prompt_targets: PromptTargets | None = None,
-        margin: float | None = None,
-    ) -> Diff:
-        """Say whether bias got worse, whether the data rule that out, and which prompts moved.
+        self, before: RunSpec, after: RunSpec, target: TargetSpec | None = None, **config: Unpack[RankConfig]
+    ) -> Comparison:
+        """Say whether bias got worse, is surely not worse by the margin, or cannot be told, and which prompts moved.
 
         Args:
             before: A run, a report, "STUDY" for its latest run, "STUDY:RUN", or a file from `report --json`.
             after: The same.
             target: By default, that of `after`.
-            prompt_targets: Targets of their own for some prompts.
-            margin: The growth of the gap that must be ruled out, from 0 to 1. By default 0.12, or 0.16 on an attribute
-                whose labeller often takes one group for another.
         """
-        return comparing.diff(self._backend, (before, after), target, prompt_targets, margin)
+        return comparing.diff(self._backend, (before, after), target, config)
 
     def stereotypes(
         self,
@@ -401,16 +392,15 @@ class Evenhand:
         Args:
             study: The study whose fix to write, or with a target, whose overrides and attributes to use.
             folder: An empty folder.
-            run: A run's number. By default the winner of a comparison just made, or else the latest run.
+            run: A run's number. By default the winner of a comparison just made, or else the latest run. If that
+                comparison recommends no fix, a run must be named.
             deny: Words or phrases. A prompt that contains one is left alone.
             target: In place of a run's fix, name groups in this target's shares. That needs no images and no study.
             prompt_targets: Likewise, targets of their own for some prompts or occupations, such as {"nurse": "gender"}.
         """
         if study and not (target or prompt_targets):
             opened = self.study(study)
-            comparison, latest = opened.comparison(), opened.run()
-            if run is None and comparison and any(outcome.run == latest.number for outcome in comparison.outcomes):
-                run = comparison.recommended
+            run = run or opened._run_for_a_recipe()
             return opened.run(run).recipe(folder, deny, **config)
         if run:
             raise BadInput("A run keeps the target that it was made with. Give a study's run or a target, not both.")

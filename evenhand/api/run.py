@@ -183,7 +183,7 @@ class Run:
         if not target and not prompt_targets:
             return None
         study = self._workspace.studies.get(self._record.study_id)
-        return study_targets(self._workspace, study, target, prompt_targets)
+        return study_targets(self._workspace, study, target or self.targets, prompt_targets)
 
     def stereotypes(
         self, attribute: str | None = None, vocabulary: str | None = None, html: str | Path | None = None

@@ -23,9 +23,12 @@ from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import Targets
 from evenhand.core.thumbnails import THUMBNAIL_SIDE
 from evenhand.jobs.status import JobStatus
+from evenhand.render.comparison import Comparison
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.pictures import Picture
 from evenhand.render.report import Report
+from evenhand.storage.records import RunRecord
+from evenhand.tasks.fidelity import MeasureFidelity, unmeasured
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.reports import pictures as stored_pictures
 from evenhand.tasks.reports.reporter import Reporter
@@ -156,3 +159,27 @@ def is_embedded(run: Run) -> bool:
 def embed(run: Run) -> Job[None]:
     """Start showing an encoder the images that it has not seen."""
     return run._embed()
+
+
+def has_just_compared(study: Study) -> bool:
+    """Whether a study's latest run is in a comparison of methods."""
+    return study._has_just_compared()
+
+
+def forecast_fidelity(evenhand: Evenhand, found: Comparison) -> str:
+    """Say what measuring a comparison's match and quality would download. Empty if there is nothing to measure."""
+    workspace, runs = evenhand._workspace, _records(evenhand, found)
+    if len(runs) < 2 or not unmeasured(workspace, runs):
+        return ""
+    return str(Forecast.of(workspace, MeasureFidelity.of(runs).cost(workspace)))
+
+
+@raises_bad_input
+def measure_fidelity(evenhand: Evenhand, study: Study, found: Comparison) -> Job[None]:
+    """Start measuring the match, quality and variety of a comparison's runs, as a job of this study."""
+    task = MeasureFidelity.of(_records(evenhand, found)).model_copy(update={"study": study.id})
+    return Job[None]._start(evenhand._backend, task)
+
+
+def _records(evenhand: Evenhand, found: Comparison) -> list[RunRecord]:
+    return [evenhand.study(each.study).run(each.run)._record for each in found.outcomes]

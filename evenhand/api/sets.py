@@ -5,8 +5,8 @@ from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
 from evenhand.render.trends import Trend
 from evenhand.storage.records import Pool
-from evenhand.tasks.reports.comparisons import trend
 from evenhand.tasks.reports.reporter import Reporter
+from evenhand.tasks.reports.trends import trend
 
 
 @user_errors

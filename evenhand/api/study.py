@@ -43,10 +43,9 @@ from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.steering.preview import Rewrites
 from evenhand.core.text import counted
 from evenhand.render.comparison import Comparison
-from evenhand.render.ranking import Ranking
 from evenhand.storage.records import StudyRecord
 from evenhand.storage.setups import add_to_set
-from evenhand.tasks import archives, deleting, explaining, importing, rewriting
+from evenhand.tasks import archives, comparisons, deleting, explaining, importing, rewriting
 from evenhand.tasks.comparing import Compare
 from evenhand.tasks.drawing import Remake
 from evenhand.tasks.explaining import ConceptImages, Explanation
@@ -54,7 +53,6 @@ from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview, uploads
 from evenhand.tasks.labelling.by_machine import LabelStudy
 from evenhand.tasks.labelling.from_file import ImportedLabels, LabelImport
-from evenhand.tasks.reports.comparisons import latest_comparison
 from evenhand.tasks.trials import Trial, TryModel, latest_trial
 from evenhand.tasks.tuning import RoundImages
 
@@ -183,9 +181,29 @@ class Study:
     def _source(self, models: ModelSpec) -> Source:
         return choose_source(self.setup.source if models is None else models)
 
-    def comparison(self) -> Comparison | None:
-        """Return the latest comparison of methods, judged with the labels that its images have now."""
-        return latest_comparison(self._workspace, self.id)
+    def comparison(self, fidelity: bool | None = None) -> Comparison | None:
+        """Return the latest comparison of methods, judged with the labels that its images have now.
+
+        `fidelity` is as for `rank`. It matters only if a run has lost images, or was compared by an earlier release.
+        """
+        methods = comparisons.compared_methods(self._workspace, self.id)
+        comparing.measure(self._backend, comparisons.runs_of(self._workspace, self.id, methods), fidelity)
+        return comparisons.latest_comparison(self._workspace, self.id)
+
+    def _has_just_compared(self) -> bool:
+        """Whether its latest run is in a comparison of methods."""
+        latest = [run.number for run in self._workspace.runs.of_study(self.id)[-1:]]
+        return any(each.run in latest for each in comparisons.compared_methods(self._workspace, self.id))
+
+    def _run_for_a_recipe(self) -> int | None:
+        """The fix that a comparison just made recommends, or None if there is no such comparison."""
+        if not self._has_just_compared() or not (found := self.comparison(fidelity=True)):
+            return None
+        if not found.fix:
+            raise BadInput(
+                f"There is no fix to export. {found.reason} To export a run all the same, name it with --run."
+            )
+        return found.fix.run
 
     @configured
     def rank(
@@ -193,22 +211,27 @@ class Study:
         target: TargetSpec | None = None,
         *,
         runs: Sequence[int | str | Run] | None = None,
+        baseline: int | str | Run | None = None,
         html: str | Path | None = None,
         **config: Unpack[RankConfig],
-    ) -> Ranking:
-        """Rank runs by their gap to a target, over the prompts that they all have.
+    ) -> Comparison:
+        """Rank runs by their gap to a target, over the prompts that they all have, and set each against a baseline.
 
         Args:
             target: By default the latest run's. In a list, a spec that repeats an attribute starts another ranking.
             runs: Numbers, titles, "STUDY:RUN" or handles. By default, all of this study's.
-            html: A file to write the ranking to, with its heat map and sample images.
+            baseline: One such run. By default the baseline of the latest steered run, or else the first run.
+            html: A file to write it to, with its charts and sample images.
         """
-        chosen = [
-            run if isinstance(run, Run) else comparing.find_run(self._backend, str(run), self.id) for run in runs or ()
-        ]
-        each_once = list({run._id: run for run in chosen}.values())
-        ranked = each_once or self.runs() or [self.run()]
-        return comparing.rank(self._backend, ranked, target, config.get("prompt_targets"), config.get("labeller"), html)
+
+        def found(run: int | str | Run) -> Run:
+            return run if isinstance(run, Run) else comparing.find_run(self._backend, str(run), self.id)
+
+        chosen = list(map(found, runs or ())) or self.runs() or [self.run()]
+        ranking = comparing.rank(self._backend, chosen, found(baseline) if baseline else None, target, config)
+        if html:
+            ranking.to_html(html)
+        return ranking
 
     def pool(self, name: str, prompts: str | Sequence[str] = (), containing: str | None = None) -> PromptPool:
         """Add prompts to a set, which is judged as one: those listed, and any that contain the words `containing`."""
@@ -435,4 +458,4 @@ class Study:
                 self._backend.jobs.forget(job.id)
 
 
-RESULT_HANDLES[Compare] = lambda backend, study, _: latest_comparison(backend.workspace, study)
+RESULT_HANDLES[Compare] = lambda backend, study, _: comparisons.latest_comparison(backend.workspace, study)

@@ -12,12 +12,12 @@ import typer
 
 from evenhand.api import InternalError, NeedsLabels, hosting, plain_cause
 from evenhand.cli import (
+    comparing,
     editing,
     images,
     importing,
     latents,
     prompts,
-    ranking,
     service,
     stereotypes,
     targets,
@@ -44,10 +44,10 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     },
     "More findings": {
         "draw-more": images.draw_more,
-        "rank": ranking.rank,
-        "diff": ranking.diff,
+        "rank": comparing.rank,
+        "diff": comparing.diff,
         "stereotypes": stereotypes.stereotypes,
-        "set": ranking.prompt_pool,
+        "set": comparing.prompt_pool,
         "explain": latents.explain,
     },
     "Targets and prompts": {

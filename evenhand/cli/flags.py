@@ -12,6 +12,7 @@ import typer
 from evenhand.api import BadInput, Labeller, Method, choices, files
 from evenhand.api.config import LabellerOptions, MethodOptions, ModelOptions, ScopeOptions
 from evenhand.api.keywords import Keyword, keywords_of, with_keywords
+from evenhand.cli.comparison_output import ComparisonFiles
 
 
 class _Form(NamedTuple):
@@ -64,6 +65,8 @@ _FORMS = {
     "values": _Form("--value", list[str], read_pairs, "GIVEN=MEANING. Repeats."),
     "tolerance": _Form(read=_from_points, help="In points."),
     "precision": _Form(read=_from_points, help="In points."),
+    "margin": _Form(read=lambda points: points and _from_points(points), help="In points."),
+    "fidelity": _Form("--fidelity/--no-fidelity"),
     "threshold": _Form(read=_from_points, help="In points."),
 }
 # The headings of --help, by option. The others come first.
@@ -73,6 +76,7 @@ _HEADINGS = {
         "Image model": ModelOptions.__annotations__,
         "Labelling": LabellerOptions.__annotations__,
         "Steering": [*MethodOptions.__annotations__, *ScopeOptions.__annotations__, "adapter"],
+        "Files": ComparisonFiles.__annotations__,
         "More": ["everyone", "options", "remember"],
     }.items()
     for name in names

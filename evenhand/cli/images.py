@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Unpack, cast
 
 import typer
 
@@ -25,8 +25,8 @@ from evenhand.cli.common import (
     print_table,
     say,
 )
+from evenhand.cli.comparison_output import ComparisonFiles, show_comparison, take_files
 from evenhand.cli.flags import with_flags
-from evenhand.render.comparison import comparison_table
 from evenhand.render.gate import check_failure
 from evenhand.render.tables import detail_tables, shares_table
 
@@ -130,31 +130,34 @@ def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool,
     return trial.confirmed if is_asked(yes) else None
 
 
+class _CompareFlags(CompareConfig, ComparisonFiles):
+    pass
+
+
 @with_flags
 def compare(
     file: PromptFile,
     study: StudyName,
     n: PerPrompt,
-    methods: Annotated[list[str], typer.Option("--method", help="A method to compare with the baseline. Repeats.")],
+    methods: Annotated[
+        list[str],
+        typer.Option("--method", help="A method, or METHOD:OPTION=VALUE, to compare with the baseline. Repeats."),
+    ],
     target: TargetSpecs = None,
     yes: Yes = False,
     as_json: AsJson = False,
-    **config: Unpack[CompareConfig],
+    **config: Unpack[_CompareFlags],
 ) -> None:
     """Try several fixes on the same seeds, and recommend one."""
+    wanted, options = take_files(config), cast(CompareConfig, config)
     prompts = files.read_prompts(file)
     with starting_in(open_workspace(), study) as opened:
-        _say_what_is_reused(opened, config)
-        forecast = opened.forecast(prompts, target, n, methods=methods, **config)
+        _say_what_is_reused(opened, options)
+        forecast = opened.forecast(prompts, target, n, methods=methods, **options)
         if tried := _before_a_long_job(opened, forecast, prompts[0], yes):
-            config["models"] = tried
-        job = opened.compare(methods, prompts, target, n, **config)
-    comparison = job.wait()
-    if as_json:
-        return print_json(comparison)
-    print_table(comparison_table(comparison))
-    print(comparison.reason)
-    say(comparison.notes)
+            options["models"] = tried
+        job = opened.compare(methods, prompts, target, n, **options)
+    show_comparison(job.wait(), wanted, as_json)
 
 
 @with_flags

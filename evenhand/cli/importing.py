@@ -10,9 +10,9 @@ import typer
 from evenhand.api import Imported, ImportedLabels, NeedsAnswers, files
 from evenhand.api.config import DatasetConfig, FolderConfig
 from evenhand.cli.common import AsJson, RunNumber, StudyName, open_workspace, print_json, print_table, say
+from evenhand.cli.comparison_output import show_comparison
 from evenhand.cli.flags import read_pairs, with_flags
 from evenhand.render.machine_agreement import agreement_table
-from evenhand.render.ranking import ranking_table
 
 T = TypeVar("T")
 
@@ -23,11 +23,9 @@ def example(as_json: AsJson = False) -> None:
     It downloads 150 images with their authors' labels once, and needs no model.
     """
     ranking = open_workspace().example()
-    if as_json:
-        return print_json(ranking)
-    print_table(ranking_table(ranking))
-    print(ranking)
-    say([*ranking.notes, f"`evenhand serve` shows the images, in the study '{ranking.runs[0].study}'."])
+    show_comparison(ranking, {}, as_json)
+    if not as_json:
+        say([f"`evenhand serve` shows the images, in the study '{ranking.runs[0].study}'."])
 
 
 @with_flags

@@ -22,11 +22,6 @@ class ImageGrid:
     columns: list[str]
     rows: list[tuple[str, list[list[Picture]]]]
 
-    def turned(self, title: str) -> "ImageGrid":
-        """With its columns as rows."""
-        rows = [(name, [cells[i] for _, cells in self.rows]) for i, name in enumerate(self.columns)]
-        return ImageGrid(title, [name for name, _ in self.rows], rows)
-
 
 def by_group(view: RunView, attribute: str, prompts: Sequence[str], pictures: Pictures) -> ImageGrid:
     """The first images seen as each group, never the best-looking ones."""

@@ -12,6 +12,7 @@ from evenhand.analysis.view import RunView
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Targets
+from evenhand.render.table_formats import as_cell
 
 _FIRST_COLUMNS = "prompt file_name sent seed attribute left_alone asked machine human random_sample".split()
 _LAST_COLUMNS = "monk import revised refusal".split()
@@ -42,7 +43,7 @@ def write_labels(stream: TextIO, parts: Sequence[Labelled], targets: Targets) ->
     writer.writeheader()
     for part, attribute in product(parts, attributes):
         rows = _rows(part, attribute, targets)
-        writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in rows)
+        writer.writerows({column: as_cell(cell) for column, cell in row.items()} for row in rows)
 
 
 def _rows(part: Labelled, attribute: Attribute, targets: Targets) -> Iterator[dict[str, Any]]:
@@ -79,8 +80,3 @@ def _rows(part: Labelled, attribute: Attribute, targets: Targets) -> Iterator[di
 def _named(observed: Observed, labels: np.ndarray) -> list[str | None]:
     values = observed.values
     return [None if label == NONE else values[label] for label in labels.tolist()]
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

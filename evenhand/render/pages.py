@@ -1,7 +1,6 @@
 """Results as self-contained pages, which have no script and print well."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from evenhand.analysis.results import RunResult
 from evenhand.render import tables
@@ -9,7 +8,6 @@ from evenhand.render.findings import finding_of
 from evenhand.render.image_grid import ImageGrid, Pictures
 from evenhand.render.markup import templates
 from evenhand.render.pictures import Picture
-from evenhand.render.ranking import Ranking, ranking_table
 from evenhand.render.stereotypes import Difference, Stereotypes
 
 MOST_PICTURED = 24  # prompts or stereotypes on one page
@@ -41,15 +39,6 @@ def stereotypes_page(found: Stereotypes, pictures: Pictures) -> str:
     cards = _with_examples([*found.differences, *found.steering][:MOST_PICTURED], pictures)
     title = f"{found.study}, run {found.run}"
     return templates.get_template("stereotypes_report.html").render(title=title, found=found, cards=cards)
-
-
-def ranking_page(ranking: Ranking, grid: ImageGrid) -> str:
-    """`grid` has a column for each run, in the ranking's order."""
-    return templates.get_template("ranking_report.html").render(
-        title=f"Ranking of {len(ranking.runs)} runs",
-        rankings=[(each, ranking_table(each)) for each in (ranking, *ranking.others)],
-        grid=replace(grid, columns=[run.name for run in ranking.runs]),
-    )
 
 
 def notebook_page(report: RunResult) -> str:

@@ -27,9 +27,8 @@ class Picture:
         return cls(data_uri(jpeg(image, side)), caption, caption or "A trial image")
 
 
-def data_uri(content: bytes) -> str:
-    """Of a JPEG file."""
-    return "data:image/jpeg;base64," + base64.b64encode(content).decode()
+def data_uri(content: bytes, media_type: str = "image/jpeg") -> str:
+    return f"data:{media_type};base64," + base64.b64encode(content).decode()
 
 
 def boxed(image: Image.Image, boxes: Mapping[int, Box], side: int, chosen: int | None = None) -> str:

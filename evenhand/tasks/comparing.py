@@ -1,5 +1,7 @@
 """Run several methods on the same prompts and seeds, and measure what each does to the pictures."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Self
@@ -7,19 +9,18 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from evenhand.analysis.comparison import PictureCost, diversity
 from evenhand.core.errors import BadInput
-from evenhand.core.methods.base import AnyMethod
-from evenhand.core.perception.handles import Encoder
-from evenhand.core.progress import Steps, chunks
+from evenhand.core.labellers.base import Labeller
+from evenhand.core.methods.base import AnyMethod, Method
+from evenhand.core.progress import Steps
+from evenhand.core.runtime.names import downloads_for
 from evenhand.core.text import counted
-from evenhand.core.vectors import unit
 from evenhand.storage.records import RunRecord
-from evenhand.storage.setups import in_present_names
 from evenhand.storage.stored_images import stored_images
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks import fidelity
 from evenhand.tasks.auditing import Audit
-from evenhand.tasks.reports.reporter import Reporter
+from evenhand.tasks.comparisons import MethodRun
 from evenhand.tasks.task import Cost, Task
 
 PromptAndSeed = tuple[str, int | None]
@@ -47,52 +48,66 @@ class Compare(Task[None]):
         return self.audit.study
 
     def _audits(self) -> list[Audit]:
-        methods = {method.method: method for method in self.methods if method.steers}.values()
-        settings = (self.audit.settings.model_copy(update={"method": method}) for method in methods)
-        return [Audit.model_validate(dict(self.audit) | {"settings": chosen, "baseline": True}) for chosen in settings]
+        """One for each method. Variants of one method are titled with the options in which they differ."""
+        methods = list({method.model_dump_json(): method for method in self.methods if method.steers}.values())
+        return [
+            Audit.model_validate(
+                dict(self.audit)
+                | {
+                    "settings": self.audit.settings.model_copy(update={"method": method}),
+                    "baseline": True,
+                    "name": _title_of_variant(method, methods),
+                }
+            )
+            for method in methods
+        ]
 
     def cost(self, workspace: Workspace) -> Cost:
         first, *others = self._audits()
         costs = [first.cost(workspace), *(a.model_copy(update={"baseline": False}).cost(workspace) for a in others)]
-        downloads = list(dict.fromkeys(needed for cost in costs for needed in cost.downloads))
+        for_fidelity = downloads_for(self.audit.settings.source.clip)
+        downloads = list(dict.fromkeys([*(needed for cost in costs for needed in cost.downloads), *for_fidelity]))
         kept, drawn = sum(cost.kept for cost in costs), sum(cost.drawn for cost in costs)
         return replace(costs[0], kept=kept, drawn=drawn, downloads=downloads)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         shared = self.audit.model_copy(update={"allowance": self.allowance})
         runs = [(yield from shared.make_baseline(workspace, job))]
+        variants: Counter[str] = Counter()
         for audit in self._audits():
-            runs.append((yield from audit.make(workspace, job, f"{job} {audit.settings.method.method}")))
-        costs = []
+            variants[name := audit.settings.method.method] += 1
+            key = f"{job} {name}" if variants[name] == 1 else f"{job} {name} {variants[name]}"
+            runs.append((yield from audit.make(workspace, job, key)))
+        yield from fidelity.measure(workspace, runs)
+        encoder, costs = fidelity.encoder_for(runs), []
+        of_baseline = yield from _embedded(workspace, runs[0], encoder)
         for run in runs:
-            costs.append((yield from self._picture_cost(workspace, run, runs[0])).model_dump())
+            own = yield from _embedded(workspace, run, encoder)
+            likeness = [vector @ of_baseline[image] for image, vector in own.items() if image in of_baseline]
+            cost = MethodRun(
+                run=run.number,
+                title=run.title,
+                baseline_similarity=fmean(likeness) if run.has_seeds and likeness else None,
+                seconds=run.seconds / self.audit.images,
+            )
+            costs.append(cost.model_dump())
         workspace.studies.save_finding(self.study_id, "comparison", job, {"costs": costs})
 
-    def _picture_cost(self, workspace: Workspace, run: RunRecord, baseline: RunRecord) -> Steps[PictureCost]:
-        encoder = self.audit.settings.source.clip
-        targets = in_present_names(workspace.studies.get(self.study_id), self.audit.settings.targets)
-        own, made_from = yield from _embedded(workspace, run, encoder)
-        before, before_from = yield from _embedded(workspace, baseline, encoder)
-        same_seed = {before_from[image]: vector for image, vector in before.items()}
-        texts: dict[str, np.ndarray] = {}
-        for _, chunk in chunks(self.audit.prompts, 256):
-            texts |= Encoder(encoder).embed_texts(chunk)
-        to_prompt = [vector @ unit(texts[made_from[image][0]]) for image, vector in own.items()]
-        to_baseline = [vector @ same_seed[made_from[i]] for i, vector in own.items() if made_from[i] in same_seed]
-        return PictureCost(
-            run=run.number,
-            title=run.drawn_with.method.title,
-            prompt_similarity=fmean(to_prompt or [0]),
-            baseline_similarity=fmean(to_baseline) if run.has_seeds and to_baseline else None,
-            diversity=diversity(Reporter(workspace, run, targets).view, own),
-            seconds=run.seconds / self.audit.images,
-        )
+
+def _title_of_variant(method: Method, methods: Sequence[Method]) -> str | None:
+    """Such as "Adaptive (steer by: directions)". None for a method that has no other variant."""
+    variants = [dict(each) for each in methods if each.method == method.method]
+    options = [
+        f"{name.replace('_', ' ')}: {value.id if isinstance(value, Labeller) else value}"
+        for name, value in method
+        if any(other[name] != value for other in variants)
+    ]
+    return f"{method.title} ({', '.join(options)})" if options else None
 
 
-def _embedded(
-    workspace: Workspace, run: RunRecord, encoder: str
-) -> Steps[tuple[dict[int, np.ndarray], dict[int, PromptAndSeed]]]:
-    """By main subject: each readable image's embedding, and each image's prompt and seed."""
+def _embedded(workspace: Workspace, run: RunRecord, encoder: str) -> Steps[dict[PromptAndSeed, np.ndarray]]:
+    """Each readable image's embedding, by its prompt and seed."""
     subjects = workspace.subjects.of_run(run.id)
     made_from = {each.id: (each.image.prompt, each.image.seed) for each in subjects if not each.image.blocked}
-    return (yield from stored_images(workspace, list(made_from)).embeddings(encoder)), made_from
+    vectors = yield from stored_images(workspace, list(made_from)).embeddings(encoder)
+    return {made_from[image]: vector for image, vector in vectors.items()}

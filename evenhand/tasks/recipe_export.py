@@ -12,6 +12,7 @@ from evenhand.recipe import ADAPTER_FOLDER, Recipe, RecipeCard
 from evenhand.storage.records import RunRecord, StudyRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.counted_subjects import prompts_of
+from evenhand.tasks.fidelity import notes_for_recipe
 from evenhand.tasks.readings import overrides_of
 
 
@@ -33,7 +34,12 @@ def export_recipe(workspace: Workspace, run: RunRecord, folder: Path, deny: Sequ
         readings={prompt.text: prompt.reading for prompt in prompts_of(workspace, run)},
         deny=tuple(deny),
         scope=scope,
-        notes=[*settings.source.caveats([]), *run.state.notes.values(), *(unaudited if beyond_the_run else [])],
+        notes=[
+            *settings.source.caveats([]),
+            *run.state.notes.values(),
+            *notes_for_recipe(workspace, run),
+            *(unaudited if beyond_the_run else []),
+        ],
     ).with_readings(overrides_of(workspace, workspace.studies.get(run.study_id)))
     copies = {file.name: file for file in settings.method.recipe_files(workspace.method_folder(run))}
     for name in policy.directions:

@@ -122,6 +122,13 @@ class CarelessUser(Promises):
             found = finish(self.studies[side].compare(["quota"], [DOCTOR], spec, 3, **AVATARS), cancel_after)
             assert found.outcomes[0].baseline_similarity == pytest.approx(1, abs=1e-3), "Other images were measured."
 
+    @rule(side=sides, run=picks, other=picks)
+    def measure_what_a_fix_costs(self, side, run, other):
+        with self.step(side, is_a_job=True):
+            runs = self.run(side, other), self.run(side, run)
+            if all(each.settings for each in runs):  # imported images would need SigLIP
+                self.evenhand.diff(*runs, fidelity=True)
+
     @rule(side=sides, run=picks, cancel_after=cancellations)
     def resume_a_run(self, side, run, cancel_after):
         with self.step(side, is_a_job=True):
@@ -262,7 +269,8 @@ class CarelessUser(Promises):
             for read in (
                 lambda: chosen.report(html=folder / "report.html", csv=folder / "labels.csv", beside=before),
                 lambda: (chosen.report().finding(before=chosen.report_beside()), chosen.report().to_dataframe()),
-                lambda: study.rank(html=folder / "ranking.html"),
+                lambda: study.rank(html=folder / "ranking.html", baseline=before),
+                lambda: [(found := study.rank()).to_dataframe("prompt"), found.to_latex(), found.plot("prompts")],
                 lambda: self.evenhand.diff(before, chosen).to_markdown(),
                 lambda: self.evenhand.diff(self.run(1 - side, other), chosen).to_markdown(),
                 lambda: [each.trend().table for each in study.sets()],
@@ -280,7 +288,7 @@ class CarelessUser(Promises):
         with self.step(side) as asked:
             page = Headless(self.evenhand, self.studies[side])
             page.visit().choices.run = self.run(side, run).number
-            for screen in ("targets", "prompts", "generate", "label", "results", "runs", "rank", "changes", "compare"):
+            for screen in ("targets", "prompts", "generate", "label", "results", "runs", "compare"):
                 try:
                     page.see(screen)
                 except BadInput as refusal:

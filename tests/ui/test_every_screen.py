@@ -8,8 +8,8 @@ from evenhand.api import screens
 from tests.processes import until
 from tests.studies import DOCTOR, NURSE
 
-SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Stereotypes", "Runs", "Rank runs"]
-SCREENS += ["Did it get worse?", "Compare methods", "Understand a concept", "Fine-tune", "Image model (LoRA)"]
+SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Stereotypes", "Runs", "Compare"]
+SCREENS += ["Understand a concept", "Fine-tune", "Image model (LoRA)"]
 SCREENS += ["Training prompts", "Directions"]
 
 # Whatever is squeezed, spills out of its box or lies over another picture. A table may scroll sideways.

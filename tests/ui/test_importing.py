@@ -43,8 +43,8 @@ def test_the_real_audit_survives_a_bad_file_a_cancel_a_double_click_and_a_reload
         user.reload()
         expect(user.page.locator("#real-audit")).to_contain_text("Fetching")
         public.open.set()
-        expect(user.page.locator("#ranking .eh-headline")).to_contain_text("“Fair” is nearest")
-        expect(user.page.locator("#ranking")).to_contain_text("By Ada and Ben.")
+        expect(user.page.locator("#comparison")).to_contain_text("“Fair” is nearest")
+        expect(user.page.locator("#comparison-prompts")).to_contain_text("By Ada and Ben.")
         user.page.get_by_role("combobox", name="Study", exact=True).click()
         expect(user.page.get_by_role("option", name="Real audit")).to_have_count(1)
         assert not user.errors

@@ -182,7 +182,8 @@ def test_directions_understand_and_compare(visit, study):
     expect(page.locator("#effect h3")).to_contain_text("the nearest trial to your weight of 1.23")
     assert user.field("Library").input_value() != first
 
-    user.open("Results", "Compare methods")
+    user.open("Results", "Compare")
+    user.field("Methods, on the same seeds").check()
     user.field("Images per prompt").fill("16")
     expect(page.locator("#compare-forecast")).to_contain_text("48 images")
     user.run("Compare")

@@ -51,7 +51,9 @@ def import_with_pattern(visit: Visit) -> None:
     source, options = still_pending(visit.pending.images)
     pattern = visit.form.get("pattern", "").strip() or None
     job = visit.study.import_images(source, labeller=visit.judge, pattern=pattern, **_given(options), **_limit(visit))
-    visit.follow(job, "start", "rank" if "{run}" in (pattern or "") else "results")
+    if makes_several_runs := "{run}" in (pattern or ""):
+        visit.choices.compared, visit.choices.runs_to_compare = "runs", None
+    visit.follow(job, "start", "compare" if makes_several_runs else "results")
 
 
 # A dataset

@@ -64,7 +64,7 @@ class Results(Screen):
         sets = visit.study.sets()[:_PROMPTS_PICTURED] if report.sets else []
         trends = [each.trend(run.targets if is_replaced else target) for each in sets]
         over_time = "".join(
-            _RANKING.trend(each, finding.attribute, report.tolerance) for each in trends if len(each.points) > 1
+            _TREND.trend(each, finding.attribute, report.tolerance) for each in trends if len(each.points) > 1
         )
         return {
             self._finding: _HTML.finding(finding, run.number, stale, is_replaced),
@@ -145,6 +145,7 @@ def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> No
             visit.choices.method = None
             visit.open("generate")
         case "compare":
+            visit.choices.compared = "methods"
             visit.open("compare")
         case "recipe":
             download_recipe(run.number).run(visit)
@@ -174,7 +175,7 @@ def download_recipe(visit: Visit, run: int) -> None:
     shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
 
 
-_RANKING = Template("ranking.html")
+_TREND = Template("trend.html")
 _HTML = Template(
     "screens/results.html",
     take_next_step=take_next_step,

@@ -68,7 +68,7 @@ def _about_the_real_audit(visit: Visit) -> str:
     if not (job := next(jobs, None)) or not (job.active or job.state == "failed"):
         return ""
     if job.active:  # after a reload or a Resume too, the page goes on to the finding
-        visit.tab.view.following = Following(job.id, "start", "rank")
+        visit.tab.view.following = Following(job.id, "start", "compare")
     return _HTML.real_audit(job, start_screen.example_credit())
 
 
@@ -108,7 +108,7 @@ def try_example(visit: Visit) -> None:
 def see_real_audit(visit: Visit) -> None:
     study, job = start_screen.start_example(visit.evenhand)
     visit.switch_to(study.id)
-    visit.follow(job, "start", "rank")
+    visit.follow(job, "start", "compare")
 
 
 def _audit_choices(visit: Visit) -> tuple[str, Source, int]:

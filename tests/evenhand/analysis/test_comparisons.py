@@ -1,8 +1,10 @@
-"""Comparisons of runs that have since been deleted, or whose groups have been renamed."""
+"""One comparison, whichever call asks for it, with every kind of target and with runs that have changed since."""
 
 import pytest
 
-from tests.studies import DOCTOR, NURSE, Inline, teams
+from evenhand.api import BadInput, choices
+from evenhand.core.practice.drawing import Scene, draw
+from tests.studies import DOCTOR, NURSE, Inline, generators, teams
 
 
 @pytest.fixture
@@ -49,3 +51,90 @@ def test_a_renamed_group_is_still_one_group_with_that_of_another_study_or_a_save
         for target in (None, "gender=female:70,male:30"):
             found = evenhand.diff(*sides, target, margin=0.5)
             assert (found.verdict, found.before.gap, found.after.gap) == ("no_change", *[pytest.approx(gap)] * 2)
+
+
+def labelled(evenhand, folder):
+    evenhand.import_images(folder, "s", pattern="{run}/{prompt}/*")
+    evenhand.label("s", "pixels")
+
+
+def test_rank_diff_and_compare_give_one_result_for_one_pair(evenhand):
+    compared = evenhand.compare([DOCTOR, NURSE], "s", "gender", 30, ["quota"])
+    ranked, diffed = evenhand.rank("s", runs=[2, 1]), evenhand.diff("s:1", "s:2")
+    assert ranked == diffed and ranked.verdict == "better" and ranked.runs[0].better_than == ["Baseline"]
+    assert (compared.summary, compared.reason, compared.moved) == (ranked.summary, ranked.reason, ranked.moved)
+    assert evenhand.rank("s", baseline=2) == evenhand.diff("s:2", "s:1")
+
+
+def test_each_run_of_a_ranking_stands_to_the_baseline_as_in_a_diff(evenhand, tmp_path):
+    counts = {"a": (20, 20), "b": (21, 19), "c": (12, 28), "d": (1, 39)}
+    labelled(evenhand, generators(tmp_path / "in", {run: {"doctor": d, "nurse": n} for run, (d, n) in counts.items()}))
+    found = evenhand.rank("s", "gender", baseline="a")
+    assert not found.passed
+    for run in found.as_given[1:]:
+        alone = evenhand.diff("s:a", f"s:{run.name}", "gender")
+        assert run.change == alone.as_given[1].change
+        is_explained = any(f"“{run.name}” is worse" in note for note in found.notes)
+        assert (alone.verdict == "worse") == (run.name in found.before.better_than or is_explained)
+
+
+def test_one_chosen_run_is_no_ranking(compared):
+    for runs in ([2], [2, 2]):
+        with pytest.raises(BadInput, match="at least two runs"):
+            compared.rank(runs=runs)
+
+
+def test_a_joint_target_counts_where_each_attribute_alone_is_met(evenhand, tmp_path):
+    pairs = {"met": ("dark", "light"), "swapped": ("light", "dark")}
+    for run, tones in pairs.items():
+        (folder := tmp_path / "in" / run / "doctor").mkdir(parents=True)
+        for i in range(40):
+            draw(Scene("doctor", ("female", "male")[i % 2], tones[i % 2]), i).save(folder / f"{i}.png")
+    labelled(evenhand, tmp_path / "in")
+    joint = "gender&skin_tone=female&dark:50,male&light:50"
+    assert evenhand.diff("s:met", "s:swapped", joint).verdict == "worse"
+    assert evenhand.rank("s", joint).runs[0].better_than == ["swapped"]
+    assert "skin_tone&gender" in set(evenhand.rank("s", joint).to_dataframe("prompt").attribute)
+
+
+def test_a_target_for_one_prompt_leaves_the_others_theirs(evenhand, tmp_path):
+    counts = {"old": {"doctor": 20, "nurse": 36, "chef": 8}, "new": {"doctor": 0, "nurse": 36, "chef": 8}}
+    labelled(evenhand, generators(tmp_path / "in", counts))
+    setup = evenhand.study("s").setup
+    setup.set_target("gender")
+    setup.prompt("chef").set_target("gender=female:20,male:80")
+    own = {"Nurse.": "gender=female:90,male:10"}
+    wanted = {"doctor": 0.5, "nurse": 0.9, "chef": 0.2}
+
+    report = evenhand.study("s").run().report(prompt_targets=own)
+    assert {each.prompt: each.attributes["gender"].groups["female"].target for each in report.prompts} == wanted
+    old = next(run for run in evenhand.study("s").runs() if run.title == "old")
+    (saved := tmp_path / "old.json").write_text(old.report().model_dump_json())
+    for found in (
+        evenhand.diff("s:old", "s:new", prompt_targets=own),
+        evenhand.diff(saved, "s:new", prompt_targets=own),
+        evenhand.rank("s", baseline="old", prompt_targets=own),
+    ):
+        assert (
+            found.verdict == "worse" and {cell.prompt: cell.targets["female"] for cell in found.runs[0].cells} == wanted
+        )
+
+
+def test_a_run_that_draws_nobody_is_ranked_last_and_fails(evenhand, tmp_path):
+    generators(tmp_path / "in", {"people": {"doctor": 2}})
+    (folder := tmp_path / "in" / "nobody" / "doctor").mkdir(parents=True)
+    for i in range(40):
+        draw(Scene("landscape", ground="land"), i).save(folder / f"{i}.png")
+    labelled(evenhand, tmp_path / "in")
+    found = evenhand.rank("s", "gender", baseline="people")
+    assert [(run.name, run.gap is None) for run in found.runs] == [("people", False), ("nobody", True)]
+    assert not found.passed and "nobody" in found.to_html() and len(found.to_dataframe()) == 2
+
+
+def test_two_variants_of_a_method_are_two_runs_and_a_repeat_is_one(evenhand):
+    methods = ["adaptive:steer_with=pixels", choices.method("adaptive", {"steer_with": "clip"}), "quota", "quota"]
+    _, by_pixels, by_clip, quota = evenhand.compare(DOCTOR, "s", "gender", 8, methods).outcomes
+    assert by_pixels.name.endswith("(steer with: pixels)") and by_clip.name.endswith("(steer with: clip)")
+    assert quota.name == choices.method("quota").title
+    with pytest.raises(BadInput, match="METHOD:OPTION=VALUE"):
+        evenhand.compare(DOCTOR, "s", "gender", 8, ["adaptive:pixels"])

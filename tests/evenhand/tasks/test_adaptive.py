@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from evenhand import Recipe
-from evenhand.analysis.comparison import recommend
+from evenhand.analysis.recommendation import recommend
 from evenhand.core.errors import BadInput, NeedsLabels
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.sources.diffusers.loading import load_pipeline

@@ -1,7 +1,7 @@
 """Commands that set runs side by side."""
 
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Unpack, cast
 
 import typer
 
@@ -9,20 +9,22 @@ from evenhand.api import BadInput, files
 from evenhand.api.config import RankConfig
 from evenhand.cli.common import (
     AsJson,
-    PromptTargets,
     StudyName,
     TargetSpecs,
     open_workspace,
     print_json,
     print_rows,
     print_table,
-    prompt_targets,
     say,
 )
+from evenhand.cli.comparison_output import ComparisonFiles, show_comparison, take_files
 from evenhand.cli.flags import with_flags
-from evenhand.render.ranking import ranking_table
 
 RunName = Annotated[str, typer.Argument(help="A STUDY, a STUDY:RUN, or a file from report --json.")]
+
+
+class _RankFlags(RankConfig, ComparisonFiles):
+    pass
 
 
 @with_flags
@@ -32,58 +34,41 @@ def rank(
     run: Annotated[
         list[str] | None, typer.Option(help="A number, a title or STUDY:RUN. By default all. Repeats.")
     ] = None,
-    html: Annotated[Path | None, typer.Option(help="Write one page with the heat map and sample images.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="The run to set the others against. By default a fix's own, or the first.")
+    ] = None,
     as_json: AsJson = False,
-    **config: Unpack[RankConfig],
+    **config: Unpack[_RankFlags],
 ) -> None:
     """Rank runs by their gap to a target.
 
     Two targets for one attribute give two rankings.
     """
-    found = open_workspace().rank(study, target, runs=run, html=html, **config)
-    if as_json:
-        return print_json(found)
-    for ranking in (found, *found.others):
-        print_table(ranking_table(ranking))
-        print(ranking)
-    say(dict.fromkeys(note for ranking in (found, *found.others) for note in ranking.notes))
+    wanted = take_files(config)
+    found = open_workspace().rank(study, target, runs=run, baseline=baseline, **cast(RankConfig, config))
+    show_comparison(found, wanted, as_json)
 
 
+@with_flags
 def diff(
     before: RunName,
     after: RunName,
     target: TargetSpecs = None,
-    targets: PromptTargets = None,
-    margin: Annotated[
-        float | None,
-        typer.Option(
-            min=0, max=99, help="The worsening to rule out, in points. By default 12, or 16 with a weak labeller."
-        ),
-    ] = None,
-    markdown: Annotated[Path | None, typer.Option(help="Write a summary for a pull request.")] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 3 if it got worse, or if that cannot be told.")
+        bool, typer.Option("--check", help="Exit with 3 unless the images show that it is no worse.")
     ] = False,
     as_json: AsJson = False,
+    **config: Unpack[_RankFlags],
 ) -> None:
     """Say whether bias got worse, and which prompts moved.
 
-    A run passes only if the data rule out that it is worse by the margin.
+    It passes only if the images rule out a worsening of the margin.
     """
-    found = open_workspace().diff(
-        before, after, target, prompt_targets=prompt_targets(targets), margin=margin and margin / 100
-    )
-    if markdown:
-        markdown.write_text(found.to_markdown(), encoding="utf-8")
-    if as_json:
-        print_json(found)
-    else:
-        if found.moved:
-            print_table(found.table)
-        print(found)
-        say(found.notes)
+    wanted = take_files(config)
+    found = open_workspace().diff(before, after, target, **cast(RankConfig, config))
+    show_comparison(found, wanted, as_json)
     if check and not found.passed:
-        say([f"Check failed {'on a miss' if found.verdict == 'worse' else 'for lack of data'}. {found}"])
+        say([f"Check failed {'on a miss' if found.verdict == 'worse' else 'for lack of data'}. {found.summary}"])
         raise typer.Exit(3)
 
 

@@ -39,6 +39,22 @@ def test_each_runs_own_label_file_leads_to_a_ranking(command, imported, tmp_path
     assert "surely better than “biased”" in (tmp_path / "rank.html").read_text()
 
 
+def test_each_command_writes_every_kind_of_file(command, labelled, tmp_path):
+    (tmp_path / "p.txt").write_text(DOCTOR)
+    starts = {"html": "<!doc", "csv": "name,", "prompt-csv": "name,", "latex": "% Nee", "pdf": "%PDF-", "svg": "<?xml"}
+    for name, *arguments in (
+        ("rank", "--study=s", "--target=gender"),
+        ("diff", "s:fair", "s:biased", "--target=gender"),
+        ("compare", "p.txt", "--study=m", "--target=gender", "-n4", "--models=avatars", "--method=quota"),
+    ):
+        found = command(name, *arguments, "--json", *(f"--{flag}={name}/{flag}" for flag in starts))
+        assert {"runs", "verdict", "before", "after", "moved", "outcomes", "recommended"} <= found.keys()
+        for flag, start in starts.items():
+            assert (tmp_path / name / flag).read_text("utf-8-sig", errors="ignore").startswith(start)
+    assert "not been measured" in command("rank", "--study=s", "--target=gender", "--pdf=a", "--chart=match", status=2)
+    assert "--chart goes with" in command("rank", "--study=s", "--chart=gaps", status=2)
+
+
 def test_two_targets_give_two_rankings(command, labelled):
     found = command("rank", "--study=s", "--target=gender", "--target=gender=female:90,male:10", "--json")
     assert found["runs"][0]["gap"] < 0.05 and found["others"][0]["runs"][0]["gap"] > 0.35
