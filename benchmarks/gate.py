@@ -30,7 +30,7 @@ def measured(setting: Setting, repeats: int) -> Rates:
 
 def worst_of(name: str, cells: Sequence[Rates]) -> list[str]:
     found = Rates(*np.transpose(cells))
-    worst = found.false_alarms.max(), np.nanmax(found.false_passes), found.coverage.min()
+    worst = np.nanmax(found.false_alarms), np.nanmax(found.false_passes), found.coverage.min()
     return [name, str(len(cells)), *(f"{rate:.1%}" for rate in worst), f"{found.impossible.sum():.0f}"]
 
 

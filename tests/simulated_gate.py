@@ -106,7 +106,7 @@ class Setting(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Of an unchanged model, and of one that is worse by the margin: NaN if it cannot get so much worse."""
+    """Of an unchanged model, and of one that is worse by the margin: NaN where a cell has no such model."""
 
     false_alarms: float
     passes: float
@@ -199,7 +199,8 @@ class Experiment:
             )
             impossible += sum(not 0 <= g.low <= g.gap <= g.high <= self.most + 1e-9 for g in gaps if g)
         passed = np.isin(verdicts, ("no_change", "better")).mean(axis=0)
-        alarms = np.mean([each[0] == "worse" for each in verdicts])
+        is_unchanged = len(set(EXCLUSIONS[self.setting.exclusions])) == 1
+        alarms = np.mean([each[0] == "worse" for each in verdicts]) if is_unchanged else np.nan
         return Rates(
             alarms, passed[0], passed[1] if len(passed) > 1 else np.nan, np.mean(covered, axis=0).min(), impossible
         )

@@ -31,8 +31,8 @@ _ANGLES = np.linspace(0, np.pi / 2, 17)
 _NEAR_THE_MARGIN = 0.06
 _FEW_HIDDEN = 0.02  # of the images. Up to it, the two extremes stand for every way that they could fall
 _TOO_MANY_EXCLUDED = 1 / 3
-# An unchanged model passes about nine times in ten if its bound is expected at this part of the margin.
-_ROOM_TO_PASS = 0.58
+# An unchanged model passes at least nine times in ten if its bound is expected at this part of the margin.
+_ROOM_TO_PASS = 0.64
 _FEWEST_IMAGES, _MOST_IMAGES, _BISECTIONS, _LEAST_GROWTH = 8, 100_000, 8, 1.5
 
 
