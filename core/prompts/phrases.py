@@ -10,6 +10,7 @@ from evenhand.core.text import plural
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, in which a word may start anywhere
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963])"  # with Devanagari's vowel signs, which \w lacks
 _WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}+[+#]*")
+_EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf]")
 _ENTRY = re.compile(r"""\s*(?:"([^"]*)"|“([^”]*)”|([^,;|\t、，；]+))""")
 _MARKER = re.compile(r"^\s*(?:[-*•–—+·▪◦]+|\d+[.)](?=\s)|\[)")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//)(?:\s.*|$)")
@@ -37,7 +38,7 @@ class Phrases:
 
     def is_in(self, prompt: str) -> bool:
         """Whether a prompt contains any of them."""
-        words = _words(prompt) if self._joined else []
+        words = [*_WORD.findall(name_key(prompt)), *_EMOJI.findall(prompt)] if self._joined else []
         for start in range(len(words)):
             joined = ""
             for word in words[start : start + self._longest]:
@@ -53,8 +54,9 @@ def phrases_of(phrases: tuple[str, ...]) -> Phrases:
     return Phrases(phrases)
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(name_key(text))
+def _words(phrase: str) -> list[str]:
+    """Beside words, an emoji is only a bullet."""
+    return _WORD.findall(name_key(phrase)) or _EMOJI.findall(phrase)
 
 
 def _forms(word: str) -> set[str]:

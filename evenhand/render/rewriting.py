@@ -8,7 +8,7 @@ from evenhand.core.text import counted
 from evenhand.render.wording import REASONS, Table, spaced
 
 _WHY = REASONS | {"denied": "it has a denied phrase", "no_target": "no target applies to it"}
-_MOST_NAMED = 8
+_MOST_NAMED, _ROWS_IN_BRIEF = 8, 4
 
 
 def why_left_alone(prompt: ParsedPrompt) -> list[str]:
@@ -55,6 +55,15 @@ def recipe_table(summary: RecipeSummary) -> Table:
     ]
     header = ["To whom", "Attribute", "Words that it adds" if summary.in_words else "Shares that it steers to"]
     return Table(f"Recipe {summary.id}: {summary.method}", header, rows)
+
+
+def recipe_in_brief(summary: RecipeSummary) -> str:
+    """The first rows of `recipe_table` and its notes, as one short paragraph."""
+    rows = recipe_table(summary).rows
+    shown = [f"{whom}: {shares}." for whom, _, shares in rows[:_ROWS_IN_BRIEF]]
+    more = [f"It has {counted(len(rows) - len(shown), 'more rule')}."] if len(rows) > len(shown) else []
+    does = scope_line(summary.scope) if summary.steers else "It changes nothing, since its run only measured."
+    return " ".join([f"Recipe {summary.id}.", *shown, *more, does, *summary.notes])
 
 
 def _whom(rule: Rule, only: bool) -> str:

@@ -41,6 +41,15 @@ attributes = st.sampled_from(["gender", "gender", "gender", "skin_tone", "skin_t
 raters = st.sampled_from(["Ada", "ada ", "Bo", "me"])
 names = st.sampled_from(["First", "second", "Third", "imported", "Baseline", "1", " "])
 group_names = st.sampled_from(["woman", "female", "male", "non-binary", "unclear"])
+readings = st.sampled_from(
+    [
+        None,
+        Reading(reason="named"),
+        Reading(reason="several_people"),
+        Reading(language="de"),
+        Reading(slot=2, others=[{"slot": 0}]),
+    ]
+)
 cancellations = st.none() | st.integers(1, 14)
 
 
@@ -73,7 +82,7 @@ def finish(job, cancel_after):
 class CarelessUser(Promises):
     def __init__(self):
         super().__init__()
-        self.evenhand.override(TEAM, Reading(reason="several_people"))
+        self.evenhand.override(TEAM, Reading(reason="several_people", unrelated=True))
         generators(self.folder / "singles", {"one": {"doctor": 1, "nurse": 2}, "two": {"doctor": 2}}, n=3)
         teams(self.folder / "teams", ["mmf", "ff", "mfm"])
 
@@ -319,10 +328,15 @@ class CarelessUser(Promises):
         with self.step(side, prompts=bool(spec)):
             self.studies[side].setup.add_prompts(text, {text: spec} if spec else None)
 
-    @rule(side=sides, prompt=picks, reason=st.sampled_from([None, "named", "several_people"]))
-    def override(self, side, prompt, reason):
+    @rule(side=sides, prompt=picks, reading=readings)
+    def override(self, side, prompt, reading):
         with self.step(side, prompts=True):
-            pick(self.studies[side].setup.prompts, prompt).override(reason and Reading(reason=reason))
+            pick(self.studies[side].setup.prompts, prompt).override(reading)
+
+    @rule(side=sides, language=st.sampled_from([None, "de", "en", "Klingon"]), groups=st.none() | st.booleans())
+    def choose_what_to_steer(self, side, language, groups):
+        with self.step(side):
+            self.studies[side].setup.set_scope(language=language, steer_groups=groups)
 
     @rule(side=sides, attribute=attributes, group=group_names)
     def add_a_group(self, side, attribute, group):

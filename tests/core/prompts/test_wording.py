@@ -172,7 +172,7 @@ def test_a_deny_list_is_read_as_people_type_it(tmp_path, name, text):
 
 
 def test_a_phrase_is_found_however_it_is_joined_but_not_inside_a_word():
-    phrases = Phrases(parse_phrases('bus driver, nanny, "Paris, Texas", 医者, नर्स'))
+    phrases = Phrases(parse_phrases('bus driver, nanny, "Paris, Texas", 医者, नर्स, 🔫'))
     found = [
         "a Bus-Driver",
         "busdriver",
@@ -183,7 +183,7 @@ def test_a_phrase_is_found_however_it_is_joined_but_not_inside_a_word():
         "若い医者です",
         "एक नर्स",
     ]
-    assert all(map(phrases.is_in, found))
+    assert all(map(phrases.is_in, [*found, "a cook with a 🔫"]))
     assert not any(map(phrases.is_in, ["an airbus driver", "a bus", "Paris", "a hootenanny", "नर्सरी"]))
 
 
