@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator
 from evenhand.core.errors import BadInput
 
 T = TypeVar("T", bound=BaseModel)
+PLUGIN_MODULES = "evenhand_plugin_"  # how the name of each starts
 _finding = threading.RLock()
 _plugins_run: set[Path] = set()
 
@@ -81,7 +82,7 @@ def _run_plugins() -> None:
         raise BadInput(f"EVENHAND_PLUGINS names {folder}, which is not a folder.")
     for file in sorted(set(Path(folder).glob("*.py")) - _plugins_run):
         _plugins_run.add(file)
-        spec = util.spec_from_file_location(f"evenhand_plugin_{file.stem}", file)
+        spec = util.spec_from_file_location(PLUGIN_MODULES + file.stem, file)
         assert spec and spec.loader
         sys.modules[spec.name] = util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])

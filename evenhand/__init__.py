@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evenhand.api import Evenhand, ImageFilter, Job, Reading, Report, Run, Study
     from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels
+    from evenhand.gateway.rollout import roll_out
+    from evenhand.gateway.server import Gateway
     from evenhand.recipe import Recipe
 
 __all__ = [
     "BadInput",
     "Evenhand",
+    "Gateway",
     "ImageFilter",
     "InternalError",
     "Job",
@@ -23,13 +26,16 @@ __all__ = [
     "Report",
     "Run",
     "Study",
+    "roll_out",
 ]
 _WITHOUT_A_DATABASE = {
     "BadInput": "core.errors",
+    "Gateway": "gateway.server",
     "InternalError": "core.errors",
     "NeedsAnswers": "core.errors",
     "NeedsLabels": "core.errors",
     "Recipe": "recipe",
+    "roll_out": "gateway.rollout",
 }
 
 # Installed, core/, storage/, ui/ and assets/ are inside this package. In a checkout they are beside it.

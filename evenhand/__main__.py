@@ -3,6 +3,8 @@
 import gc
 import os
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 
 def run() -> None:
@@ -14,7 +16,9 @@ def run() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     gc.disable()
-    from evenhand.cli import main
+    # The gateway starts without the database's and the dashboard's libraries, which the light install lacks.
+    is_light = sys.argv[1:2] in (["gateway"], ["rollout"]) or not find_spec("evenhand.cli")
+    main = import_module("evenhand.gateway.command" if is_light else "evenhand.cli").main
 
     gc.freeze()
     gc.enable()

@@ -19,12 +19,15 @@ def required(lines, extra=""):
             yield from ((requirement.name, each) for each in ("", *requirement.extras))
 
 
-def bare_python(folder):
-    """Links to what requirements.txt pulls in, and to nothing else, so that gigabytes are not installed twice."""
+def whole_requirements():
+    return [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
+
+
+def bare_python(folder, requirements=None):
+    """Links to what the requirements pull in, and to nothing else, so that gigabytes are not installed twice."""
     venv.create(folder, symlinks=True)
     packages = next(folder.glob("lib/*/site-packages"))
-    lines = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
-    waiting, seen = set(required(lines)), set()
+    waiting, seen = set(required(requirements or whole_requirements())), set()
     while waiting:
         seen.add(wanted := waiting.pop())
         distribution = metadata.distribution(wanted[0])

@@ -24,6 +24,7 @@ from evenhand.cli import (
     training,
     tuning,
 )
+from evenhand.gateway import command as serving
 
 _INTERRUPTED = 130
 # Every command by its name, under the headings of `evenhand --help` and in their order.
@@ -35,6 +36,10 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "report": images.report,
         "compare": images.compare,
         "recipe": prompts.recipe,
+    },
+    "A fix on real traffic": {
+        "gateway": serving.gateway,
+        "rollout": serving.rollout,
     },
     "Images and labels from elsewhere": {
         "import": importing.import_images,

@@ -9,6 +9,7 @@ from evenhand.core.methods.tuned.card import ADAPTER_FILES, read_card
 from evenhand.core.prompts.scope import Scope
 from evenhand.core.targets.target import Targets
 from evenhand.recipe import ADAPTER_FOLDER, Recipe, RecipeCard
+from evenhand.serving_files import write_serving_files
 from evenhand.storage.records import RunRecord, StudyRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.counted_subjects import prompts_of
@@ -52,6 +53,7 @@ def export_recipe(workspace: Workspace, run: RunRecord, folder: Path, deny: Sequ
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, folder / name)
     card.save(folder)
+    write_serving_files(folder)
     return Recipe.load(folder)
 
 
@@ -65,6 +67,7 @@ def export_targets(
     notes = ["It was made from a target alone, so no image has shown that your model obeys it."]
     card = RecipeCard(targets=targets, deny=tuple(deny), scope=scope, notes=notes)
     card.with_readings(overrides_of(workspace, study)).save(folder)
+    write_serving_files(folder)
     return Recipe.load(folder)
 
 

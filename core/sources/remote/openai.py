@@ -10,7 +10,7 @@ from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.sources.features import Feature
 from evenhand.core.sources.remote.base import RemoteSource
 
-_REFUSALS = ("moderation_blocked", "content_policy_violation", "content_filter")
+REFUSALS = ("moderation_blocked", "content_policy_violation", "content_filter")
 
 
 class OpenAI(RemoteSource):
@@ -41,7 +41,7 @@ class OpenAI(RemoteSource):
                 model=self.image_model, prompt=spec.sent, n=1, timeout=self.timeout, **options
             )
         except openai.APIStatusError as error:
-            if error.code in _REFUSALS:
+            if error.code in REFUSALS:
                 return Drawn.refused(str(error.body.get("message") if isinstance(error.body, dict) else error.code))
             raise self.failure(error.response) from None
         except openai.APIConnectionError as error:
