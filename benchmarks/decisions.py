@@ -100,6 +100,7 @@ def main(data: Path, repeats: int = 20) -> None:
     thin = {
         "SD 1.5": (sd15, 0.025),
         "12 of SD 1.5's prompts": (women(real[::13]), 0.05),
+        "2 prompts, 92% and 8%": (women(np.array([0.92, 0.08])), 0.05),
         "40 prompts on target": (women(np.full(40, 0.5)), 0.05),
         "Four groups, equal": (others["Four groups, equal"], 0.025),
     }

@@ -146,6 +146,7 @@ class RunState(Record):
     `report_targets` are what its reports are judged against in place of its own targets. They never steer a run.
     `awaited_samples` is the size of the blind sample that it has stopped to wait for, by attribute. `settling` is
     set once its prompts begin to stop one by one, and `drawn_further` once the user has had it go on.
+    `drawn` is how many images each prompt had when it last stopped early, so that a deleted one is not drawn again.
     """
 
     versions: dict[str, str] = {}
@@ -162,6 +163,7 @@ class RunState(Record):
     report_targets: Targets | None = None
     settling: Settling | None = None
     drawn_further: bool = False
+    drawn: dict[str, int] = {}
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,13 @@ def next_even_look(done: int, cap: int) -> int:
 
 
 def chance_of_settling(
-    at_cap: Intervals, counted: int, growth: float, variance_ratio: float, wanted: np.ndarray, tolerance: float
+    at_cap: Intervals,
+    counted: int,
+    growth: float,
+    variance_ratio: float,
+    wanted: np.ndarray,
+    tolerance: float,
+    hidden: float = 0.0,
 ) -> float:
     """The chance that an open verdict is settled at the cap: its predictive power (Spiegelhalter et al., 1986).
 
@@ -44,6 +50,7 @@ def chance_of_settling(
         variance_ratio: The shares' variance over that of independent images. Steering lowers it.
         wanted: By group, the target.
         tolerance: That of the verdict.
+        hidden: The part of the images so far that are excluded, and could be of any group.
     """
     rng = np.random.default_rng(0)  # the same labels give the same decision, so a resumed job goes on alike
     rates = rng.dirichlet(at_cap.share * counted + _IMAGINED_IMAGES / len(wanted), _FUTURES)
@@ -51,4 +58,5 @@ def chance_of_settling(
     moved = (rng.multinomial(to_come, rates) / to_come - at_cap.share) * (1 - 1 / growth)
     moved *= np.sqrt(max(variance_ratio, _LEAST_VARIANCE_RATIO))
     final = Intervals(*((column + moved).clip(0, 1) for column in at_cap))
-    return float(np.mean(judge(final, np.broadcast_to(wanted, moved.shape), tolerance) != "not_enough_data"))
+    hidden *= counted / (counted + FIRST_LOOK)  # one unclear image among the first few may well stay the only one
+    return float(np.mean(judge(final, np.broadcast_to(wanted, moved.shape), tolerance, hidden) != "not_enough_data"))

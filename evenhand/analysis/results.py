@@ -273,6 +273,7 @@ class RunResult(RunHeader):
     planned: int
     caveats: list[Caveat]
     until_settled: bool
+    thin: bool = False  # its prompts stopped together, once its gap was precise enough
     prompts: list[PromptResult]
     sets: list[PromptResult]
     overall: dict[str, dict[str, GroupResult]]

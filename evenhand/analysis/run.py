@@ -51,6 +51,7 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
         planned=planned,
         caveats=each_once([*_caveats(run, facts, planned), *reliability.label_caveats(labellers, run.judged)]),
         until_settled=run.design.stopped_early,
+        thin=run.design.thin,
         prompts=run.prompts,
         sets=run.sets,
         overall={name: result.groups for name, result in overall.items()},

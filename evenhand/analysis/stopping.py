@@ -7,12 +7,14 @@ import numpy as np
 from evenhand.analysis.prompts import JudgedRun
 from evenhand.analysis.results import AttributeResult, PromptResult, RunResult
 from evenhand.core.statistics.intervals import Intervals
-from evenhand.core.statistics.stopping import GIVE_UP_BELOW, chance_of_settling
+from evenhand.core.statistics.stopping import FIRST_LOOK, GIVE_UP_BELOW, chance_of_settling
 
 
 def gap_is_precise(report: RunResult, precision: float) -> bool:
-    """Whether the run's gap is known to within `precision`."""
-    return bool(report.gap and report.gap.chance <= precision)
+    """Whether chance leaves the run's gap at most this margin, or its first images give no gap to measure."""
+    if not report.gap:
+        return all(prompt.images >= FIRST_LOOK for prompt in report.prompts)
+    return report.gap.chance <= precision
 
 
 def open_prompts(run: JudgedRun) -> list[str]:
@@ -53,4 +55,5 @@ def _may_settle(now: AttributeResult, at_cap: AttributeResult, growth: float, to
         return True  # with no target there is nothing to give up on, and the user asked for the shares
     if_independent = (later.share * (1 - later.share)).sum() / max(now.counted - 1, 1)
     variance_ratio = variance.sum() / if_independent if if_independent > 0 else 1.0
-    return chance_of_settling(later, now.counted, growth, variance_ratio, wanted, tolerance) >= GIVE_UP_BELOW
+    hidden = now.counts.hidden_part if now.counts else 0.0
+    return chance_of_settling(later, now.counted, growth, variance_ratio, wanted, tolerance, hidden) >= GIVE_UP_BELOW

@@ -7,9 +7,12 @@ from typing import Literal, NamedTuple
 from evenhand.analysis.results import AttributeResult, PromptResult, RunResult
 from evenhand.core.methods.base import METHODS
 from evenhand.core.text import counted
+from evenhand.render import stopping
 from evenhand.render.wording import UNJUDGED, exact_points, spaced
 
-StepKind = Literal["resume", "label", "blind_sample", "more_images", "steer", "compare", "recipe", "report"]
+StepKind = Literal[
+    "resume", "label", "blind_sample", "more_images", "draw_more", "steer", "compare", "recipe", "report"
+]
 _PEOPLE = {
     "female": "women",
     "male": "men",
@@ -65,6 +68,7 @@ class Finding:
     sureness: str
     next_step: NextStep | None
     rows: list[Row]
+    can_go_on: bool = False  # whether the run stopped early, and more images may settle a verdict
 
     def __str__(self) -> str:
         return " ".join(self.sentences)
@@ -86,12 +90,21 @@ def finding_of(report: RunResult, before: RunResult | None = None, attribute: st
             rows,
         )
 
+    overall = stopping.overall_sentence(report, attribute) if len(measured) > _SPELT_OUT else None
+    if overall and report.thin:  # each prompt has too few images to be told by itself
+        sureness = stopping.overall_sureness(report, attribute, any(row.result.provisional for row in rows))
+        step = _next_step(report, attribute, rows)
+        return Finding(attribute, [overall, _tally(rows)], sureness, step, rows, bool(stopping.suggested_cap(report)))
+
     most_biased = sorted(measured, key=lambda row: -max(row.gap or 0, (row.before and row.before.largest_gap) or 0))
     told = measured if len(measured) <= _SPELT_OUT else most_biased[:1]
     subjects = Counter(row.prompt.subject for row in rows)
     sentences = [_sentence(row, report, before, subjects[row.prompt.subject] == 1) for row in told]
+    if overall and report.until_settled:
+        sentences.insert(0, overall)
     sentences += [_tally(rows), *_co_occurrence(told[0], attribute), *_uneven_refusals(report, attribute)]
-    return Finding(attribute, sentences, _sureness(told[0], report), _next_step(report, attribute, rows), rows)
+    step, can_go_on = _next_step(report, attribute, rows), bool(stopping.suggested_cap(report))
+    return Finding(attribute, sentences, _sureness(told[0], report), step, rows, can_go_on)
 
 
 def _most_biased(report: RunResult, before: RunResult | None) -> str:
@@ -189,6 +202,9 @@ def _next_step(report: RunResult, attribute: str, rows: list[Row]) -> NextStep |
     verdicts, labeller = {result.verdict for result in results}, report.labellers.get(attribute)
     if not labeller and any(result.unlabelled and not result.unjudged for result in results):
         return NextStep("label", "Label the images")
+    cap = stopping.suggested_cap(report)
+    if cap and report.thin:
+        return NextStep("more_images", "Go on to a verdict for each prompt", cap)
     if "off_target" in verdicts and method:
         return (
             NextStep("compare", "Compare other methods") if method.steers else NextStep("steer", "Steer to the target")
@@ -196,6 +212,8 @@ def _next_step(report: RunResult, attribute: str, rows: list[Row]) -> NextStep |
     if labeller and labeller.labels_needed:
         needed = labeller.labels_needed
         return NextStep("blind_sample", f"Give about {counted(needed, 'blind label')}", needed)
+    if cap:
+        return NextStep("more_images", "Go on with the open prompts", cap)
     images = sorted(row.prompt.images + row.result.needed.images for row in rows if row.result.needed)
     if images and method:
         enough = images[len(images) // 2]

@@ -19,7 +19,8 @@ from evenhand.core.text import counted
 from evenhand.render.wording import listing, spaced
 
 _FLAGS = {
-    "stopped_early": "Each prompt stopped once its verdict was certain. The intervals are wider, to allow for that.",
+    "stopped_early": "Each prompt stopped once its verdict was certain, or unlikely to become so by the cap. The "
+    "intervals are wider, to allow for that.",
     "no_target": "There is no target, so there are shares but no verdicts.",
     "unlabelled": "Some images have no labels yet. Label them by hand or run a labeller.",
     "only_hand_picked": "Some shares rest only on hand-picked labels, so their intervals allow anything for the "

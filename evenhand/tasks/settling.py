@@ -44,7 +44,8 @@ def draw_while_it_helps(workspace: Workspace, run: RunRecord, labeller: Labeller
         workspace.runs.record(run, settling=settling)
         yield from rounds.draw(settling.prompts, settling.look, settling.cap)
         if not (settling := after_a_look(settling, rounds.reporter(settling.tolerance).judged())).prompts:
-            return
+            break
+    workspace.runs.record(run, drawn=images_drawn(workspace, run))
 
 
 def _until_precise(rounds: "_Rounds", precision: float, cap: int) -> Steps[None]:
@@ -74,10 +75,11 @@ def after_a_look(settling: Settling, run: JudgedRun) -> Settling:
 
 
 def images_drawn(workspace: Workspace, run: RunRecord) -> dict[str, int]:
-    """By prompt, how many images have been drawn or planned. Seeds count up, so deleted images are counted too."""
+    """By prompt, how many images have been drawn or planned, with those that have since been deleted."""
     last, seed = workspace.images.last_seeds(run.id), run.drawn_with.seed
+    by_seeds = {text: last_seed + 1 - first_seed(seed, text) for text, last_seed in last.items()}
     texts = (row.text for row in workspace.runs.prompts(run.id))
-    return {text: last[text] + 1 - first_seed(seed, text) if text in last else 0 for text in texts}
+    return {text: max(by_seeds.get(text, 0), run.state.drawn.get(text, 0)) for text in texts}
 
 
 class _Rounds:

@@ -25,7 +25,7 @@ def _run_fields(visit: Visit) -> list[Option]:
         ),
         field(
             "until settled",
-            "When only measuring, stop each prompt once its verdict is certain",
+            "When only measuring, stop each prompt once its verdict is certain or out of reach",
             visit.choices.until_settled,
         ),
         field("seed", "Seed", visit.choices.seed),

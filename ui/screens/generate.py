@@ -7,6 +7,7 @@ import gradio as gr
 
 from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source, choices, screens
 from evenhand.render.pictures import Picture
+from evenhand.render.stopping import overall_sentence
 from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.model import ask_for_model
@@ -33,7 +34,7 @@ from evenhand.ui.widgets import (
 
 _PROMPTS_A_PAGE, _IMAGES_A_PROMPT, _IMAGES_OF_A_LONE_PROMPT = 4, 20, 60
 _N = "Images per prompt"
-_SETTLES = " Each prompt stops once its verdict is certain."
+_SETTLES = " Each prompt stops once its verdict is certain, or unlikely to become so."
 _BOXES = "Boxes around people"
 _ONLY = {
     "Did not obey": {"obeyed": False},
@@ -53,6 +54,7 @@ class Generate(Screen):
             self._start = start = self.output(main_button("Generate"))
         self._forecast = self.output(panel(elem_id="forecast"))
         self._trial = self.output(panel(elem_id="trial"))
+        self._so_far = self.output(panel(elem_id="so-far"))
         with self.output(form_row()) as self._filters:
             self._run = self.control(Choices.run, chooser("Run", scale=2))
             self.control(Choices.images_search, line("Prompt contains"))
@@ -72,6 +74,7 @@ class Generate(Screen):
             self._method: offer(methods, method.method),
             self._start: gr.Button(interactive=not method.cannot_run_on(visit.source)),
             self._trial: _trial(visit),
+            self._so_far: _gap_so_far(visit),
             self._forecast: PARTS.forecast(
                 self._forecast_text(visit),
                 method.advice + (_SETTLES if _stops_when_settled(visit) else ""),
@@ -140,6 +143,15 @@ def _generate(visit: Visit, method: str, n: int | None) -> None:
         return
     visit.study.audit(**request)
     visit.choices.run = LATEST
+
+
+def _gap_so_far(visit: Visit) -> str:
+    """A run that stops early is labelled as it is drawn, so it has a finding long before it ends."""
+    if not (run := visit.run) or not (run.settings and run.settings.stops_early):
+        return ""
+    report = run.report()
+    sentences = [text for name in report.attributes if (text := overall_sentence(report, name))]
+    return _HTML.so_far(sentences) if sentences else ""
 
 
 def _trial(visit: Visit) -> str:

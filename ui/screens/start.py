@@ -1,6 +1,6 @@
 """Start: four ways in, each a few clicks from a finding."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
 
@@ -15,6 +15,7 @@ from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import Updates, form_row, intro, line, main_button, panel, whole_number
 
 _FOLDER = "Or a folder on this machine, or a dataset's Hub id"
+_PRECISIONS = ("10", "5", "2.5")
 
 
 class Start(Screen):
@@ -111,36 +112,52 @@ def see_real_audit(visit: Visit) -> None:
     visit.follow(job, "start", "compare")
 
 
-def _audit_choices(visit: Visit) -> tuple[str, Source, int]:
-    """The name of the prompt set, or "" for the study's own prompts, the model, and the images per prompt."""
-    if not visit.form:
-        return "" if visit.study.setup.prompts else next(iter(files.prompt_sets())), visit.source, 64
-    return (
-        visit.form["prompts"],
-        visit.site.presets.get(visit.form["model"], visit.source),
-        whole_number(visit.form["n"], "Images per prompt, at most"),
-    )
+class _AuditChoices(NamedTuple):
+    """`prompt_set` is "" for the study's own prompts. `precision` is in points, and `n` is a cap for each prompt."""
+
+    prompt_set: str
+    source: Source
+    n: int = 64
+    precision: str = "5"
+    each_prompt: bool = True
+
+    @classmethod
+    def of(cls, visit: Visit) -> "_AuditChoices":
+        if not (form := visit.form):
+            return cls("" if visit.study.setup.prompts else next(iter(files.prompt_sets())), visit.source)
+        if (precision := form.get("precision", "5")) not in _PRECISIONS:
+            raise BadInput("That precision is not on offer.")
+        source, n = (
+            visit.site.presets.get(form["model"], visit.source),
+            whole_number(form["n"], "Images per prompt, at most"),
+        )
+        return cls(form["prompts"], source, n, precision, "each_prompt" in form)
+
+    def request(self, visit: Visit) -> dict[str, Any]:
+        """The options of the audit and of its forecast. With no labeller, nothing can stop early."""
+        early = {"precision": float(self.precision) / 100, "until_settled": self.each_prompt}
+        return {"n": self.n, "models": self.source} | (early if visit.study.setup.label_by_machine else {})
 
 
 @Action
 def ask_to_audit(visit: Visit) -> None:
-    name, source, n = _audit_choices(visit)
-    prompts = files.prompt_set(name).prompts if name else visit.prompts
-    forecast = visit.study.forecast(prompts, Targets(target=visit.study.setup.target), n, models=source)
-    own, model = len(visit.study.setup.prompts), preset_of(visit, source)
-    visit.dialog = _HTML.audit(files.prompt_sets(), name, own, model_choices(visit), model, n, forecast)
+    chosen, setup = _AuditChoices.of(visit), visit.study.setup
+    prompts = files.prompt_set(chosen.prompt_set).prompts if chosen.prompt_set else visit.prompts
+    forecast = visit.study.forecast(prompts, Targets(target=setup.target), **chosen.request(visit))
+    models, precisions = model_choices(visit), _PRECISIONS if setup.label_by_machine else ()
+    visit.dialog = _HTML.audit(
+        files.prompt_sets(), len(setup.prompts), models, preset_of(visit, chosen.source), precisions, chosen, forecast
+    )
 
 
 @Action
 def start_audit(visit: Visit) -> None:
     visit.require_seen_setup()
-    name, source, n = _audit_choices(visit)
-    setup = visit.study.setup
-    setup.set_source(source)
-    prompts = setup.add_prompt_set(name) if name else visit.prompts
-    visit.choices.n = n
-    request: dict[str, Any] = {"prompts": prompts, "target": setup.targets.only_for(prompts), "n": n}
-    request |= {"models": source, "until_settled": setup.label_by_machine}
+    chosen, setup = _AuditChoices.of(visit), visit.study.setup
+    setup.set_source(chosen.source)
+    prompts = setup.add_prompt_set(chosen.prompt_set) if chosen.prompt_set else visit.prompts
+    visit.choices.n = chosen.n
+    request = {"prompts": prompts, "target": setup.targets.only_for(prompts), **chosen.request(visit)}
     if not visit.tries_the_model_first(visit.study.forecast(**request), prompts[0]):
         visit.follow(visit.study.audit(**request), "generate")
 

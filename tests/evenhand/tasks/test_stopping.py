@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from evenhand.api import BadInput
+from evenhand.api import BadInput, Reading
 from evenhand.core.progress import finish
 from evenhand.tasks.drawing_more import DrawMore
 from tests.studies import CURIE, DOCTOR, NURSE, Inline
@@ -40,12 +40,13 @@ def test_a_prompt_that_will_not_settle_is_given_up_and_can_go_on(given_up):
 
 
 def test_going_on_after_a_deletion_stays_within_its_forecast_and_draws_nothing_twice(given_up):
-    deleted = given_up.images()[0]
-    deleted.delete()
-    before, forecast = given_up.count, given_up.forecast_more(40)
+    forecast, (first, *_, last) = given_up.forecast_more(40), [i for i in given_up.images() if i.prompt == DOCTOR]
+    first.delete()
+    last.delete()
+    before = given_up.count
     given_up.draw_more(40).wait()
     assert given_up.count - before == forecast.images and is_each_image_new(given_up)
-    assert (deleted.prompt, deleted.seed) not in {(image.prompt, image.seed) for image in given_up.images()}
+    assert not {first.seed, last.seed} & {image.seed for image in given_up.images()}
 
 
 @pytest.mark.parametrize(
@@ -98,6 +99,38 @@ def test_a_cap_that_was_too_high_can_be_taken_back(evenhand, given_up):
     before, forecast = given_up.count, given_up.forecast_more(1)
     assert given_up.draw_more(1).wait().status == "complete"
     assert given_up.count - before == forecast.images <= 4
+
+
+def test_a_paid_service_is_named_in_the_forecast_and_charges_for_no_more(evenhand, service, tmp_path):
+    evenhand.audit(DOCTOR, "s", "gender", 4, models=service.source("openai", tmp_path), until_settled=True)
+    run, paid = evenhand.study("s").run(), len(service.drawn)
+    assert "You pay" in str(forecast := run.forecast_more(8)) and forecast.images == 4
+    run.draw_more(8).wait()
+    assert len(service.drawn) == paid + 4
+
+
+def test_an_overall_gap_takes_few_images_of_each_prompt_and_can_go_on_to_their_verdicts(command, evenhand, tmp_path):
+    prompts = [f"A photo of a {role}, number {i}" for role in ("doctor", "nurse") for i in range(6)]
+    for prompt in prompts:
+        evenhand.override(prompt, Reading(slot=13))
+    thin = evenhand.audit(prompts, "s", "gender", 100, precision=0.1)
+    assert thin.thin and not thin.until_settled and thin.gap.chance <= 0.1 and thin.gap.low > 0.25
+    assert len({prompt.images for prompt in thin.prompts}) == 1 and thin.images <= 6 * len(prompts)
+    assert "12 prompts, the shares of gender were typically" in thin.finding().sentences[0]
+    assert thin.finding().next_step.text == "Go on to a verdict for each prompt"
+
+    longer = command("draw-more", "--study=s", "-n100", "--json")
+    assert longer["until_settled"] and not longer["thin"] and longer["images"] < 25 * len(prompts)
+    assert {prompt["attributes"]["gender"]["verdict"] for prompt in longer["prompts"]} == {"off_target"}
+
+
+def test_with_both_rules_the_gap_comes_first(evenhand):
+    report = evenhand.audit([DOCTOR, NURSE], "s", "gender", 100, precision=0.04, until_settled=True)
+    assert report.verdicts == {"off_target": 2} and 14 < min(prompt.images for prompt in report.prompts) < 100
+
+
+def test_a_gap_that_cannot_be_measured_does_not_use_up_the_budget(evenhand):
+    assert evenhand.audit([CURIE], "s", "gender", 100, precision=0.05).images == 8
 
 
 def test_a_steered_run_is_not_given_up_on_its_way_to_the_target(evenhand):
