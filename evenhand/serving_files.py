@@ -8,6 +8,7 @@ import base64
 import hashlib
 import inspect
 import io
+import re
 import shutil
 from collections.abc import Iterator
 from functools import cache
@@ -65,11 +66,10 @@ def _plugin_files(record: BaseModel) -> Iterator[Path]:
 def _wheel(more_packages: tuple[str, ...]) -> tuple[str, bytes]:
     """The wheel's name and content, by https://packaging.python.org/specifications/binary-distribution-format/."""
     files = dict(sorted(_packed_files(with_torch=bool(more_packages))))
-    requirements = [f"Requires-Dist: {each}" for each in (*light_requirements(), *more_packages)]
+    requirements = [f"Requires-Dist: {_capped(each)}" for each in (*light_requirements(), *more_packages)]
     # pip passes over a wheel whose version is installed, so other content must make another version.
     content = hashlib.sha256("".join([*map(_record_line, files.items()), *requirements]).encode()).hexdigest()[:8]
-    release = next((found.version for found in metadata.distributions(name="evenhand")), "0").partition("+")[0]
-    version = f"{release}+gateway.g{content}"
+    version = f"{_installed('evenhand') or 0}+gateway.g{content}"
     about = {
         "METADATA": [
             "Metadata-Version: 2.1",
@@ -91,6 +91,19 @@ def _wheel(more_packages: tuple[str, ...]) -> tuple[str, bytes]:
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, data, ZIP_STORED if name.endswith(".safetensors") else ZIP_DEFLATED)
     return f"evenhand-{version}-py3-none-any.whl", packed.getvalue()
+
+
+def _capped(requirement: str) -> str:
+    """No newer than the release that is running, so that a folder still installs and works in a year."""
+    name = re.split(r"[<>=]", requirement)[0]
+    if not (version := _installed(name)):
+        return requirement
+    return f"{name}<={version}" if requirement == name else f"{requirement},<={version}"
+
+
+def _installed(name: str) -> str | None:
+    """A package's version, less any local part such as +cpu."""
+    return next((found.version.partition("+")[0] for found in metadata.distributions(name=name)), None)
 
 
 def _packed_files(with_torch: bool) -> Iterator[tuple[str, bytes]]:
