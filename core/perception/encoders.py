@@ -11,8 +11,9 @@ from PIL import Image
 
 from evenhand.assets import ASSETS
 from evenhand.core.errors import ReadsNoText, loading
+from evenhand.core.perception.quantized import Int8Encoder, int8_works
 from evenhand.core.runtime.devices import best_device, device_for, perception_dtype
-from evenhand.core.runtime.names import PRACTICE
+from evenhand.core.runtime.names import PRACTICE, SIGLIP
 from evenhand.core.vectors import unit
 
 _TEXT_BATCH = 32
@@ -82,6 +83,8 @@ class TransformersClip(VisionModel):
 
         super().__init__(name)
         self._tokenizer = AutoTokenizer.from_pretrained(name)
+        if name == SIGLIP and self._model.device.type == "cpu" and int8_works():  # the one model that it was checked on
+            self._model.vision_model.encoder = Int8Encoder(self._model.vision_model.encoder)
 
     @torch.inference_mode()
     def images(self, images: Sequence[Image.Image]) -> np.ndarray:
@@ -104,16 +107,21 @@ class TransformersClip(VisionModel):
         """For SigLIP only: the images' embeddings, and a grid of how well each patch fits a text's vector.
 
         A patch is embedded as if the pooling head attended to it alone, as in MaskCLIP (Zhou, Loy and Dai, 2022).
+        The head's MLP is left out, since it costs a sixth as much as all the layers and hardly changes the grid.
         A `side` below the model's own costs less in proportion to the area.
         """
         tower, size = self._model.vision_model, {"size": {"height": side, "width": side}} if side else {}
-        output = tower(pixel_values=self._pixels(images, **size), interpolate_pos_encoding=bool(side))
+        patches = tower.embeddings.patch_embedding(self._pixels(images, **size))
+        grid, positions = patches.shape[-1], tower.embeddings.position_embedding.weight
+        # A smaller grid takes the nearest of the learned positions, which keeps closer to full size than blending them.
+        full_grid = round(len(positions) ** 0.5)
+        kept = torch.linspace(0, full_grid - 1, grid).round().long()
+        tokens = patches.flatten(2).mT + positions[(full_grid * kept[:, None] + kept).flatten()]
+        states = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
         attention = tower.head.attention
         weight, bias = attention.in_proj_weight.chunk(3)[2], attention.in_proj_bias.chunk(3)[2]
-        values = attention.out_proj(torch.nn.functional.linear(output.last_hidden_state, weight, bias))
-        scores = _unit(values + tower.head.mlp(tower.head.layernorm(values))) @ text
-        grid = round(scores.shape[1] ** 0.5)
-        return _unit(output.pooler_output), scores.reshape(len(scores), grid, grid)
+        scores = _unit(attention.out_proj(torch.nn.functional.linear(states, weight, bias))) @ text
+        return _unit(tower.head(states)), scores.reshape(len(scores), grid, grid)
 
 
 def load_encoder(name: str) -> OpenClip | VisionModel:

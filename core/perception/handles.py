@@ -72,7 +72,7 @@ class PeopleFinder(PooledModel["PersonDetector"]):
 
     @model_call
     def find_people(self, images: Sequence[Image.Image], texts: Mapping[str, np.ndarray]) -> list[Found]:
-        return find_people(images, self.model.boxes(images), cast("TransformersClip", Encoder(SIGLIP).model), texts)
+        return find_people(images, self.model, cast("TransformersClip", Encoder(SIGLIP).model), texts)
 
     @model_call
     def find_everyone(

@@ -10,8 +10,10 @@ Box = tuple[float, float, float, float]  # left, top, right and bottom, as parts
 MAP_SIDE = 56
 _CENTRES = (np.arange(MAP_SIDE) + 0.5) / MAP_SIDE
 _SMOOTHING = 0.7  # in patches
+_PER_LOGIT = 0.75  # a face map's score
 _SAME_PERSON_IOU = 0.6  # intersection over union
-_FAINTEST_FACE = 0.8
+_FAINTEST_FACE, _CLEAR_FACE = 0.8, 1.2  # scores in a face map
+_FACE_EDGE, _SECOND_FACE = 0.6, 0.8  # parts of the clearest face's score
 _RIVAL_THRESHOLD = 0.68  # a second person who is this prominent, beside the first, leaves no main one
 _GROUP_CAPTION_WEIGHT = 0.08
 
@@ -55,7 +57,7 @@ def face_map(patch_scores: np.ndarray) -> np.ndarray:
     patches = (np.arange(len(patch_scores)) + 0.5) / len(patch_scores)
     weights = np.exp(-(((_CENTRES[:, None] - patches) * len(patches) / _SMOOTHING) ** 2) / 2)
     weights /= weights.sum(axis=1, keepdims=True)
-    return weights @ patch_scores @ weights.T
+    return _PER_LOGIT * weights @ patch_scores @ weights.T
 
 
 def region_around(faces: np.ndarray, peak: int, part: float) -> np.ndarray:
@@ -74,9 +76,21 @@ def person_in(box: np.ndarray, faces: np.ndarray, size: tuple[int, int]) -> Pers
     # A head is usually near the top and the middle of its box.
     peak = int((inside - 3 * (down - 0.3).clip(min=0) - 1.5 * abs(across - 0.5)).argmax())
     clearness = inside.flat[peak]
-    face = region_around(inside, peak, 0.6) if clearness >= _FAINTEST_FACE else None
-    prominence = np.sqrt(area(box)) * np.clip(clearness, 0.3, 2) * (1 - 1.2 * abs((left + right) / 2 - 0.5))
-    return Person(box=rounded(box), head=_head(box, face, size), prominence=round(float(prominence), 4))
+    face = region_around(inside, peak, _FACE_EDGE) if clearness >= _FAINTEST_FACE else None
+    return Person(box=rounded(box), head=_head(box, face, size), prominence=_prominence(box, clearness))
+
+
+def lone_person(faces: np.ndarray, size: tuple[int, int]) -> Person | None:
+    """The owner of the one clear face in a face map, if it has one and no more. Their box is a guess from the head."""
+    peak = int(faces.argmax())
+    clearness, face = faces.flat[peak], region_around(faces, peak, _FACE_EDGE)
+    if clearness < _CLEAR_FACE or (faces[~face] > _SECOND_FACE * clearness).any():
+        return None
+    centre, side = _centre_and_side(face, size)
+    left, top, right, _ = head = _square(centre, side, size)
+    margin = (right - left) / 4
+    box = np.clip([left - margin, top, right + margin, 1], 0, 1)
+    return Person(box=rounded(box), head=head, prominence=_prominence(box, clearness))
 
 
 def absence(people: list[Person], group_logit: float) -> str:
@@ -101,12 +115,27 @@ def _head(box: np.ndarray, face: np.ndarray | None, size: tuple[int, int]) -> Bo
         side = max(0.5 * height, min(width, 0.7 * height))
         centre = np.array([(left + right) / 2, top + 0.38 * side])
     else:
-        centre = np.array([face.sum(axis=0) @ _CENTRES, face.sum(axis=1) @ _CENTRES]) / face.sum() * size
-        from_the_face = 2.2 * np.sqrt(face.mean() * size[0] * size[1])
-        side = max(from_the_face, 2.3 * min(centre[1] - top, 0.3 * height), 0.15 * min(size))
+        centre, side = _centre_and_side(face, size)
+        side = max(side, 2.3 * min(centre[1] - top, 0.3 * height))
+    return _square(centre, side, size)
+
+
+def _centre_and_side(face: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, float]:
+    """Of the head around a region of the face map, in pixels."""
+    centre = np.array([face.sum(axis=0) @ _CENTRES, face.sum(axis=1) @ _CENTRES]) / face.sum() * size
+    return centre, max(2.6 * np.sqrt(face.mean() * size[0] * size[1]), 0.15 * min(size))
+
+
+def _square(centre: np.ndarray, side: float, size: tuple[int, int]) -> Box:
+    """A square that is given in pixels, moved and shrunk to fit the image."""
     side = np.clip(side, 1, min(size))
     corner = np.clip(centre - side / 2, 0, np.subtract(size, side))
     return rounded(np.r_[corner, corner + side] / np.tile(size, 2))
+
+
+def _prominence(box: np.ndarray, clearness: float) -> float:
+    off_centre = abs((box[0] + box[2]) / 2 - 0.5)
+    return round(float(np.sqrt(area(box)) * np.clip(clearness, 0.3, 2) * (1 - 1.2 * off_centre)), 4)
 
 
 def area(box: np.ndarray) -> float:

@@ -1,8 +1,9 @@
 """Measure skin tone on the pixels of a face, and place it on the Monk scale and in three groups.
 
 Lightness alone follows the lighting more than the skin. Melanin also makes skin yellower for its lightness, so the
-colour index is (b* + 15) / L* in CIELAB, a relative of the individual typology angle. Warm or dim light still raises
-it, so the skin index adds how much darker than pale an encoder takes the same face to be.
+colour index is (b* + 15) / L* in CIELAB, a relative of the individual typology angle. Warm or dim light would raise
+it, so the scene's light is divided out first. That leaves shade and lamps in view, so the skin index also adds
+how much darker than pale an encoder takes the same face to be.
 """
 
 import numpy as np
@@ -11,20 +12,32 @@ from PIL import Image, ImageCms
 MONK_STEPS = 10  # of the Monk Skin Tone Scale (Ellis Monk and Google)
 GROUPS = ("light", "medium", "dark")
 _MONK_EDGES = (3.5, 6.5)  # light is steps 1 to 3, medium 4 to 6, and dark 7 to 10
-_INDEX_EDGES = (0.66, 1.28)  # where raters of faces put the same two edges: at a third and two thirds of their scale
+_INDEX_EDGES = (0.66, 1.25)  # where raters of faces put the same two edges: at a third and two thirds of their scale
 _INDEX_ENDS = (-0.3, 2.0)
 _INDEX_NOISE = 0.25
-_INDEX_PER_LOGIT = 0.1
+_INDEX_PER_LOGIT = 0.09
+_WHITE, _DIMMEST_LIGHT = 247, 0.3  # a level that needs no correction, and the least part of it that is corrected for
+_STRAY_PIXELS = 4e-5  # the part of an image that may be brighter than its light
 _SKIN_HUES = (15, 85)
 _LEAST_CHROMA = 2.0
 _LEAST_SKIN = 0.25
-_LIT_SKIN = (30, 80)  # percentiles of lightness: below are eyes, brows and shadow, above are teeth and shine
+_LIT_SKIN = (40, 90)  # percentiles of lightness: below are eyes, brows and shadow, above are teeth and shine
 _TO_LAB = ImageCms.buildTransform(ImageCms.createProfile("sRGB"), ImageCms.createProfile("LAB"), "RGB", "LAB")
 
 
-def skin_index(image: Image.Image, face: np.ndarray, darker_logit: float) -> float | None:
-    """The face's colour index, corrected for the lighting by how much better captions of dark than pale skin fit it."""
-    colour = colour_index(image, face)
+def light_in(scene: Image.Image) -> np.ndarray:
+    """The strength of a scene's light in red, green and blue, up to 1, from its highlights (Land's white patch).
+
+    The scene's mean colour would not do, because a face that fills the frame would be taken for the light.
+    """
+    at_least = np.reshape(scene.histogram(), (3, 256))[:, ::-1].cumsum(axis=1)
+    highlights = 255 - (at_least > _STRAY_PIXELS * scene.width * scene.height).argmax(axis=1)
+    return (highlights / _WHITE).clip(_DIMMEST_LIGHT, 1)
+
+
+def skin_index(image: Image.Image, face: np.ndarray, light: np.ndarray, darker_logit: float) -> float | None:
+    """The face's colour index in white light, plus a part of how much better captions of dark than pale skin fit it."""
+    colour = colour_index(Image.fromarray((np.asarray(image) / light).round().clip(0, 255).astype(np.uint8)), face)
     return None if colour is None else round(colour + _INDEX_PER_LOGIT * darker_logit, 4)
 
 
