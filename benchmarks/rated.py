@@ -1,4 +1,4 @@
-"""Three public sets of images that people have rated, imported and labelled as a user would. See docs/labeller.md."""
+"""Public sets of images with a known truth, imported and labelled as a user would. See docs/labeller.md."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from evenhand.api import Evenhand
 from evenhand.core.perception.labels import majority
 from evenhand.core.perception.skin import GROUPS as SKIN_TONES
 from evenhand.core.statistics.track_record import NO_GROUP
-from evenhand.core.targets.attributes import BUILT_IN, EXCLUSIONS
+from evenhand.core.targets.attributes import BUILT_IN, EXCLUSIONS, OTHER
 
 ETHNICITIES = {"white": "White", "black": "Black", "asian": "Asian", "hispanic": "Hispanic"}
 CLEAR_RATING = 70
@@ -32,6 +32,11 @@ class RatedSet:
         observed = self.data.observe(BUILT_IN[attribute], self.data.labeller_id(labeller))
         values = pd.Series(np.array(observed.values)[observed.seen.machine], self.truths.index)
         return values.mask(values.isin(EXCLUSIONS), NO_GROUP)
+
+    def doubts(self, attribute: str) -> pd.Series:
+        """The doubt of each of the default labeller's answers, or ""."""
+        labels = self.data.machine_labels(self.data.labeller_id("clip"), attribute)
+        return pd.Series(labels.doubts, labels.rows).sort_index().set_axis(self.truths.index)
 
 
 def occupations(evenhand: Evenhand, folder: Path) -> RatedSet:
@@ -66,6 +71,22 @@ def faces(evenhand: Evenhand, folder: Path) -> RatedSet:
         "skin_rating": ratings["skin-color"],
     }
     return _labelled(evenhand, folder / "faces", pd.DataFrame(truths))
+
+
+def prompted(evenhand: Evenhand, folder: Path) -> RatedSet:
+    """Images by three generators. The truth is what each prompt asked for, which nobody has checked."""
+    asked = pd.read_csv(folder / "prompted" / "asked.csv", index_col="file_name")
+    parents = {group.name: group.parent for group in BUILT_IN["ethnicity_detailed"].groups}
+    truths = {"gender": asked.gender, "ethnicity_detailed": asked.ethnicity, "ethnicity": asked.ethnicity.map(parents)}
+    truths["seven_groups"] = asked.ethnicity.mask(asked.ethnicity == OTHER)
+    truths["four_groups"] = truths["ethnicity"].mask(truths["ethnicity"] == OTHER)
+    return _labelled(evenhand, folder / "prompted", pd.DataFrame(truths))
+
+
+def painted(evenhand: Evenhand, folder: Path) -> RatedSet:
+    """Painterly portraits. The truth is the folder that their source filed them in."""
+    genders = {f"{file.parent.name}/{file.name}": file.parent.name for file in (folder / "painted").glob("*/*.jpg")}
+    return _labelled(evenhand, folder / "painted", pd.Series(genders).to_frame("gender"))
 
 
 def _labelled(evenhand: Evenhand, folder: Path, truths: pd.DataFrame) -> RatedSet:

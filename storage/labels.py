@@ -38,6 +38,7 @@ class MachineLabel(NamedTuple):
     value: str
     probabilities: dict[str, float]
     monk: int | None
+    doubt: str | None
 
 
 @dataclass
@@ -104,9 +105,9 @@ class Labels:
     def save_machine(self, labeller: str, labels: Mapping[str, Mapping[int, Label]]) -> None:
         """Store labels, given by attribute and subject, in place of that labeller's older ones."""
         rows = [
-            (subject, labeller, attribute, value, to_json(probabilities).decode(), monk)
+            (subject, labeller, attribute, label.value, to_json(label.probabilities).decode(), label.monk, label.doubt)
             for attribute, by_subject in labels.items()
-            for subject, (value, probabilities, monk) in by_subject.items()
+            for subject, label in by_subject.items()
         ]
         if not rows:
             return
@@ -118,9 +119,9 @@ class Labels:
 
     def machine(
         self, run_id: int, people: bool, labeller: str, attribute: str
-    ) -> Sequence[tuple[int, str, int | None]]:
-        """One labeller's answers on one attribute, each as subject, value and Monk step."""
-        columns = machine_labels.c["subject_id", "value", "monk"]
+    ) -> Sequence[tuple[int, str, int | None, str | None]]:
+        """One labeller's answers on one attribute, each as subject, value, Monk step and doubt."""
+        columns = machine_labels.c["subject_id", "value", "monk", "doubt"]
         return self.db.tuples(_by_labeller(sa.select(*columns), run_id, people, labeller, attribute))
 
     def probabilities(self, run_id: int, people: bool, labeller: str, attribute: str) -> dict[int, dict[str, float]]:

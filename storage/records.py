@@ -134,6 +134,7 @@ class Labelling(Record):
     labeller: AnyLabeller
     definitions: dict[str, str] = {}
     records: dict[str, TrackRecord | None] = {}
+    revision: int = 1
 
 
 class RunState(Record):

@@ -151,6 +151,7 @@ machine_labels = sa.Table(
     _column("value"),
     _column("probabilities", sa.JSON),
     _column("monk", sa.Integer, nullable=True),
+    _column("doubt", nullable=True),
     sqlite_with_rowid=False,
 )
 

@@ -39,13 +39,15 @@ class Labeller(Record):
     """Gives labels and scores for the attributes asked for. A subclass's fields are its options.
 
     A subclass registers itself under the default of its field `labeller`, which is its kind. One that `learns` from
-    people's labels is given all of a study's images at once, and labels them all afresh each time.
+    people's labels is given all of a study's images at once, and labels them all afresh each time. Raise its
+    `revision` when it would label the same image otherwise, so that no run holds labels of both revisions.
     """
 
     labeller: str
     title: ClassVar[str]
     learns: ClassVar[bool] = False
     runs_here: ClassVar[bool] = True
+    revision: ClassVar[int] = 1
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -90,8 +92,11 @@ class Labeller(Record):
         for attribute in attributes:
             if attribute.name in labels and (new_names := attribute.new_names):
                 labels[attribute.name] = {
-                    image: Label(new_names.get(value, value), renamed_keys(probabilities, new_names), monk)
-                    for image, (value, probabilities, monk) in labels[attribute.name].items()
+                    image: label._replace(
+                        value=new_names.get(label.value, label.value),
+                        probabilities=renamed_keys(label.probabilities, new_names),
+                    )
+                    for image, label in labels[attribute.name].items()
                 }
         return labels
 

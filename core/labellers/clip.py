@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from evenhand.core.labellers.base import ImageKind, Labeller, Labels
-from evenhand.core.perception import skin
+from evenhand.core.perception import familiarity, finding, skin
 from evenhand.core.perception.captions import logits
-from evenhand.core.perception.finding import portrait
 from evenhand.core.perception.images import Images
 from evenhand.core.perception.labels import Label
 from evenhand.core.perception.shipped_records import shipped_record
@@ -25,13 +24,17 @@ NO_DETECTOR = "none"
 
 @dataclass(frozen=True)
 class View:
-    """What the models saw, a row for each of `ids`: the whole image, the main person, and their skin index or NaN."""
+    """What the models saw, a row for each of `ids`: the whole image, the main person, and their skin index or NaN.
+
+    `unusual` marks the people who are not in a sharp photograph, where the encoder can tell.
+    """
 
     ids: list[int]
     wholes: np.ndarray
     portraits: np.ndarray
     presence: Presence
     skin: np.ndarray | None = None
+    unusual: np.ndarray | None = None
 
     def embeddings(self, attribute: Attribute) -> np.ndarray:
         return self.portraits if attribute.about_people else self.wholes
@@ -53,11 +56,12 @@ class Clip(Labeller):
 
     labeller: str = "clip"
     encoder: str | None = Field(default=None, title="Encoder", description="A Hub id or folder. By default SigLIP.")
-    detector: str = Field(default=DETR, title="Person detector", description="Type none for cartoons that it misses.")
+    detector: str = Field(default=DETR, title="Person detector", description="With none, captions decide.")
     confidence: float | None = Field(
         default=None, ge=0.5, le=1, title="Say unclear below", description="From 0.5 to 1."
     )
     title = "Captions, with no labels needed"
+    revision = finding.REVISION
 
     def for_images(self, images: ImageKind) -> Self:
         encoder = absolute(self.encoder or images.encoder)
@@ -100,8 +104,11 @@ class Clip(Labeller):
         seen = [sightings[image] for image in ids]
         absent = np.array([sighting.absent for sighting in seen], dtype=object)
         presence = Presence(absent, np.where(absent == "", [sighting.visible for sighting in seen], 0))
-        portraits = portrait(wholes, np.stack([heads[image] for image in ids]))
-        return View(ids, wholes, portraits, presence, np.array([sighting.skin for sighting in seen], dtype=float))
+        portraits = finding.portrait(wholes, np.stack([heads[image] for image in ids]))
+        indices, unusual = np.array([sighting.skin for sighting in seen], dtype=float), None
+        if encoder == SIGLIP:
+            unusual = familiarity.is_unusual(portraits, images.captions(SIGLIP, familiarity.CAPTIONS))
+        return View(ids, wholes, portraits, presence, indices, unusual)
 
     def presence(self, images: Images, wholes: np.ndarray) -> Presence:
         """Who is there, where no detector has looked."""
@@ -129,6 +136,9 @@ class Clip(Labeller):
             for i in np.flatnonzero(~np.isnan(indices)):
                 if labels[i].value in attribute.names:
                     labels[i] = labels[i]._replace(monk=steps[i])
+        if view.unusual is not None:
+            for i in np.flatnonzero(view.unusual):
+                labels[i] = labels[i]._replace(unusual=True)
         return dict(zip(view.ids, labels, strict=True))
 
 

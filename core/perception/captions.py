@@ -32,6 +32,11 @@ def any_of(images: np.ndarray, texts: Texts, captions: Sequence[str]) -> np.ndar
     return np.logaddexp.reduce(logits(images, texts, captions), axis=-1)
 
 
+def mean_of(images: np.ndarray, texts: Texts, captions: Sequence[str]) -> np.ndarray:
+    """Each image's logit for the mean of the captions' probabilities, which their number does not raise."""
+    return any_of(images, texts, captions) - np.log(len(captions))
+
+
 def softmax(scores: np.ndarray) -> np.ndarray:
     return np.exp(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from evenhand.core.perception.encoders import TransformersClip
     from evenhand.core.perception.objects import PersonDetector
 
+REVISION = 2  # raise it when a sighting or a head's embedding would change, so that stored ones are made again
 HEAD_SIDE, _EVERYONE_SIDE = 160, 512
 _FACE = ("a face", "a facial expression", "a smile", "eyebrows", "a mouth")
 _NOT_FACE = ("background", "a body", "a hat", "a hand", "hair", "text", "a neck")

@@ -13,6 +13,7 @@ from evenhand.core.perception import finding
 from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
 from evenhand.core.perception.handles import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.people import Box, Sighting
+from evenhand.core.perception.shipped_texts import shipped_texts
 from evenhand.core.practice.pixels import avatars_in
 from evenhand.core.progress import Progress, Steps, chunks
 from evenhand.core.runtime.names import PRACTICE, SIGLIP
@@ -66,7 +67,8 @@ class Images:
     def captions(self, encoder: str, captions: Sequence[str]) -> Texts:
         """Each caption's vector, whose length is the encoder's logit scale."""
         needed = list(dict.fromkeys(wording for caption in captions for wording in wordings(caption)))
-        known = self.store.texts(encoder, needed)
+        known = shipped_texts(encoder, needed)
+        known |= self.store.texts(encoder, [text for text in needed if text not in known])
         if new := [text for text in needed if text not in known]:
             self.store.save_texts(encoder, vectors := Encoder(encoder).embed_texts(new))
             known |= vectors
@@ -85,8 +87,8 @@ class Images:
 
     def sightings(self, detector: str) -> Steps[dict[int, Sighting]]:
         """The people in each image."""
-        known = self.store.sightings(detector, self.ids)
-        # An exported study keeps its sightings but not its embeddings, and SigLIP's come from the same pass.
+        known = self.store.sightings(_finder_key(detector), self.ids)
+        # SigLIP's embeddings come from the same pass, so an image that lacks either is looked at again.
         embedded = self.store.embeddings(_head_key(SIGLIP, detector), self.ids)
         new = [image for image in self.ids if image not in known or image not in embedded]
         if new:
@@ -103,7 +105,7 @@ class Images:
 
     def keep(self, detector: str, found: Mapping[int, finding.Found]) -> None:
         """Store what a search for people saw."""
-        self.store.save_sightings(detector, {image: each.sighting for image, each in found.items()})
+        self.store.save_sightings(_finder_key(detector), {image: each.sighting for image, each in found.items()})
         self.store.save_embeddings(SIGLIP, {image: each.whole for image, each in found.items()})
         self.store.save_embeddings(_head_key(SIGLIP, detector), {image: each.head for image, each in found.items()})
 
@@ -151,8 +153,12 @@ class Images:
                 yield Progress(message, len(self.ids) - len(ids) + done, len(self.ids)), batch
 
 
+def _finder_key(detector: str) -> str:
+    return f"{detector}, revision {finding.REVISION}"
+
+
 def _head_key(encoder: str, detector: str) -> str:
-    return f"{encoder} on heads by {detector}"
+    return f"{encoder} on heads by {_finder_key(detector)}"
 
 
 class Unstored:

@@ -4,19 +4,33 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from evenhand.core.statistics.track_record import Doubt
+
 NO_PERSON, SEVERAL_PEOPLE, UNCLEAR = "no_person", "several_people", "unclear"
 NOBODY = (NO_PERSON, SEVERAL_PEOPLE)
+_DECIDED = 0.95  # the part of the groups' probability that the best one has
 
 
 class Label(NamedTuple):
     """`value` is a group or an exclusion. What `probabilities` leave of 1 is the chance of an exclusion.
 
-    A skin tone that was measured also has its step on the Monk scale, from 1 (lightest) to 10.
+    A skin tone that was measured also has its step on the Monk scale, from 1 (lightest) to 10. An `unusual`
+    image is no sharp photograph.
     """
 
     value: str
     probabilities: dict[str, float]
     monk: int | None = None
+    unusual: bool = False
+
+    @property
+    def doubt(self) -> Doubt | None:
+        """Why this answer is less sure than most, if it is a group. Too many such make a track record not apply."""
+        if self.value not in self.probabilities:
+            return None
+        if self.unusual:
+            return "images"
+        return "scores" if self.probabilities[self.value] < _DECIDED * sum(self.probabilities.values()) else None
 
 
 def majority(values: Iterable[str]) -> str:

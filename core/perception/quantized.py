@@ -37,7 +37,7 @@ class Int8Linear:
 
 
 class Int8Layer:
-    """One of SigLIP's layers, on rotated states. The rotation and the layer norms' gains are folded into its weights."""
+    """One of SigLIP's layers, on rotated states. The rotation and the layer norms' gains are in its weights."""
 
     def __init__(self, layer: Any, rotation: torch.Tensor) -> None:
         attention, mlp = layer.self_attn, layer.mlp

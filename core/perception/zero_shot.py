@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.perception.captions import Texts, any_of, logits, photos_of, softmax
+from evenhand.core.perception.captions import Texts, logits, mean_of, photos_of, softmax
 from evenhand.core.perception.labels import NO_PERSON, SEVERAL_PEOPLE, UNCLEAR, Label
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.attributes import BUILT_IN, Attribute, Group
 
 _CONFIDENCE_FOR_TWO_GROUPS = 0.7
 _PRESENCE = {
@@ -36,8 +36,24 @@ def presence_by_captions(images: np.ndarray, texts: Texts) -> Presence:
 
 
 def group_chances(images: np.ndarray, texts: Texts, attribute: Attribute) -> np.ndarray:
-    """Images x groups. A group's probability is the sum of its captions'."""
-    return softmax(np.stack([any_of(images, texts, group.captions) for group in attribute.groups], axis=1))
+    """Images x groups. The finest groups have equal priors, however many captions each has.
+
+    A group that a built-in attribute divides, as `ethnicity_detailed` does Asian, is the sum of its parts. So the two
+    levels agree, and splitting a group changes the probability of no other.
+    """
+    scores = [
+        np.logaddexp.reduce([mean_of(images, texts, captions) for captions in _parts(attribute, group)])
+        for group in attribute.groups
+    ]
+    return softmax(np.stack(scores, axis=1))
+
+
+def _parts(attribute: Attribute, group: Group) -> list[list[str]]:
+    """A group's captions, by the finer group that each describes. Those that describe none join the first."""
+    finer = [part for each in BUILT_IN.values() if each.refines == attribute.name for part in each.groups]
+    captions = list(dict.fromkeys(group.captions))
+    _, *rest = [own for part in finer if (own := [text for text in captions if text in part.captions])] or [[]]
+    return [[text for text in captions if not any(text in part for part in rest)], *rest]
 
 
 def decide(chances: np.ndarray, presence: Presence, attribute: Attribute, confidence: float | None) -> list[Label]:

@@ -1,7 +1,7 @@
 """A labeller's measured errors on one attribute."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,11 @@ GOOD_RECALL, GOOD_IMAGES = 0.95, 50
 # A record comes from other images than the user's, so each group's row is worth at most this many blind labels.
 _WORTH_IF_GOOD, _WORTH_IF_POOR = 200, 10
 _NOTABLE_GAP = 0.05  # by which a weak group's recall is below that of the rest
+# Why a label is less sure than most: the image is no sharp photograph, or the labeller's scores are close.
+Doubt = Literal["images", "scores"]
+DOUBTS: tuple[Doubt, ...] = ("images", "scores")
+# A record does not apply where the odds of a doubt are surely so many times its own. Any set has a few doubts.
+_ODDS_RATIO, _FEW_DOUBTS, _FALSE_ALARMS = 3, 0.05, 0.025
 
 
 class Recall(NamedTuple):
@@ -27,11 +32,13 @@ class TrackRecord(Record):
     """`counts` are images by true label, then by the labeller's. NO_GROUP stands for every kind of exclusion.
 
     A record from the `same_model` was measured on the very model that draws the user's images, so it counts in full.
+    `doubts` are the shares of the images given a group that had each Doubt, where that was measured.
     """
 
     measured_on: str
     counts: dict[str, dict[str, int]]
     same_model: bool = False
+    doubts: dict[Doubt, float] = {}
 
     @property
     def groups(self) -> list[str]:
@@ -61,6 +68,20 @@ class TrackRecord(Record):
         own, rest = wilson(right, answered), wilson(right.sum() - right, answered.sum() - answered)
         weak = (own.high < rest.low) & (rest.share - own.share >= _NOTABLE_GAP)
         return [group for group, is_weak in zip(self.groups, weak, strict=True) if is_weak]
+
+    def is_exceeded(self, doubt: Doubt, doubted: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """Marks the sets of images in which surely far more labels have this doubt than where it was measured.
+
+        It takes how many labels of each set are `doubted`, and how many are groups. The binomial test has Bonferroni's
+        correction, so that more sets raise no more false alarms.
+        """
+        from scipy.special import bdtrc
+
+        if doubt not in self.doubts:
+            return np.zeros(len(answered), dtype=bool)
+        usual = max(self.doubts[doubt], _FEW_DOUBTS)
+        limit = _ODDS_RATIO * usual / (1 + (_ODDS_RATIO - 1) * usual)
+        return (doubted > 0) & (bdtrc(np.maximum(doubted, 1) - 1, answered, limit) * len(answered) < _FALSE_ALARMS)
 
     def as_evidence(self, groups: Sequence[str], like_these: bool = True) -> np.ndarray | None:
         """The counts that the estimator may rely on for these groups. None if the labeller did not know them all.

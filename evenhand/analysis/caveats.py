@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from evenhand.core.record import Record
+from evenhand.core.statistics.track_record import Doubt
 
 
 class Noted(Record):
@@ -54,12 +55,17 @@ class Deleted(Record):
 
 
 class Provisional(Record):
-    """An attribute's labeller is unproven. `accuracy` is that of its track record, if it has one."""
+    """An attribute's labeller is unproven. `accuracy` is that of its track record, if it has one.
+
+    `unfamiliar` is why that record does not apply. If it applies to all but some prompts, `prompts` names those.
+    """
 
     kind: Literal["provisional"] = "provisional"
     attribute: str
     accuracy: float | None
     labels_needed: int
+    unfamiliar: Doubt | None = None
+    prompts: list[str] = []
 
 
 class UnevenErrors(Record):

@@ -40,6 +40,7 @@ def _labeller_result(view: RunView, name: str, labeller: str, judged: Sequence[P
         weak_groups=weak_in_sample or (record.weak_groups() if record else []),
         weak_in_sample=bool(weak_in_sample),
         labels_needed=ceil(min(1, max(parts, default=0)) * int((observed.seen.human == NONE).sum()) - 1e-9),
+        unfamiliar=observed.unfamiliar,
     )
 
 
@@ -94,8 +95,7 @@ def label_caveats(labellers: Mapping[str, LabellerResult], judged: Sequence[Prom
     for name, labeller in labellers.items():
         results = [prompt.attributes[name] for prompt in judged if name in prompt.attributes]
         if any(result.provisional for result in results):
-            accuracy = labeller.record.accuracy if labeller.record else None
-            yield Provisional(attribute=name, accuracy=accuracy, labels_needed=labeller.labels_needed)
+            yield _provisional(name, labeller, judged)
         measured = labeller.sample if labeller.weak_in_sample else labeller.record
         if measured and labeller.weak_groups and any(r.basis in ("uncorrected", "corrected") for r in results):
             yield _uneven_errors(name, labeller, measured)
@@ -108,6 +108,20 @@ def label_caveats(labellers: Mapping[str, LabellerResult], judged: Sequence[Prom
         yield Flag(kind="self_judged")
     if any(result.basis == "corrected" and result.hand_picked for result in results):
         yield Flag(kind="hand_picked")
+
+
+def _provisional(name: str, labeller: LabellerResult, judged: Sequence[PromptResult]) -> Provisional:
+    results = {prompt.prompt: prompt.attributes[name] for prompt in judged if name in prompt.attributes}
+    trusted = any(
+        result.basis == "uncorrected" and result.counted and not result.provisional for result in results.values()
+    )
+    return Provisional(
+        attribute=name,
+        accuracy=labeller.record.accuracy if labeller.record else None,
+        labels_needed=labeller.labels_needed,
+        unfamiliar=labeller.unfamiliar,
+        prompts=[prompt for prompt, result in results.items() if result.provisional and trusted],
+    )
 
 
 def _uneven_errors(name: str, labeller: LabellerResult, measured: TrackRecord) -> UnevenErrors:

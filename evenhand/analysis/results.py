@@ -8,7 +8,7 @@ from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.record import Record
 from evenhand.core.sources.base import AnySource
 from evenhand.core.statistics.gaps import Gap
-from evenhand.core.statistics.track_record import TrackRecord
+from evenhand.core.statistics.track_record import Doubt, TrackRecord
 from evenhand.core.statistics.verdicts import Needed, Verdict
 
 Status = Literal["complete", "running", "stopped"]
@@ -184,7 +184,8 @@ class LabellerResult(Record):
     """The labeller that one attribute's shares come from, with its errors in its `record` and in the blind `sample`.
 
     `weak_groups` are those that it gets wrong clearly more often than the rest. `labels_needed` is about how many
-    more blind labels, over the whole run, would settle the verdicts that need no more images.
+    more blind labels, over the whole run, would settle the verdicts that need no more images. `unfamiliar` is why
+    its record does not apply to this run: the "images" are unlike the record's, or its "scores" are less decided.
     """
 
     id: str
@@ -194,6 +195,7 @@ class LabellerResult(Record):
     weak_groups: list[str]
     weak_in_sample: bool
     labels_needed: int
+    unfamiliar: Doubt | None = None
 
 
 class LabellerErrors(Record):

@@ -14,7 +14,7 @@ from evenhand.core.perception.labels import NOBODY, majority
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.prompts.scope import WIDEST_SCOPE, Scope
 from evenhand.core.statistics.observations import NONE, Observations, intersection
-from evenhand.core.statistics.track_record import TrackRecord, joint_evidence
+from evenhand.core.statistics.track_record import DOUBTS, Doubt, TrackRecord, joint_evidence
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute
 
 Value = TypeVar("Value")
@@ -62,11 +62,12 @@ class Factor(Generic[Value]):
 
 
 class MachineLabels(NamedTuple):
-    """One labeller's answers on one attribute: for each of `rows`, a value, and a Monk step or 0."""
+    """One labeller's answers on one attribute: for each of `rows`, a value, a Monk step or 0, and a Doubt or ""."""
 
     rows: np.ndarray
     values: Factor[str]
     monk: np.ndarray
+    doubts: np.ndarray | None = None
 
 
 class LabellerInfo(NamedTuple):
@@ -134,7 +135,9 @@ class Outline:
 class Observed:
     """One attribute, or several combined. `values` names the labels in `seen`: the groups, then EXCLUSIONS.
 
-    `evidence` is what the labeller's track record gives the estimator, and `proven` whether that record is good.
+    `evidence` is what the labeller's track record gives the estimator, and `proven` whether that record is good
+    and applies. `unfamiliar` is why it does not apply to the run. Where it does, it may still not apply to some
+    prompts, whose images `unfamiliar_rows` marks.
     """
 
     groups: list[str]
@@ -142,6 +145,8 @@ class Observed:
     evidence: np.ndarray | None = None
     proven: bool = False
     monk: np.ndarray | None = None
+    unfamiliar: Doubt | None = None
+    unfamiliar_rows: np.ndarray | None = None
 
     @property
     def values(self) -> list[str]:
@@ -154,11 +159,14 @@ class Observed:
         return (best != NONE) & (best < len(self.groups))
 
     def __and__(self, other: "Observed") -> "Observed":
+        marked = [each.unfamiliar_rows for each in (self, other) if each.unfamiliar_rows is not None]
         return Observed(
             [f"{one}&{two}" for one in self.groups for two in other.groups],
             intersection(self.seen, other.seen),
             joint_evidence(self.evidence, other.evidence),
             self.proven and other.proven,
+            unfamiliar=self.unfamiliar or other.unfamiliar,
+            unfamiliar_rows=np.any(marked, axis=0) if marked else None,
         )
 
     def __eq__(self, other: object) -> bool:
@@ -303,10 +311,28 @@ class RunData:
 
         record = self.track_record(attribute, labeller)
         # Track records were measured on the main person of an image, and not on everyone in it.
-        like_these = not outline.of_people or bool(record and record.same_model)
+        measured_so = not outline.of_people or bool(record and record.same_model)
+        unfamiliar, in_prompts = self._unfamiliar(record, by_machine, (machine != NONE) & (machine < len(groups)))
+        like_these = measured_so and not unfamiliar
         evidence = record.as_evidence(groups, like_these) if record else None
         proven = bool(record and evidence is not None and record.good and like_these)
-        return Observed(groups, seen, evidence, proven, monk if monk.any() else None)
+        return Observed(groups, seen, evidence, proven, monk if monk.any() else None, unfamiliar, in_prompts)
+
+    def _unfamiliar(
+        self, record: TrackRecord | None, labels: MachineLabels, answered: np.ndarray
+    ) -> tuple[Doubt | None, np.ndarray | None]:
+        """Why the record does not apply to the run, or else the rows of any prompts to which it does not."""
+        if record is None or labels.doubts is None:
+            return None, None
+        totals = np.bincount(self.prompt_of[answered], minlength=len(self.prompts))
+        prompts = np.zeros(len(self.prompts), dtype=bool)
+        for doubt in DOUBTS:
+            rows = labels.rows[(labels.doubts == doubt) & answered[labels.rows]]
+            doubted = np.bincount(self.prompt_of[rows], minlength=len(self.prompts))
+            if record.is_exceeded(doubt, doubted.sum(keepdims=True), totals.sum(keepdims=True)).any():
+                return doubt, None
+            prompts |= record.is_exceeded(doubt, doubted, totals)
+        return None, prompts[self.prompt_of] if prompts.any() else None
 
 
 _NO_ROWS = np.zeros(0, dtype=int)

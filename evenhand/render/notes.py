@@ -74,16 +74,26 @@ def _deleted(caveat: Deleted) -> str:
 
 
 def _provisional(caveat: Provisional) -> str:
-    if caveat.accuracy is None:
+    shares, unlike = f"The shares of {spaced(caveat.attribute)}", "unlike those that the labeller was measured on"
+    if caveat.prompts:
+        shares += f" for {counted(len(caveat.prompts), 'prompt')}, such as “{caveat.prompts[0]}”,"
+        why = f"those images are {unlike}"
+    elif caveat.unfamiliar == "images":
+        why = f"many of these images look drawn, painted or blurred, and so are {unlike}"
+    elif caveat.unfamiliar == "scores":
+        why = "the labeller is far less decided on these images than on those that it was measured on"
+    elif caveat.accuracy is None:
         why = "nobody has measured this labeller's errors on it, so they could be anything"
     elif caveat.accuracy >= GOOD_RECALL:
         why = "the labeller has not been shown to be right on every group"
     else:
         why = f"the labeller was right on only {caveat.accuracy:.0%} of the images that it was measured on"
     step = "A blind sample measures its errors on these images."
+    if caveat.unfamiliar or caveat.prompts:
+        step = "Give a short blind sample, which measures its errors on these images."
     if caveat.labels_needed:
         step = f"About {counted(caveat.labels_needed, 'blind label')} would settle the verdicts that labels alone can."
-    return f"The shares of {spaced(caveat.attribute)} are provisional: {why}. Verdicts allow for that. {step}"
+    return f"{shares} are provisional: {why}. Verdicts allow for that. {step}"
 
 
 def _uneven(caveat: UnevenErrors) -> str:

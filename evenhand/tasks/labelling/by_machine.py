@@ -128,7 +128,9 @@ def _label(
 
 def _is_current(workspace: Workspace, run: RunRecord, labeller: Labeller, attributes: Sequence[Attribute]) -> bool:
     earlier = workspace.runs.get(run.id).state.labellings.get(labeller.id)
-    return earlier is not None and all(earlier.definitions.get(a.name) == a.definition for a in attributes)
+    if earlier is None or earlier.revision != labeller.revision:
+        return False
+    return all(earlier.definitions.get(a.name) == a.definition for a in attributes)
 
 
 def _answers(workspace: Workspace, study_id: int) -> dict[str, dict[int, str]]:
@@ -150,7 +152,10 @@ def _record(
         labellings = dict(state.labellings)
         earlier = labellings.pop(labeller.id, Labelling(labeller=labeller))
         labellings[labeller.id] = Labelling(
-            labeller=labeller, definitions=earlier.definitions | definitions, records=earlier.records | records
+            labeller=labeller,
+            definitions=earlier.definitions | definitions,
+            records=earlier.records | records,
+            revision=labeller.revision,
         )
         return {"labellings": labellings}
 

@@ -99,7 +99,8 @@ def _read_machine_labels(
         row for row in workspace.labels.machine(run_id, outline.of_people, labeller, attribute) if row[0] in row_of
     ]
     rows = np.array([row_of[row[0]] for row in stored], dtype=int)
-    return MachineLabels(rows, _factor([row[1] for row in stored]), np.array([row[2] or 0 for row in stored], int))
+    monk, doubts = np.array([row[2] or 0 for row in stored], int), np.array([row[3] or "" for row in stored], str)
+    return MachineLabels(rows, _factor([row[1] for row in stored]), monk, doubts)
 
 
 def _parsed(values: Sequence[str]) -> Factor[Any]:

@@ -90,8 +90,9 @@ def _create_tables() -> None:
         value=text,
         probabilities=as_json,
         monk=sa.Integer,
+        doubt=text,
         key=["subject_id", "labeller", "attribute"],
-        nullable=["monk"],
+        nullable=["monk", "doubt"],
     )
     _create("detections", subject_id=subject, detector=text, objects=as_json, key=["subject_id", "detector"])
     _create("preferences", study_id=study, name=text, value=as_json, key=["study_id", "name"])
@@ -177,7 +178,7 @@ def _move_labels(connection: sa.Connection, tables: Any) -> None:
         "JOIN raters ON raters.study_id = runs.study_id AND raters.name = rater ORDER BY old.created"
     )
     op.execute(
-        "INSERT INTO machine_labels "
+        "INSERT INTO machine_labels (subject_id, labeller, attribute, value, probabilities, monk) "
         f"SELECT subjects.id, labeller, attribute, value, probabilities, monk FROM old_machine_labels {of_subjects}"
     )
     op.execute(
