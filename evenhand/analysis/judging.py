@@ -91,7 +91,8 @@ def errors_of(observed: Observed, labeller: str) -> LabellerErrors:
 
 def _labels_awaited(observed: Observed, checked: int) -> int:
     """A record of other kinds of image proves nothing about these, so nothing passes on it without a blind sample."""
-    return max(0, SAMPLE_THAT_PROVES - checked) if getattr(observed, "unfamiliar", None) else 0
+    unfamiliar = observed.unfamiliar or observed.unfamiliar_rows is not None
+    return max(0, SAMPLE_THAT_PROVES - checked) if unfamiliar else 0
 
 
 @dataclass
@@ -196,6 +197,15 @@ class _Judge:
         return int(self._tally.blind[self._tally.by_machine].sum())
 
     @cached_property
+    def _unfamiliar(self) -> np.ndarray:
+        """Marks the questions about images to which the labeller's track record does not apply."""
+        if (rows := self.observed.unfamiliar_rows) is None:
+            return np.full(len(self.questions), bool(self.observed.unfamiliar))
+        return np.bincount(self.question_of[rows], minlength=len(self.questions)).astype(bool) | bool(
+            self.observed.unfamiliar
+        )
+
+    @cached_property
     def _monk(self) -> list[dict[int, int]]:
         """For each question, how many of its images were measured at each step."""
         if self.observed.monk is None:
@@ -236,9 +246,11 @@ class _Judge:
             verdict = "not_enough_data" if unjudged == "mostly_excluded" else "not_applicable"
         held = self._settled_but_for_hidden[i] or (not needed and self._hidden[i] > self.rules.tolerance / 2)
         held = held and verdict == "not_enough_data" and question.wanted and question.binding
-        if by_machine and verdict == "on_target" and (awaited := _labels_awaited(self.observed, self._checked)):
+        awaited = _labels_awaited(self.observed, self._checked) if self._unfamiliar[i] else 0
+        if by_machine and verdict == "on_target" and awaited:
             own_part = self._images[i] / len(self.question_of)
             verdict, needed = "not_enough_data", Needed(images=0, labels=ceil(awaited * own_part))
+        unproven = not self.observed.proven or self._unfamiliar[i]
         return AttributeResult(
             verdict=verdict,
             reason=question.left_alone or (NO_PERSON if unjudged == "shows_nobody" else None),
@@ -248,7 +260,7 @@ class _Judge:
             monk=self._monk[i],
             basis=basis,
             corrected=basis in ("human", "corrected", "sample"),
-            provisional=bool(by_machine and shares) and not self.observed.proven and self._checked < SAMPLE_THAT_PROVES,
+            provisional=bool(by_machine and shares and unproven) and self._checked < SAMPLE_THAT_PROVES,
             counted=sum(labels[group] for group in groups),
             unlabelled=unlabelled,
             sample=blind,
