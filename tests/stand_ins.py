@@ -4,6 +4,7 @@ Its ComfyUI follows a real one, which `benchmarks.comfyui` compares it with. The
 """
 
 import base64
+import io
 import json
 import threading
 import time
@@ -14,7 +15,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
+from PIL import Image
+
 from evenhand.core.plan import plain_specs
+from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.sources.base import choose_source
 from evenhand.storage.image_files import png
 
@@ -61,6 +65,7 @@ class StandIn(ThreadingHTTPServer):
         self.url, self.latency = f"http://127.0.0.1:{self.server_port}", latency
         self.faults, self.download_faults, self.drawn, self.requests, self.interrupted = [], [], [], [], []
         self.refuses, self.revises, self.links, self.key = (lambda prompt: False), False, False, None
+        self.words = lambda gender: f"{gender.capitalize()}."
         self.checkpoints, self.files, self.history = ["avatars.safetensors"], {}, {}
         self.charged, self.under_way, self.most_at_once = Counter(), 0, 0
         self._seeds, self._model, self._counting = count(), choose_source("avatars"), threading.Lock()
@@ -146,6 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply("")
         routes = {
             "/images/generations": self.openai,
+            "/chat/completions": self.chat,
             "/sdapi/v1/txt2img": self.a1111,
             "/prompt": self.comfyui,
             "/": self.hugging_face,
@@ -177,6 +183,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def link(self, content):
         return f"{self.server.url}/files/{self.saved(content)}"
+
+    def chat(self, body):
+        """A vision model that reads an avatar's gender, and says it as `words` has it."""
+        [picture, _] = body["messages"][0]["content"]
+        image = Image.open(io.BytesIO(base64.b64decode(picture["image_url"]["url"].partition(",")[2])))
+        said = self.server.words(next(iter(read_pixels(image)[0] & {"female", "male"}), "unclear"))
+        with self.server._counting:
+            self.server.charged[self.headers.get("Authorization", "").removeprefix("Bearer ")] += 1
+        return self.reply({"choices": [{"message": {"role": "assistant", "content": said}}]})
 
     def openai(self, body):
         assert body.keys() <= {"model", "prompt", "n", "size", "quality"} and "model" in body

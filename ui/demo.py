@@ -84,6 +84,8 @@ def _open_workspace(home: Path) -> Evenhand:
 def admit(evenhand: Evenhand, cost: Cost) -> None:
     """Refuse a job that would pass the demo's caps."""
     most_drawn = PRACTICE_IMAGES_PER_JOB if cost.source and cost.source.is_practice else REAL_IMAGES_PER_JOB
+    if cost.paid_labels:
+        raise BadInput("The demo sends no images to a service. Choose another labeller.")
     if cost.kept > IMAGES_PER_JOB:
         raise BadInput(f"The demo takes up to {IMAGES_PER_JOB} images at a time, and this needs {cost.kept:,}.")
     if cost.drawn > most_drawn:

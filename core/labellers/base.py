@@ -15,6 +15,7 @@ from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
+from evenhand.core.sources.remote.base import RemoteSource
 from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.editing import renamed_keys, renamed_table
@@ -65,6 +66,11 @@ class Labeller(Record):
         model = options.pop("encoder", None) or options.pop("model", None)
         name = f"{self.labeller}:{model}" if model else self.labeller
         return f"{name}?{urlencode(sorted(options.items()))}" if options else name
+
+    @property
+    def service(self) -> RemoteSource | None:
+        """The service that it sends images to, if any, which holds its key and is paid for each answer."""
+        return None
 
     def downloads(self) -> list[Download]:
         """What its first use on this computer would download, once `for_images` has filled in its options."""

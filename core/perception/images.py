@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from threading import Event
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -11,6 +13,7 @@ from PIL import Image
 
 from evenhand.core.perception import finding
 from evenhand.core.perception.captions import Texts, mean_of_wordings, wordings
+from evenhand.core.perception.chat import ChatModel
 from evenhand.core.perception.handles import Answerer, Encoder, PeopleFinder
 from evenhand.core.perception.people import Box, Sighting
 from evenhand.core.perception.shipped_texts import shipped_texts
@@ -21,6 +24,7 @@ from evenhand.core.runtime.names import PRACTICE, SIGLIP
 T = TypeVar("T")
 _BATCH = 16
 _CROP_SIDE = 384
+_SECONDS_BETWEEN_STEPS = 0.5
 
 
 class ImageStore(Protocol):
@@ -80,10 +84,33 @@ class Images:
 
     def chances(self, model: str, question: str, answers: Sequence[str]) -> Steps[dict[int, np.ndarray]]:
         """A vision-language model's probability of each answer. It is slow, so each is kept as soon as it is known."""
-        key = f"{model} asked {sha256(repr((question, *answers)).encode()).hexdigest()}"
+        key = _answer_key(model, question, answers)
         return self._vectors(
             key, lambda batch: [Answerer(model).chances(each, question, answers) for each in batch.values()], 1
         )
+
+    def remote_chances(
+        self, model: ChatModel, question: str, answers: Sequence[str], at_once: int
+    ) -> Steps[dict[int, np.ndarray]]:
+        """The same from a service. Answers are paid for, so even those that follow a failure or a stop are kept."""
+        key = _answer_key(f"{model.name} at {model.url}", question, answers)
+        known, stop = self.store.embeddings(key, self.ids), Event()
+        with ThreadPoolExecutor(at_once) as pool:
+            for progress, batch in self._batches([i for i in self.ids if i not in known], "Asking the model", at_once):
+                yield progress
+                asked = {
+                    i: pool.submit(model.chances, picture, question, answers, stop) for i, picture in batch.items()
+                }
+                try:
+                    while wait(asked.values(), timeout=_SECONDS_BETWEEN_STEPS).not_done:
+                        yield progress
+                except GeneratorExit:
+                    stop.set()
+                    raise
+                finally:
+                    self.store.save_embeddings(key, {i: a.result() for i, a in asked.items() if not a.exception()})
+                known |= {image: answer.result() for image, answer in asked.items()}
+        return known
 
     def sightings(self, detector: str) -> Steps[dict[int, Sighting]]:
         """The people in each image."""
@@ -151,6 +178,10 @@ class Images:
         for done, chunk in chunks(ids, size):
             if batch := self.store.open(chunk):
                 yield Progress(message, len(self.ids) - len(ids) + done, len(self.ids)), batch
+
+
+def _answer_key(model: str, question: str, answers: Sequence[str]) -> str:
+    return f"{model} asked {sha256(repr((question, *answers)).encode()).hexdigest()}"
 
 
 def _finder_key(detector: str) -> str:

@@ -114,6 +114,8 @@ def _apply_options(
     methods = with_options(list(map(as_method, wanted)), given_of(config, MethodOptions), "method")
 
     for_source, *for_others = options_for_each([source, *labellers, *methods], config.get("options") or {})
+    if "url" in for_source:  # it is the image service's, and no place to send a labeller's questions
+        for_others = [{name: value for name, value in own.items() if name != "url"} for own in for_others]
     parts: list[Any] = [
         part.model_validate(dict(part) | own) for part, own in zip([*labellers, *methods], for_others, strict=True)
     ]

@@ -30,10 +30,11 @@ def services() -> dict[str, Source]:
 
 
 @raises_bad_input
-def use_key(models: ModelSpec, key: str) -> None:
-    """Give a service's key to this process. It is kept in memory, and never stored."""
-    if not isinstance(source := choose_source(models), RemoteSource):
-        raise BadInput(f"{source.name} runs on this computer, and needs no key.")
+def use_key(models: ModelSpec | Labeller, key: str) -> None:
+    """Give the key of an image model's or a labeller's service to this process. It is never stored."""
+    source = models.service if isinstance(models, Labeller) else choose_source(models)
+    if not isinstance(source, RemoteSource):
+        raise BadInput(f"{source.name if source else 'This labeller'} runs on this computer, and needs no key.")
     source.use_key(key)
 
 

@@ -371,12 +371,22 @@ class Study:
             labeller: It becomes the study's. By default the study's if it suits the images, or else clip.
             run: A run's number. By default, every run.
         """
+        task = self._labelling(labeller, run, config)
+        job = Job[None]._start(self._backend, task)
+        self._workspace.studies.change_setup(self.id, lambda _: {"labeller": task.labeller})
+        return job
+
+    @configured
+    def forecast_labelling(
+        self, labeller: str | Labeller | None = None, run: int | None = None, **config: Unpack[LabelConfig]
+    ) -> Forecast:
+        """Say what `label` would download, and send to a service that you pay, with the same arguments."""
+        return Forecast.of(self._workspace, self._labelling(labeller, run, config).cost(self._workspace))
+
+    def _labelling(self, labeller: str | Labeller | None, run: int | None, config: LabelConfig) -> LabelStudy:
         number = self.run(run).number  # a study with no images is refused here
         used = labeller_for(self._workspace, self._record, labeller, run, config)
-        task = LabelStudy(study=self.id, labeller=used, run=number if run else None, everyone=config.get("everyone"))
-        job = Job[None]._start(self._backend, task)
-        self._workspace.studies.change_setup(self.id, lambda _: {"labeller": used})
-        return job
+        return LabelStudy(study=self.id, labeller=used, run=number if run else None, everyone=config.get("everyone"))
 
     def raters(self) -> list[Rater]:
         """Return the people who have labelled its images."""

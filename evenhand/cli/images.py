@@ -111,12 +111,13 @@ def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool,
     """
     if (
         forecast.paid_to
+        or forecast.paid_labels
         or forecast.downloads
         or forecast.trial_images
         or (forecast.seconds or 0) > _WORTH_SAYING_SECONDS
     ):
         say([str(forecast)])
-    if forecast.paid_to:
+    if forecast.paid_to or forecast.paid_labels:
         go_ahead("Go ahead?", yes)
     if not forecast.needs_trial:
         return None
@@ -169,6 +170,7 @@ def label(
     ] = None,
     models: Annotated[str | None, typer.Option(help="Use this preset's encoder.")] = None,
     run: RunNumber = None,
+    yes: Yes = False,
     as_json: AsJson = False,
     **config: Unpack[LabelConfig],
 ) -> None:
@@ -179,8 +181,11 @@ def label(
     evenhand = open_workspace()
     if models:
         config.setdefault("encoder", evenhand.models(models).clip)
-    evenhand.label(study, labeller, run, **config)
     opened = evenhand.study(study)
+    if (forecast := opened.forecast_labelling(labeller, run, **config)).paid_labels:
+        say([str(forecast)])
+        go_ahead("Go ahead?", yes)
+    evenhand.label(study, labeller, run, **config)
     labelled, used = opened.run(run), opened.setup.labeller
     kinds = {re.split("[:?]", name)[0] for name in labelled.labellers}
     kind = used.labeller if used and used.labeller in kinds else None

@@ -25,7 +25,7 @@ from evenhand.tasks import readings
 from evenhand.tasks.baselines import find_baseline, what_decides_the_images
 from evenhand.tasks.directions import images_to_learn_lacking
 from evenhand.tasks.drawing import require_same_weights
-from evenhand.tasks.labelling.by_machine import label_runs
+from evenhand.tasks.labelling.by_machine import label_runs, paid_labels
 from evenhand.tasks.locks import exclusively
 from evenhand.tasks.planning import plan_and_draw
 from evenhand.tasks.rewriting import note_on_several_people
@@ -118,7 +118,9 @@ class Audit(Task[int]):
         ]
         downloads += readings.reader_downloads(workspace, self.prompts, workspace.studies.get(self.study))
         trial_prompt = None if self.resumes else self.prompts[0]
-        return Cost(kept, kept + on_the_side, source, list(dict.fromkeys(downloads)), baseline, trial_prompt)
+        paid = paid_labels(workspace, self.study, self._labellers(), settings.targets.attributes.values())
+        needed = list(dict.fromkeys(downloads))
+        return Cost(kept, kept + on_the_side, source, needed, baseline, trial_prompt, paid_labels=paid)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
         run = yield from self.make(workspace, job, self.resumes or job)

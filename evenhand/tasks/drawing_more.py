@@ -13,6 +13,7 @@ from evenhand.core.text import counted
 from evenhand.storage.records import RunRecord, Settling
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.drawing import require_same_weights
+from evenhand.tasks.labelling.by_machine import paid_labels
 from evenhand.tasks.locks import exclusively
 from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.settling import draw_while_it_helps, images_drawn
@@ -94,7 +95,8 @@ class DrawMore(Task[int]):
         )
         source = run.drawn_with.source
         downloads = [*source.downloads(), *self.labeller.for_images(ImageKind.drawn_by(source)).downloads()]
-        return Cost(images, images, source, list(dict.fromkeys(downloads)), trial_prompt=None)
+        paid = paid_labels(workspace, self.study, [self.labeller])
+        return Cost(images, images, source, list(dict.fromkeys(downloads)), trial_prompt=None, paid_labels=paid)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
         run = workspace.runs.numbered(self.study, self.run)

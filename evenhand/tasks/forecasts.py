@@ -8,7 +8,7 @@ from evenhand.core.sources.base import Source
 from evenhand.core.text import counted
 from evenhand.render.wording import duration
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.task import Allowance, Cost, Task
+from evenhand.tasks.task import Allowance, Cost, PaidLabels, Task
 from evenhand.tasks.trials import TRIAL_IMAGES, lacks_its_trial, needs_a_trial
 
 
@@ -19,6 +19,7 @@ class Forecast:
     `paid_to` is the service that charges for them, if any does, and `source` is what draws them. A job that
     `needs_trial` is a long run of a model that is no preset. Unless its trial images have been drawn, they come first,
     and `trial_images` of the `images` are those.
+    With `paid_labels`, up to `labelled` images go to a labeller's service.
     """
 
     images: int
@@ -29,6 +30,8 @@ class Forecast:
     source: Source | None = None
     needs_trial: bool = False
     trial_images: int = 0
+    paid_labels: PaidLabels | None = None
+    labelled: int = 0
 
     @classmethod
     def of(cls, workspace: Workspace, cost: Cost) -> "Forecast":
@@ -45,12 +48,14 @@ class Forecast:
             source=cost.source,
             needs_trial=needs_a_trial(cost),
             trial_images=trial_images,
+            paid_labels=cost.paid_labels,
+            labelled=cost.labelled + cost.drawn,
         )
 
     def __str__(self) -> str:
         """In one or two sentences."""
         if not self.images:
-            return self._downloading
+            return self._paying_for_labels + self._downloading
         time_taken = "The time left will show once it has begun."
         if self.seconds:
             time_taken = f"That takes {'about' if self.measured else 'very roughly'} {duration(self.seconds)} here."
@@ -58,7 +63,16 @@ class Forecast:
         if self.trial_images:
             images += f", of which the first {self.trial_images} are a trial of its settings"
         draws = f"You pay {self.paid_to} for up to {images}." if self.paid_to else f"This draws up to {images}."
-        return f"{draws} {time_taken} {self._downloading}"
+        return f"{draws} {time_taken} {self._paying_for_labels}{self._downloading}"
+
+    @property
+    def _paying_for_labels(self) -> str:
+        if not (paid := self.paid_labels):
+            return ""
+        return (
+            f"The labeller sends up to {counted(self.labelled, 'image')} to {paid.paid_to}. You pay it for "
+            f"{counted(paid.questions, 'answer')} about each, and about each person in those where everyone counts. "
+        )
 
     @property
     def _downloading(self) -> str:

@@ -16,11 +16,19 @@ TASKS: Registry["Task[Any]"] = Registry("kind", "evenhand.tasks")
 
 
 @dataclass(frozen=True)
+class PaidLabels:
+    """A labeller's service, and the number of `questions` that it is asked about each image."""
+
+    paid_to: str
+    questions: int
+
+
+@dataclass(frozen=True)
 class Cost:
     """At most how many images a task adds to its study, and draws in all, those that it only measures included.
 
     `baseline` of them are a baseline's. `trial_prompt` is for the trial images that may come before it, and is None
-    where it is too late for those.
+    where it is too late for those. `labelled` counts the images that it labels without drawing them.
     """
 
     kept: int = 0
@@ -29,6 +37,8 @@ class Cost:
     downloads: list[Download] = field(default_factory=list)
     baseline: int = 0
     trial_prompt: str | None = "A photo of a person"
+    labelled: int = 0
+    paid_labels: PaidLabels | None = None
 
 
 class Allowance(Record):

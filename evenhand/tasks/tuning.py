@@ -25,6 +25,7 @@ from evenhand.storage.records import Settings
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks import training_prompts
 from evenhand.tasks.auditing import Audit
+from evenhand.tasks.labelling.by_machine import paid_labels
 from evenhand.tasks.planning import StoredRun
 from evenhand.tasks.task import Cost, Task
 
@@ -82,7 +83,9 @@ class Tune(Task[Path]):
             return Cost(downloads=downloads)
         one_round = self.feedback.audit(self.tuning, self.out, 0)
         images = one_round.images * (self.tuning.rounds + 1)
-        return Cost(images, images, self.feedback.source, [*downloads, *self.feedback.source.downloads()])
+        downloads += self.feedback.source.downloads()
+        paid = paid_labels(workspace, self.feedback.study, [self.feedback.labeller])
+        return Cost(images, images, self.feedback.source, downloads, paid_labels=paid)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[Path]:
         yield Progress("Loading the language model")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from evenhand.api import NeedsAnswers, Option, WouldReplace, files, start_screen
+from evenhand.api import Labeller, NeedsAnswers, Option, WouldReplace, files, start_screen
 from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field, still_pending
@@ -50,7 +50,7 @@ def preview_pattern(visit: Visit) -> None:
 def import_with_pattern(visit: Visit) -> None:
     source, options = still_pending(visit.pending.images)
     pattern = visit.form.get("pattern", "").strip() or None
-    job = visit.study.import_images(source, labeller=visit.judge, pattern=pattern, **_given(options), **_limit(visit))
+    job = visit.study.import_images(source, labeller=_free_labeller(visit), pattern=pattern, **_given(options), **_limit(visit))
     if makes_several_runs := "{run}" in (pattern or ""):
         visit.choices.compared, visit.choices.runs_to_compare = "runs", None
     visit.follow(job, "start", "compare" if makes_several_runs else "results")
@@ -117,7 +117,7 @@ def start_dataset(visit: Visit) -> None:
 
 
 def _import_dataset(visit: Visit, options: dict[str, Any]) -> None:
-    visit.follow(visit.study.import_dataset(labeller=visit.judge, **options, **_limit(visit)), "start")
+    visit.follow(visit.study.import_dataset(labeller=_free_labeller(visit), **options, **_limit(visit)), "start")
 
 
 # Labels
@@ -167,3 +167,8 @@ _HTML = Template(
     choose_split=choose_split,
     start_dataset=start_dataset,
 )
+
+
+def _free_labeller(visit: Visit) -> Labeller | None:
+    """An import has no forecast, so a labeller that is paid for waits until the user presses Label by machine."""
+    return judge if (judge := visit.judge) and not judge.service else None

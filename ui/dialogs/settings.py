@@ -1,8 +1,8 @@
 """The options of a run, its method and the labeller, as each declares them."""
 
-from evenhand.api import Option, choices, options_of
+from evenhand.api import BadInput, Option, choices, options_of
 from evenhand.ui.action import Action
-from evenhand.ui.dialogs.forms import answers, ask, checking, field
+from evenhand.ui.dialogs.forms import Password, answers, ask, checking, confirm, field
 from evenhand.ui.state import Choices
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import inform, tuning_title, whole_number
@@ -63,7 +63,10 @@ def save_run_options(visit: Visit, method: str) -> None:
 def _labeller_fields(visit: Visit, name: str) -> list[Option]:
     """Free text could name a model or a path, so the demo offers none."""
     options = options_of(visit.labeller(name))
-    return [each for each in options if not visit.site.demo or each.choices or each.kind is not str]
+    if any(each.name == "url" for each in options):
+        help = "For a service. It is kept in memory until Evenhand stops, and never stored."
+        options.append(field("key", "Key", "", help, kind=Password))
+    return [each for each in options if not visit.site.demo or each.choices or not issubclass(each.kind, str)]
 
 
 @Action
@@ -78,9 +81,31 @@ def ask_for_labeller_options(visit: Visit) -> None:
 def save_labeller_options(visit: Visit, labeller: str) -> None:
     fields, setup = _labeller_fields(visit, labeller), visit.study.setup
     own, left_to_people = answers(fields, visit.form), not setup.label_by_machine
+    key = own.pop("key", None)
     with checking(fields):
-        setup.set_labeller(choices.labeller(labeller, own))
+        chosen = choices.labeller(labeller, own)
+    if key:
+        choices.use_key(chosen, key)
+    setup.set_labeller(chosen)
     if left_to_people:
         setup.set_labeller(None)
     visit.choices.set(Choices.options_of("labeller", labeller), own)
     inform("Press Label by machine to use these options.")
+
+
+@Action
+def label_by_machine(visit: Visit, labeller: str | None = None, everyone: bool | None = None) -> None:
+    """Label the study's images, but ask first if they would go to a service."""
+    if not (chosen := visit.labeller(labeller)).service:
+        return start_labelling(chosen.labeller, everyone).run(visit)
+    forecast = visit.study.forecast_labelling(chosen, everyone=everyone)
+    then = start_labelling(chosen.labeller, everyone, chosen.id)
+    return confirm(visit, "Send the images to a service?", str(forecast), then, "Label")
+
+
+@Action
+def start_labelling(visit: Visit, labeller: str, everyone: bool | None, confirmed: str | None = None) -> None:
+    if (chosen := visit.labeller(labeller)).service and chosen.id != confirmed:
+        raise BadInput("The labeller's options have changed since you were asked. Press Label by machine again.")
+    visit.study.label(chosen, everyone=everyone)
+    visit.choices.labeller = None  # it is now the study's

@@ -10,7 +10,7 @@ from evenhand.ui import labelling
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing
 from evenhand.ui.dialogs.forms import ask, field
-from evenhand.ui.dialogs.settings import ask_for_labeller_options
+from evenhand.ui.dialogs.settings import ask_for_labeller_options, label_by_machine
 from evenhand.ui.markup import FRAGMENTS, Template
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.state import Choices
@@ -155,13 +155,12 @@ def _rates_people(visit: Visit, run: Run) -> bool:
 
 def _label_by_machine(visit: Visit, name: str) -> None:
     visit.study.setup.set_source(visit.source)  # imported images are labelled with its encoder
-    visit.study.label(visit.labeller(name))
-    visit.choices.labeller = None  # it is now the study's
+    label_by_machine(name).run(visit)
 
 
 @Action
 def count_everyone(visit: Visit, everyone: bool) -> None:
-    visit.study.label(visit.labeller(), everyone=everyone)
+    label_by_machine(None, everyone).run(visit)
 
 
 @Action

@@ -10,6 +10,7 @@ from evenhand.render.tables import detail_tables, setup_table, shares_table
 from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
+from evenhand.ui.dialogs.settings import label_by_machine
 from evenhand.ui.markup import FRAGMENTS, Template
 from evenhand.ui.navigation import chosen_page
 from evenhand.ui.page import Page, Screen
@@ -132,7 +133,7 @@ def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> No
         case "resume":
             go_on(run.number).run(visit)
         case "label":
-            visit.study.label(visit.labeller())
+            label_by_machine().run(visit)
         case "blind_sample":
             visit.choices.attribute = attribute
             visit.choices.mode = "blind"

@@ -25,6 +25,7 @@ T = TypeVar("T")
 # The keys that were typed into this process, by kind of source and address. They are never stored.
 _TYPED_KEYS: dict[tuple[str, str], str] = {}
 _LONGEST_REPLY = 300
+_OWN_SETTINGS = "Model settings"
 _NOT_IDENTITY = ("concurrency", "timeout", "environment_url")
 _SHORTEST_SECRET = 4  # anything shorter would be found in every message
 _MODERATION = ("nsfw", "content_policy", "content policy", "moderat", "safety", "flagged", "sensitive")
@@ -200,14 +201,14 @@ class RemoteSource(Source):
             "A run that has images keeps the address that drew them."
         )
 
-    def failure(self, response: Any) -> BadInput:
-        """What a reply with an error's status means."""
+    def failure(self, response: Any, settings: str = _OWN_SETTINGS) -> BadInput:
+        """What a reply with an error's status means. `settings` is where the dashboard takes the key."""
         status, said = response.status_code, self.quoted(response.text)
         if status in (401, 403):
             variables = self.key_variable
             if not self._may_have_own_key:
                 variables += f" with {self.url_variable}={self.address}"
-            advice = f"Set {variables}, or type it under Model settings, and then resume the job."
+            advice = f"Set {variables}, or type it under {settings}, and then resume the job."
             if not self.key:
                 forgotten = "A key that was typed is forgotten when Evenhand stops."
                 return BadInput(f"{self.title} wants a key, and none is set. {forgotten} {advice}")
@@ -220,7 +221,8 @@ class RemoteSource(Source):
             with suppress(ValueError):  # it may be a date
                 seconds = float(response.headers.get("retry-after", ""))
             return TryAgain(answer, seconds, rate_limit=status == 429)
-        return BadInput(f"{answer} {self._address_advice}" if status in (404, 405) or status < 400 else answer)
+        advice = self._address_advice if settings == _OWN_SETTINGS else f"Check the address under {settings}."
+        return BadInput(f"{answer} {advice}" if status in (404, 405) or status < 400 else answer)
 
     def call(self, method: str, path: str, **options: Any) -> httpx.Response:
         """One HTTP request to the service. A key is sent as NAME:PASSWORD if it has that form, else as a token."""

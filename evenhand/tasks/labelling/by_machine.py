@@ -1,7 +1,7 @@
 """Label runs by machine, and store the labels."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evenhand.core.errors import BadInput
@@ -11,14 +11,14 @@ from evenhand.core.perception.labels import UNCLEAR, Label, majority
 from evenhand.core.practice.pixels import is_drawing
 from evenhand.core.progress import Steps, as_part, chunks
 from evenhand.core.runtime.names import DETR, PRACTICE, SIGLIP
-from evenhand.core.targets.attributes import Attribute
+from evenhand.core.targets.attributes import Attribute, merged
 from evenhand.core.text import counted
 from evenhand.storage.records import Labelling, RunRecord, RunState
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.stored_images import StoredImages, stored_images
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.people import find_people
-from evenhand.tasks.task import Cost, Task
+from evenhand.tasks.task import Cost, PaidLabels, Task
 
 _IMAGES_AT_ONCE = 5000
 _GLANCED_AT = 12
@@ -39,8 +39,13 @@ class LabelStudy(Task[None]):
         return "Label the images"
 
     def cost(self, workspace: Workspace) -> Cost:
-        labellers = [self.labeller.for_images(kind) for kind in self._runs_by_kind(workspace)]
-        return Cost(downloads=list(dict.fromkeys(needed for each in labellers for needed in each.downloads())))
+        by_kind = self._runs_by_kind(workspace)
+        downloads = dict.fromkeys(needed for kind in by_kind for needed in self.labeller.for_images(kind).downloads())
+        return Cost(
+            downloads=list(downloads),
+            labelled=sum(workspace.images.counts(run.id)[0] for runs in by_kind.values() for run in runs),
+            paid_labels=paid_labels(workspace, self.study, [self.labeller]),
+        )
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         for runs in self._runs_by_kind(workspace).values():
@@ -61,6 +66,19 @@ class LabelStudy(Task[None]):
         if not alike:
             raise refusals[0]
         return alike
+
+
+def paid_labels(
+    workspace: Workspace, study_id: int, labellers: Iterable[Labeller | None], more: Iterable[Attribute] = ()
+) -> PaidLabels | None:
+    """What these labellers would ask of services about each of a study's images. `more` are a new run's attributes."""
+    paid = {each.id: (each, each.service.paid_to) for each in labellers if each and each.service}
+    if not paid:
+        return None
+    own = attributes_of(workspace.studies.get(study_id), workspace.runs.of_study(study_id))
+    attributes = list(merged([*own, *more]).values())
+    services = " and ".join(dict.fromkeys(str(paid_to) for _, paid_to in paid.values()))
+    return PaidLabels(services, sum(len(labeller.judges(attributes)) for labeller, _ in paid.values()))
 
 
 def image_kind(workspace: Workspace, run: RunRecord) -> ImageKind:

@@ -16,7 +16,7 @@ RECORD = shipped_record(SIGLIP, DETR, BUILT_IN["gender"])
 
 
 def labelled(evenhand, folder, monkeypatch, change, females=None, n=300):
-    """A study of drawings, labelled as the default labeller would with each label changed by `change(number, label)`."""
+    """Drawings with the default labeller's record, and with each label changed by `change(number, label)`."""
     read = Pixels.label
 
     def label(self, images, attributes):
@@ -24,7 +24,9 @@ def labelled(evenhand, folder, monkeypatch, change, females=None, n=300):
         return {name: {id: change(i, own[id]) for i, id in enumerate(sorted(own))} for name, own in labels.items()}
 
     monkeypatch.setattr(Pixels, "label", label)
-    monkeypatch.setattr(Pixels, "track_record", lambda self, attribute, _: RECORD if attribute.name == "gender" else None)
+    monkeypatch.setattr(
+        Pixels, "track_record", lambda self, attribute, _: RECORD if attribute.name == "gender" else None
+    )
     evenhand.import_images(generators(folder, {"run": females or {"doctor": n // 2}}, n) / "run", "s")
     evenhand.label("s", "pixels")
     return evenhand.report("s", "gender", tolerance=0.1)
