@@ -18,7 +18,7 @@ _NOTABLE_GAP = 0.05  # by which a weak group's recall is below that of the rest
 Doubt = Literal["images", "scores"]
 DOUBTS: tuple[Doubt, ...] = ("images", "scores")
 # A record does not apply where the odds of a doubt are surely so many times its own. Any set has a few doubts.
-_ODDS_RATIO, _FEW_DOUBTS, _FALSE_ALARMS = 3, 0.05, 0.025
+_ODDS_RATIO, _FEW_DOUBTS, _FALSE_ALARMS = 3, 0.06, 0.025
 
 
 class Recall(NamedTuple):

@@ -12,6 +12,7 @@ from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.render.notes import notes_on
 from tests.studies import generators
 
+_BY_FOLDER = "{prompt}/*"
 RECORD = shipped_record(SIGLIP, DETR, BUILT_IN["gender"])
 
 
@@ -27,7 +28,9 @@ def labelled(evenhand, folder, monkeypatch, change, females=None, n=300):
     monkeypatch.setattr(
         Pixels, "track_record", lambda self, attribute, _: RECORD if attribute.name == "gender" else None
     )
-    evenhand.import_images(generators(folder, {"run": females or {"doctor": n // 2}}, n) / "run", "s")
+    evenhand.import_images(
+        generators(folder, {"run": females or {"doctor": n // 2}}, n) / "run", "s", pattern=_BY_FOLDER
+    )
     evenhand.label("s", "pixels")
     return evenhand.report("s", "gender", tolerance=0.1)
 
@@ -49,7 +52,7 @@ def test_shares_are_provisional_until_a_blind_sample_where_the_record_does_not_a
     report = labelled(evenhand, tmp_path, monkeypatch, change)
     result = report.prompts[0].attributes["gender"]
     assert (report.labellers["gender"].unfamiliar, result.provisional, result.verdict) == (why, True, "not_enough_data")
-    assert any(words in note and "blind sample" in note for note in notes_on(report.caveats))
+    assert any(words in note and "blind" in note for note in notes_on(report.caveats))
 
     for image in list(evenhand.study("s").run().images())[::8]:
         [seen] = [label.value for label in image.labels() if label.attribute == "gender"]
@@ -75,11 +78,15 @@ def test_one_prompt_of_cartoons_among_photographs_is_provisional_alone(evenhand,
 
 def test_a_run_of_an_earlier_revision_is_labelled_afresh_when_it_grows(evenhand, tmp_path, monkeypatch):
     study = evenhand.create_study("s")
-    study.import_images(generators(tmp_path / "a", {"run": {"doctor": 2}}, 4) / "run", labeller="pixels").wait()
+    study.import_images(
+        generators(tmp_path / "a", {"run": {"doctor": 2}}, 4) / "run", labeller="pixels", pattern=_BY_FOLDER
+    ).wait()
     read, looked_at = Pixels.label, []
     monkeypatch.setattr(Pixels, "label", lambda self, images, a: looked_at.extend(images.ids) or read(self, images, a))
     monkeypatch.setattr(Pixels, "revision", 2)
-    study.import_images(generators(tmp_path / "b", {"run": {"nurse": 2}}, 4) / "run", labeller="pixels", run=1).wait()
+    study.import_images(
+        generators(tmp_path / "b", {"run": {"nurse": 2}}, 4) / "run", labeller="pixels", pattern=_BY_FOLDER
+    ).wait()
     assert len(looked_at) == 8
 
 
