@@ -50,7 +50,9 @@ def preview_pattern(visit: Visit) -> None:
 def import_with_pattern(visit: Visit) -> None:
     source, options = still_pending(visit.pending.images)
     pattern = visit.form.get("pattern", "").strip() or None
-    job = visit.study.import_images(source, labeller=_free_labeller(visit), pattern=pattern, **_given(options), **_limit(visit))
+    job = visit.study.import_images(
+        source, labeller=_free_labeller(visit), pattern=pattern, **_given(options), **_limit(visit)
+    )
     if makes_several_runs := "{run}" in (pattern or ""):
         visit.choices.compared, visit.choices.runs_to_compare = "runs", None
     visit.follow(job, "start", "compare" if makes_several_runs else "results")

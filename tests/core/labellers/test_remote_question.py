@@ -110,7 +110,7 @@ def test_the_dashboard_takes_a_key_and_asks_before_it_sends(service, study, even
     asked = page.do(label_by_machine("question"))
     assert "up to 20 images" in asked.dialog and not service.requests
     page.do(call_of(BeautifulSoup(asked.dialog, "html.parser").select("[data-act*=start_labelling]")[0]))
-    evenhand.jobs()[-1].wait()
+    evenhand.job(evenhand.jobs()[0].id).wait()
     assert service.charged == {KEY: 20}
     assert KEY not in page.do(ask_for_labeller_options()).dialog and not holds_the_key(evenhand.home)
 
