@@ -110,7 +110,9 @@ def recipe(
         print_table(recipe_table(summary))
     print(*recipe_lines(summary), sep="\n")
     if summary.in_words:
-        say([f"Try it with: evenhand rewrite PROMPTS --recipe {shlex.quote(str(folder))}"])
+        quoted = shlex.quote(str(folder))
+        say([f"Try it with: evenhand rewrite PROMPTS --recipe {quoted}"])
+        say([f"Serve it with: evenhand gateway {quoted} --upstream URL"])
     say([f"Load it with evenhand.Recipe.load({str(folder)!r})."])
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Run, screens
+from evenhand.render.rewriting import recipe_in_brief
 from evenhand.render.tables import detail_tables, setup_table, shares_table
 from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
@@ -172,8 +173,9 @@ def download_dataset(visit: Visit, run: int) -> None:
 @Action
 def download_recipe(visit: Visit, run: int) -> None:
     archive = visit.study_file(f"-run{run}-recipe.zip")
-    visit.study.run(run).recipe(folder := archive.with_suffix(""))
+    made = visit.study.run(run).recipe(folder := archive.with_suffix(""))
     shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
+    inform(recipe_in_brief(made.summary()))
 
 
 _TREND = Template("trend.html")
