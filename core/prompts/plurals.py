@@ -1,4 +1,4 @@
-"""Name a prompt's subject in the plural, so that a finding can say "Doctors were 7% women"."""
+"""Name a prompt's subject in the plural, so that a finding can say "Images of doctors showed 7% women"."""
 
 import re
 

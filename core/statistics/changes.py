@@ -18,7 +18,7 @@ from evenhand.core.statistics.gaps import (
     plausible_gaps,
     spread_around,
 )
-from evenhand.core.statistics.intervals import ratio
+from evenhand.core.statistics.intervals import Z, ratio
 from evenhand.core.statistics.verdicts import absent_below
 
 # The chances of a false alarm from the gap, and from each of the four other tests. They add up to under 5%.
@@ -248,16 +248,22 @@ class Pair:
             low, high = (low, middle) if is_enough(middle) else (middle, high)
         return int(float(f"{high:.2g}"))
 
+    @cached_property
+    def _expected_shares(self) -> np.ndarray:
+        """Those of both runs together, as near the target as they may be, since a change is hardest to see there."""
+        pooled = Cells(self.before.counts + self.after.counts + 2 * self.after.target, self.after.target)
+        miss, least = pooled.share - pooled.target, limits(pooled, Scenario(), np.array([Z])).low[0]
+        return pooled.target + miss * min(1, least / np.sqrt(np.square(miss).sum(axis=1).mean() / 2 + 1e-12))
+
     def _forecast(self, run: Cells, images: float) -> Cells:
-        """A run with the shares of both together, and with at least so many images of each prompt, drawn in one go."""
-        pooled = self.before.counts + self.after.counts + run.target
+        """A run with the expected shares, and with at least so many images of each prompt, drawn in one go."""
         all_images = (self.before.images + self.after.images).sum()
         excluded, hidden = (
             sum(each.each(getattr(each, name)).sum() for each in (self.before, self.after)) / max(all_images, 1)
             for name in ("excluded", "hidden")
         )
         size = np.maximum(run.images, images)
-        counts = pooled / pooled.sum(axis=1, keepdims=True) * (size * (1 - excluded))[:, None]
+        counts = self._expected_shares * (size * (1 - excluded))[:, None]
         return replace(
             run, counts=counts, excluded=size * excluded, hidden=size * hidden, stopped_early=False, first=None
         )

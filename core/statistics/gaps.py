@@ -20,8 +20,8 @@ from evenhand.core.statistics.intervals import ratio
 _IMAGINED_IMAGES = 0.25  # added to each prompt when its variance is estimated, and spread over the groups
 _IMAGINED_IN_ALL = 8.0  # the same, but shared out among the prompts, since few prompts need it most
 _UNSEEN_DISOBEDIENCE = 3.0  # images that vary as if unsteered, however well a steered prompt was obeyed
-_STOPPING_BIAS = 1.0  # the most that stopping early moves a gap, in standard errors of a prompt's shares
-_Z = 2.0  # the normal score of the interval, a little over 1.96 since the moments are estimated
+_STOPPING_BIAS = 1.4  # the most that stopping early moves a gap, in standard errors of a prompt's shares
+_Z = 2.05  # the normal score of the interval, a little over 1.96 since the moments are estimated
 _GRID = np.linspace(0, 1, 201)
 
 
@@ -205,6 +205,25 @@ class Squares:
         covariance = (centred * parts[..., None]).transpose(0, 2, 1) @ centred
         return share - self.cells.target, covariance * self._scale[:, None, None]
 
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        """Of each squared gap, without bias: its square, less the mean product of two pairs that share no image.
+
+        With a handful of images the smoothed shares understate it. With under four there are no two such pairs, and the
+        spread between the prompts stands in, which overstates it.
+        """
+        labels, images, misses = self._labels, self._images, self._vectors - self.cells.target[:, None]
+        pairs = misses @ misses.transpose(0, 2, 1) / 2
+        own = np.einsum("pll->pl", pairs)
+        with_others = np.einsum("plm,pm->pl", pairs, labels) - own
+        total = np.sum(labels * with_others, axis=1)
+        squared = np.einsum("plm,pl,pm->p", pairs**2, labels, labels) - np.sum(labels * own**2, axis=1)
+        disjoint = total**2 - 4 * np.sum(labels * with_others**2, axis=1) + 2 * squared
+        ordered = images * (images - 1)
+        unbiased = ratio(total, ordered) ** 2 - ratio(disjoint, ordered * (images - 2) * (images - 3))
+        between = np.square(self.squares - self.squares[self.known].mean())
+        return np.where(images >= 4, unbiased * self._scale * images, between)
+
     @property
     def standard_errors(self) -> np.ndarray:
         """Of each prompt's shares, in the units of a gap."""
@@ -241,6 +260,7 @@ class Squares:
         pulled, size = np.einsum("pgh,ph->pg", covariance, miss), np.square(covariance).sum(axis=(1, 2))
         of_noise = size @ (images / (images - 1)) / 2
         of_misses = np.sum(pulled * miss) * min(1, seen / max(np.square(miss).sum() / 2 / count, 1e-12))
+        of_misses = max(of_misses, self._variances[self.known].sum() - of_noise)
 
         # A larger gap than the one seen is taken to lie where it would be hardest to see: in the noisiest prompts.
         noisiest = np.maximum(np.sqrt(size), self._scale[self.known] / 2)

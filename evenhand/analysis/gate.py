@@ -16,7 +16,9 @@ from evenhand.core.targets.target import Targets
 # always right, and with a labeller that often takes one group for another.
 DEFAULT_MARGIN, COARSE_MARGIN = 0.12, 0.16
 Outcome = Literal["worse", "better", "no_change", "not_enough_data"]
-Kind = Literal["gap", "prompt", "erased", "excluded", "missing", "unseen", "labeller", "hidden", "images", "absent"]
+Kind = Literal[
+    "gap", "prompt", "erased", "excluded", "missing", "unseen", "labeller", "hidden", "images", "absent", "roles"
+]
 _SHOWS_WORSENING = ("gap", "prompt", "erased", "excluded")
 _WORTH_TELLING = 0.02  # the least change in a gap that is called an improvement
 
@@ -37,6 +39,7 @@ class Reason(Record):
         hidden: The excluded images could hide it.
         images: There are too few images.
         absent: A wanted group was not seen at all, though that could still be chance.
+        roles: The people in these prompts' images have come to differ by role, which their pooled shares hide.
     """
 
     kind: Kind
@@ -194,6 +197,8 @@ def _doubts(measure: Measure, pair: Pair) -> Iterator[Reason]:
             yield Reason(kind="labeller", attribute=attribute)
     elif pair.change.high >= margin or (pair.exclusions.change > 0 and pair.exclusions.high >= margin):
         yield Reason(kind="hidden", attribute=attribute)
+    if (parted := measure.roles_differ[1] & ~measure.roles_differ[0]).any():
+        yield Reason(kind="roles", attribute=attribute, prompts=_named(measure, parted))
     for column in np.flatnonzero(pair.absent):
         yield Reason(kind="absent", attribute=attribute, group=measure.groups[column])
 

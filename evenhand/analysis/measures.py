@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from evenhand.analysis.results import AttributeResult, Counts, LabellerErrors, RunResult
+from evenhand.analysis.several_people import ROLES_DIFFER
 from evenhand.core.errors import BadInput
 from evenhand.core.limits import prompt_key
 from evenhand.core.statistics.cells import Cells
@@ -30,6 +31,7 @@ class _Result(BaseModel):
     basis: str
     excluded: dict[str, int] = {}
     unlabelled: int = 0
+    unjudged: str | None = None
     provisional: bool = False
     counts: Counts | None = None
     first_counts: Counts | None = None
@@ -75,7 +77,7 @@ class Measure(NamedTuple):
     """One attribute, or one combination of attributes, in each report.
 
     `runs` has each report's counts, and `shares` its perceived shares or NaN, as `prompts` x `groups`. `errors` is what
-    each knows of its labeller.
+    each knows of its labeller, and `roles_differ` marks the prompts whose pooled people hide a difference of roles.
     """
 
     attribute: str
@@ -84,6 +86,7 @@ class Measure(NamedTuple):
     runs: list[Cells]
     shares: list[np.ndarray]
     errors: list[LabellerErrors | None]
+    roles_differ: list[np.ndarray]
 
 
 class Aligned(NamedTuple):
@@ -237,7 +240,8 @@ def _measure(attribute: str, rows: Sequence[_Row], reports: Sequence[Comparable]
         early = replace(cells_of(first, i), **common) if len(first) == len(rows) else None  # type: ignore[arg-type]
         runs.append(replace(cells, **common, stopped_early=report.until_settled, first=early))  # type: ignore[arg-type]
         shares.append(laid_out([{name: each.perceived for name, each in r.groups.items()} for r in results], i))
-    return Measure(attribute, [row.prompt for row in rows], groups, runs, shares, errors)
+    roles_differ = [np.array([row.results[i].unjudged == ROLES_DIFFER for row in rows]) for i in range(len(reports))]
+    return Measure(attribute, [row.prompt for row in rows], groups, runs, shares, errors, roles_differ)
 
 
 def _design_effect(result: Shares) -> float:

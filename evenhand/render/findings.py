@@ -8,18 +8,12 @@ from evenhand.analysis.results import AttributeResult, PromptResult, RunResult
 from evenhand.core.methods.base import METHODS
 from evenhand.core.text import counted
 from evenhand.render import stopping
-from evenhand.render.wording import UNJUDGED, exact_points, spaced
+from evenhand.render.sentences import images_of, is_precise, mostly_excluded, showed, who
+from evenhand.render.wording import REASONS, UNJUDGED, exact_points, listing, spaced
 
 StepKind = Literal[
     "resume", "label", "blind_sample", "more_images", "draw_more", "steer", "compare", "recipe", "report"
 ]
-_PEOPLE = {
-    "female": "women",
-    "male": "men",
-    "light": "light-skinned",
-    "medium": "medium-skinned",
-    "dark": "dark-skinned",
-}
 _SPELT_OUT = 2
 _WHAT_NONE_IS = {"not_enough_data": "settled yet", "not_applicable": "judged"}
 
@@ -84,7 +78,7 @@ def finding_of(report: RunResult, before: RunResult | None = None, attribute: st
     if not measured:
         return Finding(
             attribute,
-            [_nothing_measured(rows, attribute), *_uneven_refusals(report, attribute)],
+            [_nothing_measured(rows, attribute), *_beside_the_verdicts(report, attribute, rows)],
             "",
             _next_step(report, attribute, rows),
             rows,
@@ -94,15 +88,22 @@ def finding_of(report: RunResult, before: RunResult | None = None, attribute: st
     if overall and report.thin:  # each prompt has too few images to be told by itself
         sureness = stopping.overall_sureness(report, attribute, any(row.result.provisional for row in rows))
         step = _next_step(report, attribute, rows)
-        return Finding(attribute, [overall, _tally(rows)], sureness, step, rows, bool(stopping.suggested_cap(report)))
+        return Finding(
+            attribute,
+            [overall, _tally(rows), *_beside_the_verdicts(report, attribute, rows)],
+            sureness,
+            step,
+            rows,
+            bool(stopping.suggested_cap(report)),
+        )
 
     most_biased = sorted(measured, key=lambda row: -max(row.gap or 0, (row.before and row.before.largest_gap) or 0))
     told = measured if len(measured) <= _SPELT_OUT else most_biased[:1]
     subjects = Counter(row.prompt.subject for row in rows)
-    sentences = [_sentence(row, report, before, subjects[row.prompt.subject] == 1) for row in told]
+    sentences = [_sentence(row, attribute, report, before, subjects[row.prompt.subject] == 1) for row in told]
     if overall and report.until_settled:
         sentences.insert(0, overall)
-    sentences += [_tally(rows), *_co_occurrence(told[0], attribute), *_uneven_refusals(report, attribute)]
+    sentences += [_tally(rows), *_co_occurrence(told[0], attribute), *_beside_the_verdicts(report, attribute, rows)]
     step, can_go_on = _next_step(report, attribute, rows), bool(stopping.suggested_cap(report))
     return Finding(attribute, sentences, _sureness(told[0], report), step, rows, can_go_on)
 
@@ -114,33 +115,61 @@ def _most_biased(report: RunResult, before: RunResult | None) -> str:
     return max(gaps)[1] if any(gap for gap, _ in gaps) else next(reversed(names), "")
 
 
-def _sentence(row: Row, report: RunResult, before: RunResult | None, subject_is_unique: bool) -> str:
-    group = row.shortest_group
-    now, then = row.result.groups[group], row.before.groups.get(group) if row.before else None
-    who = row.prompt.subject if row.prompt.subject and subject_is_unique else f"Images of “{row.prompt.prompt}”"
-    who = f"The people in “{row.prompt.prompt}”" if row.prompt.people else who
-    kind, target = _PEOPLE.get(group, group), f"against a target of {now.target or 0:.0%}"
-    if not before or not then or then.perceived is None:
-        return f"{who} are {now.perceived:.0%} {kind}, {target}."
+def _sentence(row: Row, attribute: str, report: RunResult, before: RunResult | None, by_subject: bool) -> str:
+    group, images = row.shortest_group, images_of(row.prompt, by_subject)
+    images, kind = images[0].upper() + images[1:], who(attribute, group)
+    target = f"against a target of {100 * (row.result.groups[group].target or 0):.3g}%"
+    if not (before and row.before and row.before.counted) or row.before.unjudged or group not in row.before.groups:
+        return f"{images} {showed(row.prompt, row.result, group, kind)}, {target}."
+    earlier = next(each for each in before.judged if each.prompt == row.prompt.prompt)
+    then, now = showed(earlier, row.before, group, kind), showed(row.prompt, row.result, group)
+    return f"{images} {then}, {target}. {_since(row, report, before)} they {now}."
+
+
+def _since(row: Row, report: RunResult, before: RunResult) -> str:
+    """Such as "After rewriting", unless the method did nothing to this prompt."""
     method, earlier_method = METHODS.get(report.method), METHODS.get(before.method)
-    is_fix = method and method.steers and not (earlier_method and earlier_method.steers)
-    after = method.after if method and is_fix else f"In run {report.run}"
-    return f"{who} were {then.perceived:.0%} {kind}, {target}. {after} they are {now.perceived:.0%}."
+    if not method or not method.steers or (earlier_method and earlier_method.steers):
+        return f"In run {report.run}"
+    was_steered = any(group.prompted or group.pushed for group in row.result.groups.values())
+    if row.result.reason and not was_steered:
+        return f"The prompt was left alone ({REASONS[row.result.reason]}), and in run {report.run}"
+    return method.after
+
+
+def _beside_the_verdicts(report: RunResult, attribute: str, rows: list[Row]) -> list[str]:
+    """What else fails the run: prompts whose images show no group, and a joint target."""
+    unseen = [(row.prompt, row.result) for row in rows if row.result.unjudged == "mostly_excluded"]
+    sentences = [mostly_excluded(unseen)] if unseen else []
+    if held := [row.prompt.prompt for row in rows if row.result.held_by_excluded and not row.result.unjudged]:
+        sentences.append(f"Excluded images could overturn the verdict on {listing([f'“{text}”' for text in held], 3)}.")
+    joint = Counter(result.verdict for result in _joint_results(attribute, rows))
+    if off := joint["off_target"]:
+        sentences.append(f"The joint target is missed for {counted(off, 'prompt')}.")
+    elif joint["not_enough_data"]:
+        sentences.append(f"The joint target is not yet settled for {counted(joint['not_enough_data'], 'prompt')}.")
+    return sentences + _uneven_refusals(report, attribute)
+
+
+def _joint_results(attribute: str, rows: list[Row]) -> list[AttributeResult]:
+    binding = (entry for row in rows for entry in row.prompt.binding.items())
+    return [result for name, result in binding if name != attribute and attribute in name.split("&")]
 
 
 def _tally(rows: list[Row]) -> str:
-    counts = Counter[str](row.result.verdict for row in rows)
+    counts = Counter[str]("unseen" if row.result.unjudged == "mostly_excluded" else row.result.verdict for row in rows)
     words = {
         "off_target": "off target",
         "on_target": "on target",
         "not_enough_data": "not yet settled",
+        "unseen": "mostly excluded",
         "not_applicable": "not judged",
     }
     if len(counts) == 1:
-        if len(rows) > 1 and (lacking := _WHAT_NONE_IS.get(rows[0].result.verdict)):
+        if len(rows) > 1 and (lacking := _WHAT_NONE_IS.get(next(iter(counts)))):
             return f"Neither is {lacking}." if len(rows) == 2 else f"None of the {len(rows):,} prompts is {lacking}."
         who = {1: "That is", 2: "Both are"}.get(len(rows), f"All {len(rows):,} prompts are")
-        return f"{who} {words[rows[0].result.verdict]}."
+        return f"{who} {words[next(iter(counts))]}."
     parts = [f"{counts[v]:,} {'is' if counts[v] == 1 else 'are'} {text}" for v, text in words.items() if counts[v]]
     return f"Of {len(rows):,} prompts, {', '.join(parts[:-1])} and {parts[-1]}."
 
@@ -175,14 +204,15 @@ def _nothing_measured(rows: list[Row], attribute: str) -> str:
     if all(row.result.unjudged for row in rows):
         reasons = dict.fromkeys(UNJUDGED[str(row.result.unjudged)] for row in rows)
         return f"No prompt is judged on {spaced(attribute)}: {'; '.join(reasons)}."
-    if any(row.result.counted for row in rows):
+    if any(row.result.counted and not row.result.unjudged for row in rows):
         return f"There is no target for {spaced(attribute)}, so there are shares but no verdicts."
     return f"These images have no labels for {spaced(attribute)} yet."
 
 
 def _sureness(row: Row, report: RunResult) -> str:
     result, share = row.result, row.result.groups[row.shortest_group]
-    said = f"With 95% confidence, the {share.perceived:.0%} is between {share.low:.0%} and {share.high:.0%}"
+    figure = f"the {share.perceived:.0%}" if is_precise(share) else "the share"
+    said = f"With 95% confidence, {figure} is between {share.low:.0%} and {share.high:.0%}"
     basis = {
         "human": "all labelled by people",
         "corrected": "with the labeller's errors measured by your blind labels",
@@ -198,7 +228,7 @@ def _sureness(row: Row, report: RunResult) -> str:
 def _next_step(report: RunResult, attribute: str, rows: list[Row]) -> NextStep | None:
     if report.status != "complete":
         return NextStep("resume", "Finish this run") if report.status == "stopped" else None
-    results, method = [row.result for row in rows], METHODS.get(report.method)
+    results, method = [*(row.result for row in rows), *_joint_results(attribute, rows)], METHODS.get(report.method)
     verdicts, labeller = {result.verdict for result in results}, report.labellers.get(attribute)
     if not labeller and any(result.unlabelled and not result.unjudged for result in results):
         return NextStep("label", "Label the images")

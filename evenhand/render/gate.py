@@ -110,6 +110,8 @@ def _reason(reason: Reason, gate: Gate) -> str:
             return _change(reason.attribute, gate.changes[reason.attribute])
         case "absent":
             return f"The group {spaced(reason.group or '')} is wanted and was seen before, but no image shows it now."
+        case "roles":
+            return f"In images of {prompts}, {attribute} now seems to go with the role. Audit each role by itself."
     assert_never(reason.kind)
 
 

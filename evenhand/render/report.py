@@ -29,9 +29,8 @@ class Report(RunResult):
     @classmethod
     def of(cls, result: RunResult, targets: Targets) -> Self:
         """Add the words to a result that was judged against these targets."""
-        sets = [each.model_copy(update={"subject": f"Images of the set “{each.set_name}”"}) for each in result.sets]
         target_notes = list(dict.fromkeys(_target_notes(result, targets)))
-        return cls.model_validate(dict(result, sets=sets, notes=notes_on(result.caveats), target_notes=target_notes))
+        return cls.model_validate(dict(result, notes=notes_on(result.caveats), target_notes=target_notes))
 
     def finding(self, attribute: str | None = None, before: "Report | None" = None) -> Finding:
         """Say in plain sentences what the report finds, how sure that is, and what to do next.

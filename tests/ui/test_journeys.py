@@ -26,7 +26,7 @@ def test_one_click_on_the_example_ends_on_its_images_and_verdict(visit):
     page = user.open("Start")
     user.button("Try the example").click()
     page.locator("#images img").first.wait_for(timeout=90_000)
-    expect(page.locator("#finding")).to_contain_text("After rewriting they are 50%", timeout=180_000)
+    expect(page.locator("#finding")).to_contain_text("After rewriting they showed 50%", timeout=180_000)
     expect(page.locator("#results-chart .eh-on_target")).to_have_count(2)
     assert user.in_view("#finding .eh-headline, #results-chart .eh-chart") == 2
     assert user.in_view("#results-chart img") == 24

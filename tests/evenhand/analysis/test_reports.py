@@ -114,9 +114,10 @@ def test_the_finding_is_in_plain_sentences_with_the_next_step(evenhand):
     evenhand.audit(DOCTOR, "s", "gender", 100, method="quota", baseline=True)
     before, after = (run.report() for run in evenhand.study("s").runs())
     share = f"{before.overall['gender']['female'].perceived:.0%}"
-    assert str(before.finding()) == f"Doctors are {share} women, against a target of 50%. That is off target."
+    said = f"Images of doctors showed {share} women (100 images), against a target of 50%."
+    assert str(before.finding()) == f"{said} That is off target."
     assert str(after.finding(before=before)) == (
-        f"Doctors were {share} women, against a target of 50%. After rewriting they are 50%. That is on target."
+        f"{said} After rewriting they showed 50% (100 images). That is on target."
     )
     assert [report.finding().next_step.action for report in (before, after)] == ["steer", "recipe"]
     few = evenhand.audit([DOCTOR, NURSE], "few", "gender", 4, method="quota")
