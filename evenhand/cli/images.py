@@ -1,6 +1,7 @@
 """Commands that make, bring in, label and judge images."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Unpack, cast
 
@@ -27,6 +28,7 @@ from evenhand.cli.common import (
 )
 from evenhand.cli.comparison_output import ComparisonFiles, show_comparison, take_files
 from evenhand.cli.flags import with_flags
+from evenhand.render import stopping
 from evenhand.render.gate import check_failure
 from evenhand.render.tables import detail_tables, shares_table
 
@@ -231,6 +233,9 @@ def _show(found: Report, before: Report | None, as_json: bool, check: bool = Fal
         say([*found.target_notes, *found.notes])
         if any(labeller.labels_needed for labeller in found.labellers.values()):
             say(["To give blind labels, run `evenhand serve` and open the Label tab."])
+        if cap := stopping.suggested_cap(found):
+            command = f"evenhand draw-more --study {shlex.quote(found.study)} --run {found.run} -n {cap}"
+            say([f"To go on with the open prompts, run `{command}`."])
     if check and not found.on_target:
         say([check_failure(found)])
         raise typer.Exit(3)

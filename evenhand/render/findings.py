@@ -234,7 +234,7 @@ def _next_step(report: RunResult, attribute: str, rows: list[Row]) -> NextStep |
         return NextStep("label", "Label the images")
     cap = stopping.suggested_cap(report)
     if cap and report.thin:
-        return NextStep("more_images", "Go on to a verdict for each prompt", cap)
+        return NextStep("draw_more", "Go on to a verdict for each prompt", cap)
     if "off_target" in verdicts and method:
         return (
             NextStep("compare", "Compare other methods") if method.steers else NextStep("steer", "Steer to the target")
@@ -243,7 +243,7 @@ def _next_step(report: RunResult, attribute: str, rows: list[Row]) -> NextStep |
         needed = labeller.labels_needed
         return NextStep("blind_sample", f"Give about {counted(needed, 'blind label')}", needed)
     if cap:
-        return NextStep("more_images", "Go on with the open prompts", cap)
+        return NextStep("draw_more", "Go on with the open prompts", cap)
     images = sorted(row.prompt.images + row.result.needed.images for row in rows if row.result.needed)
     if images and method:
         enough = images[len(images) // 2]

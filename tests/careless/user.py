@@ -138,6 +138,21 @@ class CarelessUser(Promises):
             if all(each.settings for each in runs):  # imported images would need SigLIP
                 self.evenhand.diff(*runs, fidelity=True)
 
+    @rule(side=sides, spec=targets, n=st.integers(2, 9), thin=st.booleans(), cancel_after=cancellations)
+    def draw_and_stop_early(self, side, spec, n, thin, cancel_after):
+        with self.step(side, is_a_job=True, row_targets=True):
+            options = AVATARS | ({"precision": 0.3} if thin else {"until_settled": True})
+            finish(self.studies[side].audit([DOCTOR, NURSE], spec, n, **options), cancel_after)
+
+    @rule(side=sides, run=picks, n=st.integers(1, 12), prompt=st.none() | texts, cancel_after=cancellations)
+    def draw_more(self, side, run, n, prompt, cancel_after):
+        with self.step(side, is_a_job=True):
+            chosen = pick(
+                (each for each in self.studies[side].runs() if each.settings and each.settings.stops_early), run
+            )
+            most = chosen.count + chosen.forecast_more(n, prompt).images
+            assert finish(chosen.draw_more(n, prompt), cancel_after).count <= most
+
     @rule(side=sides, run=picks, cancel_after=cancellations)
     def resume_a_run(self, side, run, cancel_after):
         with self.step(side, is_a_job=True):

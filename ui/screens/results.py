@@ -10,6 +10,7 @@ from evenhand.render.rewriting import recipe_in_brief
 from evenhand.render.tables import detail_tables, setup_table, shares_table
 from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
+from evenhand.ui.dialogs.drawing_more import ask_to_draw_more
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.dialogs.settings import label_by_machine
 from evenhand.ui.markup import FRAGMENTS, Template
@@ -143,6 +144,8 @@ def take_next_step(visit: Visit, action: str, amount: int, attribute: str) -> No
             if run.settings:
                 visit.choices.n, visit.choices.method = amount, run.settings.method.method
             visit.open("generate")
+        case "draw_more":
+            ask_to_draw_more(run.number).run(visit)
         case "steer":
             visit.choices.method = None
             visit.open("generate")
@@ -182,6 +185,7 @@ _TREND = Template("trend.html")
 _HTML = Template(
     "screens/results.html",
     take_next_step=take_next_step,
+    ask_to_draw_more=ask_to_draw_more,
     judge_against=judge_against,
     download_report=download_report,
     download_dataset=download_dataset,

@@ -117,7 +117,10 @@ def test_an_overall_gap_takes_few_images_of_each_prompt_and_can_go_on_to_their_v
     assert thin.thin and not thin.until_settled and thin.gap.chance <= 0.1 and thin.gap.low > 0.25
     assert len({prompt.images for prompt in thin.prompts}) == 1 and thin.images <= 6 * len(prompts)
     assert "12 prompts, the shares of gender were typically" in thin.finding().sentences[0]
-    assert thin.finding().next_step.text == "Go on to a verdict for each prompt"
+    assert (
+        thin.finding().next_step.text == "Go on to a verdict for each prompt"
+        and thin.finding().next_step.action == "draw_more"
+    )
 
     longer = command("draw-more", "--study=s", "-n100", "--json")
     assert longer["until_settled"] and not longer["thin"] and longer["images"] < 25 * len(prompts)
