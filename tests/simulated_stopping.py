@@ -107,7 +107,7 @@ class Model:
         (count, cap), look = self.shape, 0
         while True:
             look = next_even_look(look, cap)
-            report = analyse_run(self.judged(np.full(count, look), Design(thin=True)), RunFacts(_HEADER))
+            report = analyse_run(self.judged(np.full(count, look), Design(thin=True)).projected(1), RunFacts(_HEADER))
             if look == cap or gap_is_precise(report, precision):
                 return report
 

@@ -54,6 +54,7 @@ class Rules:
     growth: float | None = None
     fixed_block: int = 0
     sampled: bool = False
+    thin: bool = False  # the run would go on prompt by prompt, so it needs the images that stopping early needs
     empty: tuple[int, ...] = ()
 
 
@@ -110,7 +111,8 @@ class _Judge:
         unjudged = [self._why_unjudged(i) for i in range(len(self.questions))]
         can_settle = ~np.isnan(self._intervals.share + self._targets).any(axis=1)
         can_settle &= [question.binding and not why for question, why in zip(self.questions, unjudged, strict=True)]
-        forecast = Forecast(self._tally, self.observed.evidence, self._targets, self.rules.tolerance, self._hidden)
+        going_on = replace(self._tally, anytime=self.rules.anytime or self.rules.thin)
+        forecast = Forecast(going_on, self.observed.evidence, self._targets, self.rules.tolerance, self._hidden)
         needed = forecast.needed(can_settle & (verdicts == "not_enough_data") & (not self.rules.growth))
         return [
             self._result(i, *found) for i, found in enumerate(zip(verdicts.tolist(), unjudged, needed, strict=True))

@@ -177,6 +177,7 @@ class JudgedRun:
             growth=self.growth,
             fixed_block=self.design.fixed_block,
             sampled=self.design.sampled,
+            thin=self.design.thin,
             empty=self.empty,
         )
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
+from evenhand.analysis.prompts import Design
 from evenhand.core.statistics.intervals import wilson
 from evenhand.core.statistics.stopping import FIRST_LOOK, next_even_look, next_look
 from evenhand.core.targets.attributes import BUILT_IN
@@ -60,6 +61,21 @@ def test_giving_up_spares_a_prompt_that_can_be_shown_to_be_on_target():
 def test_a_share_at_the_edge_is_seldom_called_off_target_even_if_nothing_is_given_up(share, wanted):
     report = drawing([share] * 500, cap=100, wanted=wanted).until_settled(give_up=False)
     assert np.mean(verdicts(report) == "off_target") <= 0.05
+
+
+def test_a_few_images_of_many_prompts_give_the_gap():
+    women = np.random.default_rng(1).beta(0.5, 0.7, 150)
+    report, truth = drawing(women).until_precise(0.03), np.sqrt(np.mean((women - 0.5) ** 2))
+    assert report.images <= 5 * len(women) and report.gap.low < truth < report.gap.high
+
+
+def test_a_thin_run_needs_as_many_more_images_as_going_on_would_take():
+    model, images = drawing([0.3] * 5), np.full(5, 20)
+    thin, stopped, fixed = (
+        [prompt.attributes["gender"].needed for prompt in model.judged(images, design).prompts]
+        for design in (Design(thin=True), Design(stopped_early=True), Design())
+    )
+    assert any(thin) and thin != fixed and all(one in (None, other) for one, other in zip(thin, stopped, strict=True))
 
 
 def test_the_quick_simulation_stops_where_the_product_does():
