@@ -52,7 +52,8 @@ class Database:
 
     def _prepare_sqlite(self, connection: Any, _: Any) -> None:
         connection.isolation_level = None
-        for pragma in ("busy_timeout = 60000", "foreign_keys = ON", "synchronous = FULL"):
+        # Without secure_delete, the prompts of a sample that has expired would stay in the file's free pages.
+        for pragma in ("busy_timeout = 60000", "foreign_keys = ON", "synchronous = FULL", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")
         connection.execute(f"PRAGMA journal_mode = {self._journal}")
         connection.execute(f"PRAGMA query_only = {int(self.read_only)}")

@@ -51,6 +51,7 @@ class NewImage:
     file: str | None = None
     digest: str | None = None
     blocked: bool = False
+    refusal: str | None = None
     origin: str | None = None
     time: float | None = None
     arrival: int = 0
@@ -113,6 +114,12 @@ class ImageRows:
         count = sa.select(sa.func.count()).where(images.c.run_id == run_id)
         [(waiting, total)] = self.db.rows(sa.select(count.where(~STORED).scalar_subquery(), count.scalar_subquery()))
         return total - waiting, total
+
+    def any_rewritten(self, run_id: int) -> bool:
+        """Whether any of a run's images was drawn from other words than its prompt's."""
+        return bool(
+            self.db.rows(_IMAGES.where(images.c.run_id == run_id, images.c.sent != run_prompts.c.text).limit(1))
+        )
 
     def last_seeds(self, run_id: int) -> dict[str, int]:
         """By the text of each of a generated run's prompts, the seed of its latest image, stored or planned."""

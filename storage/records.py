@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -20,6 +20,10 @@ from evenhand.core.statistics.verdicts import DEFAULT_TOLERANCE
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
 from evenhand.core.targets.target import Target, Targets
+
+# Of a gateway's requests: those that were steered, those that would have been, and those that would not.
+Part = Literal["steered", "baseline", "left_alone"]
+SERVED_KEY = "served by "  # starts the key of each run that holds a gateway's sample
 
 
 class StudyPrompt(Record):
@@ -137,6 +141,32 @@ class Labelling(Record):
     revision: int = 1
 
 
+class Served(Record):
+    """Which `part` of one recipe's traffic a run is a random sample of.
+
+    `expires` is when the first of its images is to be deleted. `removed` names the sampled requests of which the user
+    has deleted an image, so that they are not taken in again.
+    """
+
+    recipe: str
+    part: Part
+    scope: Scope
+    expires: float
+    removed: tuple[str, ...] = ()
+
+    @property
+    def run_key(self) -> str:
+        return f"{SERVED_KEY}{self.recipe} {self.part}"
+
+
+class Logged(Record):
+    """The `images` that were imported with the logs of these `recipes`, and by reason, those that were left alone."""
+
+    recipes: tuple[str, ...] = ()
+    images: int = 0
+    left_alone: dict[str, int] = {}
+
+
 class RunState(Record):
     """What is learned about a run as it is made and labelled.
 
@@ -165,6 +195,8 @@ class RunState(Record):
     settling: Settling | None = None
     drawn_further: bool = False
     drawn: dict[str, int] = {}
+    served: Served | None = None  # set if it is a gateway's sample
+    logged: Logged | None = None  # set if it was imported with a recipe's log
 
 
 @dataclass(frozen=True)
@@ -224,7 +256,13 @@ class RunRecord:
 
     @property
     def scope(self) -> Scope:
-        return self.settings.scope if self.settings else Scope()
+        chosen_in = self.settings or self.state.served
+        return chosen_in.scope if chosen_in else Scope()
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether its images came from a user's files, and so an import may add to it."""
+        return not self.settings and not self.state.served
 
     @property
     def source(self) -> Source | None:

@@ -23,6 +23,7 @@ from evenhand.storage.runs import Runs
 from evenhand.storage.scratch import Scratch
 from evenhand.storage.studies import Studies
 from evenhand.storage.subjects import Subjects
+from evenhand.storage.traffic import TrafficRows
 from evenhand.storage.workers import Workers
 
 
@@ -52,6 +53,7 @@ class Workspace:
         self.corrections = Corrections(self.database, self.studies, self.runs)
         self.computed = Computed(self.database)
         self.library = LibraryRows(self.database)
+        self.traffic = TrafficRows(self.database, self.studies, self.runs)
         self.workers = Workers(self.database)
         self.scratch = Scratch(self.home, self.runs, self.read_only)
         if not self.read_only:

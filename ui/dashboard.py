@@ -12,6 +12,7 @@ from evenhand.ui.screens.directions import Directions
 from evenhand.ui.screens.fine_tune import FineTune
 from evenhand.ui.screens.generate import Generate
 from evenhand.ui.screens.label import Label
+from evenhand.ui.screens.live import Live
 from evenhand.ui.screens.lora import Lora
 from evenhand.ui.screens.prompts import Prompts
 from evenhand.ui.screens.recorded_fine_tune import RecordedFineTune
@@ -40,7 +41,7 @@ def build(site: Site) -> Page:
     tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, Lora, TrainingPrompts]
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Compare, Understand]
-    screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions]
+    screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions, *([] if site.demo else [Live])]
     others = [navigation, waiting, drawing_more, editing, images, importing, people, settings, tables]
     if not site.demo:
         others += [model, restoring]

@@ -47,6 +47,7 @@ def start_serving(host: str | None = None, port: int | None = None) -> None:
         worker = threading.Timer(_FIRST_PAGE_SECONDS, _take_jobs, [evenhand])  # later, or it would slow the first page
         worker.daemon = True
         worker.start()
+        hosting.keep_deleting_expired(evenhand)
 
 
 def _take_jobs(evenhand: Evenhand) -> None:

@@ -41,6 +41,7 @@ ScreenName = Literal[
     "lora",
     "training-prompts",
     "directions",
+    "live",
 ]
 Compared = Literal["runs", "methods"]
 LATEST = 0  # in place of a run's number
@@ -155,6 +156,10 @@ class Choices:
     writer = Choice[str](hosting.SMOLLM)
     drafts_reviewed = Choice[list[str] | None](None)
     training_page = PageNumber()
+    # Live
+    live_recipe = Choice[str]("")
+    live_days = Choice[int](0)
+    live_attribute = Choice[str | None](None)
     # Directions
     group_to_push = Choice[str]("gender=female", key="direction's group")
     neutral = Choice[str]("a photo of a man")

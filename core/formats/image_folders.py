@@ -11,8 +11,10 @@ from evenhand.core.errors import BadInput
 from evenhand.core.formats.embedded_prompts import prompt_in_json
 from evenhand.core.formats.file_names import FileNames, readable
 from evenhand.core.formats.patterns import Pattern
+from evenhand.core.formats.plan_logs import read_plan_log
 from evenhand.core.formats.tables import read_records
 from evenhand.core.formats.text import read_text
+from evenhand.core.text import counted
 
 _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".avif"}
 _METADATA = re.compile(r"metadata\.(csv|tsv|xlsx|jsonl|json)", re.IGNORECASE)
@@ -22,13 +24,20 @@ _SETTINGS = re.compile(r"^(?:Negative prompt:|Steps: \d+,).*", re.MULTILINE | re
 
 @dataclass(frozen=True)
 class Listed:
-    """What is said about an image outside its file. A recipe's log also has what was `sent` and `asked`, and when."""
+    """What is said about an image outside its file.
+
+    A recipe's log also has what was `sent` and `asked` and when, any `reason` to leave it alone, and the id of the
+    `recipe`, which is empty in an older log.
+    """
 
     prompt: str | None = None
     run: str | None = None
     sent: str | None = None
     asked: dict[str, str] = field(default_factory=dict)
     time: float | None = None
+    others: list[dict[str, str]] = field(default_factory=list)
+    reason: str | None = None
+    recipe: str | None = None
 
 
 @dataclass
@@ -96,7 +105,12 @@ class ImageFolder:
         for table_name, table in tables.items():
             from evenhand.core.formats.dates import read_times
 
-            records = read_records(table, ["file_name", "prompt"], ["sent", "asked", "time"])
+            log = read_plan_log(table)
+            records = log.records if log else read_records(table, ["file_name", "prompt"], ["sent", "asked", "time"])
+            if log and log.torn:
+                listing.notes.append(
+                    f"Passed over {counted(len(log.torn), 'torn line')} of {table.name}, first line {log.torn[0]}."
+                )
             rows = {f"Line {line} of {table.name}": row for line, row in records}
             times = read_times({where: row["time"] for where, row in rows.items()})
             if not times and any(row["time"] for row in rows.values()):
@@ -113,8 +127,15 @@ class ImageFolder:
                 if prompt and earlier and prompt != earlier:
                     raise BadInput(f"{where} gives {name} a second, different prompt.")
                 if not earlier:
-                    listing.images[name] = from_log(prompt, row["sent"], row["asked"], times.get(where))
+                    found = from_log(prompt, row["sent"], row["asked"], times.get(where))
+                    listing.images[name] = _with_plan(found, row) if log else found
         return listing
+
+
+def _with_plan(image: Listed, line: dict[str, str]) -> Listed:
+    """With what only a line of a recipe's own log says."""
+    others = json.loads(line.get("others") or "[]")
+    return replace(image, others=others, reason=line["reason"] or None, recipe=line.get("recipe", ""))
 
 
 def from_log(prompt: str | None, sent: str, asked: str, time: float | None) -> Listed:

@@ -33,6 +33,11 @@ def refusals_of(observed: Observed) -> Refusals | None:
             )
     if not any(count.withheld for count in counts.values()):
         return None
+    return refusals_among(counts)
+
+
+def refusals_among(counts: dict[str, Withheld]) -> Refusals:
+    """These counts, with the groups that stand out among them."""
     return Refusals(groups=counts, more_often=[group for group in counts if _stands_out(group, counts)])
 
 

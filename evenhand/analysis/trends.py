@@ -49,7 +49,7 @@ def periods(set_name: str, runs: Sequence[TimedRun]) -> list[Period]:
                     day=date.fromordinal(day),
                     run=run.number,
                     images=int(chosen.sum()),
-                    attributes=run.judged.pooled(chosen),
+                    attributes=run.judged.pooled(chosen) | run.judged.pooled_jointly(chosen),
                 )
             )
     return sorted(found, key=lambda period: (period.day, period.run))

@@ -12,6 +12,7 @@ from evenhand.api.evenhand import Evenhand
 from evenhand.api.image import GivenLabel, Image, Person
 from evenhand.api.job import Job
 from evenhand.api.library import Direction, Library, TrainingPrompt, TuningRun
+from evenhand.api.live import Live
 from evenhand.api.parts import Group, Prompt, Rater
 from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
@@ -28,6 +29,7 @@ from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.prompts.reading import Reading, Reason, Role
 from evenhand.core.prompts.scope import OTHER_LANGUAGES, Scope
 from evenhand.core.sources.base import Source
+from evenhand.core.steering.evidence import BLIND_LABELS
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.preview import Rewrites
 from evenhand.core.targets.attributes import Attribute
@@ -36,6 +38,7 @@ from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
 from evenhand.render.comparison import Comparison
 from evenhand.render.findings import Finding
+from evenhand.render.live import Correction, LiveReport
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.render.trends import Trend
@@ -45,16 +48,19 @@ from evenhand.tasks.importing import Imported, ImportPreview
 from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 from evenhand.tasks.labelling.from_file import ImportedLabels, WouldReplace
 from evenhand.tasks.labelling.queue import Answer, LabelMode, LabelQueue
+from evenhand.tasks.live import TakenIn
 from evenhand.tasks.task import Cost
 from evenhand.tasks.trials import Trial
 
 __all__ = [
+    "BLIND_LABELS",
     "DEFAULT_RATER",
     "OTHER_LANGUAGES",
     "Answer",
     "Attribute",
     "BadInput",
     "Comparison",
+    "Correction",
     "Cost",
     "Criterion",
     "Direction",
@@ -79,6 +85,8 @@ __all__ = [
     "LabelQueue",
     "Labeller",
     "Library",
+    "Live",
+    "LiveReport",
     "LoraTraining",
     "Method",
     "ModelSpec",
@@ -108,6 +116,7 @@ __all__ = [
     "Stereotypes",
     "Study",
     "StudySetup",
+    "TakenIn",
     "Target",
     "TargetSpec",
     "Targets",

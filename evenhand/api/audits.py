@@ -10,19 +10,18 @@ from evenhand.api.config import AuditConfig, LabelConfig, LabellerOptions, Metho
 from evenhand.api.keywords import given_of
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind, Labeller
-from evenhand.core.labellers.clip import Clip
 from evenhand.core.limits import checked_name
 from evenhand.core.methods.base import Method
 from evenhand.core.methods.none import Unsteered
 from evenhand.core.sources.base import Source, choose_source
-from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Target
-from evenhand.storage.records import Settings, Setup, StudyRecord
+from evenhand.storage.records import Settings, StudyRecord
 from evenhand.storage.setups import attributes_of, current_setup
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.auditing import Audit
 from evenhand.tasks.comparing import Compare
 from evenhand.tasks.labelling.by_machine import image_kind
+from evenhand.tasks.labelling.choosing import usual_labeller
 from evenhand.tasks.reports.reporter import checked_tolerance
 
 
@@ -134,18 +133,6 @@ def _steering_with(method: Method, labeller: Labeller | None) -> Method:
     if method.steering_labeller == as_labeller(labeller.labeller):
         return method.model_copy(update={"steer_with": labeller})
     return method
-
-
-def usual_labeller(setup: Setup, kinds: Sequence[ImageKind], attributes: Sequence[Attribute]) -> Labeller:
-    """Return the study's labeller if it can label these attributes on such images unaided, or else the default."""
-    if not (own := setup.labeller) or own.learns or len(own.judges(attributes)) < len(attributes):
-        return Clip()
-    try:
-        for kind in kinds:
-            own.for_images(kind)
-    except BadInput:
-        return Clip()
-    return own
 
 
 def labeller_for(

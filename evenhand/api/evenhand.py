@@ -40,6 +40,7 @@ from evenhand.api.example import start_example
 from evenhand.api.job import Job
 from evenhand.api.keywords import configured, given_of
 from evenhand.api.library import Library
+from evenhand.api.live import delete_expired
 from evenhand.api.run import Run
 from evenhand.api.study import Study
 from evenhand.core.errors import BadInput, InternalError
@@ -117,6 +118,7 @@ class Evenhand:
         self._backend = Backend(workspace, queue, watch, admit)
         self.home: Path = workspace.home
         self.library = Library(self._backend)
+        delete_expired(self._backend)
 
     def __repr__(self) -> str:
         return f"<Evenhand in {self.home}>"
@@ -455,6 +457,7 @@ class Evenhand:
 
     def study(self, name: str | int) -> Study:
         """Return the study with this name or id. Raises BadInput if there is none."""
+        delete_expired(self._backend)
         return Study(self._backend, self._workspace.studies.get(name).id)
 
     def create_study(self, name: str, exist_ok: bool = True) -> Study:

@@ -1,13 +1,18 @@
 """What a program needs in order to host Evenhand: the device, loading models ahead of time, and stopping."""
 
+import logging
 import os
 import platform
 import sys
+import threading
+import time
 from collections.abc import Callable
 from importlib import metadata
 from itertools import islice
 from typing import Any
 
+from evenhand.api.evenhand import Evenhand
+from evenhand.api.live import delete_expired
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.limits import UPLOAD_BYTES
 from evenhand.core.perception.handles import Encoder, ObjectFinder, PeopleFinder
@@ -27,10 +32,12 @@ __all__ = [
     "checkup",
     "hardware",
     "has_run_jobs",
+    "keep_deleting_expired",
     "preload",
     "preload_shared_models",
     "route_model_calls",
 ]
+_SECONDS_BETWEEN_SWEEPS = 30
 
 
 def hardware() -> Hardware:
@@ -102,6 +109,20 @@ def route_model_calls(runner: Callable[[ModelCall], Any]) -> None:
     The practice models then stay on the CPU. Call this before any model is loaded.
     """
     POOL.runner, POOL.practice_on_the_cpu = runner, True
+
+
+def keep_deleting_expired(evenhand: Evenhand) -> None:
+    """Delete a gateway's sampled images as their time comes, in the background, even while nobody is looking."""
+
+    def sweep() -> None:
+        while True:
+            time.sleep(_SECONDS_BETWEEN_SWEEPS)
+            try:
+                delete_expired(evenhand._backend)
+            except Exception:
+                logging.getLogger(__name__).exception("Deleting an expired sample failed")
+
+    threading.Thread(target=sweep, daemon=True).start()
 
 
 def has_run_jobs() -> bool:

@@ -40,6 +40,7 @@ from evenhand.tasks.reports.files import write_csv, write_html, write_stereotype
 from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.reports.stereotypes import encoder_of, find_stereotypes
 from evenhand.tasks.stereotyping import Embed, not_embedded
+from evenhand.tasks.traffic import served_targets
 
 
 @user_errors
@@ -132,10 +133,12 @@ class Run:
 
     @property
     def targets(self) -> Targets:
-        """What it is judged against: its own, or for imported images the study's, unless `set_targets` gave others."""
+        """What it is judged against: its own or its recipe's, or else the study's, unless `set_targets` gave others."""
         record = self._record
-        own = record.targets if record.settings else self._workspace.studies.get(record.study_id).setup.targets
-        return record.state.report_targets or own
+        if record.state.report_targets or record.settings:
+            return record.state.report_targets or record.targets
+        study, served = self._workspace.studies.get(record.study_id), record.state.served
+        return served_targets(self._workspace, study, served.recipe) if served else study.setup.targets
 
     def set_targets(self, target: TargetSpec | None, prompt_targets: PromptTargets | None = None) -> None:
         """Judge it against another target from now on, or with None its own again. No run is steered to that target."""
@@ -280,6 +283,8 @@ class Run:
             raise BadInput(f"Run {record.name} is complete.")
         if record.job and self._backend.jobs.find(record.job):
             return Job[object](self._backend, record.job).resume()
+        if record.state.served:
+            raise BadInput("Take in the gateway's log again, under Live or with `evenhand live`.")
         if not record.settings:
             raise BadInput("Import the same images again. Those that are already here will be passed over.")
         task = Audit.resuming(self._workspace, record, self.labeller)

@@ -28,6 +28,7 @@ from evenhand.api.config import (
 from evenhand.api.imports import start_dataset
 from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
+from evenhand.api.live import Live, delete_expired
 from evenhand.api.machines import Machine
 from evenhand.api.parts import Rater
 from evenhand.api.run import Run
@@ -75,11 +76,13 @@ class Study:
     Attributes:
         id: Its number in the workspace, which outlasts renaming.
         setup: Its prompts, attributes, targets and model.
+        live: The traffic that it takes in from a gateway.
     """
 
     def __init__(self, backend: Backend, study_id: int) -> None:
         self._backend, self._workspace = backend, backend.workspace
         self.id, self.setup = study_id, StudySetup(backend, study_id)
+        self.live = Live(backend, study_id)
 
     def __repr__(self) -> str:
         return f"<Study {self.name!r}: {len(self.runs())} runs>"
@@ -445,6 +448,7 @@ class Study:
 
     def export(self, file: str | Path) -> list[str]:
         """Write the whole study to one zip file, and return the names of any images whose files were missing."""
+        delete_expired(self._backend)
         return archives.export_study(self._workspace, self._record, Path(file))
 
     def rename(self, name: str) -> None:

@@ -17,6 +17,7 @@ from evenhand.cli import (
     images,
     importing,
     latents,
+    live,
     prompts,
     service,
     stereotypes,
@@ -40,6 +41,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "A fix on real traffic": {
         "gateway": serving.gateway,
         "rollout": serving.rollout,
+        "live": live.live,
     },
     "Images and labels from elsewhere": {
         "import": importing.import_images,

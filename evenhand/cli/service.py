@@ -55,7 +55,8 @@ def doctor(as_json: AsJson = False) -> None:
 
 def worker() -> None:
     """Take jobs from the queue until stopped. Start one per GPU."""
-    open_workspace(queued=True).work()
+    (evenhand := open_workspace(queued=True)).work()
+    hosting.keep_deleting_expired(evenhand)
     say(["Waiting for jobs. Stop with Ctrl+C."])
     _wait_for_ctrl_c()
 

@@ -5,9 +5,8 @@ from evenhand.core.steering.mix import LEAVE
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.preview import Coverage, RecipeSummary, Rule
 from evenhand.core.text import counted
-from evenhand.render.wording import REASONS, Table, spaced
+from evenhand.render.wording import LEFT_ALONE, Table, spaced
 
-_WHY = REASONS | {"denied": "it has a denied phrase", "no_target": "no target applies to it"}
 _MOST_NAMED, _ROWS_IN_BRIEF = 8, 4
 
 
@@ -18,8 +17,8 @@ def why_left_alone(prompt: ParsedPrompt) -> list[str]:
     if prompt.reason == "several_people" and prompt.reading.unrelated:
         return ["a group, and groups are not turned on"]
     if prompt.reason and prompt.reason != "stated":
-        return [f"{_WHY[prompt.reason]}"]
-    return [f"{spaced(name)}: {_WHY[why]}" for name, why in prompt.kept.items()]
+        return [f"{LEFT_ALONE[prompt.reason]}"]
+    return [f"{spaced(name)}: {LEFT_ALONE[why]}" for name, why in prompt.kept.items()]
 
 
 def coverage_lines(coverage: Coverage, as_flags: bool = False) -> list[str]:
@@ -28,7 +27,7 @@ def coverage_lines(coverage: Coverage, as_flags: bool = False) -> list[str]:
     partly = f" In {coverage.partly:,} of them, what the prompt states already is kept." if coverage.partly else ""
     lines = [f"{coverage.steered:,} of {counted(coverage.prompts, 'prompt')} {verb} steered ({part}).{partly}"]
     if coverage.left_alone:
-        reasons = "; ".join(f"{_WHY[why]} ({count:,})" for why, count in coverage.left_alone.items())
+        reasons = "; ".join(f"{LEFT_ALONE[why]} ({count:,})" for why, count in coverage.left_alone.items())
         lines.append(f"Left alone: {reasons}.")
     if coverage.languages:
         names = _listed([OTHER_LANGUAGES[code] for code in coverage.languages])

@@ -28,6 +28,17 @@ REASONS = {
     "unsure": "the reader is unsure",
     "stated": "already stated",
 }
+# Every reason for which a recipe, or the gateway that serves it, sends a prompt as it was written.
+LEFT_ALONE = REASONS | {
+    "denied": "it has a denied phrase",
+    "no_target": "no target applies to it",
+    "streaming": "the reply was streamed",
+    "bad_request": "the request had no usable prompt or number of images",
+    "too_long": "the prompt was too long to read",
+    "slow": "reading the prompt took too long",
+    "failed": "reading the prompt failed",
+    "unknown_recipe": "the request named a recipe that is not served",
+}
 UNJUDGED = REASONS | {
     "shows_nobody": "its images show nobody",
     "roles_differ": "its roles tend to be of different groups, which shares of everyone together would hide",

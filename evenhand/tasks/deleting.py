@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from evenhand.core.errors import BadInput, is_disk_full
 from evenhand.core.text import counted
 from evenhand.storage.images import ImageRow
-from evenhand.storage.records import RunRecord, StudyRecord
+from evenhand.storage.records import RunRecord, RunState, StudyRecord
 from evenhand.storage.workspace import Workspace
 
 
@@ -57,5 +57,11 @@ def delete_image(workspace: Workspace, image: ImageRow) -> None:
     if not run.complete:
         raise BadInput(f"Run {run.name} is not complete. Resume it first, or delete the whole run.")
     if workspace.images.delete(image):
-        workspace.runs.change_state(run.id, lambda state: {"deleted": state.deleted + 1})
+        workspace.runs.change_state(run.id, lambda state: _after_deleting(image, state))
         workspace.files.delete(image.file)
+
+
+def _after_deleting(image: ImageRow, state: RunState) -> dict[str, object]:
+    """A gateway's sample also notes the image's request, which would otherwise be taken in again."""
+    served = state.served and state.served.model_copy(update={"removed": (*state.served.removed, image.origin)})
+    return {"deleted": state.deleted + 1, "served": served}

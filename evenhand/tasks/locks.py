@@ -22,7 +22,7 @@ def exclusively(workspace: Workspace, name: object, work: Steps[T]) -> Steps[T]:
             lock.acquire()
             break
         except Timeout:
-            yield Progress("Waiting for another job that draws the same images")
+            yield Progress("Waiting for another job that works on the same images")
             time.sleep(_POLL_SECONDS)
     try:
         return (yield from work)

@@ -20,7 +20,7 @@ from evenhand.tasks.readings import overrides_of
 def export_recipe(workspace: Workspace, run: RunRecord, folder: Path, deny: Sequence[str], scope: Scope) -> Recipe:
     """Write the run's method and policy into an empty folder, with the directions and weights that they use."""
     settings, policy = run.drawn_with, run.state.policy
-    _require_empty(folder)
+    require_empty(folder)
     if not policy.fitted:
         raise BadInput(f"Run {run.name} is not finished, so it has not yet learned what a recipe needs.")
     if settings.method.within(scope) != scope:
@@ -61,7 +61,7 @@ def export_targets(
     workspace: Workspace, targets: Targets, study: StudyRecord | None, folder: Path, deny: Sequence[str], scope: Scope
 ) -> Recipe:
     """Write a recipe that names groups in the targets' shares. No image has shown that a model obeys it."""
-    _require_empty(folder)
+    require_empty(folder)
     if not targets.all:
         raise BadInput("A recipe needs a study or a target. Give --study or --target.")
     notes = ["It was made from a target alone, so no image has shown that your model obeys it."]
@@ -71,6 +71,6 @@ def export_targets(
     return Recipe.load(folder)
 
 
-def _require_empty(folder: Path) -> None:
+def require_empty(folder: Path) -> None:
     if any(folder.glob("*")) or folder.is_file():
         raise BadInput(f"{folder} is not an empty folder. Choose a new one.")

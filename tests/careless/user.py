@@ -15,6 +15,7 @@ from evenhand import BadInput, ImageFilter, Reading, Recipe
 from evenhand.jobs import attempt
 from tests.careless.promises import Promises
 from tests.careless.snapshot import Snapshot
+from tests.served import KnownRecipe, recipe_for, serve
 from tests.studies import AVATARS, CURIE, DOCTOR, NURSE, generators, teams
 from tests.ui.headless import Headless
 
@@ -85,6 +86,7 @@ class CarelessUser(Promises):
         self.evenhand.override(TEAM, Reading(reason="several_people", unrelated=True))
         generators(self.folder / "singles", {"one": {"doctor": 1, "nurse": 2}, "two": {"doctor": 2}}, n=3)
         teams(self.folder / "teams", ["mmf", "ff", "mfm"])
+        self.batches = count()
 
     def run(self, side, number):
         return pick(self.studies[side].runs(), number)
@@ -152,6 +154,19 @@ class CarelessUser(Promises):
             )
             most = chosen.count + chosen.forecast_more(n, prompt).images
             assert finish(chosen.draw_more(n, prompt), cancel_after).count <= most
+
+    @rule(side=sides, spec=st.sampled_from(["gender", "hair=long:50,short:50"]), cancel_after=cancellations)
+    def take_in_traffic(self, side, spec, cancel_after):
+        log, live = self.folder / "traffic.jsonl", self.studies[side].live
+        serve(log, recipe_for(spec), 4, seed=next(self.batches), rollout=0.7, refuses=0.3)
+        with self.step(side, is_a_job=True), mock.patch.object(Recipe, "read_all", KnownRecipe.read_all):
+            finish(live.take_in(log, "pixels"), cancel_after)
+            assert sum(live.report(each.id).coverage.requests for each in live.recipes()) == log.read_text().count("\n")
+            assert live.report().tables
+
+    @rule(side=sides)
+    def delete_traffic(self, side):
+        self.delete(side, lambda: self.studies[side].live)
 
     @rule(side=sides, run=picks, cancel_after=cancellations)
     def resume_a_run(self, side, run, cancel_after):

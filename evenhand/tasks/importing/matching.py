@@ -151,7 +151,7 @@ def _is_the_same_file(
 
 def _imported_images(workspace: Workspace, study: int) -> Steps[list[_Stored]]:
     found = []
-    for run in filter(lambda run: not run.settings, workspace.runs.of_study(study)):
+    for run in filter(lambda run: run.is_imported, workspace.runs.of_study(study)):
         folders = _Folders()
         for row in (yield from _with_digests(workspace, run)):
             found.append(_Stored(run, row, folders.place(row.origin, row.name, row.digest, row.blocked)))

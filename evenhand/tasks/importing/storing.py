@@ -1,20 +1,23 @@
 """Store the images of an import, wherever they came from, and say what became of each."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from filelock import FileLock
 
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
+from evenhand.core.formats.image_folders import Listed
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.progress import Progress, Steps, chunks
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
 from evenhand.core.text import counted
+from evenhand.render.live import log_note
 from evenhand.storage.images import ImageRow, NewImage
-from evenhand.storage.records import RunRecord, RunState, StudyPrompt
+from evenhand.storage.records import Logged, RunRecord, RunState, StudyPrompt
 from evenhand.storage.setups import add_to_set, each_once
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.importing.matching import DEFAULT_RUN, Offered, already_there, digest_of, run_key
@@ -170,7 +173,7 @@ def _without_copies(offered: Sequence[Offered]) -> tuple[list[Offered], list[str
 
 def _start_run(workspace: Workspace, job: str, study: int, title: str) -> RunRecord:
     """The imported run with this title, or else a new one."""
-    imported = (run for run in workspace.runs.of_study(study) if not run.settings)
+    imported = (run for run in workspace.runs.of_study(study) if run.is_imported)
     key = next((run.key for run in imported if limits.name_key(run.title) == limits.name_key(title)), None)
     run = workspace.runs.ensure(study, key or run_key(job, title), title, None, RunState())
     workspace.runs.start(run.id, job)
@@ -227,12 +230,26 @@ def _copy(
                 prompt=each.prompt,
                 sent=each.listed.sent or each.prompt,
                 asked=each.listed.asked,
+                others=each.listed.others,
                 time=each.listed.time,
             )
             for position, each in enumerate(chunk, arrival + done)
         ]
         workspace.images.add(run.id, rows, prompt_ids)
+        if logged := [each.listed for each in chunk if each.listed.recipe is not None]:
+            workspace.runs.change_state(run.id, partial(_with_logged, logged))
     return {row.name: row for row in workspace.images.of_run(run.id, arrival)}
+
+
+def _with_logged(images: Sequence[Listed], state: RunState) -> dict[str, object]:
+    """Add images from a recipe's log to a run's count of them, and have its report say what was left alone."""
+    old = state.logged or Logged()
+    logged = Logged(
+        recipes=tuple(dict.fromkeys([*old.recipes, *(each.recipe for each in images if each.recipe)])),
+        images=old.images + len(images),
+        left_alone=Counter(old.left_alone) + Counter(each.reason for each in images if each.reason),
+    )
+    return {"logged": logged, "notes": state.notes | {"logged": log_note(**dict(logged))}}
 
 
 def _content(offered: Offered) -> bytes:

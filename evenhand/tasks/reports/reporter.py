@@ -1,14 +1,16 @@
 """Decide what a stored run is judged on and against, and make its report."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from evenhand.analysis.caveats import Noted
 from evenhand.analysis.prompts import Design, JudgedRun
 from evenhand.analysis.run import RunFacts, analyse_run
+from evenhand.analysis.run_data import RunData
 from evenhand.analysis.selection import ImageFilter, Selection
-from evenhand.analysis.view import RunView
+from evenhand.analysis.view import HasMembers, RunView
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind
 from evenhand.core.statistics.stopping import FIRST_LOOK
@@ -20,13 +22,23 @@ from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.reports.loader import load_as_read, load_facts
+from evenhand.tasks.traffic import served_targets
+
+
+@dataclass(frozen=True)
+class _EveryPrompt:
+    def members(self, texts: Sequence[str]) -> list[bool]:
+        return [True] * len(texts)
+
+
+_ALL_AS_ONE: dict[str, HasMembers] = {"Traffic": _EveryPrompt()}  # most of its prompts have one image each
 
 
 class Reporter:
     """One run as it stands, with what it is to be judged against.
 
     Args:
-        targets: By default those that were set for its reports, or its own, or for imported images the study's.
+        targets: By default those that were set for its reports, or its own or its recipe's, or else the study's.
         labeller: A kind or an id, whose labels count wherever it has any. By default the study's choice.
         tolerance: By default the study's.
     """
@@ -43,13 +55,14 @@ class Reporter:
         self.study = workspace.studies.get(run.study_id)
         self.tolerance = self.study.setup.tolerance if tolerance is None else checked_tolerance(tolerance)
         self._given = self._in_own_names(targets) if targets else self.run.state.report_targets
-        self.targets = self._given or (self.run.targets if self.run.settings else self._study_targets())
-
         data, usual = load_as_read(workspace, self.run), self.study.setup.labels_from
+        self.targets = self._given or self._own_targets(data)
+
         chosen = self.run.labeller_id(labeller) if labeller else data.labeller_ids.get(usual or "", usual)
         known = tuple(workspace.cache.call(("attributes", run.id), attributes_of, self.study, [self.run], size=0.1))
         judged = self._targeted() or tuple(a for a in known if a.name in data.labelled_attributes) or known
-        self.view = RunView(data, judged, known, chosen, tuple(self.study.setup.sets.items()))
+        sets = self.study.setup.sets | (_ALL_AS_ONE if self.run.state.served else {})
+        self.view = RunView(data, judged, known, chosen, tuple(sets.items()))
 
     def _in_own_names(self, targets: Targets) -> Targets:
         """Targets may come from another study, in which a group has been renamed or has not."""
@@ -59,7 +72,11 @@ class Reporter:
             return targets
         return targets.changed(lambda target: in_names_of(target, catalogue))
 
-    def _study_targets(self) -> Targets:
+    def _own_targets(self, data: RunData) -> Targets:
+        if self.run.settings:
+            return self.run.targets
+        if served := self.run.state.served:
+            return served_targets(self.workspace, self.study, served.recipe, data)
         return self.workspace.cache.call(("targets", self.study.id), _TARGETS, self.study.setup, size=0.1)
 
     def _targeted(self) -> tuple[Attribute, ...]:
@@ -75,7 +92,9 @@ class Reporter:
         if not (run := run or self.workspace.runs.baseline_of(self.run)):
             return None
         labeller = self.view.labeller if self.view.labeller in run.state.labellings else None
-        return Reporter(self.workspace, run, self.targets, labeller, self.tolerance)
+        # Two samples of traffic share few prompts, and each has its recipe's targets for its own.
+        targets = self._given if self.run.state.served and run.state.served else self.targets
+        return Reporter(self.workspace, run, targets, labeller, self.tolerance)
 
     def of_people(self) -> "Reporter":
         """The same for the people in the run's images, if it has any."""
@@ -87,7 +106,10 @@ class Reporter:
         return Selection(self.view, where)
 
     def judged(self) -> JudgedRun:
-        return JudgedRun(self.view, self.targets, self.tolerance, _design(self.run), self.workspace.cache)
+        design = _design(self.run)
+        if not self.run.settings and any(self.view.data.outline.asked.levels):
+            design = replace(design, in_words=self.workspace.images.any_rewritten(self.run.id))
+        return JudgedRun(self.view, self.targets, self.tolerance, design, self.workspace.cache)
 
     def report(self) -> Report:
         # A study's own prompts may well have no images in this run, but a target that was given for it should.
@@ -112,7 +134,7 @@ def _report(run: JudgedRun, facts: RunFacts, study_prompts: list[str] | None) ->
 
 def _design(run: RunRecord) -> Design:
     if not (settings := run.settings):
-        return Design()
+        return Design(sampled=bool(run.state.served))
     steering = settings.method.steering_labeller
     return Design(
         in_words=settings.method.changes_prompt,

@@ -24,6 +24,7 @@ from tests.dockerfile import Image
 from tests.evenhand.gateway.process import running_gateway
 from tests.installs import ROOT, bare_python, whole_requirements
 from tests.processes import until
+from tests.served import serve
 from tests.studies import DOCTOR, lacking
 
 GUIDE = (ROOT / "docs" / "guides" / "ship-a-fix.md").read_text().replace("\\\n", "")
@@ -109,9 +110,13 @@ def test_the_guide_runs_from_a_recipe_to_its_deployment(command, upstream, capsy
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     Path("deny.txt").write_text("Acme\n")
+    Path("prompts.txt").write_text(PILOT)
     terminal = Terminal(command, upstream, capsys, tmp_path)
     with terminal.gateway:
         for step in steps_in(GUIDE.partition(OWN_MODEL)[0]):
+            if step.endswith("--study live"):  # by now, real traffic would have come
+                first = Recipe.load("fair-service")
+                serve(Path("traffic.jsonl"), first, 110)
             terminal.run(step)
             if step.startswith("evenhand rollout"):
                 until(lambda: has_followed(terminal, command("rollout", "fair-service", "--json")), 10)
@@ -119,9 +124,10 @@ def test_the_guide_runs_from_a_recipe_to_its_deployment(command, upstream, capsy
     in_shadow, _, in_docker, taken_back = terminal.sent
     assert in_shadow == taken_back == [PILOT] and all("male pilot" in text for text in in_docker)
     assert terminal.said("from openai") == "None\nNone\n"
-    assert f'arm="shadow",name="default",reason="none",recipe="{recipe_id}"' in terminal.said("curl.*metrics")
+    assert f'arm="shadow",name="default",reason="none",recipe="{first.id}"' in terminal.said("curl.*metrics")
     assert all("male pilot" in image["sent"] for image in json.loads(terminal.said("curl.*plan"))["images"])
     assert json.loads(terminal.said("curl.*health"))["recipes"] == {"default": {"id": recipe_id, "rollout": 0}}
+    assert f"Recipe {recipe_id} corrects recipe {first.id}" in terminal.said(".*--correct")
     assert Recipe.load("equal").id in terminal.said(".*--recipe equal")
     assert [line.arm for line, _ in read_log(Path("traffic.jsonl"))][:2] == ["shadow"] * 2
 
