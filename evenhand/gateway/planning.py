@@ -1,23 +1,18 @@
 """Deciding what to send for a request, without ever holding up the event loop or failing the request."""
 
-import asyncio
 import logging
 import secrets
-import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TypeVar
 
+from evenhand.core import limits
 from evenhand.gateway.faults import report_fault
+from evenhand.gateway.lane import Lane
 from evenhand.gateway.records import Arm
-from evenhand.recipe import Recipe
+from evenhand.recipe import Planned, Recipe
 
-T = TypeVar("T")
-_MOST_WAITING = 2_000
-_SMOOTHING = 0.1  # the weight of the latest call in a lane's usual duration
+_CHARACTERS_A_BATCH = 600  # reading more at once is hardly faster, and makes the first of them wait
 _logger = logging.getLogger(__name__)
 
 
@@ -43,7 +38,9 @@ class Planner:
     """Reads prompts in one thread and plans in another, so that a known prompt never waits behind new ones."""
 
     def __init__(self, timeout: float) -> None:
-        self._timeout, self._reading, self._planning = timeout, _Lane("reading"), _Lane("planning")
+        self._timeout = timeout
+        self._reading = Lane("reading", _read, timeout, _CHARACTERS_A_BATCH)
+        self._planning = Lane("planning", _plan, timeout)
 
     def close(self) -> None:
         self._reading.close()
@@ -56,8 +53,8 @@ class Planner:
         deadline = time.monotonic() + self._timeout
         try:
             if not recipe.has_read(prompt):
-                await self._reading.run(partial(recipe.read, prompt), deadline)
-            plan = await self._planning.run(partial(recipe.plan, prompt, n, seed), deadline)
+                await self._reading.run((recipe, prompt), deadline, len(prompt))
+            plan = await self._planning.run((recipe, prompt, n, seed), deadline)
         except TimeoutError:
             return Decision.as_written(prompt, n, "slow")
         except Exception as error:
@@ -70,45 +67,12 @@ class Planner:
         )
 
 
-class _Lane:
-    """One thread with a queue that turns away what it could not finish in time.
+def _read(jobs: Sequence[tuple[Recipe, str]]) -> list[None]:
+    """Have each recipe read its prompts together. It remembers the readings."""
+    for recipe in dict.fromkeys(recipe for recipe, _ in jobs):
+        recipe.read_all([limits.checked_prompt(prompt) for own, prompt in jobs if own is recipe])
+    return [None] * len(jobs)
 
-    In a plain queue under too much traffic, every call would wait its whole time and then be dropped half done.
-    """
 
-    def __init__(self, name: str) -> None:
-        self._thread = ThreadPoolExecutor(1, f"gateway-{name}")
-        self._begun = self._ended = 0  # each is written by one thread only
-        self._usual_seconds = 0.0
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
-
-    async def run(self, work: Callable[[], T], deadline: float) -> T:
-        """Raises TimeoutError at the deadline, or at once if the calls ahead will last beyond it."""
-        ahead, left = self._begun - self._ended, deadline - time.monotonic()
-        if ahead >= _MOST_WAITING or (ahead and (ahead + 1) * self._usual_seconds > left):
-            raise TimeoutError
-        self._begun += 1
-        abandoned = threading.Event()
-        call = asyncio.wrap_future(self._thread.submit(self._timed, work, abandoned))
-        # Nobody waits for a late call's error, and asyncio would print it, with any prompt that it quotes.
-        call.add_done_callback(lambda done: done.cancelled() or done.exception())
-        try:
-            await asyncio.wait([call], timeout=left)
-        finally:
-            abandoned.set()
-        if not call.done():
-            raise TimeoutError
-        return call.result()
-
-    def _timed(self, work: Callable[[], T], abandoned: threading.Event) -> T:
-        try:
-            if abandoned.is_set():
-                raise TimeoutError
-            began = time.monotonic()
-            result = work()
-            self._usual_seconds += _SMOOTHING * (time.monotonic() - began - self._usual_seconds)
-            return result
-        finally:
-            self._ended += 1
+def _plan(jobs: Sequence[tuple[Recipe, str, int, int | None]]) -> list[list[Planned]]:
+    return [recipe.plan(prompt, n, seed) for recipe, prompt, n, seed in jobs]

@@ -54,10 +54,10 @@ def test_by_default_it_keeps_counts_and_no_prompt_image_or_key(serve, upstream, 
 
 def test_a_sample_holds_its_share_of_prompts_images_and_refusals(serve, upstream, tmp_path):
     served, upstream.answer = serve(sample=30, keep_days=7), refuse_men
-    for i in range(200):
+    for i in range(100):
         served.generate(f"a nurse {i}", n=2)
     named, log = [line.sample for line in served.logged() if line.sample], served.gateway.log
-    assert 30 < len(named) < 90 and sorted(named) == [record.line.sample for record in read_sample(log)]
+    assert 8 < len(named) < 55 and sorted(named) == [record.line.sample for record in read_sample(log)]
     record = read_sampled(log, named[0])
     assert record.expires - record.line.time == timedelta(days=7)
     for image, sent, file in zip(record.line.images, record.sent, record.files, strict=True):

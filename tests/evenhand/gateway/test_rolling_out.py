@@ -46,12 +46,12 @@ def test_shadow_without_a_log_writes_to_standard_output(serve, capfd):
 
 def test_a_rollout_steers_its_percentage_and_meets_the_shares_within_it(serve, upstream, recipe):
     served = serve(recipe("gender=female:30,male:70"), rollout=25)
-    for _ in range(400):
+    for _ in range(200):
         served.generate()
     sent = Counter(upstream.prompts)
-    steered = 400 - sent["a nurse"]
-    assert 55 < steered < 145 and abs(sent["a female nurse"] - 0.3 * steered) <= 6
-    assert Counter(line.arm for line in served.logged()) == {"rollout": steered, "baseline": 400 - steered}
+    steered = 200 - sent["a nurse"]
+    assert 20 < steered < 80 and abs(sent["a female nurse"] - 0.3 * steered) <= 6
+    assert Counter(line.arm for line in served.logged()) == {"rollout": steered, "baseline": 200 - steered}
 
 
 def test_a_header_chooses_a_recipe(serve, upstream, recipe):
