@@ -198,8 +198,8 @@ def points_of(
                 start=datetime.fromtimestamp(start, UTC),
                 recipe=traffic.id,
                 asked=asked_shares(asked.get(start, ()), attribute),
-                steered=_fullest(steered.get(start), kept and kept.steered, attribute),
-                baseline=_fullest(baseline.get(start), kept and kept.baseline, attribute),
+                steered=_fullest(steered.get(start), kept.steered if kept else None, attribute),
+                baseline=_fullest(baseline.get(start), kept.baseline if kept else None, attribute),
             )
         )
     return points
