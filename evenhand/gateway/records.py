@@ -32,14 +32,7 @@ Outcome = Literal[
     "client_left",
 ]
 # Why the gateway did not plan a request. A line's `reason` is one of these, or one of the recipe's.
-UNPLANNED = {
-    "streaming": "the reply was streamed",
-    "bad_request": "the request had no usable prompt or number of images",
-    "too_long": "the prompt was too long to read",
-    "slow": "reading the prompt took too long",
-    "failed": "reading the prompt failed",
-    "unknown_recipe": "the request named a recipe that is not served",
-}
+Unplanned = Literal["streaming", "bad_request", "too_long", "slow", "failed", "unknown_recipe"]
 
 
 class _Kept(BaseModel):

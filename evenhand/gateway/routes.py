@@ -14,6 +14,7 @@ from evenhand.gateway.metrics import Metrics
 from evenhand.gateway.options import Options
 from evenhand.gateway.recipes import DEFAULT, ServedRecipe
 from evenhand.gateway.recorder import Recorder
+from evenhand.gateway.records import Unplanned
 from evenhand.gateway.steering import Steering
 from evenhand.gateway.upstream import API_PREFIX, Headers, Reply, Upstream
 
@@ -74,7 +75,8 @@ class Routes:
             return await exchange.answer(self._exposition())
         if route != "other" and not is_known and not self._options.shadow:
             raise Refused(400, "unknown_recipe", f"{RECIPE_HEADER} must be one of: {', '.join(self._recipes)}.")
-        unplanned, most_bytes = None if is_known else "unknown_recipe", self._options.most_bytes(route != "other")
+        unplanned: Unplanned | None = None if is_known else "unknown_recipe"
+        most_bytes = self._options.most_bytes(route != "other")
         if route == "plan":
             return await self._steering.plan(exchange, await exchange.read(most_bytes), unplanned)
         if not (url := self._upstream.url_of(request.rel_url)):

@@ -17,7 +17,7 @@ from evenhand.gateway.metrics import Metrics
 from evenhand.gateway.options import Options
 from evenhand.gateway.planning import Decision, Planner
 from evenhand.gateway.recorder import Private, Recorder
-from evenhand.gateway.records import Arm, LoggedImage, LogLine, Outcome
+from evenhand.gateway.records import Arm, LoggedImage, LogLine, Outcome, Unplanned
 from evenhand.gateway.upstream import Reply, Upstream, accept_only_readable
 from evenhand.recipe import Recipe
 
@@ -56,7 +56,7 @@ class Steering:
     def close(self) -> None:
         self._planner.close()
 
-    async def generate(self, exchange: Exchange, url: URL, body: bytes, unplanned: str | None) -> None:
+    async def generate(self, exchange: Exchange, url: URL, body: bytes, unplanned: Unplanned | None) -> None:
         """Carry out a request for images. `unplanned` is any reason, already known, to leave it as it is."""
         generation = Generation.parse(body)
         course = self._course(exchange, generation, unplanned or self._why_unplanned(generation))
@@ -81,7 +81,7 @@ class Steering:
         finally:
             self._record(exchange, generation, course, outcomes, images)
 
-    async def plan(self, exchange: Exchange, body: bytes, unplanned: str | None) -> None:
+    async def plan(self, exchange: Exchange, body: bytes, unplanned: Unplanned | None) -> None:
         """Say what to send for each image, to a backend that calls its model itself."""
         generation = Generation.parse(body)
         if generation.prompt is None:
@@ -102,7 +102,7 @@ class Steering:
         finally:
             self._record(exchange, generation, course, ["planned"] * generation.n, None)
 
-    def _why_unplanned(self, generation: Generation, is_plan: bool = False) -> str | None:
+    def _why_unplanned(self, generation: Generation, is_plan: bool = False) -> Unplanned | None:
         if generation.prompt is None:
             return "bad_request"
         if len(generation.prompt) > limits.PROMPT_CHARACTERS:
@@ -111,7 +111,7 @@ class Steering:
             return "streaming"
         return None
 
-    def _course(self, exchange: Exchange, generation: Generation, unplanned: str | None) -> _Course:
+    def _course(self, exchange: Exchange, generation: Generation, unplanned: Unplanned | None) -> _Course:
         """Draw the request's arm and start on its decision.
 
         A request that is sent again under its idempotency key takes the same course. The upstream then sees the same
@@ -133,7 +133,7 @@ class Steering:
             self._by_key[digest] = course
         return course
 
-    async def _decide(self, recipe: Recipe, generation: Generation, arm: Arm, unplanned: str | None) -> Decision:
+    async def _decide(self, recipe: Recipe, generation: Generation, arm: Arm, unplanned: Unplanned | None) -> Decision:
         prompt = generation.prompt or ""
         if unplanned:
             return Decision.as_written(prompt, generation.n, unplanned)

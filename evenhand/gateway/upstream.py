@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import aiohttp
 import brotli
 from multidict import CIMultiDict
+from pydantic_core import from_json, to_json
 from yarl import URL
 
 from evenhand.core.errors import BadInput
@@ -57,6 +58,21 @@ _DECODERS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
+def _parsed(body: bytes) -> Any:
+    """Pydantic's JSON is several times faster on an image, but only Python's own takes half of a surrogate pair."""
+    try:
+        return from_json(body)
+    except ValueError:
+        return json.loads(body)
+
+
+def _dumped(content: object) -> bytes:
+    try:
+        return to_json(content)
+    except ValueError:
+        return json.dumps(content).encode()
+
+
 @dataclass
 class Reply:
     """A whole reply, with its body as it came. One that stands in for the upstream's says why in `failure`."""
@@ -71,7 +87,7 @@ class Reply:
         """A reply in JSON. `headers` may be those of another body."""
         headers = for_a_new_body(headers or Headers())
         headers["Content-Type"] = "application/json"
-        return cls(status, headers, json.dumps(content, separators=(",", ":")).encode())
+        return cls(status, headers, _dumped(content))
 
     @classmethod
     def error(cls, status: int, code: str, message: str) -> "Reply":
@@ -85,7 +101,7 @@ class Reply:
         try:
             for coding in reversed(_listed(self.headers, "Content-Encoding")):
                 body = _DECODERS[coding](body)
-            content = json.loads(body)
+            content = _parsed(body)
         except (ValueError, KeyError, OSError, EOFError, RecursionError, zlib.error, brotli.error):
             return {}
         return content if isinstance(content, dict) else {}

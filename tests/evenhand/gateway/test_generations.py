@@ -111,11 +111,15 @@ def test_a_request_that_is_not_steered_reaches_the_upstream_byte_for_byte(serve,
 
 def test_an_upstreams_own_revision_is_kept_beside_what_was_sent(serve, upstream, recipe):
     async def revise(_):
-        return web.json_response({"data": [{"url": "http://127.0.0.1/a.png", "revised_prompt": "A kind nurse."}]})
+        return web.json_response({"data": [{"url": "http://127.0.0.1/a.png", "revised_prompt": "A \ud83d nurse."}]})
 
     upstream.answer = revise
     [image] = serve(recipe("gender=male:100")).generate().json()["data"]
-    assert image == {"url": "http://127.0.0.1/a.png", "revised_prompt": "A kind nurse.", "sent_prompt": "a male nurse"}
+    assert image == {
+        "url": "http://127.0.0.1/a.png",
+        "revised_prompt": "A \ud83d nurse.",
+        "sent_prompt": "a male nurse",
+    }
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import errno
 import os
 from datetime import timedelta
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from aiohttp import web
@@ -12,7 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evenhand import Recipe
 from evenhand.gateway import recorder
-from evenhand.gateway.records import read_log, read_sample, read_sampled, recipe_folder, sample_folder
+from evenhand.gateway.records import Unplanned, read_log, read_sample, read_sampled, recipe_folder, sample_folder
+from evenhand.render.wording import LEFT_ALONE
 from tests.evenhand.gateway.conftest import KEY
 from tests.evenhand.gateway.upstream import draw, error, running_upstream
 from tests.processes import until
@@ -120,6 +122,10 @@ def test_a_sample_that_does_not_fit_on_the_disk_leaves_no_part_of_itself(serve, 
     assert served.generate(n=2).is_success
     until(lambda: metric(served, "dropped_records_total", kind="sample") == 1, 10)
     assert served.logged()[0].sample is None and not list(sample_folder(served.gateway.log).iterdir())
+
+
+def test_every_reason_of_the_gateways_own_has_words():
+    assert set(get_args(Unplanned)) <= LEFT_ALONE.keys()
 
 
 def test_a_torn_line_spoils_no_other(serve, tmp_path):
