@@ -30,7 +30,7 @@ def gateway(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = Options.host,
     shadow: Annotated[bool, typer.Option("--shadow", help="Log what it would do, and change nothing.")] = False,
     rollout: Annotated[
-        float, typer.Option(metavar="PERCENT", help="Steer so many requests. The rest are a baseline.")
+        float, typer.Option(metavar="PERCENT", help="Steer this percentage of requests. The rest are a baseline.")
     ] = Options.rollout,
     recipe: Annotated[
         list[str] | None,
@@ -40,7 +40,7 @@ def gateway(
         Path | None, typer.Option(metavar="FILE", help="Add a line for each request, with no prompt and no image.")
     ] = None,
     sample: Annotated[
-        float, typer.Option(metavar="PERCENT", help="Keep so many requests' prompts and images, beside the log.")
+        float, typer.Option(metavar="PERCENT", help="Keep the prompts and images of this percentage of requests.")
     ] = Options.sample,
     keep_days: Annotated[float | None, typer.Option(help="How long the sample is kept.")] = None,
     steer_streams: Annotated[
@@ -125,7 +125,9 @@ def _by_name(pairs: list[str]) -> dict[str, str]:
 
 def rollout(
     folder: Annotated[Path, typer.Argument(help="The recipe's folder that the gateway was started with.")],
-    percent: Annotated[float | None, typer.Option(help="Steer so many requests. 0 takes the fix away.")] = None,
+    percent: Annotated[
+        float | None, typer.Option(help="Steer this percentage of requests. 0 takes the fix away.")
+    ] = None,
     recipe: Annotated[Path | None, typer.Option(help="Put this recipe in place of the folder's.")] = None,
     back: Annotated[bool, typer.Option("--back", help="Put back the recipe that the latest swap replaced.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")] = False,

@@ -36,9 +36,9 @@ _IDLE_SECONDS = 1.5
 _UNQUOTINGS = 4
 LONGEST_HEADER = 2**16  # in bytes. A token or a cookie can pass aiohttp's own limit
 _UNREACHABLE = {
-    aiohttp.ClientConnectorDNSError: "a name that cannot be found",
-    aiohttp.ClientConnectorCertificateError: "a certificate that is not trusted",
-    aiohttp.ClientSSLError: "no working TLS",
+    aiohttp.ClientConnectorDNSError: "its name was not found",
+    aiohttp.ClientConnectorCertificateError: "its certificate is not trusted",
+    aiohttp.ClientSSLError: "TLS failed",
 }
 
 
@@ -135,9 +135,9 @@ def no_reply(error: Exception) -> Reply:
     """
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         cause = next(
-            (words for kind, words in _UNREACHABLE.items() if isinstance(error, kind)), "accepted no connection"
+            (words for kind, words in _UNREACHABLE.items() if isinstance(error, kind)), "no connection was made"
         )
-        reply = Reply.error(502, "upstream_unreachable", f"Nothing was sent: the gateway's upstream has {cause}.")
+        reply = Reply.error(502, "upstream_unreachable", f"Nothing was sent to the gateway's upstream: {cause}.")
         reply.failure = "unreachable"
         return reply
     paid = "The request may have been paid for, so it was not sent again."
