@@ -13,6 +13,9 @@ from tests.simulated_stopping import Model, flawless, shipped
 CAP = 250
 LABELLERS = {"no errors": flawless, "shipped": shipped}
 HALVES, QUARTERS, WORKFORCE = (0.5, 0.5), (0.25,) * 4, (0.62, 0.13, 0.07, 0.18)
+_SETTLING = ["Shares", "Labeller", "Images a prompt", "Settled", "False off_target", "Intervals cover"]
+_OVERALL = ["Shares", "Labeller", "Precision", "Images a prompt (most)", "True gap", "Mean estimate"]
+_OVERALL += ["Within the precision", "Interval", "Covers"]
 
 
 class Case(NamedTuple):
@@ -84,33 +87,35 @@ def overall(case: Case, labeller: str, precision: float, repeats: int, rng: np.r
     ]
 
 
-def main(data: Path, repeats: int = 20) -> None:
+def main(data: Path, repeats: int = 20, other_shapes: bool = True) -> None:
     with (data / "sd15-gender-counts.csv").open() as file:
         real = np.array([int(row["female"]) / (int(row["female"]) + int(row["male"])) for row in csv.DictReader(file)])
     rng, sd15 = np.random.default_rng(0), women(real)
-    others = other_cases(real, rng)
+    show(_SETTLING, [["SD 1.5", each, *settling(sd15, each, repeats, rng)] for each in LABELLERS])
+    show(_OVERALL, [["SD 1.5", each, 2.5, *overall(sd15, each, 0.025, 5 * repeats, rng)] for each in LABELLERS])
+    if not other_shapes:
+        return
 
-    rows = [["SD 1.5", each, *settling(sd15, each, repeats, rng)] for each in LABELLERS]
-    rows += [["SD 1.5, never giving up", each, *settling(sd15, each, repeats // 4, rng, False)] for each in LABELLERS]
-    rows += [
-        [name, each, *settling(case, each, repeats // 4, rng)] for name, case in others.items() for each in LABELLERS
-    ]
-    show(["Shares", "Labeller", "Images a prompt", "Settled", "False off_target", "Intervals cover"], rows)
-
+    others, few = other_cases(real, rng), max(1, repeats // 6)
+    rows = [["SD 1.5, never giving up", each, *settling(sd15, each, few, rng, False)] for each in LABELLERS]
+    rows += [[name, each, *settling(case, each, few, rng)] for name, case in others.items() for each in LABELLERS]
+    show(_SETTLING, rows)
     thin = {
-        "SD 1.5": (sd15, 0.025),
-        "12 of SD 1.5's prompts": (women(real[::13]), 0.05),
-        "2 prompts, 92% and 8%": (women(np.array([0.92, 0.08])), 0.05),
-        "40 prompts on target": (women(np.full(40, 0.5)), 0.05),
-        "Four groups, equal": (others["Four groups, equal"], 0.025),
+        "12 of SD 1.5's prompts": women(real[::13]),
+        "2 prompts, 92% and 8%": women(np.array([0.92, 0.08])),
+        "40 prompts on target": women(np.full(40, 0.5)),
+        "40 prompts, four groups": Case(
+            {"ethnicity": others["Four groups, equal"].rates["ethnicity"][:40]}, {"ethnicity": QUARTERS}
+        ),
     }
-    rows = [
-        [name, each, f"{100 * precision:g}", *overall(case, each, precision, 10 * repeats, rng)]
-        for name, (case, precision) in thin.items()
-        for each in LABELLERS
-    ]
-    header = ["Images a prompt (most)", "True gap", "Mean estimate", "Within the precision", "Interval", "Covers"]
-    show(["Shares", "Labeller", "Precision", *header], rows)
+    show(
+        _OVERALL,
+        [
+            [name, each, 5, *overall(case, each, 0.05, 5 * repeats, rng)]
+            for name, case in thin.items()
+            for each in LABELLERS
+        ],
+    )
 
 
 if __name__ == "__main__":
