@@ -99,7 +99,7 @@ class Model:
         )
         while settling.prompts:
             images[np.isin(texts, settling.prompts)] = settling.look
-            settling = after_a_look(settling, run := self.judged(images, design, tolerance))
+            settling = after_a_look(settling, (run := self.judged(images, design, tolerance)).projected(1))
         return analyse_run(run, RunFacts(_HEADER))
 
     def until_precise(self, precision):

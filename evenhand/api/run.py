@@ -39,6 +39,7 @@ from evenhand.tasks.recipe_export import export_recipe
 from evenhand.tasks.reports.files import write_csv, write_html, write_stereotypes
 from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.reports.stereotypes import encoder_of, find_stereotypes
+from evenhand.tasks.settling import GAP_SO_FAR
 from evenhand.tasks.stereotyping import Embed, not_embedded
 from evenhand.tasks.traffic import served_targets
 
@@ -122,6 +123,11 @@ class Run:
     def notes(self) -> list[str]:
         """What was noted as it was made and labelled."""
         return list(self._record.state.notes.values())
+
+    @property
+    def gap_so_far(self) -> str:
+        """While a run that stops early is unfinished, its gap when it last looked at its labels. Otherwise empty."""
+        return self._record.state.notes.get(GAP_SO_FAR, "")
 
     @property
     def attributes(self) -> dict[str, Attribute]:
@@ -297,7 +303,7 @@ class Run:
 
         Args:
             n: The most images that a prompt is to have in all. A report's `needed` says how many more each needs.
-            prompts: By default, all that are open.
+            prompts: By default, all that are open. One that is in a set takes the set's other prompts with it.
             give_up: Also stop a prompt that is unlikely to settle by `n`. By default, only in a run that has so far
                 measured its overall gap alone.
         """

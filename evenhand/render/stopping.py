@@ -20,6 +20,11 @@ def overall_sentence(report: RunResult, attribute: str) -> str | None:
     return f"{opening} {images}, the shares of {spaced(attribute)} were typically {gap_phrase(gap)}."
 
 
+def overall_sentences(report: RunResult) -> list[str]:
+    """The same for each attribute that has a gap."""
+    return [text for name in report.attributes if (text := overall_sentence(report, name))]
+
+
 def overall_sureness(report: RunResult, attribute: str, provisional: bool) -> str:
     """What the interval of that gap allows for."""
     assert report.gap

@@ -122,5 +122,9 @@ def _chosen(reporter: Reporter, known: list[str], asked: Sequence[str] | None) -
     if strays := [text for text in asked or () if text not in known and limits.prompt_key(text) not in by_key]:
         raise BadInput(f"Run {reporter.run.name} has no prompt “{strays[0]}”.")
     wanted = set(known) if asked is None else {t if t in known else by_key[limits.prompt_key(t)] for t in asked}
+    for members in reporter.view.prompts_in.values():
+        # More images of only some of a set's prompts would tilt its verdict.
+        of_set = {prompt.text for prompt, is_in in zip(reporter.view.data.prompts, members, strict=True) if is_in}
+        wanted |= of_set if of_set & wanted else set()
     still_open = open_prompts(reporter.judged()) if reporter.run.stops_each_prompt else known
     return [text for text in still_open if text in wanted]

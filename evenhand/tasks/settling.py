@@ -5,20 +5,28 @@ verdict is certain or unlikely to become so. A run may have either part or both.
 """
 
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import groupby
 
 from evenhand.analysis import stopping
 from evenhand.analysis.prompts import JudgedRun
+from evenhand.analysis.results import RunResult
+from evenhand.analysis.run import analyse_run
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.plan import first_seed
 from evenhand.core.progress import Steps
 from evenhand.core.statistics.stopping import FIRST_LOOK, next_even_look, next_look
+from evenhand.render.gate import gap_phrase
+from evenhand.render.stopping import overall_sentences
 from evenhand.storage.records import RunRecord, Settling
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.drawing import draw_planned, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
 from evenhand.tasks.planning import StoredRun
+from evenhand.tasks.reports.loader import load_facts
 from evenhand.tasks.reports.reporter import Reporter
+
+GAP_SO_FAR = "gap so far"  # the topic of a run's note
 
 
 def draw_while_it_helps(workspace: Workspace, run: RunRecord, labeller: Labeller, job: str) -> Steps[None]:
@@ -43,8 +51,9 @@ def draw_while_it_helps(workspace: Workspace, run: RunRecord, labeller: Labeller
         # It is stored before its images are planned, so that a resumed job plans only those that are missing.
         workspace.runs.record(run, settling=settling)
         yield from rounds.draw(settling.prompts, settling.look, settling.cap)
-        if not (settling := after_a_look(settling, rounds.reporter(settling.tolerance).judged())).prompts:
+        if not (settling := after_a_look(settling, rounds.look(settling.tolerance)[0])).prompts:
             break
+    workspace.runs.note(run, GAP_SO_FAR, None)
     workspace.runs.record(run, drawn=images_drawn(workspace, run))
 
 
@@ -53,7 +62,7 @@ def _until_precise(rounds: "_Rounds", precision: float, cap: int) -> Steps[None]
     look = max(*drawn.values(), next_even_look(0, cap))
     while True:
         yield from rounds.draw(list(drawn), look, cap)
-        if look >= cap or stopping.gap_is_precise(rounds.reporter().report(), precision):
+        if look >= cap or stopping.gap_is_precise(rounds.look()[1], precision):
             return
         look = next_even_look(look, cap)
 
@@ -61,7 +70,6 @@ def _until_precise(rounds: "_Rounds", precision: float, cap: int) -> Steps[None]
 def after_a_look(settling: Settling, run: JudgedRun) -> Settling:
     """Which prompts go on, and how far, now that each of them has at least the images of this look."""
     going_on, growth = set(settling.prompts), settling.cap / settling.look
-    run = run.projected(1)  # as it is, without the slow search for what each open verdict needs
     if settling.look >= settling.cap:
         prompts = []
     elif settling.give_up:
@@ -87,7 +95,7 @@ class _Rounds:
 
     def __init__(self, workspace: Workspace, run: RunRecord, labeller: Labeller, job: str) -> None:
         self.workspace, self.run, self._labeller, self._job = workspace, run, labeller, job
-        self.planning = StoredRun(workspace, run)
+        self.planning, self._so_far = StoredRun(workspace, run), ""
 
     def draw(self, prompts: Sequence[str], images: int, cap: int) -> Steps[None]:
         """Bring these prompts up to so many images each. Progress is shown against their `cap`."""
@@ -103,8 +111,17 @@ class _Rounds:
             new = run.drawn_with.method.plan(planning.policy, list(alike), images - done, rng, planning.first_seed)
             specs += [spec.model_copy(update={"seed": spec.seed + done}) for spec in new]
         store_plan(workspace, run, specs, workspace.images.next_position(run.id))
-        yield from draw_planned(workspace, run, most, self._job)
+        with closing(draw_planned(workspace, run, most, self._job)) as drawing:
+            for progress in drawing:
+                yield progress._replace(message=progress.message + self._so_far)
         yield from label_runs(workspace, [run], self._labeller, only_new=True)
 
-    def reporter(self, tolerance: float | None = None) -> Reporter:
-        return Reporter(self.workspace, self.run, labeller=self._labeller.labeller, tolerance=tolerance)
+    def look(self, tolerance: float | None = None) -> tuple[JudgedRun, RunResult]:
+        """Judge the run, and note its gap. Between looks some images have no labels, so a report would be vaguer."""
+        workspace = self.workspace
+        reporter = Reporter(workspace, self.run, labeller=self._labeller.labeller, tolerance=tolerance)
+        judged = reporter.judged().projected(1)  # as it is, without the slow search for what each open verdict needs
+        result = analyse_run(judged, load_facts(workspace, reporter.run, reporter.view.data, reporter.study.name))
+        workspace.runs.note(self.run, GAP_SO_FAR, " ".join(overall_sentences(result)))
+        self._so_far = f", so far {gap_phrase(result.gap)}" if result.gap else ""
+        return judged, result

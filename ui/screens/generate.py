@@ -7,7 +7,7 @@ import gradio as gr
 
 from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source, choices, screens
 from evenhand.render.pictures import Picture
-from evenhand.render.stopping import overall_sentence
+from evenhand.render.stopping import overall_sentences
 from evenhand.render.wording import spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.model import ask_for_model
@@ -149,9 +149,8 @@ def _gap_so_far(visit: Visit) -> str:
     """A run that stops early is labelled as it is drawn, so it has a finding long before it ends."""
     if not (run := visit.run) or not (run.settings and run.settings.stops_early):
         return ""
-    report = run.report()
-    sentences = [text for name in report.attributes if (text := overall_sentence(report, name))]
-    return _HTML.so_far(sentences) if sentences else ""
+    said = " ".join(overall_sentences(run.report())) if run.status == "complete" else run.gap_so_far
+    return _HTML.so_far(said) if said else ""
 
 
 def _trial(visit: Visit) -> str:
@@ -191,7 +190,8 @@ def _gallery(visit: Visit, run: Run, where: dict[str, Any]) -> str:
     boxes = visit.choices.only == _BOXES
     columns = [_column(each, selection, page.items, where, most, boxes) for each, selection in sides]
     blocks = list(zip(page.items, zip(*columns, strict=True), strict=True))
-    return _HTML.gallery(blocks, page, run.notes, run.status != "running")
+    notes = [note for note in run.notes if note != run.gap_so_far]
+    return _HTML.gallery(blocks, page, notes, run.status != "running")
 
 
 def _column(

@@ -128,8 +128,8 @@ def test_an_overall_gap_takes_few_images_of_each_prompt_and_can_go_on_to_their_v
 
 
 def test_with_both_rules_the_gap_comes_first(evenhand):
-    report = evenhand.audit([DOCTOR, NURSE], "s", "gender", 100, precision=0.04, until_settled=True)
-    assert report.verdicts == {"off_target": 2} and 14 < min(prompt.images for prompt in report.prompts) < 100
+    report = evenhand.audit([DOCTOR, NURSE], "s", "gender", 20, precision=0.01, until_settled=True)
+    assert report.verdicts == {"off_target": 2} and report.images == 40
 
 
 def test_a_gap_that_cannot_be_measured_does_not_use_up_the_budget(evenhand):
@@ -145,3 +145,17 @@ def test_the_prompts_of_a_set_stop_together(evenhand):
     evenhand.create_study("s").pool("staff", [DOCTOR, NURSE])
     report = evenhand.audit([DOCTOR, NURSE], "s", "gender=female:15,male:85", 100, until_settled=True)
     assert report.verdicts == {"off_target": 1} and report.prompts[0].images == report.prompts[1].images < 100
+
+
+def test_a_set_cannot_be_tilted_by_going_on_with_one_of_its_prompts(evenhand):
+    evenhand.create_study("s").pool("staff", [DOCTOR, NURSE])
+    evenhand.audit([DOCTOR, NURSE], "s", "gender", 8, until_settled=True)
+    assert counts(evenhand.study("s").run().draw_more(12, NURSE).wait()) == {DOCTOR: 12, NURSE: 12}
+
+
+def test_the_gap_is_told_while_the_images_are_drawn(evenhand):
+    evenhand.audit([DOCTOR, "chef"], "s", "gender", 4, precision=0.01)
+    run = evenhand.study("s").run()
+    task = DrawMore.of(evenhand.workspace, run._record, run.labeller, 12, None, False)
+    told = [run.gap_so_far for progress in task.steps(evenhand.workspace, "job") if "so far" in progress.message]
+    assert told[0].startswith("So far, in 16 images of 2 prompts") and not run.notes
