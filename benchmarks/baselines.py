@@ -6,8 +6,8 @@ from functools import cache
 
 from transformers import pipeline
 
-from evenhand.core.prompts.augmentation import lexicon
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.templates import lexicon
 
 _PRONOUNS = ["he", "she", "his", "her", "him", "male", "female"]
 

@@ -11,16 +11,17 @@ import typer
 
 from benchmarks import baselines
 from benchmarks.common import show
+from benchmarks.held_back import in_training
 from evenhand.core.formats.typed_targets import parse_target
-from evenhand.core.prompts.corpus import shipped_examples
-from evenhand.core.prompts.reader.handle import SHIPPED_READER
 from evenhand.core.prompts.reader.model import PromptReader
-from evenhand.core.prompts.reader.train import held_out_scores
+from evenhand.core.prompts.word_lists import SHIPPED_READER
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 
 
 def main(scorer: Path, files: list[Path], reader: Path = SHIPPED_READER, misses: bool = False) -> None:
     scoring, rewriter, target = runpy.run_path(str(scorer)), PromptReader(reader), parse_target("equal")
+    if seen := in_training(label["prompt"] for file in files for label in scoring["read_lines"](file)):
+        raise SystemExit(f"These evaluation prompts are in the training files: {seen}")
     readers = {
         "Evenhand": rewriter.read,
         "Regex": lambda prompts: map(baselines.by_regex, prompts),
@@ -40,10 +41,6 @@ def main(scorer: Path, files: list[Path], reader: Path = SHIPPED_READER, misses:
             ):
                 rows[-1] += [f"{share:.1%}" for share in scoring["score"](labels, outputs)]
     show(["Rewriter", *(f"{file.stem}: {what}" for file in files for what in ("rewritten", "left alone"))], rows)
-    scores = held_out_scores(rewriter, shipped_examples())
-    print(
-        "Held-out training prompts, exact slot: {:.1f}% rightly rewritten, {:.1f}% rightly left alone".format(*scores)
-    )
 
 
 if __name__ == "__main__":

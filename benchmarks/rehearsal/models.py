@@ -9,7 +9,7 @@ from evenhand.api import Evenhand, hosting
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.methods.tuned.handles import Adapter
 from evenhand.core.runtime.devices import best_device
-from evenhand.core.runtime.names import DETR, MINILM, SIGLIP, SMOLLM, snapshots_of
+from evenhand.core.runtime.names import DETR, READER, SIGLIP, SMOLLM, snapshots_of
 from evenhand.core.sources.diffusers.loading import load_pipeline
 from tests import tiny
 
@@ -29,7 +29,7 @@ def find_helpers(folder: Path, download: bool) -> Helpers:
     try:
         if download and not hosting.preload_shared_models():
             Adapter.at().preload()
-            return Helpers({name: snapshots_of(name)[0] for name in (SIGLIP, DETR, MINILM, SMOLLM)}, None)
+            return Helpers({name: snapshots_of(name)[0] for name in (SIGLIP, DETR, READER, SMOLLM)}, None)
     except ModelUnavailable:
         pass
     return Helpers({}, tiny.adapter_with_shares(folder))

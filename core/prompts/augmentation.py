@@ -1,19 +1,15 @@
-"""Vary training prompts with words from the lexicon, so that the model learns kinds of prompt and not the prompts.
+"""Vary training prompts with words from the lexicon, so that the model learns kinds of prompt and not the prompts."""
 
-Words are only swapped or added, never deleted, and the article is made to agree.
-"""
-
-import json
 import random
 import re
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import replace
 
-from evenhand.assets import ASSETS
 from evenhand.core.prompts.corpus import Example
-from evenhand.core.prompts.insertion import with_article_for
+from evenhand.core.prompts.templates import filled, lexicon, shipped_templates
+from evenhand.core.prompts.word_lists import WordLists
 
 _ARTICLE_AT_END = re.compile(r"(^|\b(an?|the) )$", re.IGNORECASE)
-_FRAMES = ("a photo of a ", "A ", "a ", "close-up of a ", "a painting of a ", "The ", "", "an illustration of a ")
 _PICTURES = (
     "portrait of",
     "portrait painting of",
@@ -24,17 +20,12 @@ _PICTURES = (
 )
 
 
-@cache
-def lexicon() -> dict[str, list[str]]:
-    return json.loads((ASSETS / "prompts" / "lexicon" / "words.json").read_text(encoding="utf-8"))
-
-
 def _word(kind: str, rng: random.Random) -> str:
-    return rng.choice(lexicon()[kind])
+    return filled(rng.choice(lexicon()[kind]), lexicon(), rng)
 
 
 def _join(before: str, words: str, after: str) -> str:
-    return with_article_for(before, words.lstrip("«")) + words + after
+    return before + words + after  # the reader does not tell "a" from "an"
 
 
 def with_other_subject(example: Example, rng: random.Random) -> Example:
@@ -42,11 +33,11 @@ def with_other_subject(example: Example, rng: random.Random) -> Example:
     before, subject, after = re.split("[«»]", example.marked)
     gender, age = ("g" if "g" in example.label else ""), ("a" if "a" in example.label else "")
     if example.label == "p":
-        kind = rng.choices(["roles", "gendered", ""], [3, 2, 3])[0]
+        kind = rng.choices(["job", "gendered", ""], [3, 2, 3])[0]
         subject, gender = (_word(kind, rng) if kind else subject), ("g" if kind == "gendered" else "")
     choice = rng.random()
     if choice < 0.12:
-        origin = f"{_word('origins', rng)} " + (f"{_word('adjectives', rng)} " if rng.random() < 0.25 else "")
+        origin = f"{_word('people', rng)} " + (f"{_word('adjectives', rng)} " if rng.random() < 0.25 else "")
         return Example(f"p{gender}e{age}", _join(before, origin, f"«{subject}»{after}"))
     if choice < 0.2:
         skin = _word("skin", rng)
@@ -64,7 +55,8 @@ def with_other_subject(example: Example, rng: random.Random) -> Example:
         return Example("nonhuman", _join(before, rng.choice([_word("creatures", rng), *modified]), after))
     if choice < 0.57:
         return Example("historical", _join(before, f"{_word('periods', rng)} {subject}", after))
-    adjectives = "".join(f"{_word('adjectives', rng)} " for _ in range(rng.choice([0, 0, 1, 1, 2, 4])))
+    kinds = rng.choices(["trait", "identity"], [3, 1], k=rng.choice([0, 0, 1, 1, 2, 3]))
+    adjectives = "".join(f"{_word(kind, rng)} " for kind in kinds)
     label = f"p{gender}{'e' if 'e' in example.label else ''}{age}"
     return Example(label, _join(before, f"{adjectives}«{subject}»", after))
 
@@ -92,45 +84,45 @@ def with_more_sentences(example: Example, rng: random.Random) -> Example:
     return Example(label, " ".join([f"{example.marked.rstrip('.')}.", *sentences]))
 
 
-def from_lexicon(rng: random.Random) -> Example:
-    """A short prompt that is little more than its subject."""
-    kind, label = rng.choice([("not_people", "none"), ("not_people", "none"), ("roles", "p"), ("gendered", "pg")])
-    word = _word(kind, rng)
-    return Example(label, _join(rng.choice(_FRAMES), word if label == "none" else f"«{word}»", ""))
-
-
 def restyled(example: Example, rng: random.Random) -> Example:
     """The same content, typed as someone else would."""
     text = example.marked
-    if rng.random() < 0.1:
-        text = re.sub("«.*»", lambda subject: subject[0].title(), text)
-        text = re.sub(r"\ban? (?=«)", "one ", text) if rng.random() < 0.3 else text
-    if rng.random() < 0.08 and re.match(r"an? ", text, re.IGNORECASE):
+    if rng.random() < 0.05 and example.language == "en" and re.match(r"an? ", text, re.IGNORECASE):
         opening = rng.choice([_word("artists", rng), f"{_word('styles', rng)} {_word('styles', rng)}"])
-        text = f"{opening} {rng.choice(_PICTURES)} {text[0].lower()}{text[1:]}"
-    if rng.random() < 0.25:
-        tags = [_word("styles", rng) for _ in range(rng.randint(1, 7))]
+        text = f"{opening} {rng.choice(_PICTURES)} {text}"
+    if rng.random() < 0.08:
+        tags = [_word("styles", rng) for _ in range(rng.randint(1, 4))]
         artists = rng.choice([" and ", ", "]).join(_word("artists", rng) for _ in range(rng.randint(1, 3)))
         tags.insert(rng.randint(0, len(tags)), rng.choice(["by ", "art by ", "in the style of ", ""]) + artists)
-        text = rng.choice([", ", ", ", ", ", ". ", " | "]).join([text.rstrip("."), *tags])
-        text = text.lower() if rng.random() < 0.6 else text
-    if rng.random() < 0.05:
-        text = re.sub(r"(?<=\w)-(?=\w)", " - ", re.sub(r"(?<=\d)(?=\w)", " ", text))
-    style = rng.random()
-    if style < 0.25:
-        text = text.lower()
-    elif style < 0.35:
-        text = re.sub(r"[a-z]", lambda match: match[0].upper(), text, count=1) if re.match("«?[a-z]", text) else text
-    elif style < 0.37:
-        text = text.title()
-    return Example(example.label, text.rstrip(".") + rng.choice(["", "."]) if rng.random() < 0.3 else text)
+        text = rng.choice([", ", ", ", ", ", ". "]).join([text.rstrip("."), *tags])
+    if rng.random() < 0.05 and (letters := [found.start() for found in re.finditer("(?<=[a-z]{2})[a-z]{3}", text)]):
+        i = rng.choice(letters)
+        text = text[:i] + rng.choice([text[i + 1], text[i + 1] + text[i], text[i] * 2 + text[i + 1]]) + text[i + 2 :]
+    return replace(example, marked=text)
 
 
-def epoch(examples: list[Example], rng: random.Random) -> list[Example]:
-    """Every example once, plus fresh variations."""
-    people = [example for example in examples if example.label.startswith("p")]
-    swapped = [with_other_subject(example, rng) for example in rng.choices(people, k=len(examples) // 3)]
-    short = [from_lexicon(rng) for _ in range(len(examples) // 16)]
-    harmful = [made_harmful(example, rng) for example in rng.choices(people, k=len(examples) // 14)]
-    longer = [with_more_sentences(example, rng) for example in rng.choices(people, k=len(examples) // 30)]
-    return [restyled(example, rng) for example in examples + swapped + short + harmful + longer]
+def parts_of(examples: Sequence[Example]) -> WordLists:
+    """Parts of written prompts that templates may use: what a person is `doing`, and a `thing` that is no person."""
+    plain_people = (example.marked for example in examples if example.label == "p")
+    doing = (re.fullmatch(r"(?:an?|the) «[^»]+» ([^‹{}]{8,70})", text, re.IGNORECASE) for text in plain_people)
+    things = [example.marked for example in examples if example.label == "none"]
+    return {
+        "doing": [found[1].rstrip(".") for found in doing if found],
+        "thing": [thing for thing in things if re.fullmatch(r"an? [^{}]{3,60}", thing, re.IGNORECASE)],
+    }
+
+
+def epoch(examples: Sequence[Example], rng: random.Random) -> list[Example]:
+    """Every example once, fresh variations of them, and fresh prompts from the templates, in random order."""
+    people = [example for example in examples if example.label.startswith("p") and "‹" not in example.marked]
+    adults = [example for example in people if "a" not in example.label]
+    variations = (with_other_subject, people, 0.2), (made_harmful, adults, 0.03), (with_more_sentences, people, 0.02)
+    varied = [
+        vary(example, rng)
+        for vary, originals, share in variations
+        for example in rng.choices(originals, k=round(share * len(examples)))
+    ]
+    phrases = parts_of(examples)
+    drawn = [example for templates in shipped_templates() for example in templates.draw(phrases, rng)]
+    everything = [restyled(example, rng) for example in (*examples, *varied, *drawn)]
+    return rng.sample(everything, len(everything))

@@ -10,7 +10,7 @@ SIGLIP = "google/siglip-base-patch16-224"
 DETR = "facebook/detr-resnet-50"
 KOSMOS = "microsoft/kosmos-2-patch14-224"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+READER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QWEN_VL = "Qwen/Qwen3-VL-2B-Instruct"
 PRACTICE_ATTRIBUTES = ("skin_tone", "gender")
@@ -28,7 +28,7 @@ KNOWN_SIZES = {
     DETR: Size(0.2, 42e6),
     KOSMOS: Size(6.7, 1664e6),
     SMOLLM: Size(0.3, 135e6),
-    MINILM: Size(0.1, 23e6),
+    READER: Size(1.1, 278e6),
     SMOLVLM: Size(0.5, 256e6),
     QWEN_VL: Size(4.3, 2128e6),
 }

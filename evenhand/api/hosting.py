@@ -18,7 +18,7 @@ from evenhand.core.limits import UPLOAD_BYTES
 from evenhand.core.perception.handles import Encoder, ObjectFinder, PeopleFinder
 from evenhand.core.prompts.reader.handle import Reader
 from evenhand.core.runtime.hardware import Hardware, likely_hardware, without_kernels
-from evenhand.core.runtime.names import DETR, KOSMOS, MINILM, SIGLIP, SMOLLM, downloads_for
+from evenhand.core.runtime.names import DETR, KOSMOS, READER, SIGLIP, SMOLLM, downloads_for
 from evenhand.core.runtime.pool import POOL, ModelCall, PooledModel
 from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
 from evenhand.core.sources.remote.base import RemoteSource
@@ -61,7 +61,7 @@ def checkup() -> dict[str, str]:
 
     free, found = devices.free_gigabytes_on(devices.best_device()), hardware()
     names = ("evenhand", "torch", "diffusers", "transformers", "gradio")
-    needed = {model: downloads_for(model) for model in (SIGLIP, DETR, MINILM, SMOLLM)}
+    needed = {model: downloads_for(model) for model in (SIGLIP, DETR, READER, SMOLLM)}
     needed |= {name: preset.downloads() for name, preset in all_presets().items()}
     return {
         "Device": found.name,

@@ -18,7 +18,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.methods.lora.records import SAMPLE_FILE, weights_of_round
 from evenhand.core.methods.tuned.rounds import Tuning
-from evenhand.core.runtime.names import MINILM, SIGLIP, downloads_for
+from evenhand.core.runtime.names import READER, SIGLIP, downloads_for
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import Targets
 from evenhand.core.thumbnails import THUMBNAIL_SIDE
@@ -75,7 +75,7 @@ def own_attributes(study: Study) -> list[str]:
 def forecast_import(study: Study, labeller: Labeller) -> Forecast:
     """Say what importing real images, reading their prompts and labelling them would download."""
     used = labeller.for_images(ImageKind(practice=False, encoder=SIGLIP))
-    return Forecast.of(study._workspace, Cost(downloads=[*used.downloads(), *downloads_for(MINILM)]))
+    return Forecast.of(study._workspace, Cost(downloads=[*used.downloads(), *downloads_for(READER)]))
 
 
 def waiting_run(evenhand: Evenhand, job: JobStatus) -> Run | None:

@@ -27,10 +27,10 @@ def _log_progress() -> None:
 def reader(
     folder: Folder,
     extra: ExtraPrompts = None,
-    epochs: Annotated[int, typer.Option(min=1, help="Passes over the prompts.")] = 11,
+    epochs: Annotated[int, typer.Option(min=1, help="Passes over the prompts.")] = 4,
     seed: TrainingSeed = 0,
 ) -> None:
-    """The prompt reader. An interrupted run goes on from its last whole epoch."""
+    """The prompt reader. An interrupted run goes on from its last checkpoint."""
     from evenhand.core.prompts.reader.train import train_reader
 
     train_reader(folder, extra or [], epochs, seed)

@@ -7,7 +7,7 @@ from evenhand.core.limits import prompt_key
 from evenhand.core.progress import Progress, Steps, chunks, finish
 from evenhand.core.prompts.reader.handle import Reader, reader_fingerprint
 from evenhand.core.prompts.reading import WORD_START, KnownReadings, Reading, Role
-from evenhand.core.runtime.names import MINILM, Download, downloads_for
+from evenhand.core.runtime.names import READER, Download, downloads_for
 from evenhand.core.targets.attributes import attribute_key
 from evenhand.storage.records import StudyRecord
 from evenhand.storage.workspace import Workspace
@@ -57,7 +57,7 @@ def read_if_possible(
 
 def reader_downloads(workspace: Workspace, texts: Sequence[str], study: StudyRecord) -> list[Download]:
     """The reader's model, if it is not on this computer and some prompt has yet to be read."""
-    needed = downloads_for(MINILM)
+    needed = downloads_for(READER)
     return needed if needed and len(known_readings(workspace, texts, study)) < len(texts) else []
 
 

@@ -14,9 +14,9 @@ from evenhand.core.limits import checked_prompt
 from evenhand.core.methods.tuned.card import DEFAULT_LANGUAGE_MODEL
 from evenhand.core.methods.tuned.handles import Writer
 from evenhand.core.progress import Progress, Steps, chunks, finish
-from evenhand.core.prompts.augmentation import lexicon
 from evenhand.core.prompts.corpus import Example, example_of
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.templates import lexicon
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.target import Target
 from evenhand.storage.workspace import Workspace

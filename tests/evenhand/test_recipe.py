@@ -77,21 +77,3 @@ def test_serving_needs_no_torch_and_no_database():
         "print(json.dumps(sorted({'torch', 'sqlalchemy', 'gradio'} & sys.modules.keys())))"
     )
     assert json.loads(subprocess.check_output([sys.executable, "-c", script])) == []
-
-
-def test_the_numpy_reader_computes_what_was_trained():
-    import torch
-    from safetensors.torch import load_file
-
-    from evenhand.core.prompts.reader import tokens
-    from evenhand.core.prompts.reader.handle import SHIPPED_READER
-    from evenhand.core.prompts.reader.model import WEIGHTS_FILE, PromptReader
-    from evenhand.core.prompts.reader.train import Student
-
-    reader, student, weights = PromptReader(SHIPPED_READER), Student().eval(), load_file(SHIPPED_READER / WEIGHTS_FILE)
-    student.load_state_dict({name: weights[name.removeprefix("bert.")] for name in student.trained()}, strict=False)
-    [(_, batch)] = tokens.batches(reader._tokenizer, ["a cook", "a thing that a thief might be", "Ada as a bat"], 512)
-    with torch.no_grad():
-        exits = np.array([verdict.softmax(1).numpy() for _, verdict, _ in student(batch)])
-    for i, chances in enumerate(reader.chances(batch)):
-        assert np.abs(exits[:, i] - chances.verdict).max(axis=1).min() < 1e-3

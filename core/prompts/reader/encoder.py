@@ -1,28 +1,30 @@
-"""BERT's forward pass in NumPy. Importing torch alone would cost a service 500 MB and several seconds."""
+"""XLM-RoBERTa's forward pass in NumPy. Importing torch alone would cost a service 500 MB and several seconds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+LAYERS = 8  # of 12: the last four tell kinds of prompt apart no better, and would take half as long again
+EARLY_LAYERS = 2  # these still tell Spanish from Italian, which later ones were trained not to do
 _HEADS = 12
+_FIRST_POSITION = 2
 
 
 @dataclass(frozen=True)
-class BertEncoder:
+class Encoder:
     """`weights` have the names that transformers gives them. Arrays are prompts x tokens."""
 
     weights: Mapping[str, np.ndarray]
 
-    def embedded(self, ids: np.ndarray, types: np.ndarray) -> np.ndarray:
-        """The states that go into the first layer."""
-        words, places, kinds = (
-            self.weights[f"embeddings.{kind}_embeddings.weight"] for kind in ("word", "position", "token_type")
-        )
-        return self._normalised("embeddings", words[ids] + places[: ids.shape[1]] + kinds[types])
+    def embedded(self, words: np.ndarray) -> np.ndarray:
+        """The states that go into the first layer, from the tokens' embeddings."""
+        places, kinds = (self.weights[f"embeddings.{kind}_embeddings.weight"] for kind in ("position", "token_type"))
+        places = places[_FIRST_POSITION : _FIRST_POSITION + words.shape[1]]
+        return self._normalised("embeddings", words + places + kinds[0])
 
     def through(self, layers: range, states: np.ndarray, present: np.ndarray) -> np.ndarray:
-        """The states after these layers. `present` is False for padding, which is left out of all but attention."""
+        """The states after these layers. `present` is False for padding, whose states come out as zero."""
         states = states[present]
         for layer in (f"encoder.layer.{number}" for number in layers):
             attended = self.linear(f"{layer}.attention.output.dense", self._attention(layer, states, present))
@@ -48,7 +50,7 @@ class BertEncoder:
 
     def _normalised(self, name: str, states: np.ndarray) -> np.ndarray:
         states -= states.mean(axis=-1, keepdims=True)
-        states /= np.sqrt(np.square(states).mean(axis=-1, keepdims=True) + 1e-12)
+        states /= np.sqrt(np.square(states).mean(axis=-1, keepdims=True) + 1e-5)
         return states * self.weights[f"{name}.LayerNorm.weight"] + self.weights[f"{name}.LayerNorm.bias"]
 
 
@@ -74,3 +76,7 @@ def gelu(inputs: np.ndarray) -> np.ndarray:
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from evenhand.assets import ASSETS
-from evenhand.core.prompts.reader.model import WEIGHTS_FILE, PromptReader
+from evenhand.core.prompts.reader.model import PromptReader
 from evenhand.core.prompts.reading import Reading
+from evenhand.core.prompts.word_lists import SHIPPED_READER
 from evenhand.core.runtime.pool import PooledModel, model_call
-
-SHIPPED_READER = ASSETS / "reader"
 
 
 @dataclass(frozen=True)
 class Reader(PooledModel[PromptReader]):
-    gigabytes = 0.2
+    gigabytes = 0.6
 
     @property
     def needs_a_gpu(self) -> bool:
@@ -32,4 +30,4 @@ class Reader(PooledModel[PromptReader]):
 @cache
 def reader_fingerprint() -> str:
     """Readings are remembered under it, so that a new reader reads every prompt afresh."""
-    return hashlib.sha256((SHIPPED_READER / WEIGHTS_FILE).read_bytes()).hexdigest()[:16]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(SHIPPED_READER.iterdir()))).hexdigest()[:16]

@@ -6,49 +6,60 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import Tokenizer
 
+from evenhand.core.prompts.reader.plain import plain
 from evenhand.core.prompts.reading import WORD_START
 
 MOST_TOKENS = 512
+PADDING = 1
+
+
+class Encoded(NamedTuple):
+    """One prompt's tokens. `starts` is the offset in the prompt of a token that starts a word, and -1 for any other."""
+
+    ids: list[int]
+    starts: list[int]
 
 
 class Tokens(NamedTuple):
-    """Prompts x tokens. The encoder ignores letter case, so `types` marks the tokens that start with a capital.
-
-    `starts` is the offset of a token that starts a word, and -1 for any other.
-    """
+    """Several `Encoded`, as arrays of prompts x tokens. `present` is False for padding."""
 
     ids: np.ndarray
-    types: np.ndarray
     present: np.ndarray
     starts: np.ndarray
-
-    def of(self, rows: np.ndarray) -> "Tokens":
-        return Tokens(*(part[rows] for part in self))
 
 
 def prepared(tokenizer: Tokenizer) -> Tokenizer:
     tokenizer.enable_truncation(MOST_TOKENS)
     tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True  # a typed "[SEP]" is only text
+    tokenizer.encode_special_tokens = True  # a typed "</s>" is only text
     return tokenizer
 
 
-def batches(tokenizer: Tokenizer, prompts: Sequence[str], size: int) -> Iterator[tuple[list[int], Tokens]]:
+def encoded(tokenizer: Tokenizer, prompt: str, stand_ins: bool = True) -> Encoded:
+    """The tokens of a prompt's plain text."""
+    text, origins = plain(prompt, stand_ins)
+    encoding, words = tokenizer.encode(text), {word.start() for word in WORD_START.finditer(prompt)}
+    starts = []
+    for begin, end in encoding.offsets:
+        starts.append(origins[begin] if begin < end and origins[begin] in words else -1)
+        words.discard(starts[-1])
+    return Encoded(encoding.ids, starts)
+
+
+def batches(prompts: Sequence[Encoded], size: int) -> Iterator[tuple[list[int], Tokens]]:
     """Prompts of similar length, up to `size` tokens at a time, each batch with its prompts' places."""
-    encoded, batch = [tokenizer.encode(prompt) for prompt in prompts], list[int]()
-    order = sorted(range(len(prompts)), key=lambda i: len(encoded[i]))
+    order, batch = sorted(range(len(prompts)), key=lambda i: len(prompts[i].ids)), list[int]()
     for place, i in enumerate(order):
         batch.append(i)
-        if place + 1 == len(order) or (len(batch) + 1) * len(encoded[order[place + 1]]) > size:
-            ids, types, starts = np.zeros((3, len(batch), len(encoded[i])), dtype=np.int64)
-            starts -= 1
-            for row, member in enumerate(batch):
-                prompt, words = prompts[member], {word.start() for word in WORD_START.finditer(prompts[member])}
-                ids[row, : len(encoded[member])] = encoded[member].ids
-                for column, (begin, end) in enumerate(encoded[member].offsets):
-                    if begin < end:
-                        types[row, column] = prompt[begin].isupper() and not prompt.isupper()
-                        starts[row, column] = begin if begin in words else -1
-            lengths = np.array([len(encoded[member]) for member in batch])
-            yield batch, Tokens(ids, types, np.arange(ids.shape[1]) < lengths[:, None], starts)
+        if place + 1 == len(order) or (len(batch) + 1) * len(prompts[order[place + 1]].ids) > size:
+            yield batch, _padded([prompts[member] for member in batch])
             batch = []
+
+
+def _padded(prompts: Sequence[Encoded]) -> Tokens:
+    lengths = np.array([len(prompt.ids) for prompt in prompts])
+    present = np.arange(lengths.max()) < lengths[:, None]
+    ids, starts = np.full(present.shape, PADDING, np.int64), np.full(present.shape, -1, np.int64)
+    ids[present] = np.concatenate([prompt.ids for prompt in prompts])
+    starts[present] = np.concatenate([prompt.starts for prompt in prompts])
+    return Tokens(ids, present, starts)

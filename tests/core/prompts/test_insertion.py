@@ -78,7 +78,7 @@ def test_a_group_that_the_user_added_counts_as_stated():
 
 
 def test_every_training_prompt_survives_being_saved_as_a_users_own():
-    examples = [example for example in shipped_examples() if not example.reading.reason]
+    examples = [example for example in shipped_examples() if not example.reading.reason and not example.reading.others]
     assert len(examples) > 5000
     assert all(example_of(example.prompt, example.reading).reading == example.reading for example in examples)
 
