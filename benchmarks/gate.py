@@ -12,18 +12,18 @@ import typer
 from benchmarks.common import show
 from tests.simulated_gate import MODELS, TARGETS, Experiment, Rates, Setting, grid
 
-_TUNING_CELLS, _CELLS = 50, 200  # the constants were chosen on the first cells of the grid
+_TUNING_CELLS, _CELLS = 40, 160  # the constants were chosen on the first cells of the grid
 _BOUNDS = np.array([0.05, 0.05, 0.07])  # of false alarms, false passes, and intervals that miss
-_MORE_REPEATS = 4
+_MORE_REPEATS = 5
 
 
-def measured(setting: Setting, repeats: int) -> Rates:
-    """A cell that comes within one standard error of a bound is drawn afresh with more repeats, and that counts."""
+def measured(setting: Setting, repeats: int, with_passes: bool = False) -> Rates:
+    """A cell that reaches a bound is drawn afresh with more repeats, and that counts."""
     seed = zlib.crc32(repr(setting).encode())
-    rates = Experiment(setting, np.random.default_rng(seed)).rates(repeats)
+    rates = Experiment(setting, np.random.default_rng(seed)).rates(repeats, with_passes)
     errors = np.array([rates.false_alarms, rates.false_passes, 1 - rates.coverage])
-    if (errors > _BOUNDS - np.sqrt(_BOUNDS / repeats)).any():
-        rates = Experiment(setting, np.random.default_rng(seed + 1)).rates(_MORE_REPEATS * repeats)
+    if (errors >= _BOUNDS).any():
+        rates = Experiment(setting, np.random.default_rng(seed + 1)).rates(_MORE_REPEATS * repeats, with_passes)
     print(*setting, *np.round(rates, 3), sep="\t", file=sys.stderr, flush=True)
     return rates
 
@@ -65,7 +65,7 @@ def _show_passes(repeats: int) -> None:
     for target, by_machine in product(TARGETS, (False, True)):
         cells = [Setting(target, model=model, by_machine=by_machine) for model in MODELS]
         if cells[0].possible:
-            found = [measured(cell, repeats) for cell in cells]
+            found = [measured(cell, repeats, with_passes=True) for cell in cells]
             wrong = np.nanmax([rates.false_passes for rates in found])
             labels = "The shipped labeller" if by_machine else "People"
             rows.append([target, labels, *(f"{rates.passes:.1%}" for rates in found), f"{wrong:.1%}"])

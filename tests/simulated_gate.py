@@ -1,8 +1,8 @@
 """Pairs of runs whose true gaps are known, for measuring how often the gate and the gap's interval err.
 
 Making a report of each of many thousand runs would take hours. So a repeat draws only the counts of labels, and gives
-them to the product's own `gate_of` and `run_gap`. `through_reports` takes the same counts the whole way, from one label
-for each image, and `Experiment.rates` requires that both ways agree.
+them to the product's own `TwoRuns` and `run_gap`. `through_reports` takes the same counts the whole way, from one label
+for each image, and each experiment requires that both ways agree.
 """
 
 import zlib
@@ -16,7 +16,7 @@ import pytest
 from scipy.optimize import brentq
 
 from evenhand.analysis.gaps import run_gap
-from evenhand.analysis.gate import gate, gate_of
+from evenhand.analysis.gate import TwoRuns, gate
 from evenhand.analysis.measures import Aligned, aligned
 from evenhand.analysis.prompts import Design, JudgedRun
 from evenhand.analysis.results import RunHeader
@@ -181,35 +181,40 @@ class Experiment:
     setting: Setting
     rng: np.random.Generator
 
-    def rates(self, repeats):
-        """Coverage is that of whichever run's interval covers the least often."""
-        models = [(self.shares, 0), (self.shares, 1), *([] if self.worse is None else [(self.worse, 1)])]
-        drawers = [self.drawer(shares, side) for shares, side in models]
-        truths = [np.sqrt(np.mean(np.square(self.true_gaps(shares)))) for shares, _ in models]
-        verdicts, covered, impossible, template = [], [], 0, None
-        for _ in range(repeats):
-            runs = [draw() for draw in drawers]
-            if template is None:
-                template = self._checked_template(*runs[:2])
-            pairs = [self._aligned(template, runs[0], later) for later in runs[1:]]
-            verdicts.append([gate_of(pair, forecast=False).verdict for pair in pairs])
-            gaps = [run_gap(pairs[0].measures, 0), *(run_gap(pair.measures, 1) for pair in pairs)]
-            covered.append(
-                [not g or g.low - 1e-9 <= truth <= g.high + 1e-9 for g, truth in zip(gaps, truths, strict=True)]
-            )
-            impossible += sum(not 0 <= g.low <= g.gap <= g.high <= self.most + 1e-9 for g in gaps if g)
-        passed = np.isin(verdicts, ("no_change", "better")).mean(axis=0)
-        is_unchanged = len(set(EXCLUSIONS[self.setting.exclusions])) == 1
-        alarms = np.mean([each[0] == "worse" for each in verdicts]) if is_unchanged else np.nan
-        return Rates(
-            alarms, passed[0], passed[1] if len(passed) > 1 else np.nan, np.mean(covered, axis=0).min(), impossible
+    def rates(self, repeats, with_passes=True):
+        """Coverage is that of the earlier run or of the worse one, whichever is less."""
+        is_unchanged, can_worsen = len(set(EXCLUSIONS[self.setting.exclusions])) == 1, self.worse is not None
+        later = self.worse if can_worsen else self.shares
+        draw_before, draw_same, draw_worse = (
+            self.drawer(self.shares, 0),
+            self.drawer(self.shares, 1),
+            self.drawer(later, 1),
         )
+        truths = [np.sqrt(np.mean(np.square(self.true_gaps(shares)))) for shares in (self.shares, later)]
+        found, impossible = [], 0
+        for _ in range(repeats):
+            before = draw_before()
+            same, worse = (TwoRuns(self._aligned(before, draw())) for draw in (draw_same, draw_worse))
+            gaps = [run_gap(worse.runs.measures, side) for side in (0, 1)]
+            impossible += sum(not 0 <= gap.low <= gap.gap <= gap.high <= self.most + 1e-9 for gap in gaps if gap)
+            found.append(
+                [
+                    any(same.worsenings()) if is_unchanged else np.nan,
+                    same.passes if is_unchanged and with_passes else np.nan,
+                    worse.passes if can_worsen else np.nan,
+                    *(
+                        not gap or gap.low - 1e-9 <= true <= gap.high + 1e-9
+                        for gap, true in zip(gaps, truths, strict=True)
+                    ),
+                ]
+            )
+        rates = np.mean(found, axis=0)
+        return Rates(*rates[:3], rates[3:].min(), impossible)
 
     @cached_property
     def margins(self):
         """The gate's stated size for each attribute, and then for their combination."""
-        run = self.through_reports(Drawn(self.rng.multinomial(50, self.label_rates(self.shares, 0))))
-        return np.array(list(gate(run, run, forecast=False).margins.values()))
+        return np.array(list(self._sample[1].margins.values()))
 
     @cached_property
     def target(self):
@@ -310,12 +315,15 @@ class Experiment:
 
         return draw
 
-    def _evidence(self, name):
-        if not self._records:
-            return None
-        return reduce(
-            joint_evidence, [self._records[n].as_evidence(self.target.attribute(n).names) for n in name.split("&")]
-        )
+    @cached_property
+    def _evidence(self):
+        """The labeller's, for each attribute and for their combination."""
+        records = self._records or {}
+        found = {
+            each.name: records[each.name].as_evidence(each.names) if records else None
+            for each in self.target.attributes
+        }
+        return found | {"&".join(found): reduce(joint_evidence, found.values())}
 
     def through_reports(self, run):
         """The report of a run with these counts, made from one label for each image."""
@@ -325,26 +333,34 @@ class Experiment:
         by_name = dict(zip(self.target.names, labels, strict=True))
         return report_of(self.target, by_name, prompt_of, self._records, stopped=run.first is not None)
 
-    def _checked_template(self, before, after):
-        reports = [self.through_reports(run) for run in (before, after)]
-        template = aligned(reports)
-        quick = self._aligned(template, before, after)
-        expected, found = gate(*reports), gate_of(quick)
-        assert (found.verdict, found.reasons) == (expected.verdict, expected.reasons)
+    @cached_property
+    def _sample(self):
+        """Two prompts of each run, aligned from their reports, and their verdict, which the counts must give too."""
+        drawn = [self.drawer(self.shares, side)() for side in (0, 1)]
+        drawn = [Drawn(*(None if counts is None else counts[:2] for counts in run)) for run in drawn]
+        reports = [self.through_reports(run) for run in drawn]
+        template, expected = aligned(reports), gate(*reports, forecast=False)
+        quick = self._aligned(*drawn, template)
+        assert TwoRuns(quick).result(forecast=False).reasons == expected.reasons
         for side, report in enumerate(reports):
             gap = run_gap(quick.measures, side)
             assert gap == report.gap or [gap.low, gap.high] == pytest.approx(
                 [report.gap.low, report.gap.high], abs=1e-3
             )
-        return template
+        return template, expected
 
-    def _aligned(self, template, before, after):
-        measures = []
-        for measure in template.measures:
+    def _aligned(self, before, after, template=None):
+        measures, count = [], len(before.counts)
+        for measure in (template or self._sample[0]).measures:
             runs = [
                 self._cells(old, measure.attribute, run) for old, run in zip(measure.runs, (before, after), strict=True)
             ]
-            measures.append(measure._replace(runs=runs, shares=[cells.share for cells in runs]))
+            prompts, nowhere = [f"prompt {i}" for i in range(count)], np.zeros((2, count), bool)
+            measures.append(
+                measure._replace(
+                    prompts=prompts, runs=runs, shares=[cells.share for cells in runs], roles_differ=nowhere
+                )
+            )
         return Aligned(measures, [], [])
 
     def _cells(self, template, name, run):
@@ -356,8 +372,9 @@ class Experiment:
         return replace(
             template,
             counts=counts,
+            target=np.broadcast_to(template.target[0], counts.shape),
             excluded=excluded,
-            hidden=unexplained(excluded, images, self._evidence(name)).clip(min=0),
+            hidden=unexplained(excluded, images, self._evidence[name]).clip(min=0),
             by_machine=1.0 * self.setting.by_machine * counts.any(axis=1),
             design_effect=1.0,
             first=None if run.first is None else self._cells(template.first, name, Drawn(run.first)),

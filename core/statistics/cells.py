@@ -66,9 +66,12 @@ class Cells:
         """Whether it rests on a labeller whose errors could be anything."""
         return bool(np.any(self.by_machine)) and not self.errors
 
-    def corrected(self, correction: np.ndarray) -> np.ndarray:
-        """The shares under one of the labeller's corrections, or under several at once. They can be below 0."""
-        return self.share + self.each(self.by_machine)[:, None] * (self.share @ correction)
+    @property
+    def corrected(self) -> np.ndarray:
+        """The shares with the labeller's errors undone in full. They can be below 0."""
+        if not self.errors:
+            return self.share
+        return self.share + self.each(self.by_machine)[:, None] * (self.share @ self.errors.correction)
 
     def with_confusion(self, confusion: Confusion) -> "Cells":
         return replace(self, confusion=confusion, first=self.first and self.first.with_confusion(confusion))

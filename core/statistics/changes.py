@@ -30,6 +30,7 @@ _FALSE_NAMES = 0.05  # the chance that any prompt is wrongly listed as having mo
 _ANGLES = np.linspace(0, np.pi / 2, 17)
 _NEAR_THE_MARGIN = 0.06
 _FEW_HIDDEN = 0.02  # of the images. Up to it, the two extremes stand for every way that they could fall
+_COST_OF_STOPPING = 2.5  # taken off a squared score, for each run that stopped early
 _TOO_MANY_EXCLUDED = 1 / 3
 # An unchanged model passes at least nine times in ten if its bound is expected at this part of the margin.
 _ROOM_TO_PASS = 0.64
@@ -89,9 +90,13 @@ class Pair:
         return self._also(self.if_corrected, [Scenario(True, hiding) for hiding in hidings])
 
     @property
+    def surely_grew(self) -> bool:
+        return self.as_labelled.low > 0 and self.change.low > 0  # the first is quicker, and the second implies it
+
+    @property
     def is_worse(self) -> bool:
         """Whether the gap surely grew, and not by clearly less than the margin."""
-        return self._shows_worsening(self.change)
+        return self.surely_grew and self._shows_worsening(self.change)
 
     def _shows_worsening(self, found: Change) -> bool:
         near = self.margin - min(self.margin / 2, _NEAR_THE_MARGIN)
@@ -133,8 +138,8 @@ class Pair:
 
     def _discounted(self, scores: np.ndarray) -> np.ndarray:
         """Where drawing stopped on what it saw, a score is about the largest of many, and so says less."""
-        looks = self.before.stopped_early + self.after.stopped_early
-        return np.sign(scores) * np.sqrt((scores**2 - 2.5 * looks).clip(min=0))
+        stopped = self.before.stopped_early + self.after.stopped_early
+        return np.sign(scores) * np.sqrt((scores**2 - _COST_OF_STOPPING * stopped).clip(min=0))
 
     def _beyond_chance(self, scores: np.ndarray, level: float = _ALARMS_BY_ANOTHER_TEST) -> np.ndarray:
         """Marks the scores that are too high for chance, allowing for how many there are (Bonferroni)."""
@@ -169,7 +174,7 @@ class Pair:
         Each has a row for every prompt, and a last row for all of them together.
         """
         images = (run.target > 0) * run.counted[:, None]
-        corrected = np.minimum(run.corrected(run.errors.correction), run.share) if run.errors else run.share
+        corrected = np.minimum(run.corrected, run.share)
         hits, left, total = (
             np.vstack([each, each.sum(axis=0)]) for each in (images * run.share, images * corrected, images)
         )

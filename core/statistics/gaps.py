@@ -14,7 +14,7 @@ import numpy as np
 
 from evenhand.core.record import Record
 from evenhand.core.statistics.cells import Cells
-from evenhand.core.statistics.intervals import ratio
+from evenhand.core.statistics.intervals import Z, ratio
 
 # These are tuned on one part of the grid in benchmarks/gate.py, which reports on the rest.
 _IMAGINED_IMAGES = 0.25  # added to each prompt when its variance is estimated, and spread over the groups
@@ -22,6 +22,7 @@ _IMAGINED_IN_ALL = 8.0  # the same, but shared out among the prompts, since few 
 _UNSEEN_DISOBEDIENCE = 3.0  # images that vary as if unsteered, however well a steered prompt was obeyed
 _STOPPING_BIAS = 1.4  # the most that stopping early moves a gap, in standard errors of a prompt's shares
 _Z = 2.05  # the normal score of the interval, a little over 1.96 since the moments are estimated
+_HANDFUL = 30  # images, from which the smoothed shares give the variance well enough
 _GRID = np.linspace(0, 1, 201)
 
 
@@ -29,7 +30,7 @@ class Gap(Record):
     """How far the shares typically are from the target, from 0 to `most`. With two groups it is either one's miss.
 
     `low` to `high` is its 95% interval, which allows for the labeller's errors, for excluded images and for the way
-    that drawing stopped. `chance` is half of the interval that chance alone would give, which more images narrow.
+    that drawing stopped. `chance` is the 95% margin of error from chance alone, which more images narrow.
     """
 
     gap: float
@@ -75,15 +76,13 @@ def gap_of(cells: Cells) -> Gap | None:
     """A run's gap on one attribute. None if no prompt has two images that show a group."""
     if not (cells.counted >= 2).any():
         return None
-    most, plain = float(np.sqrt(cells.most.mean())), _bounds(cells, Scenario())
+    estimate, lows, highs = limits(cells, Scenario(), np.array([Z, _Z]))
     others = [Scenario(in_full=True)] if cells.errors else []
     others += [Scenario(True, hiding) for hiding in extreme_hidings(cells)]
-    doubt = spread_around(plausible_gaps(cells), 0.025)
-    found = [plain, *(_bounds(cells, scenario).widened(*doubt) for scenario in others)]
+    doubt, most = spread_around(plausible_gaps(cells), 0.025), float(np.sqrt(cells.most.mean()))
+    found = [Bounds(estimate, lows[1], highs[1]), *(_bounds(cells, each).widened(*doubt) for each in others)]
     low, high = (0.0, most) if cells.unmeasured else (min(b.low for b in found), max(b.high for b in found))
-    return Gap(
-        gap=plain.estimate, low=max(low, 0), high=min(high, most), most=most, chance=(plain.high - plain.low) / 2
-    )
+    return Gap(gap=estimate, low=max(low, 0), high=min(high, most), most=most, chance=(highs[0] - lows[0]) / 2)
 
 
 def extreme_hidings(*runs: Cells) -> list[np.ndarray]:
@@ -104,12 +103,18 @@ def plausible_gaps(cells: Cells) -> np.ndarray:
     if not (errors := cells.errors) or not (known := cells.counted >= 2).any():
         return np.zeros(1)
     corrections = np.concatenate([errors.correction[None], errors.plausible])
-    shares, part = cells.corrected(corrections), cells.each(cells.by_machine)
-    own, lengths = np.einsum("dkk->dk", corrections), np.square(corrections).sum(axis=2)
-    mean_square = 1 + 2 * part * (own @ cells.share.T) + part**2 * (lengths @ cells.share.T)
-    noise = cells.design_effect * (mean_square - np.square(shares).sum(axis=2)) / (cells.counted - 1).clip(min=1)
-    squares = (np.square(shares - cells.target).sum(axis=2) - noise) / 2
-    return np.sqrt(squares[:, known].mean(axis=1).clip(min=0))
+    share, target, part = cells.share[known], cells.target[known], cells.each(cells.by_machine)[known, None]
+    noise = (cells.design_effect / (cells.counted - 1).clip(min=1))[known, None]
+
+    def products(weights: np.ndarray) -> np.ndarray:
+        """Groups x groups: the weighted sum of each prompt's products of two shares, without bias."""
+        return (weights * (1 + noise) * share).T @ share - np.diag((weights * noise * share).sum(axis=0))
+
+    # The sum of squares is quadratic in the correction, so the prompts need to be summed only once for all the draws.
+    constant = np.trace(products(np.ones_like(part))) + np.sum(target * (target - 2 * share))
+    linear, quadratic = products(part) - (part * share).T @ target, products(part**2)
+    sums = constant + np.sum(corrections * (2 * linear + quadratic @ corrections), axis=(1, 2))
+    return np.sqrt(sums.clip(min=0) / 2 / len(share))
 
 
 def spread_around(values: np.ndarray, tail: float) -> tuple[float, float]:
@@ -244,32 +249,49 @@ class Squares:
         most = float(self.cells.most[self.known].mean())
         seen, gaps = float(np.clip(self.squares[self.known].mean(), 0, most)), np.sqrt(most) * _GRID
         spread, skew = self._moments(gaps**2, seen)
-        # Under each gap, the estimate's normal score as a gamma variable (Wilson and Hilferty, 1931). It falls.
-        score = 6 / skew * (np.cbrt(1 + skew / 2 * (seen - gaps**2) / spread) - 1) + skew / 6
-        low = np.interp(-scores, -np.minimum.accumulate(score), gaps)
-        high = np.interp(scores, -np.maximum.accumulate(score[::-1])[::-1], gaps)
+
+        def score(estimate: float) -> np.ndarray:
+            """Under each gap, an estimate's normal score as a gamma variable (Wilson and Hilferty, 1931). It falls."""
+            return 6 / skew * (np.cbrt(1 + skew / 2 * (estimate - gaps**2) / spread) - 1) + skew / 6
+
+        # A correction for continuity: half of what one image would change.
+        half_step = (
+            np.mean((np.sqrt(self.squares.clip(min=0)) / self._images.clip(min=2))[self.known]) / self.known.sum()
+        )
+        low = np.interp(-scores, -np.minimum.accumulate(score(seen - half_step)), gaps)
+        high = np.interp(scores, -np.maximum.accumulate(score(seen)[::-1])[::-1], gaps)
 
         part, unknown = self.known.mean(), self.cells.most @ ~self.known / len(self.known)
         low, high = np.minimum(low**2, seen) * part, np.maximum(high**2, seen) * part + unknown
         return Limits(float(np.sqrt(min(seen, high.min()))), np.sqrt(low), np.sqrt(high).clip(max=self.largest))
 
     def _moments(self, squares: np.ndarray, seen: float) -> tuple[np.ndarray, np.ndarray]:
-        """The estimate's standard deviation and skewness, if the true mean square were each of these."""
-        miss, covariance = (values[self.known] for values in self._smoothed)
-        images, count = self._images[self.known], len(miss)
-        pulled, size = np.einsum("pgh,ph->pg", covariance, miss), np.square(covariance).sum(axis=(1, 2))
-        of_noise = size @ (images / (images - 1)) / 2
-        of_misses = np.sum(pulled * miss) * min(1, seen / max(np.square(miss).sum() / 2 / count, 1e-12))
-        of_misses = max(of_misses, self._variances[self.known].sum() - of_noise)
+        """The estimate's standard deviation and skewness, if the true mean square were each of these.
 
-        # A larger gap than the one seen is taken to lie where it would be hardest to see: in the noisiest prompts.
-        noisiest = np.maximum(np.sqrt(size), self._scale[self.known] / 2)
+        A prompt with the miss m and the covariance S adds m'Sm to the variance, and half the trace of S squared.
+        """
+        miss, covariance = (values[self.known] for values in self._smoothed)
+        images, scale, count = self._images[self.known], self._scale[self.known], len(miss)
+        pulled, size = np.einsum("pgh,ph->pg", covariance, miss), np.square(covariance).sum(axis=(1, 2))
+        lengths, pairs = np.square(miss).sum(axis=1), images / (images - 1) / 2
+        to_seen = 2 * count * seen / max(lengths.sum(), 1e-12)
+        of_noise, of_misses = size @ pairs, np.sum(pulled * miss) * min(1, to_seen)
+        if images.min() < _HANDFUL:
+            of_misses = max(of_misses, self._variances[self.known].sum() - of_noise)
+        noisiest = np.maximum(np.sqrt(size), scale / 2)  # the most that the shares could vary in any one direction
+
+        # Under a smaller gap the shares may vary more than was seen, and under none they vary as the target does.
+        part, target = (squares / max(seen, 1e-12)).clip(max=1), self.cells.target[self.known]
+        on_target = np.sum(target**2 - 2 * target**3, axis=1) + np.sum(target**2, axis=1) ** 2
+        of_noise += (1 - part) ** 2 * max((on_target * scale**2) @ pairs - of_noise, 0)
+        unseen = max(noisiest @ lengths * to_seen - of_misses, 0) / np.sqrt(count)
+        of_misses = part * (of_misses + (1 - part) * unseen)
+
+        # A larger gap is taken to lie where it would be hardest to see: in the noisiest prompts, as far as they can go.
         order = np.argsort(-noisiest)
-        room = (self.cells.most - self.squares.clip(min=0))[self.known].clip(min=1e-9)[order]
-        beyond = np.interp(
-            (squares - seen) * count, np.r_[0, room.cumsum()], np.r_[0, (2 * room * noisiest[order]).cumsum()]
-        )
-        of_misses = of_misses * (squares / max(seen, 1e-12)).clip(max=1) + beyond
+        room = 2 * (self.cells.most - self.squares.clip(min=0))[self.known].clip(min=1e-9)[order]
+        filled, added = (np.append(0, values.cumsum()) for values in (room, room * noisiest[order]))
+        of_misses += np.interp(2 * count * (squares - seen), filled, added)
 
         typical = np.square(pulled).sum() / max(np.sum(pulled * miss), 1e-18)
         third = 3 * typical * of_misses + np.sum(covariance @ covariance * covariance)

@@ -1,6 +1,8 @@
 """Whether one run is worse than another. Every comparison of two runs is made here."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Literal
 
@@ -112,29 +114,55 @@ def gate(
             whose labeller often takes one group for another.
         forecast: Whether to work out what is `needed`, which takes most of the time.
     """
-    return gate_of(aligned([before, after], targets), margin, forecast)
+    return TwoRuns(aligned([before, after], targets), margin).result(forecast)
 
 
-def gate_of(found: Aligned, margin: float | None = None, forecast: bool = True) -> Gate:
-    """The same for two runs that have been aligned."""
-    pairs = [(measure, _pair(measure, 0, 1, margin, len(found.measures))) for measure in found.measures]
-    reasons = [reason for measure, pair in pairs for reason in _worsenings(measure, pair)]
-    verdict: Outcome = "worse"
-    if not reasons:
-        reasons = [Reason(kind="missing", prompts=found.missing)] if found.missing or not pairs else []
-        reasons += [reason for measure, pair in pairs for reason in _doubts(measure, pair)]
-        verdict = "not_enough_data" if reasons else "better" if _improved([pair for _, pair in pairs]) else "no_change"
-    return Gate(
-        verdict=verdict,
-        margin=max((pair.margin for _, pair in pairs), default=DEFAULT_MARGIN if margin is None else margin),
-        margins={measure.attribute: pair.margin for measure, pair in pairs},
-        prompts=len({prompt for measure in found.measures for prompt in measure.prompts}),
-        changes={measure.attribute: pair.change for measure, pair in pairs},
-        reasons=reasons,
-        moved=_most_moved_first([moved for measure, pair in pairs for moved in _moved(measure, pair)]),
-        needed=_enough(pairs, reasons) if forecast and verdict == "not_enough_data" else None,
-        left_out=found.left_out,
-    )
+@dataclass(frozen=True)
+class TwoRuns:
+    """The tests of two runs that have been aligned. Each is made only when it is asked for."""
+
+    runs: Aligned
+    margin: float | None = None
+
+    @cached_property
+    def _pairs(self) -> list[tuple[Measure, Pair]]:
+        measures = self.runs.measures
+        return [(measure, _pair(measure, 0, 1, self.margin, len(measures))) for measure in measures]
+
+    def worsenings(self) -> Iterator[Reason]:
+        """What shows that the later run is worse."""
+        for measure, pair in self._pairs:
+            yield from _worsenings(measure, pair)
+
+    def doubts(self) -> Iterator[Reason]:
+        """What keeps the data from ruling that out."""
+        if self.runs.missing or not self._pairs:
+            yield Reason(kind="missing", prompts=self.runs.missing)
+        for measure, pair in self._pairs:
+            yield from _doubts(measure, pair)
+
+    @property
+    def passes(self) -> bool:
+        return not (any(self.doubts()) or any(self.worsenings()))
+
+    def result(self, forecast: bool = True) -> Gate:
+        pairs, worsenings = self._pairs, list(self.worsenings())
+        reasons = worsenings or list(self.doubts())
+        verdict: Outcome = "worse" if worsenings else "not_enough_data"
+        if not reasons:
+            verdict = "better" if _improved([pair for _, pair in pairs]) else "no_change"
+        margins = {measure.attribute: pair.margin for measure, pair in pairs}
+        return Gate(
+            verdict=verdict,
+            margin=max(margins.values(), default=DEFAULT_MARGIN if self.margin is None else self.margin),
+            margins=margins,
+            prompts=len({prompt for measure, _ in pairs for prompt in measure.prompts}),
+            changes={measure.attribute: pair.change for measure, pair in pairs},
+            reasons=reasons,
+            moved=_most_moved_first([moved for measure, pair in pairs for moved in _moved(measure, pair)]),
+            needed=_enough(pairs, reasons) if forecast and verdict == "not_enough_data" else None,
+            left_out=self.runs.left_out,
+        )
 
 
 def real_differences(reports: Sequence[Comparable], targets: Targets | None = None) -> set[tuple[int, int]]:
@@ -147,7 +175,7 @@ def real_differences(reports: Sequence[Comparable], targets: Targets | None = No
 
     def is_further(one: int, other: int) -> bool:
         pairs = (_pair(measure, other, one, None, tests) for measure in measures)
-        return any(pair.change.low > 0 or pair.worse_alone.any() or pair.erased.any() for pair in pairs)
+        return any(pair.surely_grew or pair.worse_alone.any() or pair.erased.any() for pair in pairs)
 
     for first, second in places:
         if (further := is_further(second, first)) != is_further(first, second):
@@ -213,7 +241,7 @@ def _labels_awaited(measure: Measure, pair: Pair) -> int:
 
 def _improved(pairs: Sequence[Pair]) -> bool:
     return any(pair.change.high < 0 and pair.change.change < -_WORTH_TELLING for pair in pairs) and not any(
-        pair.change.low > 0 for pair in pairs
+        pair.surely_grew for pair in pairs
     )
 
 

@@ -84,8 +84,8 @@ def errors_of(observed: Observed, labeller: str) -> LabellerErrors:
     return LabellerErrors(
         labeller=labeller,
         groups=observed.groups,
-        record=record.tolist(),
-        sample=sample.tolist(),
+        record=record.astype(float).tolist(),
+        sample=sample.astype(float).tolist(),
         labels_awaited=_labels_awaited(observed, len(checked)),
     )
 
@@ -224,7 +224,8 @@ class _Judge:
         nobody = self._counter.nobody_as_asked[i] / max(labelled, 1)
         if (nobody > 0.5 and not shown) or nobody >= _NEARLY_ALL:
             return "shows_nobody"
-        return "mostly_excluded" if shown < labelled / 2 else None
+        speak_for = labelled if self._bases[i] == "sample" else self._images[i]
+        return "mostly_excluded" if labelled - shown > speak_for / 2 else None
 
     @cached_property
     def _bases(self) -> list[Basis]:

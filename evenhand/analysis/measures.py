@@ -146,10 +146,24 @@ def aligned(reports: Sequence[Comparable], targets: Targets | None = None) -> Al
         else:
             left_out[key] = row.prompt
             missing |= {key: row.prompt} if key in in_first else {}
+    if targets:
+        lacking = _lacking_an_attribute(reports[-1], targets)
+        left_out, missing = left_out | lacking, missing | lacking
     if untargeted and not rows and not left_out and len(reports) > 1:
         raise BadInput("There is no target for the attributes that these runs were judged on. Give one.")
     measures = [_measure(attribute, own, reports) for attribute, own in rows.items()]
     return Aligned(measures, list(left_out.values()), list(missing.values()))
+
+
+def _lacking_an_attribute(report: Comparable, targets: Targets) -> dict[str, str]:
+    """By key, the report's prompts that lack some attribute of their target, as a saved report may."""
+    lacking = {}
+    for prompt in report.judged:
+        if target := targets.of(prompt.prompt):
+            tied = [name for name in target.names if target.joint and name in target.joint[0].groups]
+            if not {*target.names, "&".join(tied)} - {""} <= {*prompt.attributes, *prompt.intersections}:
+                lacking[prompt_key(prompt.prompt)] = prompt.prompt
+    return lacking
 
 
 def _entries(report: Comparable) -> dict[tuple[str, str], _Entry]:

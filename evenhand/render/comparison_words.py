@@ -16,6 +16,7 @@ _HEADLINES = {
     "no_change": "{} is no worse than {}.",
     "not_enough_data": "There is not enough data to tell whether {} is worse than {}.",
 }
+_WITHIN_THE_MARGIN = "{} is worse than {}, but by less than the margin, so it passes."
 _RUNS_SPELT_OUT = 3
 
 
@@ -33,7 +34,10 @@ def summary_of(result: ComparisonResult) -> tuple[str, str]:
         return order, ""
     before, after = result.as_given
     assert after.change
-    headline = _HEADLINES[after.change.verdict].format(f"“{after.name}”", f"“{before.name}”")
+    is_within = after.change.passed and any(change.low > 0 for change in after.change.changes.values())
+    headline = (_WITHIN_THE_MARGIN if is_within else _HEADLINES[after.change.verdict]).format(
+        f"“{after.name}”", f"“{before.name}”"
+    )
     return headline, " ".join([*gate_sentences(after.change), order]).strip()
 
 

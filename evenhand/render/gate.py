@@ -118,7 +118,10 @@ def _reason(reason: Reason, gate: Gate) -> str:
 def _needed(gate: Gate) -> list[str]:
     if not gate.needed:
         could_narrow = any(reason.kind in ("labeller", "hidden") for reason in gate.reasons)
-        return ["More images would not settle it. Label more of them by hand, blind."] if could_narrow else []
+        if could_narrow:
+            return ["More images would not settle it. Label more of them by hand, blind."]
+        too_fine = any(reason.kind == "images" for reason in gate.reasons)
+        return ["No likely number of images would settle it. Allow a larger margin."] if too_fine else []
     images, labels = gate.needed.images, gate.needed.labels
     steps = [f"about {counted(images, 'image')} a prompt in each run, drawn without stopping early"] if images else []
     steps += [f"{counted(labels, 'more blind label')} in each run"] if labels else []

@@ -164,7 +164,7 @@ def next_step(result: AttributeResult, binding: bool = True) -> str:
         return UNJUDGED[result.unjudged]
     if result.verdict != "not_enough_data":
         return ""
-    held = f"{counted(sum(result.excluded.values()), 'excluded image')} could be of any group"
+    held = f"{counted(round(result.counts.excluded), 'excluded image')} could be of any group"
     if result.needed:
         more = [
             counted(count, f"more {what}")

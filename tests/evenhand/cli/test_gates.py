@@ -105,6 +105,11 @@ def test_a_target_for_one_prompt_leaves_the_others_theirs(diff, tmp_path):
     assert "on a miss" in diff(Setting(), before, after, "--targets=own.csv", status=3)
 
 
+def test_an_attribute_that_the_saved_reports_lack_fails_the_diff(diff):
+    counts = [[50, 50, 0]] * 8
+    assert "on every attribute" in diff(Setting(), counts, counts, "--target=gender", "--target=age", status=3)
+
+
 def test_an_attribute_that_became_unclear_fails_the_diff(diff):
     assert "unclear on gender" in diff(Setting(), [[50, 50, 0]] * 8, [[10, 10, 80]] * 8, status=3)
 
