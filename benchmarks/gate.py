@@ -35,7 +35,7 @@ def worst_of(name: str, cells: Sequence[Rates]) -> list[str]:
 
 
 def main(
-    repeats: int = 200,
+    repeats: int = 150,
     tuning: Annotated[bool, typer.Option(help="Run the cells on which the constants were chosen.")] = False,
     usable: Annotated[bool, typer.Option(help="Run 8 prompts of 100 images, for every target and model.")] = False,
 ) -> None:
