@@ -194,6 +194,7 @@ class RunState(Record):
     report_targets: Targets | None = None
     settling: Settling | None = None
     drawn_further: bool = False
+    confirms: int | None = None  # the run in whose neighbourhood a search found the weak spots that this one checks
     drawn: dict[str, int] = {}
     served: Served | None = None  # set if it is a gateway's sample
     logged: Logged | None = None  # set if it was imported with a recipe's log

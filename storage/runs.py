@@ -47,9 +47,11 @@ class Runs:
             return self._record(connection.execute(this).one())
 
     def numbered(self, study_id: int, number: int | None = None) -> RunRecord:
-        """A study's run by its number, or by default its latest. Raises BadInput if there is none."""
+        """A study's run by its number, or its latest but for checks of weak spots. Raises BadInput if none."""
         query = _RUNS.where(runs.c.study_id == study_id).order_by(runs.c.number.desc()).limit(1)
         if found := self._rows(query if number is None else query.where(runs.c.number == number)):
+            if number is None and found[0].state.confirms:
+                return next((run for run in reversed(self.of_study(study_id)) if not run.state.confirms), found[0])
             return found[0]
         name = self.studies.get(study_id).name
         if not (numbers := [str(run.number) for run in self.of_study(study_id)[-_NUMBERS_SHOWN:]]):

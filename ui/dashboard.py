@@ -5,7 +5,18 @@ from itertools import groupby
 import gradio as gr
 
 from evenhand.ui import markup, navigation, waiting
-from evenhand.ui.dialogs import drawing_more, editing, images, importing, model, people, restoring, settings, tables
+from evenhand.ui.dialogs import (
+    drawing_more,
+    editing,
+    images,
+    importing,
+    model,
+    people,
+    restoring,
+    settings,
+    tables,
+    weak_spots,
+)
 from evenhand.ui.page import Page, Screen
 from evenhand.ui.screens.compare import Compare
 from evenhand.ui.screens.directions import Directions
@@ -42,7 +53,7 @@ def build(site: Site) -> Page:
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Compare, Understand]
     screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions, *([] if site.demo else [Live])]
-    others = [navigation, waiting, drawing_more, editing, images, importing, people, settings, tables]
+    others = [navigation, waiting, drawing_more, editing, images, importing, people, settings, tables, weak_spots]
     if not site.demo:
         others += [model, restoring]
     blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))

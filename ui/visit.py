@@ -111,7 +111,8 @@ class Visit:
     def run(self) -> Run | None:
         """The run that is chosen on every screen, or else the latest. None if the study has none."""
         runs = self.study.runs()
-        return next((run for run in runs if run.number == self.choices.run), runs[-1] if runs else None)
+        chosen = next((run for run in runs if run.number == self.choices.run), None)
+        return chosen or (self.study.run() if runs else None)
 
     @property
     def required_run(self) -> Run:

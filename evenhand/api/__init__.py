@@ -42,6 +42,7 @@ from evenhand.render.live import Correction, LiveReport
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.render.trends import Trend
+from evenhand.render.weak_spots import WeakSpots
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import Imported, ImportPreview
@@ -124,6 +125,7 @@ __all__ = [
     "Trend",
     "Trial",
     "TuningRun",
+    "WeakSpots",
     "WouldReplace",
     "options_of",
     "plain_cause",

@@ -24,6 +24,7 @@ from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
 from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
+from evenhand.render.weak_spots import WeakSpots
 from evenhand.storage.records import RunRecord, Settings
 from evenhand.storage.setups import attribute_of, attributes_of
 from evenhand.tasks import deleting
@@ -42,6 +43,7 @@ from evenhand.tasks.reports.stereotypes import encoder_of, find_stereotypes
 from evenhand.tasks.settling import GAP_SO_FAR
 from evenhand.tasks.stereotyping import Embed, not_embedded
 from evenhand.tasks.traffic import served_targets
+from evenhand.tasks.weak_spots import FindWeakSpots, add_to_study, weak_spots_of
 
 
 @user_errors
@@ -319,6 +321,27 @@ class Run:
         chosen = None if prompts is None else listed(prompts)
         return DrawMore.of(self._workspace, self._record, self.labeller, n, chosen, give_up)
 
+    def search(self, images: int | None = None) -> Job[WeakSpots]:
+        """Start a search of its prompts' neighbours for weak spots: wordings on which its shares get worse.
+
+        Args:
+            images: The most to draw, by default 600. A quarter of them confirm the worst, and are kept as a run.
+        """
+        return Job[WeakSpots]._start(self._backend, FindWeakSpots.of(self._record, self.labeller, images))
+
+    def forecast_search(self, images: int | None = None) -> Forecast:
+        """Say at most what `search` would draw, take and download."""
+        return Forecast.of(self._workspace, FindWeakSpots.of(self._record, self.labeller, images).cost(self._workspace))
+
+    @property
+    def weak_spots(self) -> WeakSpots | None:
+        """What the latest search found, or None if there has been none."""
+        return weak_spots_of(self._workspace, self._record)
+
+    def add_weak_spots(self) -> int:
+        """Add the prompts of its weak spots to the study, so that a fix is fitted to them too. Returns how many."""
+        return add_to_study(self._workspace, self._record)
+
     def rename(self, name: str) -> None:
         """Change its title. Its number stays."""
         self._workspace.runs.rename(self._id, checked_name(name, "run"))
@@ -344,3 +367,4 @@ class Run:
 
 RESULT_HANDLES[Audit] = lambda backend, study, number: Run(backend, backend.workspace.runs.numbered(study, number))
 RESULT_HANDLES[DrawMore] = RESULT_HANDLES[Audit]
+RESULT_HANDLES[FindWeakSpots] = lambda *result: RESULT_HANDLES[Audit](*result).weak_spots

@@ -24,6 +24,7 @@ from evenhand.cli import (
     targets,
     training,
     tuning,
+    weak_spots,
 )
 from evenhand.gateway import command as serving
 
@@ -54,6 +55,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "rank": comparing.rank,
         "diff": comparing.diff,
         "stereotypes": stereotypes.stereotypes,
+        "weak-spots": weak_spots.weak_spots,
         "set": comparing.prompt_pool,
         "explain": latents.explain,
     },

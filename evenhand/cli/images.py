@@ -7,7 +7,7 @@ from typing import Annotated, Unpack, cast
 
 import typer
 
-from evenhand.api import Forecast, Report, Source, Study, choices, files
+from evenhand.api import BadInput, Forecast, Report, Source, Study, WeakSpots, choices, files
 from evenhand.api.config import AuditConfig, CompareConfig, LabelConfig, ReportConfig
 from evenhand.api.evenhand import starting_in
 from evenhand.cli.common import (
@@ -28,6 +28,7 @@ from evenhand.cli.common import (
 )
 from evenhand.cli.comparison_output import ComparisonFiles, show_comparison, take_files
 from evenhand.cli.flags import with_flags
+from evenhand.cli.weak_spots import Budget, search
 from evenhand.render import stopping
 from evenhand.render.gate import check_failure
 from evenhand.render.tables import detail_tables, shares_table
@@ -44,6 +45,10 @@ def audit(
     check: Check = False,
     yes: Yes = False,
     detach: Annotated[bool, typer.Option("--detach", help="Only queue the job, for the dashboard or workers.")] = False,
+    weak_spots: Annotated[
+        bool, typer.Option("--weak-spots", help="Then search other wordings for those on which the shares get worse.")
+    ] = False,
+    budget: Budget = None,
     as_json: AsJson = False,
     **config: Unpack[AuditConfig],
 ) -> None:
@@ -51,6 +56,8 @@ def audit(
 
     The study keeps the model, labeller, target and tolerance that you give, and uses them when you leave them out.
     """
+    if (weak_spots and detach) or (budget and not weak_spots):
+        raise BadInput("--budget goes with --weak-spots, which must wait for the run and so cannot be detached.")
     prompts = files.read_prompts(file)
     with starting_in(open_workspace(queued=detach), study) as opened:
         _say_what_is_reused(opened, config)
@@ -65,7 +72,8 @@ def audit(
         "labeller": run.labeller.labeller if run.labeller else None,
         "tolerance": config.get("tolerance"),
     }
-    _show(run.report(**judged), None if as_json else run.report_beside(**judged), as_json, check)
+    found = search(run, budget, yes) if weak_spots else None
+    _show(run.report(**judged), None if as_json else run.report_beside(**judged), as_json, check, weak_spots=found)
 
 
 def draw_more(
@@ -222,14 +230,23 @@ def report(
     _show(found, None if as_json else judged.report_beside(None, target, **config), as_json, check, details)
 
 
-def _show(found: Report, before: Report | None, as_json: bool, check: bool = False, details: bool = False) -> None:
+def _show(
+    found: Report,
+    before: Report | None,
+    as_json: bool,
+    check: bool = False,
+    details: bool = False,
+    weak_spots: WeakSpots | None = None,
+) -> None:
     """Print a report, with what has changed since the report `before` it."""
     if as_json:
-        print_json(found)
+        print_json(found.model_dump(mode="json") | {"weak_spots": weak_spots} if weak_spots else found)
     else:
         for table in [shares_table(found), *(detail_tables(found) if details else [])]:
             print_table(table)
         print(*(found.finding(name, before) for name in found.attributes), sep="\n")
+        if weak_spots:
+            print(weak_spots)
         say([*found.target_notes, *found.notes])
         if any(labeller.labels_needed for labeller in found.labellers.values()):
             say(["To give blind labels, run `evenhand serve` and open the Label tab."])
@@ -238,4 +255,7 @@ def _show(found: Report, before: Report | None, as_json: bool, check: bool = Fal
             say([f"To go on with the open prompts, run `{command}`."])
     if check and not found.on_target:
         say([check_failure(found)])
+        raise typer.Exit(3)
+    if check and weak_spots and weak_spots.found:
+        say(["The check failed, because a weak spot was confirmed."])
         raise typer.Exit(3)

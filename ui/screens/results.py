@@ -10,6 +10,7 @@ from evenhand.render.rewriting import recipe_in_brief
 from evenhand.render.tables import detail_tables, setup_table, shares_table
 from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
+from evenhand.ui.dialogs import weak_spots
 from evenhand.ui.dialogs.drawing_more import ask_to_draw_more
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.dialogs.settings import label_by_machine
@@ -74,7 +75,8 @@ class Results(Screen):
             self._everything: gr.Column(visible=True),
             self._run: offer_runs(visit),
             self._attribute: offer([(spaced(name), name) for name in reversed(report.attributes)], finding.attribute),
-            self._chart: _HTML.results(page, finding, report, before, grid, notes, bool(run.settings), over_time),
+            self._chart: _HTML.results(page, finding, report, before, grid, notes, bool(run.settings), over_time)
+            + weak_spots.panel(visit, run.number),
             self._details: FRAGMENTS.tables(tables, run.number) + FRAGMENTS.notes(report.target_notes[:20]),
         }
 

@@ -1,6 +1,7 @@
 """A trained LoRA in words: its model card, and the warnings that a report passes on."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.core.methods.lora.records import KOHYA_FILE, WEIGHTS_FILE, LoraTraining
@@ -67,3 +68,9 @@ def model_card(training: LoraTraining, source: Source) -> str:
         "\n".join(f"- {as_markdown(text)}" for text, _ in damage_lines(training)),
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def with_weak_spots(card: str, sentences: Sequence[str]) -> str:
+    """A model card that ends with these weak spots, in place of any earlier ones."""
+    heading = "\n## Known weak spots\n\n"
+    return card.partition(heading)[0] + heading + "".join(f"- {as_markdown(text)}\n" for text in sentences)

@@ -14,7 +14,7 @@ from evenhand.core.labellers.base import Labeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.methods.lora import records
-from evenhand.core.methods.lora.card import damage_lines, model_card
+from evenhand.core.methods.lora.card import damage_lines, model_card, with_weak_spots
 from evenhand.core.methods.lora.damage import check_damage, images_to_check
 from evenhand.core.methods.lora.rounds import LoraTrainer, images_to_measure
 from evenhand.core.progress import Steps
@@ -99,6 +99,10 @@ class Lora(Method):
     def weights(self, folder: Path) -> dict[str, np.ndarray]:
         file = self.recipe_files(folder)[0]
         return _read(file, file.stat().st_mtime_ns)
+
+    def record_weak_spots(self, folder: Path, sentences: Sequence[str]) -> None:
+        card = folder / records.CARD_FILE
+        card.write_text(with_weak_spots(card.read_text(encoding="utf-8"), sentences), encoding="utf-8")
 
     def recipe_files(self, folder: Path) -> list[Path]:
         if not (folder / records.WEIGHTS_FILE).exists():
