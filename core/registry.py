@@ -42,16 +42,23 @@ class Registry(Mapping[str, type[T]]):
             raise BadInput(f"There is no {self._noun} named '{name}'. Choose one of: {', '.join(self)}.")
         return self[name]
 
+    def not_installed(self, name: str) -> BadInput:
+        return BadInput(f"The {self._noun} '{name}' is not installed. Put its plug-in in the folder EVENHAND_PLUGINS.")
+
     def make(self, name: str, **options: Any) -> T:
         """An instance of the named implementation. Options that are None were not given, and keep their defaults."""
         return self.named(name)(**{option: value for option, value in options.items() if value is not None})
 
-    def parser(self) -> BeforeValidator:
-        """Lets a field hold any implementation, given as an instance, as its stored options or by name."""
+    def parser(self, absent: type[T] | None = None) -> BeforeValidator:
+        """Lets a field hold any implementation, given as an instance, as its stored options or by name.
+
+        `absent` holds the stored options of a plug-in that is not installed, so that what it made can still be read.
+        """
 
         def parse(value: Any) -> Any:
             if isinstance(value, dict):
-                return self.named(value.get(self._noun, "")).model_validate(value)
+                name = value.get(self._noun, "")
+                return (absent if absent and name and name not in self else self.named(name)).model_validate(value)
             return self.make(value) if isinstance(value, str) else value
 
         return BeforeValidator(parse)

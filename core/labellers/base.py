@@ -112,4 +112,14 @@ class Labeller(Record):
         return record and record.model_copy(update={"counts": renamed_table(record.counts, attribute.new_names)})
 
 
-AnyLabeller = Annotated[SerializeAsAny[Labeller], LABELLERS.parser()]
+class _AbsentLabeller(Labeller, extra="allow"):
+    title = "A labeller that is not installed"
+
+    def for_images(self, images: ImageKind) -> Self:
+        raise LABELLERS.not_installed(self.labeller)
+
+    def label(self, images: Images, attributes: Sequence[Attribute]) -> Steps[Labels]:
+        raise LABELLERS.not_installed(self.labeller)
+
+
+AnyLabeller = Annotated[SerializeAsAny[Labeller], LABELLERS.parser(_AbsentLabeller)]

@@ -138,6 +138,9 @@ class Method(Record):
         """Those of the files in its run's folder that a recipe needs."""
         return []
 
+    def record_weak_spots(self, folder: Path, sentences: Sequence[str]) -> None:
+        """Add what a search found to any card that it keeps in its run's folder."""
+
     def cannot_run_on(self, source: Source) -> str | None:
         """Why this method cannot steer a source, or None if it can."""
         if not (lacks := self.needs - source.offers):
@@ -220,7 +223,25 @@ class Method(Record):
         yield from ()
 
 
-AnyMethod = Annotated[SerializeAsAny[Method], METHODS.parser()]
+class _AbsentMethod(Method, extra="allow"):
+    title = "A method that is not installed"
+
+    def cannot_run_on(self, source: Source) -> str | None:
+        return str(METHODS.not_installed(self.method))
+
+    def weights(self, folder: Path) -> dict[str, np.ndarray]:
+        raise METHODS.not_installed(self.method)
+
+    def recipe_files(self, folder: Path) -> list[Path]:
+        raise METHODS.not_installed(self.method)
+
+    def choose(
+        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
+    ) -> list[list[Cell]]:
+        raise METHODS.not_installed(self.method)
+
+
+AnyMethod = Annotated[SerializeAsAny[Method], METHODS.parser(_AbsentMethod)]
 
 
 def interleaved(batches: Iterable[Sequence[ImageSpec]]) -> list[ImageSpec]:

@@ -198,7 +198,17 @@ class Source(Record):
         return BadInput(f"{self.name} gives no access to its latents or its text encoder. Choose a local model.")
 
 
-AnySource = Annotated[SerializeAsAny[Source], SOURCES.parser()]
+class _AbsentSource(Source, extra="allow"):
+    title = "A source that is not installed"
+
+    def load(self) -> str | None:
+        raise SOURCES.not_installed(self.source)
+
+    def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
+        raise SOURCES.not_installed(self.source)
+
+
+AnySource = Annotated[SerializeAsAny[Source], SOURCES.parser(_AbsentSource)]
 
 
 def all_presets() -> dict[str, Source]:

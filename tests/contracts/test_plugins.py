@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from evenhand import BadInput
 from tests.browser import Dashboard, serving
 from tests.studies import DOCTOR, Inline
+from tests.ui.headless import Headless
 
 PLUGINS = Path(__file__).parents[1] / "plugins"
 
@@ -40,6 +42,27 @@ def test_they_work_on_the_command_line_and_in_compare(with_plugins, tmp_path):
     compared = json.loads(with_plugins("evenhand", "compare", *options, "--models=sketches", "--method=lottery"))
     baseline, lottery = compared["outcomes"]
     assert lottery["method"] == "lottery" and lottery["gap"] < 0.15 < baseline["gap"]
+
+
+@pytest.mark.slow
+def test_what_they_made_is_read_without_them(with_plugins, evenhand, tmp_path):
+    (tmp_path / "prompts.txt").write_text(DOCTOR)
+    options = ["--study=s", "--target=gender", "-n20", "--labeller=hair", "--method=lottery", "--models=sketches:ink"]
+    made = json.loads(
+        with_plugins("evenhand", "audit", tmp_path / "prompts.txt", *options, "--option=women=1", "--json")
+    )
+    study = evenhand.study("s")
+    study.setup.group("gender", "male").rename("man")
+    study.export(tmp_path / "s.zip")
+    evenhand.restore(tmp_path / "s.zip", "copy")
+    assert evenhand.study("copy").run().report().model_dump(mode="json")["models"] == made["models"]
+    for screen in ("start", "generate", "label", "results", "runs"):
+        Headless(evenhand, study).see(screen)
+    evenhand.audit(DOCTOR, "another", "gender", 2)
+    with pytest.raises(BadInput, match="'lottery' is not installed"):
+        study.run().recipe(tmp_path / "fix")
+    again = json.loads(with_plugins("evenhand", "report", "--study=copy", "--json"))
+    assert again["overall"]["gender"]["female"] == made["overall"]["gender"]["female"]
 
 
 def test_they_work_in_the_dashboard(browser, tmp_path):
