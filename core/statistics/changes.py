@@ -46,7 +46,7 @@ class Change(Record):
 
 
 class Moves(NamedTuple):
-    """Marks on the prompts whose gaps changed beyond chance, and the group of each that moved most surely."""
+    """Marks on the prompts whose gaps changed beyond chance, and the group of each that moved the most."""
 
     worse: np.ndarray
     better: np.ndarray
@@ -70,7 +70,8 @@ class Pair:
     @cached_property
     def as_labelled(self) -> Change:
         """The change if the labels are right, and the excluded images like the others."""
-        return _spanning([self._difference(Scenario())])
+        change, low, high = self._difference(Scenario())
+        return Change(change=change, low=low, high=high)
 
     @cached_property
     def if_corrected(self) -> Change:
@@ -107,10 +108,10 @@ class Pair:
         return float(np.sqrt(self.after.most.mean()))
 
     def _also(self, found: Change, scenarios: list[Scenario]) -> Change:
+        """Widen a change to span these scenarios too, each with the doubt about the labeller's errors."""
         others = [self._difference(scenario).widened(*self._labeller_doubt) for scenario in scenarios]
-        low, high = max(found.low, -self._largest), min(found.high, self._largest)
-        spanned = _spanning([Bounds(found.change, low, high), *others])
-        return Change(change=found.change, low=max(spanned.low, -self._largest), high=min(spanned.high, self._largest))
+        low, high = min([found.low, *(each.low for each in others)]), max([found.high, *(each.high for each in others)])
+        return Change(change=found.change, low=max(low, -self._largest), high=min(high, self._largest))
 
     @cached_property
     def _labeller_doubt(self) -> tuple[float, float]:
@@ -272,10 +273,6 @@ class Pair:
         return replace(
             run, counts=counts, excluded=size * excluded, hidden=size * hidden, stopped_early=False, first=None
         )
-
-
-def _spanning(found: list[Bounds]) -> Change:
-    return Change(change=found[0].estimate, low=min(each.low for each in found), high=max(each.high for each in found))
 
 
 def _score(chance: float) -> float:

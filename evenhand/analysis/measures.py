@@ -114,13 +114,6 @@ class _Row(NamedTuple):
     names: list[dict[str, str]]
 
 
-def usable(report: Comparable) -> bool:
-    """Whether any prompt that is judged has two images that show a group."""
-    return any(
-        each.result.verdict != "not_applicable" and each.result.counted >= 2 for each in _entries(report).values()
-    )
-
-
 def aligned(reports: Sequence[Comparable], targets: Targets | None = None) -> Aligned:
     """Hold all the reports to one target for each prompt: that in `targets`, or else the last report's that has one.
 
