@@ -141,7 +141,7 @@ def compare_runs(entrants: Sequence[Entrant], targets: Targets | None, margin: f
             **_fidelity(entrant, entrants[0] if place else None),
             place=place,
             better_than=[entrants[worse].name for better, worse in real if better == place],
-            change=gate(reports[0], entrant.report, targets, margin) if place else None,
+            change=gate(reports[0], entrant.report, targets, margin, forecast=len(reports) == 2) if place else None,
         )
         for place, (entrant, gap) in enumerate(zip(entrants, gaps, strict=True))
     ]

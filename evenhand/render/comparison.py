@@ -20,7 +20,7 @@ from evenhand.render import comparison_tables as tables
 from evenhand.render import comparison_words as words
 from evenhand.render.comparison_charts import ChartName, chart_of, charts_of, colour_of
 from evenhand.render.dot_charts import as_file, as_plotly
-from evenhand.render.fidelity import ABOUT_THE_MEASURES, MEASURE_NAMES, TRENDS, change_of
+from evenhand.render.fidelity import ABOUT_THE_MEASURES, MEASURE_NAMES, TRENDS, change_of, value_of
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.markup import templates
 from evenhand.render.notes import notes_on
@@ -47,6 +47,7 @@ _FIGURE_FORMATS = ("pdf", "svg", "png")
 templates.globals["comparing"] = {
     "colour": colour_of,
     "gap": words.gap_cell,
+    "value": value_of,
     "change": change_of,
     "heat_rows": tables.heat_rows,
     "changes": words.CHANGES,
@@ -84,21 +85,22 @@ class Comparison(ComparisonResult):
 
     Attributes:
         runs: The best first. Each has a `gap`, a `change` from the baseline, and `match`, `quality` and `variety`.
-        summary: What it finds, in sentences, of which the `headline` is the first part.
+        summary: What it finds, in sentences.
         recommended: The number of the run to use, if some runs are fixes. It is the baseline's if none should be used.
         reason: Why that run is recommended, or none is.
+        sentences: Those of the summary and the reason, with the one that matters most first.
         deleted: The runs that a comparison of methods has lost.
         others: The same runs against any further targets.
     """
 
     target: str
-    headline: str
     summary: str
     recommended: int | None
     reason: str
     deleted: list[DeletedRun]
     notes: list[str]
     others: list["Comparison"] = []
+    sentences: list[str] = Field(exclude=True)
     targets: Targets = Field(exclude=True)
     _images: _Images = PrivateAttr(default=_Images())
 
@@ -116,14 +118,14 @@ class Comparison(ComparisonResult):
             parts.append("each prompt's own target")
         found = recommend(result.as_given) if result.runs else None
         gone = [f"run {each.run} ({each.title})" if each.title else f"run {each.run}" for each in deleted]
-        headline, rest = words.summary_of(result)
+        summary, reason = words.summary_of(result), words.reason_for(result.as_given, found, gone)
         comparison = cls(
             **dict(result),
             target="; ".join(parts) or "the saved report's target",
-            headline=headline,
-            summary=f"{headline} {rest}".strip(),
+            sentences=[*reason, *summary] if found or deleted else [*summary, *reason],
+            summary=" ".join(summary),
             recommended=found.winner.run if found else None,
-            reason=words.reason_for(result.as_given, found, gone),
+            reason=" ".join(reason),
             deleted=list(deleted),
             notes=[*words.change_notes(result), *notes_on(result.caveats)],
             targets=targets,
@@ -288,7 +290,7 @@ class Comparison(ComparisonResult):
         return _written("\n\n".join([*paragraphs, *map(as_markdown, self.notes)]) + "\n", file)
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.summary, self.reason]))
+        return " ".join(self.sentences)
 
     def __repr__(self) -> str:
         return f"<Comparison of {counted(len(self.runs), 'run')}: {self}>"

@@ -67,7 +67,7 @@ def _against_fidelity(result: ComparisonResult, measure: Measure, recommended: s
         for run, score in scored
     ]
     limit = -max(score.allowed or 0 for _, score in scored)
-    return Chart(f"{MEASURE_NAMES[measure]}, less the baseline's", _GAP, series, limit=limit)
+    return Chart(f"Change in {MEASURE_NAMES[measure].lower()}", _GAP, series, limit=limit)
 
 
 def _scored(result: ComparisonResult, measure: Measure) -> list[tuple[ComparedRun, Score]]:

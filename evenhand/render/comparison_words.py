@@ -10,7 +10,7 @@ from evenhand.render.gate import gap_phrase, gate_sentences
 from evenhand.render.wording import exact_points, listing
 
 CHANGES = {"worse": "worse", "better": "better", "no_change": "no worse", "not_enough_data": "not enough data"}
-_HEADLINES = {
+_VERDICTS = {
     "worse": "{} is worse than {}.",
     "better": "{} is better than {}.",
     "no_change": "{} is no worse than {}.",
@@ -27,18 +27,15 @@ def gap_cell(run: Outcome | Gap | None) -> str:
     return f"{100 * run.gap:.1f} ({100 * run.low:.1f} to {100 * run.high:.1f})"
 
 
-def summary_of(result: ComparisonResult) -> tuple[str, str]:
-    """A headline and the rest. Of two runs the headline is the gate's verdict, and of more it is their order."""
-    order = " ".join(_order(result))
+def summary_of(result: ComparisonResult) -> list[str]:
+    """The order of the runs, and what is sure of it. Of two runs, the gate's verdict comes first."""
     if len(result.runs) != 2:
-        return order, ""
+        return list(_order(result))
     before, after = result.as_given
     assert after.change
     is_within = after.change.passed and any(change.low > 0 for change in after.change.changes.values())
-    headline = (_WITHIN_THE_MARGIN if is_within else _HEADLINES[after.change.verdict]).format(
-        f"“{after.name}”", f"“{before.name}”"
-    )
-    return headline, " ".join([*gate_sentences(after.change), order]).strip()
+    verdict = _WITHIN_THE_MARGIN if is_within else _VERDICTS[after.change.verdict]
+    return [verdict.format(f"“{after.name}”", f"“{before.name}”"), *gate_sentences(after.change), *_order(result)]
 
 
 def _order(result: ComparisonResult) -> Iterator[str]:
@@ -82,20 +79,22 @@ def _quoted(names: Sequence[str]) -> str:
     return listing([f"“{name}”" for name in names])
 
 
-def reason_for(outcomes: Sequence[ComparedRun], found: Recommendation | None, deleted: Sequence[str]) -> str:
+def reason_for(outcomes: Sequence[ComparedRun], found: Recommendation | None, deleted: Sequence[str]) -> list[str]:
     """Why a run is recommended, or none is. Empty where no run is a fix. `deleted` names runs that are gone."""
-    if deleted and not found:
-        return f"This comparison has lost {listing(deleted)} to deletion, and recommends nothing. Compare again."
+    if deleted:
+        lost = f"This comparison has lost {listing(deleted)} to deletion, and"
+        if not found:
+            return [f"{lost} recommends nothing.", "Compare again."]
+        return [f"{lost} weighs only the rest.", *_advice(outcomes[0], found)]
     if found:
-        lost = [f"This comparison has lost {listing(deleted)} to deletion, and weighs only the rest."]
-        return " ".join([*(lost if deleted else []), *_advice(outcomes[0], found)])
+        return list(_advice(outcomes[0], found))
     if not any(each.is_fix for each in outcomes):
-        return ""
+        return []
     if not any(each.verdicts for each in outcomes):
-        return "Every prompt is left alone and not judged, so there is nothing to compare. Add other prompts."
+        return ["Every prompt is left alone and not judged, so there is nothing to compare.", "Add other prompts."]
     if outcomes[0].gap is None:
-        return "No image of the baseline shows a group yet, so nothing can be recommended. Label the images first."
-    return "No fix can be recommended until its prompt match and image quality are measured."
+        return ["No image of the baseline shows a group yet, so nothing can be recommended.", "Label the images first."]
+    return ["No fix can be recommended until its prompt match and image quality are measured."]
 
 
 def _advice(baseline: Outcome, found: Recommendation) -> Iterator[str]:
@@ -110,8 +109,6 @@ def _advice(baseline: Outcome, found: Recommendation) -> Iterator[str]:
         yield f"It is within {exact_points(TIE)} of {_named(found.tied)}, and changes the pictures less."
     if found.unsure:
         yield f"Its lead over {_named(found.unsure)} is within the sampling error; more images would tell."
-    for fix, objection in found.refused:
-        yield f"{_named([fix])} is not recommended: {_objection(fix, objection)}."
     if isinstance(winner, ComparedRun) and winner.change and winner.change.verdict == "worse":
         yield f"Look before you ship it. {' '.join(gate_sentences(winner.change))}"
     if any(score and score.trend == "unsure" for score in (winner.match, winner.quality)):
@@ -120,6 +117,8 @@ def _advice(baseline: Outcome, found: Recommendation) -> Iterator[str]:
         yield f"It has a cost: {fall_of('variety', winner.variety)}."
     if winner.self_judged:
         yield "It was judged by the labeller that steered it, so confirm it with a blind sample."
+    for fix, objection in found.refused:
+        yield f"{_named([fix])} is not recommended: {_objection(fix, objection)}."
 
 
 def _objection(fix: Outcome, objection: Objection) -> str:
@@ -131,4 +130,4 @@ def _objection(fix: Outcome, objection: Objection) -> str:
 
 
 def _named(outcomes: Sequence[Outcome]) -> str:
-    return ", ".join(f"“{each.name}”" + (f" ({each.method})" if each.is_fix else "") for each in outcomes)
+    return listing([f"“{each.name}”" + (f" ({each.method})" if each.is_fix else "") for each in outcomes])

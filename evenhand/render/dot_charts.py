@@ -65,7 +65,12 @@ def as_plotly(chart: Chart) -> go.Figure:
             y=[each.value for each in ys],
             error_x=bars[0],
             error_y=bars[1],
-            marker={"color": series.colour, "size": 2 * _MARKERS[series.marker][1] - 2, "symbol": series.marker},
+            marker={
+                "color": series.colour,
+                "size": 2 * _MARKERS[series.marker][1] - 2,
+                "symbol": series.marker,
+                "line": {"color": series.colour, "width": 2},
+            },
             name=plain(series.name, 44),
             mode="markers",
             hovertemplate="%{x:.1f}" if chart.rows else "%{y:.1f} points, %{x:+.3f}",
@@ -126,7 +131,7 @@ def _draw(chart: Chart, axes: "Axes") -> list[object]:
     if chart.limit is not None:
         axes.axvline(chart.limit, color=GREY, linestyle="--", linewidth=0.8)
     axes.set_xlabel("\n".join(textwrap.wrap(chart.x_title, 80 if chart.rows else 32)))
-    axes.locator_params(axis="x", nbins=8 if chart.rows else 4)
+    axes.locator_params(axis="x", nbins=8 if chart.rows else 3)
     axes.grid(alpha=0.25)
     if chart.rows:
         names = ["\n".join(textwrap.wrap(row, 44, max_lines=2, placeholder="…")) for row in chart.rows]

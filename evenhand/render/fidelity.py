@@ -14,26 +14,33 @@ ABOUT_THE_MEASURES = (
 )
 
 
+def value_of(score: Score) -> str:
+    return f"{score.value:.{_decimals(score)}f}"
+
+
 def change_of(score: Score) -> str:
     """Such as "-0.012 (-0.020 to -0.004)". Empty for the baseline."""
-    if score.change is None:
-        return ""
-    if score.change_low is None or score.change_high is None:
-        return _signed(score.change)
-    return f"{_signed(score.change)} ({_signed(score.change_low)} to {_signed(score.change_high)})"
+    figures = [each for each in (score.change, score.change_low, score.change_high) if each is not None]
+    signed = [f"{round(each, _decimals(score)) + 0:+.{_decimals(score)}f}" for each in figures]  # + 0 mends -0.0
+    return "{} ({} to {})".format(*signed) if len(signed) == 3 else "".join(signed)
+
+
+def _decimals(score: Score) -> int:
+    """Enough to show a score that is tiny, as the variety of the practice drawings is."""
+    return 5 if abs(score.value) + abs(score.change or 0) < 0.01 else 3
 
 
 def score_cell(score: Score | None) -> str:
     """Such as "0.108, holds: -0.002 (-0.006 to +0.002)"."""
     if not score:
         return "–"
-    return f"{score.value:.3f}, {TRENDS[score.trend]}: {change_of(score)}" if score.trend else f"{score.value:.3f}"
+    return f"{value_of(score)}, {TRENDS[score.trend]}: {change_of(score)}" if score.trend else value_of(score)
 
 
 def fall_of(measure: Measure, score: Score) -> str:
     """Such as "its prompt match fell from 0.420 to -0.130", for a score that is lower."""
     name = MEASURE_NAMES[measure].lower()
-    fell = f"its {name} fell from {score.value - (score.change or 0):.3f} to {score.value:.3f}"
+    fell = f"its {name} fell from {score.value - (score.change or 0):.{_decimals(score)}f} to {value_of(score)}"
     is_sure_overall = score.change_high is not None and score.change_high < -(score.allowed or 0)
     if score.dropped:
         dropped = f"it left the subject of {_quoted(score.dropped)} out of what it sent"
@@ -59,7 +66,3 @@ def recipe_notes(scores: Mapping[Measure, Score]) -> list[str]:
         for measure, score in weighed.items()
         if score.is_lower
     ]
-
-
-def _signed(value: float) -> str:
-    return f"{round(value, 3) + 0:+.3f}"  # adding 0 turns -0.0 into 0.0

@@ -61,7 +61,7 @@ class Compare(Screen):
         with self.output(gr.Column(visible=False)) as self._runs_form, form_row():
             self._runs = self.control(Choices.runs_to_compare, chooser("Only these runs", multiselect=True, scale=4))
             self._baseline = self.control(Choices.baseline_to_compare, chooser("Baseline", scale=3))
-            self._target = self.control(Choices.target_to_compare_by, chooser("Against", scale=2))
+            self._target = self.control(Choices.target_to_compare_by, chooser("Against", scale=3))
             self.control(Choices.margin, line(_MARGIN, placeholder="The usual", scale=0))
         with self.output(gr.Column(visible=False)) as self._methods_form:
             steering = [(method.title, name) for name, method in choices.methods().items() if method.steers]
@@ -74,7 +74,7 @@ class Compare(Screen):
         self._outcome = self.output(panel(elem_id="comparison"))
         with self.output(gr.Column(visible=False)) as self._trade_off:
             with form_row():
-                self._measure = self.control(Choices.measure, chooser("Plot the gap against"))
+                self._measure = self.control(Choices.measure, chooser("Plot the gap against", scale=0, min_width=220))
             self._plot = self.output(chart(elem_id="comparison-chart"))
         self._evidence = self.output(panel(elem_id="comparison-prompts"))
 

@@ -12,8 +12,8 @@ from evenhand.core.methods.quota import Quota
 from evenhand.core.perception.quality import pixel_quality
 from evenhand.core.plan import Drawn
 from evenhand.core.practice.drawing import Scene, draw
+from evenhand.core.sources.base import SOURCES
 from evenhand.core.statistics.means import Moments
-from tests.cheap.avatars import Avatars
 from tests.studies import DOCTOR, NURSE, Inline
 
 
@@ -31,7 +31,7 @@ def blurred(image, radius):
 @pytest.fixture
 def when_steered(monkeypatch):
     """Have the model misread the prompts that name a group, or spoil their images."""
-    usual = Avatars.draw
+    usual = SOURCES["avatars"].draw
 
     def patch(words=lambda sent: sent, image=lambda image: image):
         def draw_one(source, spec):
@@ -39,7 +39,9 @@ def when_steered(monkeypatch):
                 return usual(source, [spec])[0]
             return Drawn(image(usual(source, [spec.model_copy(update={"sent": words(spec.sent)})])[0].image))
 
-        monkeypatch.setattr(Avatars, "draw", lambda source, specs: [draw_one(source, spec) for spec in specs])
+        monkeypatch.setattr(
+            SOURCES["avatars"], "draw", lambda source, specs: [draw_one(source, spec) for spec in specs]
+        )
 
     return patch
 
