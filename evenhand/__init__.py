@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand.api import Evenhand, ImageFilter, Job, Reading, Report, Role, Run, Study
+    from evenhand.api import Comparison, Evenhand, ImageFilter, Job, Reading, Report, Role, Run, Study
     from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels
     from evenhand.gateway.rollout import roll_out
     from evenhand.gateway.server import Gateway
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BadInput",
+    "Comparison",
     "Evenhand",
     "Gateway",
     "ImageFilter",

@@ -114,13 +114,15 @@ def _trend(change: Estimate, allowed: _Allowance) -> Trend:
     return "rises" if change.low > allowed.overall else "holds"
 
 
-def varieties(view: RunView, vectors: Mapping[int, np.ndarray]) -> dict[str, Moments]:
-    """By prompt, the cosine distances between its images that show the same groups. `vectors` are by image id.
+def varieties(view: RunView, attributes: Sequence[str], vectors: Mapping[int, np.ndarray]) -> dict[str, Moments]:
+    """By prompt, the cosine distances between its images that show the same groups of these attributes.
 
     Groups are kept apart, or balancing them would pass for variety. No image is in two pairs, so that the distances
-    are independent.
+    are independent. `vectors` are by image id.
     """
-    observed = [view.observed(name) for name in view.attributes]
+    if not set(attributes) <= view.data.labelled_attributes:
+        return {}
+    observed = [view.observed(name) for name in attributes]
     rows = np.flatnonzero(np.logical_and.reduce([each.shows_a_group for each in observed]))
     cells = np.column_stack([view.data.prompt_of, *(each.seen.best for each in observed)])
     unpaired: dict[tuple[int, ...], np.ndarray] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from evenhand.analysis.comparison import Outcome
+from evenhand.analysis.comparison import ComparedRun
 
 TIE = 0.02  # gaps that differ by no more than this are too close to call
 _MANY_EXCLUDED = 0.05
@@ -21,13 +21,13 @@ class Recommendation:
         refused: Those that cannot be recommended whatever their gap, each with the reason.
     """
 
-    winner: Outcome
-    tied: list[Outcome]
-    unsure: list[Outcome]
-    refused: list[tuple[Outcome, Objection]]
+    winner: ComparedRun
+    tied: list[ComparedRun]
+    unsure: list[ComparedRun]
+    refused: list[tuple[ComparedRun, Objection]]
 
 
-def recommend(outcomes: Sequence[Outcome]) -> Recommendation | None:
+def recommend(outcomes: Sequence[ComparedRun]) -> Recommendation | None:
     """The smallest gap wins. Among gaps too close to call, the run that changes the pictures least does.
 
     The baseline comes first. None if no other run is a fix of it, or if the baseline has no gap or no scores.
@@ -48,12 +48,13 @@ def recommend(outcomes: Sequence[Outcome]) -> Recommendation | None:
     )
 
 
-def objection_to(fix: Outcome, baseline: Outcome) -> Objection | None:
+def objection_to(fix: ComparedRun, baseline: ComparedRun) -> Objection | None:
     """Why a fix cannot be recommended, if there is a reason."""
     if fix.match and fix.match.is_lower:
         return "match"
     if fix.quality and fix.quality.is_lower:
         return "quality"
-    if fix.gap is None or fix.excluded > baseline.excluded + _MANY_EXCLUDED:
+    hides_some_prompt = fix.change and any(reason.kind == "excluded" for reason in fix.change.reasons)
+    if fix.gap is None or hides_some_prompt or fix.excluded > baseline.excluded + _MANY_EXCLUDED:
         return "excluded"
     return None if fix.match and fix.match.trend else "unmeasured"

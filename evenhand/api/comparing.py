@@ -60,7 +60,7 @@ def rank(
             f"Run {listing(unlabelled)} has no labels for this target. Label the study first, or choose other runs."
         )
     measure(backend, [side.run for side in judged[0]], config.get("fidelity"))
-    first, *others = (comparisons.compare(sides, None, config.get("margin")) for sides in judged)
+    first, *others = (comparisons.compare(backend.workspace, sides, None, config.get("margin")) for sides in judged)
     if not first.with_gaps:
         raise BadInput(
             "These runs have no prompt in common with two images that show a group, so they cannot be compared. "
@@ -126,7 +126,7 @@ def diff(backend: Backend, sides: tuple[RunSpec, RunSpec], target: TargetSpec | 
     ]
     measure(backend, [run._record for run in runs], config.get("fidelity"))
     for_reports = given if given.all and len(runs) < len(found) else None
-    return comparisons.compare(compared, for_reports, config.get("margin"))
+    return comparisons.compare(backend.workspace, compared, for_reports, config.get("margin"))
 
 
 def _resolved(backend: Backend, side: RunSpec) -> Run | Comparable:

@@ -39,7 +39,7 @@ SampleImages = Callable[[Sequence[int], Sequence[str], int], ImageGrid]
 _HEADINGS = {
     "worse": "bias got worse",
     "better": "bias got better",
-    "no_change": "bias got no worse",
+    "no_change": "bias is within the margin",
     "not_enough_data": "not enough data",
 }
 _MOVED_LISTED, _CELLS_ON_A_PAGE, _IMAGES_ON_A_PAGE = 30, 400, 3

@@ -9,11 +9,11 @@ from evenhand.render.fidelity import fall_of
 from evenhand.render.gate import gap_phrase, gate_sentences
 from evenhand.render.wording import exact_points, listing
 
-CHANGES = {"worse": "worse", "better": "better", "no_change": "no worse", "not_enough_data": "not enough data"}
+CHANGES = {"worse": "worse", "better": "better", "no_change": "within the margin", "not_enough_data": "not enough data"}
 _VERDICTS = {
     "worse": "{} is worse than {}.",
-    "better": "{} is better than {}.",
-    "no_change": "{} is no worse than {}.",
+    "better": "{} is less biased than {}.",
+    "no_change": "{} is not worse than {} by as much as the margin.",
     "not_enough_data": "There is not enough data to tell whether {} is worse than {}.",
 }
 _WITHIN_THE_MARGIN = "{} is worse than {}, but by less than the margin, so it passes."
@@ -62,7 +62,9 @@ def change_notes(result: ComparisonResult) -> Iterator[str]:
     for run in others:
         assert run.change
         by_order = "worse" if run.name in baseline.better_than else "better" if baseline.name in run.better_than else ""
-        if run.change.verdict in ("worse", "better") and run.change.verdict != by_order:
+        if by_order == "worse" and run.change.passed:
+            yield f"“{baseline.name}” is surely better than “{run.name}”, but by less than the margin."
+        elif run.change.verdict in ("worse", "better") and run.change.verdict != by_order:
             alone = " ".join(gate_sentences(run.change))
             yield (
                 f"Set against “{baseline.name}” alone, “{run.name}” is {CHANGES[run.change.verdict]}. {alone} The "
@@ -109,7 +111,7 @@ def _advice(baseline: Outcome, found: Recommendation) -> Iterator[str]:
         yield f"It is within {exact_points(TIE)} of {_named(found.tied)}, and changes the pictures less."
     if found.unsure:
         yield f"Its lead over {_named(found.unsure)} is within the sampling error; more images would tell."
-    if isinstance(winner, ComparedRun) and winner.change and winner.change.verdict == "worse":
+    if winner.change and winner.change.verdict == "worse":
         yield f"Look before you ship it. {' '.join(gate_sentences(winner.change))}"
     if any(score and score.trend == "unsure" for score in (winner.match, winner.quality)):
         yield "Its images are too few to rule out a small fall in match or quality."
@@ -125,7 +127,7 @@ def _objection(fix: Outcome, objection: Objection) -> str:
     if objection in ("match", "quality"):
         return fall_of(objection, getattr(fix, objection))
     if objection == "excluded":
-        return f"{fix.excluded:.0%} of its labels are exclusions, such as images that show nobody"
+        return "more of its images are blank, refused or unclear than of the baseline's"
     return "its prompt match and image quality have not been measured against the baseline's"
 
 

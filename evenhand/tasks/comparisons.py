@@ -1,6 +1,7 @@
 """Set stored runs and saved reports side by side. `rank`, `diff` and `compare` all end here."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from evenhand.analysis.comparison import Entrant, compare_runs
@@ -12,7 +13,7 @@ from evenhand.render.comparison import Comparison, DeletedRun
 from evenhand.render.image_grid import ImageGrid
 from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.fidelity import encoder_for, stored_fidelity
+from evenhand.tasks.fidelity import Yardstick, stored_fidelity
 from evenhand.tasks.reports.pictures import side_by_side
 from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.reports.stereotypes import strongest
@@ -35,6 +36,7 @@ class MethodRun(Record):
 
 
 def compare(
+    workspace: Workspace,
     sides: Sequence[Side],
     targets: Targets | None,
     margin: float | None = None,
@@ -49,25 +51,28 @@ def compare(
         raise BadInput(f"The margin is a share from 0 to 1, not {margin:g}. For 10 points, give 0.1.")
     reports = [side.report() if isinstance(side, Reporter) else side for side in sides]
     stored = {place: side for place, side in enumerate(sides) if isinstance(side, Reporter)}
-    names, encoder = _names(reports), encoder_for([side.run for side in stored.values()])
-    entrants = [Entrant(name, report) for name, report in zip(names, reports, strict=True)]
+    names, yardstick = _names(reports), Yardstick.of(workspace, [side.run for side in stored.values()])
     by_number = {each.run: each for each in methods}
+    entrants = [Entrant(name, report) for name, report in zip(names, reports, strict=True)]
     for place, side in stored.items():
-        method = by_number.get(side.run.number)
-        found = strongest(side) if method else None
-        entrants[place] = Entrant(
-            names[place],
-            reports[place],
-            is_fix=0 in stored and _steers(side.run, stored[0].run),
-            fidelity=stored_fidelity(side.workspace, side.run, encoder),
-            baseline_similarity=method.baseline_similarity if method else None,
-            seconds=method.seconds if method else None,
-            stereotypes=None if found is None else list(map(str, found)),
-        )
+        is_fix = 0 in stored and _steers(side.run, stored[0].run)
+        entrant = replace(entrants[place], is_fix=is_fix, fidelity=stored_fidelity(workspace, side.run, yardstick))
+        entrants[place] = _as_a_method(entrant, side, by_number[side.run.number]) if methods else entrant
+
+    result = workspace.cache.call(("comparison", *names), compare_runs, entrants, targets, margin)
+    judged_against = stored[len(sides) - 1].targets if len(sides) - 1 in stored else targets or Targets()
     kept = {report.run for report in reports}
     deleted = [DeletedRun(run=each.run, title=each.title) for each in methods if each.run not in kept]
-    named = stored[max(stored)].targets if len(sides) - 1 in stored else targets or Targets()
-    return Comparison.of(compare_runs(entrants, targets, margin), named, partial(_images, stored, names), deleted)
+    return Comparison.of(result, judged_against, partial(_images, stored, names), deleted)
+
+
+def _as_a_method(entrant: Entrant, side: Reporter, method: MethodRun) -> Entrant:
+    """With what only a comparison of methods knows of a run."""
+    found = strongest(side)
+    stereotypes = None if found is None else list(map(str, found))
+    return replace(
+        entrant, baseline_similarity=method.baseline_similarity, seconds=method.seconds, stereotypes=stereotypes
+    )
 
 
 def _steers(run: RunRecord, baseline: RunRecord) -> bool:
@@ -116,4 +121,4 @@ def latest_comparison(workspace: Workspace, study_id: int) -> Comparison | None:
     if not (methods := compared_methods(workspace, study_id)):
         return None
     runs = runs_of(workspace, study_id, methods)
-    return compare([Reporter(workspace, run, runs[-1].targets) for run in runs], None, methods=methods)
+    return compare(workspace, [Reporter(workspace, run, runs[-1].targets) for run in runs], None, methods=methods)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,22 @@ from evenhand.tasks.task import Cost, Task
 
 _MOST_IMAGES, _MOST_PROMPTS = 2000, 500  # of one run. More would take longer, and hardly narrow an interval
 _TEXTS_AT_ONCE = 64
+
+
+class Yardstick(NamedTuple):
+    """What runs must share to be comparable: one encoder, and variety within the groups of these attributes."""
+
+    encoder: str
+    attributes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, workspace: Workspace, runs: Sequence[RunRecord]) -> "Yardstick":
+        """The attributes are the last run's, since a baseline may have been drawn for another target."""
+        return cls(encoder_for(runs), tuple(sorted(Reporter(workspace, runs[-1]).view.attributes)) if runs else ())
+
+    @property
+    def key(self) -> str:
+        return f"{self.encoder} within {'&'.join(self.attributes)}"
 
 
 class MeasureFidelity(Task[None]):
@@ -66,9 +83,9 @@ def _own_encoder(run: RunRecord) -> str:
     return next(filter(None, (getattr(each, "encoder", None) for each in labellers)), SIGLIP)
 
 
-def stored_fidelity(workspace: Workspace, run: RunRecord, encoder: str) -> Fidelity | None:
+def stored_fidelity(workspace: Workspace, run: RunRecord, yardstick: Yardstick) -> Fidelity | None:
     """None if the run has not been measured, or has gained or lost images since."""
-    found = (workspace.studies.finding(run.study_id, FIDELITY, str(run.number)) or {}).get(encoder)
+    found = (workspace.studies.finding(run.study_id, FIDELITY, str(run.number)) or {}).get(yardstick.key)
     if not found or found["images"] != _digest(load_run(workspace, run)):
         return None
     return Fidelity.model_validate(found["fidelity"])
@@ -76,18 +93,19 @@ def stored_fidelity(workspace: Workspace, run: RunRecord, encoder: str) -> Fidel
 
 def unmeasured(workspace: Workspace, runs: Sequence[RunRecord]) -> list[RunRecord]:
     """Those of the runs that have no scores by which they could be compared with the others."""
-    return [run for run in runs if not stored_fidelity(workspace, run, encoder_for(runs))]
+    yardstick = Yardstick.of(workspace, runs)
+    return [run for run in runs if not stored_fidelity(workspace, run, yardstick)]
 
 
 def measure(workspace: Workspace, runs: Sequence[RunRecord]) -> Steps[None]:
     """Measure those of the runs that have no scores yet."""
-    encoder = encoder_for(runs)
+    yardstick = Yardstick.of(workspace, runs)
     for run in unmeasured(workspace, runs):
         reporter = Reporter(workspace, run)
-        fidelity = yield from _measured(reporter, encoder)
+        fidelity = yield from _measured(reporter, yardstick)
         found = {"images": _digest(reporter.view.data), "fidelity": fidelity.model_dump(mode="json")}
-        by_encoder = workspace.studies.finding(run.study_id, FIDELITY, str(run.number)) or {}
-        workspace.studies.save_finding(run.study_id, FIDELITY, str(run.number), by_encoder | {encoder: found})
+        others = workspace.studies.finding(run.study_id, FIDELITY, str(run.number)) or {}
+        workspace.studies.save_finding(run.study_id, FIDELITY, str(run.number), others | {yardstick.key: found})
 
 
 def measure_if_quick(workspace: Workspace, runs: Sequence[RunRecord], or_bundled: bool = False) -> None:
@@ -111,12 +129,13 @@ def notes_for_recipe(workspace: Workspace, run: RunRecord) -> list[str]:
     if not (baseline := workspace.runs.baseline_of(run)):
         return recipe_notes({})
     measure_if_quick(workspace, [baseline, run], or_bundled=True)
-    before, own = (stored_fidelity(workspace, each, encoder_for([baseline, run])) for each in (baseline, run))
+    yardstick = Yardstick.of(workspace, [baseline, run])
+    before, own = (stored_fidelity(workspace, each, yardstick) for each in (baseline, run))
     return recipe_notes(scores_of(own, before) if own and before else {})
 
 
-def _measured(reporter: Reporter, encoder: str) -> Steps[Fidelity]:
-    sample = _sample(reporter.view.data)
+def _measured(reporter: Reporter, yardstick: Yardstick) -> Steps[Fidelity]:
+    encoder, sample = yardstick.encoder, _sample(reporter.view.data)
     images = stored_images(reporter.workspace, [image for ids in sample.values() for image in ids])
     yield Progress("Measuring match and quality")
     captions = yield from _text_vectors(reporter.workspace, encoder, [*quality.CAPTIONS, *sample])
@@ -134,7 +153,11 @@ def _measured(reporter: Reporter, encoder: str) -> Steps[Fidelity]:
     return Fidelity(
         encoder=encoder,
         logit_scale=float(np.linalg.norm(captions[quality.CAPTIONS[0]])),
-        scores={"match": match, "quality": qualities, "variety": varieties(reporter.view, vectors)},
+        scores={
+            "match": match,
+            "quality": qualities,
+            "variety": varieties(reporter.view, yardstick.attributes, vectors),
+        },
         dropped=dropped_subjects(reporter.view.data, {image: each.sent for image, each in details.items()}),
     )
 

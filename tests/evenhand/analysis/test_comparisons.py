@@ -75,7 +75,7 @@ def test_each_run_of_a_ranking_stands_to_the_baseline_as_in_a_diff(evenhand, tmp
         alone = evenhand.diff("s:a", f"s:{run.name}", "gender")
         assert run.change == alone.as_given[1].change.model_copy(update={"needed": None})
         is_explained = any(f"“{run.name}” is worse" in note for note in found.notes)
-        assert (alone.verdict == "worse") == (run.name in found.before.better_than or is_explained)
+        assert alone.verdict != "worse" or run.name in found.before.better_than or is_explained
 
 
 def test_one_chosen_run_is_no_ranking(compared):

@@ -168,6 +168,13 @@ def test_runs_are_measured_when_asked_and_again_once_their_images_change(evenhan
     assert evenhand.diff("s:1", "s:2").after.match.trend == "holds"  # the encoder has seen them, so it is quick
 
 
+def test_a_shared_baseline_is_measured_within_the_groups_of_each_comparison(evenhand):
+    by_gender = evenhand.compare(DOCTOR, "s", "gender", 24, ["quota"]).before
+    by_both = evenhand.compare(DOCTOR, "s", ["gender", "skin_tone"], 24, ["quota"]).before
+    assert by_gender.run == by_both.run and by_gender.diversity > 10 * by_both.diversity
+    assert evenhand.diff("s:1", "s:2", fidelity=False).before.variety == by_gender.variety
+
+
 def test_scores_go_with_an_export_and_with_a_deleted_run(evenhand, tmp_path):
     found = evenhand.compare(DOCTOR, "s", "gender", 6, ["quota"])
     evenhand.export("s", tmp_path / "s.zip")
