@@ -4,6 +4,7 @@ from typing import Any
 
 from evenhand.api import Run
 from evenhand.core.text import counted
+from evenhand.render.gate import gap_phrase
 from evenhand.render.wording import target_summary
 from evenhand.ui.action import Action
 from evenhand.ui.markup import Template
@@ -36,8 +37,6 @@ class Runs(Screen):
 def _row(visit: Visit, run: Run) -> dict[str, Any]:
     report = run.report(visit.targets_for(run))
     targets = visit.targets_for(run) or run.targets
-    results = [result for prompt in report.prompts for result in prompt.attributes.values() if not result.unjudged]
-    gaps = [result.largest_gap for result in results if result.largest_gap is not None]
     about = [
         "" if report.method_title == run.title else report.method_title,
         run.settings.source.name if run.settings else "",
@@ -52,7 +51,7 @@ def _row(visit: Visit, run: Run) -> dict[str, Any]:
         "target": "; ".join(target),
         "images": f"{report.images:,}" + (f" of {report.planned:,}" if report.images < report.planned else ""),
         "status": report.status,
-        "gap": f"{100 * max(gaps):.0f} points" if gaps else "–",
+        "gap": gap_phrase(report.gap) if report.gap else "–",
     }
 
 
