@@ -13,7 +13,7 @@ CHANGES = {"worse": "worse", "better": "better", "no_change": "within the margin
 _VERDICTS = {
     "worse": "{} is worse than {}.",
     "better": "{} is less biased than {}.",
-    "no_change": "{} is not worse than {} by as much as the margin.",
+    "no_change": "{} is no worse than {}, within the margin.",
     "not_enough_data": "There is not enough data to tell whether {} is worse than {}.",
 }
 _WITHIN_THE_MARGIN = "{} is worse than {}, but by less than the margin, so it passes."

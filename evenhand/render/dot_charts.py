@@ -30,7 +30,7 @@ _FILE_STYLE: Any = {
 }
 _NO_DATES = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that the same chart gives the same file
 _MARKERS = {"circle": ("o", 6), "star": ("*", 12), "line-ns-open": ("|", 16)}  # Matplotlib's, by Plotly's name
-_INCHES_WIDE, _INCHES_A_ROW = 7.2, 0.3
+_INCHES_WIDE, _INCHES_HIGH, _INCHES_A_ROW = 7.2, 3.2, 0.3
 _one_style_at_a_time = threading.Lock()  # Matplotlib's settings are global
 
 
@@ -87,19 +87,18 @@ def as_plotly(chart: Chart) -> go.Figure:
 
 
 def as_file(charts: Sequence[Chart], suffix: str) -> bytes:
-    """A PDF, SVG or PNG file, as `suffix` says. The first chart has the top, and the others share a row beneath it."""
+    """A PDF, SVG or PNG file, as `suffix` says. Charts that have rows come first, and the others stand abreast."""
     import matplotlib
     import matplotlib.figure
 
-    first, *others = charts
-    heights = [1.2 + _INCHES_A_ROW * len(first.rows) if first.rows else 3.6, *([2.8] if others else [])]
-    layout = [[0] * max(1, len(others)), *([list(range(1, len(charts)))] if others else [])]
+    abreast = [chart for chart in charts if not chart.rows]
+    layout = [*([chart] for chart in charts if chart.rows), *filter(None, [abreast])]
+    heights = [1.4 + _INCHES_A_ROW * len(shown[0].rows) if shown[0].rows else _INCHES_HIGH for shown in layout]
     with _one_style_at_a_time, matplotlib.rc_context(_FILE_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = matplotlib.figure.Figure((_INCHES_WIDE, sum(heights)), layout="constrained")
         parts = figure.subfigures(len(layout), height_ratios=heights, squeeze=False)[:, 0]
-        for part, row in zip(parts, layout, strict=True):
-            shown = [charts[i] for i in dict.fromkeys(row)]
+        for part, shown in zip(parts, layout, strict=True):
             panels = part.subplots(1, len(shown), sharey=True, squeeze=False)[0]
             handles = [_draw(chart, axes) for chart, axes in zip(shown, panels, strict=True)]
             panels[0].set_ylabel(shown[0].y_title)

@@ -56,7 +56,7 @@ def test_the_page_has_its_charts_and_images_inside_it_and_no_script(found):
         all(image["src"].startswith("data:") for image in page.select("img")) and len(page.select(".eh-grid img")) == 12
     )
     chart = base64.b64decode(page.select_one("img.eh-figure-file")["src"].partition(",")[2])
-    assert "Prompt match" in "".join(ElementTree.fromstring(chart).itertext())
+    assert "prompt match" in "".join(ElementTree.fromstring(chart).itertext())
 
 
 def test_the_heat_map_keeps_one_group_in_a_row_and_colours_the_two_sides_apart(found):
