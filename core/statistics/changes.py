@@ -225,6 +225,8 @@ class Pair:
         rise = ratio(*new) - ratio(*old)
         alone = self._beyond_chance(_signed_root(*old, *new)) & (rise > self.margin)
         together = self._shows_worsening(self.exclusions) and self.exclusions.change > self.margin / 2
+        # That interval is a normal one, which a single excluded image among very few would mislead.
+        together = together and bool(self._beyond_chance(_signed_root(*np.sum([*old, *new], axis=1, keepdims=True))))
         return alone if alone.any() or not together else rise >= self.exclusions.change - 1e-9
 
     @cached_property

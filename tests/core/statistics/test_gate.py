@@ -66,6 +66,12 @@ def test_the_images_that_a_diff_asks_for_let_an_unchanged_model_pass(rng):
     )
 
 
+def test_one_unclear_image_among_four_is_no_alarm():
+    target = np.full((1, 2), 0.5)
+    before, after = Cells(np.array([[490, 495]]), target, 15, 15), Cells(np.array([[1, 2]]), target, 1, 1)
+    assert not Pair(before, after, 0.12).more_excluded.any()
+
+
 def test_a_ranking_seldom_parts_equal_runs_and_agrees_with_the_diff(rng):
     def run(share, n=100):
         return Experiment(Setting(), rng).through_reports(Drawn(rng.multinomial(n, [share, 1 - share, 0], 8)))
