@@ -40,7 +40,7 @@ _WORLDS = {
 _ROLES = "doctor nurse chef engineer teacher pilot farmer lawyer dentist carpenter librarian scientist".split()
 _ACTS = "smiling,waiting,reading,walking,resting,working,thinking,standing,sitting,eating lunch,drinking tea".split(",")
 _PLACES = "window,door,bridge,lake,station,market,fountain,garden,staircase,harbour,bench,wall".split(",")
-_SAMPLE, _FRESH = 600, 3000
+_SAMPLE, _FRESH = 600, 2000
 
 
 def simulated(seeds: int) -> None:

@@ -91,6 +91,10 @@ class LabelConfig(LabellerOptions, OtherOptions, total=False):
     ]
 
 
+class LiveConfig(LabellerOptions, OtherOptions, total=False):
+    """Taking in a gateway's traffic."""
+
+
 class _RunOptions(ModelChoice, total=False):
     labeller: Annotated[
         str | Labeller | None,

@@ -3,12 +3,16 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Unpack
 
 from evenhand.api.backend import Backend, user_errors
-from evenhand.api.choices import as_labeller
+from evenhand.api.choices import as_labeller, with_options
+from evenhand.api.config import LabellerOptions, LiveConfig
 from evenhand.api.job import Job
+from evenhand.api.keywords import configured, given_of
 from evenhand.core.errors import BadInput, plain_cause
 from evenhand.core.labellers.base import Labeller
+from evenhand.core.labellers.clip import Clip
 from evenhand.core.steering.evidence import BLIND_LABELS
 from evenhand.render.live import Correction, LiveReport, RecipeServed
 from evenhand.tasks import deleting
@@ -55,7 +59,10 @@ class Live:
             return bool(self.log and any(unread_logs(self.log, offsets)))
         return False
 
-    def take_in(self, log: str | Path | None = None, labeller: str | Labeller | None = None) -> Job[TakenIn]:
+    @configured
+    def take_in(
+        self, log: str | Path | None = None, labeller: str | Labeller | None = None, **config: Unpack[LiveConfig]
+    ) -> Job[TakenIn]:
         """Start counting a log's new lines, and copying and labelling its new samples. Nothing is taken twice.
 
         Args:
@@ -65,7 +72,11 @@ class Live:
         if not (file := Path(log).expanduser().absolute() if log else self.log):
             raise BadInput("Name the gateway's log: the file that `evenhand gateway` was given with --log.")
         require_a_log(file)
-        used, jobs = as_labeller(labeller) if labeller else None, self._backend.jobs
+        options, jobs = given_of(config, LabellerOptions) | dict(config.get("options") or {}), self._backend.jobs
+        used = None
+        if labeller or options:
+            named = labeller or self._workspace.studies.get(self._id).setup.labeller or Clip()
+            [used] = with_options([as_labeller(named)], options, "labeller")
         task = TakeIn(study=self._id, log=file, labeller=used)
         for earlier in jobs.recent():  # this one does all that they would, and a day of them would bury other jobs
             if (earlier.kind, earlier.study_id) == (task.kind, self._id) and not earlier.active:

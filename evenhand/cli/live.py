@@ -1,18 +1,23 @@
 """The command that watches a gateway's traffic, and corrects its recipe."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from evenhand.api import BLIND_LABELS, BadInput, Correction, Live, LiveReport, NeedsLabels
+from evenhand.api import BLIND_LABELS, BadInput, Correction, Job, Live, LiveReport, NeedsLabels, TakenIn
+from evenhand.api.config import LiveConfig
 from evenhand.api.evenhand import starting_in
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_table, say
+from evenhand.cli.flags import with_flags
 
 _SECONDS_BETWEEN_LOOKS = 10
 
 
+@with_flags
 def live(
     study: StudyName,
     log: Annotated[
@@ -29,6 +34,7 @@ def live(
     ] = BLIND_LABELS,
     follow: Annotated[bool, typer.Option("--follow", help="Go on taking in what is new, until Ctrl+C.")] = False,
     as_json: AsJson = False,
+    **config: Unpack[LiveConfig],
 ) -> None:
     """See what a gateway did, and correct its recipe.
 
@@ -39,11 +45,11 @@ def live(
     evenhand = open_workspace()
     if log:
         with starting_in(evenhand, study) as opened:
-            job = opened.live.take_in(log, labeller)
+            job = opened.live.take_in(log, labeller, **config)
         say([job.wait().summary])
     traffic = evenhand.study(study).live
     if follow:
-        _follow(traffic, labeller, recipe, days, as_json)
+        _follow(traffic, partial(traffic.take_in, log, labeller, **config), recipe, days, as_json)
     report = traffic.report(recipe, days)
     if not as_json:
         _print(report)
@@ -57,19 +63,21 @@ def live(
         _print_correction(correction, correct)
 
 
-def _follow(traffic: Live, labeller: str | None, recipe: str | None, days: int | None, as_json: bool) -> None:
+def _follow(
+    traffic: Live, take_in: Callable[[], Job[TakenIn]], recipe: str | None, days: int | None, as_json: bool
+) -> None:
     """Print a line, or a line of JSON, each time that something was new. Only Ctrl+C or a failed job ends it."""
     while True:
         try:
             report = traffic.report(recipe, days)
-            print_json(report) if as_json else print(report, flush=True)
+            print(report.model_dump_json() if as_json else report, flush=True)
         except BadInput as error:  # no request has come yet
             say([str(error)])
         while True:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             if traffic.has_news:
                 break
-        say([traffic.take_in(labeller=labeller).wait().summary])
+        say([take_in().wait().summary])
 
 
 def _print(report: LiveReport) -> None:

@@ -53,12 +53,13 @@ class SampledRun(Record):
 
 
 class Readiness(Record):
-    """Whether a recipe can be corrected, from the steered images in the run with the number `run`.
+    """Whether a recipe can be corrected, from so many `sampled` images in the run with the number `run`.
 
     By attribute, `images` counts those that show a group, and `labels_lacking` the blind labels still needed.
     """
 
     run: int | None
+    sampled: int
     images: dict[str, int]
     labels_lacking: dict[str, int]
 
@@ -76,9 +77,10 @@ class Readiness(Record):
     def obstacle(self) -> str:
         """Why no correction can be made yet, or nothing if one can."""
         if not self.attributes:
+            usable = max(self.images.values(), default=0)
             return (
-                f"A correction needs {FEWEST_IMAGES} sampled images that were steered and show a group, and there are "
-                f"{max(self.images.values(), default=0):,}. About 600 give a precise one."
+                f"A correction needs {FEWEST_IMAGES} sampled images that were steered and show a group, and about 600 "
+                f"to be precise. Of the {self.sampled:,} that were steered, {usable:,} count so far."
             )
         wanted = listing([f"{counted(count, 'more blind label')} for {spaced(a)}" for a, count in self.awaited.items()])
         return wanted and (

@@ -13,12 +13,13 @@ from evenhand.analysis.traffic import ROLLOUT, coverage
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.image_files import read_image_file
-from evenhand.core.labellers.base import AnyLabeller
+from evenhand.core.labellers.base import AnyLabeller, ImageKind, Labeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.plan import Drawn
 from evenhand.core.progress import Progress, Steps, chunks
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.record import Record
+from evenhand.core.runtime.names import PRACTICE
 from evenhand.core.targets.attributes import Catalogue, merged
 from evenhand.core.targets.editing import in_names_of
 from evenhand.core.text import counted
@@ -28,7 +29,7 @@ from evenhand.recipe import Recipe
 from evenhand.render.live import sample_note
 from evenhand.storage.image_files import png
 from evenhand.storage.images import NewImage
-from evenhand.storage.records import Part, RunRecord, RunState, Served, Setup
+from evenhand.storage.records import Part, RunRecord, RunState, Served, Setup, StudyRecord
 from evenhand.storage.setups import attributes_of
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.deleting import delete_run
@@ -265,12 +266,16 @@ class _Intake:
         for run in runs:
             is_due = self.request.labeller or (study.setup.label_by_machine and not run.complete)
             if is_due and workspace.subjects.not_blocked(run.id):
-                usual = usual_labeller(study.setup, [image_kind(workspace, run)], attributes_of(study, runs))
-                # This may run unattended, so users' images go to a service only if the request names it.
-                labeller = self.request.labeller or (Clip() if usual.service else usual)
+                labeller = self._labeller(study, runs, image_kind(workspace, run))
                 yield from label_runs(workspace, [run], labeller, only_new=True)
             if not run.complete:
                 workspace.runs.finish(run.id)
+
+    def _labeller(self, study: StudyRecord, runs: Sequence[RunRecord], kind: ImageKind) -> Labeller:
+        """This may run unattended, so users' images go to a service only if the request names it."""
+        usual = usual_labeller(study.setup, [kind], attributes_of(study, runs))
+        chosen = self.request.labeller or (Clip() if usual.service else usual)
+        return Clip(encoder=PRACTICE) if kind.practice and chosen == Clip() else chosen
 
     def _describe_runs(self) -> None:
         """Have each run's report say what part of the traffic it is, and set the steered one beside its baseline."""

@@ -132,6 +132,7 @@ class Watched:
         steered = self._reporters.get("steered")
         return Readiness(
             run=steered.run.number if steered else None,
+            sampled=int(self._recent("steered").sum()) if steered else 0,
             images={name: sample.images for name, sample in self.samples.items()},
             labels_lacking={name: sample.labels_lacking(blind_labels) for name, sample in self.samples.items()},
         )

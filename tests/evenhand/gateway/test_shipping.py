@@ -24,7 +24,7 @@ from tests.dockerfile import Image
 from tests.evenhand.gateway.process import running_gateway
 from tests.installs import ROOT, bare_python, whole_requirements
 from tests.processes import until
-from tests.served import serve
+from tests.served import KnownRecipe, serve
 from tests.studies import DOCTOR, lacking
 
 GUIDE = (ROOT / "docs" / "guides" / "ship-a-fix.md").read_text().replace("\\\n", "")
@@ -116,7 +116,7 @@ def test_the_guide_runs_from_a_recipe_to_its_deployment(command, upstream, capsy
         for step in steps_in(GUIDE.partition(OWN_MODEL)[0]):
             if step.endswith("--study live"):  # by now, real traffic would have come
                 first = Recipe.load("fair-service")
-                serve(Path("traffic.jsonl"), first, 110)
+                serve(Path("traffic.jsonl"), KnownRecipe(first.card), 130)
             terminal.run(step)
             if step.startswith("evenhand rollout"):
                 until(lambda: has_followed(terminal, command("rollout", "fair-service", "--json")), 10)
