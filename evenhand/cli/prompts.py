@@ -63,8 +63,8 @@ def rewrite(
     else:
         own = prompt_targets(targets)
         result = open_workspace().rewrite(texts, target, n, method or "quota", adapter, seed, own, **config)
+        say(dict.fromkeys([*(note for prompt in result.prompts for note in prompt.target.notes), *result.notes]))
     warnings = result.token_warnings(Evenhand.models(models)) if models else {}
-    say(dict.fromkeys([*(note for prompt in result.prompts for note in prompt.target.notes), *result.notes]))
     say(f"'{prompt[:40]}…': {warning}" for prompt, warning in warnings.items())
     _print_rewrites(result, as_json)
     say(coverage_lines(result.coverage, as_flags=True))
