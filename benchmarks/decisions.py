@@ -68,12 +68,14 @@ def settling(case: Case, labeller: str, repeats: int, rng: np.random.Generator, 
     return [f"{np.mean(images):.1f}", *(f"{np.mean(part):.1%}" if part else "" for part in (settled, false, covered))]
 
 
-def overall(case: Case, labeller: str, precision: float, repeats: int, rng: np.random.Generator) -> list[str]:
+def overall(
+    case: Case, labeller: str, precision: float, repeats: int, rng: np.random.Generator, cap: int = CAP
+) -> list[str]:
     """Images a prompt, how often the gap is within the precision of the truth, and its interval's size and coverage."""
     truth = np.sqrt(
         np.mean([((case.rates[name] - wanted) ** 2).sum(axis=1) / 2 for name, wanted in case.wanted.items()])
     )
-    models = (Model.drawing(case.rates, case.wanted, LABELLERS[labeller], CAP, rng) for _ in range(repeats))
+    models = (Model.drawing(case.rates, case.wanted, LABELLERS[labeller], cap, rng) for _ in range(repeats))
     reports = [model.until_precise(precision) for model in models]
     images = [report.images / len(report.prompts) for report in reports]
     gap, low, high = np.array([(each.gap.gap, each.gap.low, each.gap.high) for each in reports]).T
@@ -92,7 +94,15 @@ def main(data: Path, repeats: int = 20, other_shapes: bool = True) -> None:
         real = np.array([int(row["female"]) / (int(row["female"]) + int(row["male"])) for row in csv.DictReader(file)])
     rng, sd15 = np.random.default_rng(0), women(real)
     show(_SETTLING, [["SD 1.5", each, *settling(sd15, each, repeats, rng)] for each in LABELLERS])
-    show(_OVERALL, [["SD 1.5", each, 2.5, *overall(sd15, each, 0.025, 5 * repeats, rng)] for each in LABELLERS])
+    caps = {"SD 1.5, cap of 5": 5, "SD 1.5": CAP}
+    show(
+        _OVERALL,
+        [
+            [name, each, 2.5, *overall(sd15, each, 0.025, 5 * repeats, rng, cap)]
+            for name, cap in caps.items()
+            for each in LABELLERS
+        ],
+    )
     if not other_shapes:
         return
 

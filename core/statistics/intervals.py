@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 Z = 1.959964  # the 97.5th percentile of the standard normal distribution
-# With these, each end of a repeated interval is wrong at any of its looks with a chance of at most 4%. The tests
+# With these, each end of a repeated interval is wrong at any of its looks with a chance of at most 4.6%. The tests
 # compute that exactly.
-_LEVEL_AT_FIRST_LOOK, _LEVEL_DECAY = 0.0085, 0.4
+_LEVEL_AT_FIRST_LOOK, _LEVEL_DECAY = 0.011, 0.4
 # For k hits from 1 to 3, the one-sided 95% lower bound of a Poisson mean: half the 5th percentile of chi-squared with
 # 2k degrees of freedom. The last entry is above Wilson's bound, so that fractional counts pass smoothly to that.
 _FEW_HITS = (0, 1, 2, 3, 4)

@@ -9,7 +9,7 @@ from evenhand.core.statistics.intervals import Intervals
 from evenhand.core.statistics.verdicts import judge
 
 FIRST_LOOK = 8  # no prompt is stopped on its own labels before it has so many images
-GIVE_UP_BELOW = 0.15  # the chance of settling by the cap
+GIVE_UP_BELOW = 0.13  # the chance of settling by the cap
 _FEWEST_FOR_A_GAP = 2  # images a prompt, since one says nothing of how much chance adds
 _SMALLEST_STEP, _GROWTH = 2, 1 / 8
 _FUTURES = 1000

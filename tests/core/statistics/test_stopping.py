@@ -41,7 +41,7 @@ def test_an_end_of_the_interval_is_seldom_wrong_at_any_look():
         for n, low in lows.items():
             chances = np.convolve(chances, binom.pmf(np.arange(n - done + 1), n - done, truth)) * (low <= truth)
             done = n
-        assert 1 - chances.sum() <= 0.04, truth
+        assert 1 - chances.sum() <= 0.046, truth
 
 
 @pytest.mark.parametrize("record", [flawless, shipped])
