@@ -12,7 +12,7 @@ import typer
 from benchmarks.common import show
 from tests.simulated_gate import MODELS, TARGETS, Experiment, Rates, Setting, grid
 
-_TUNING_CELLS, _CELLS = 40, 160  # the constants were chosen on the first cells of the grid
+_TUNING_CELLS, _CELLS = 80, 180  # the constants were chosen on the first cells of the grid
 _BOUNDS = np.array([0.05, 0.05, 0.07])  # of false alarms, false passes, and intervals that miss
 _MORE_REPEATS = 5
 

@@ -25,7 +25,7 @@ from evenhand.core.statistics.verdicts import absent_below
 _ALARMS_BY_THE_GAP, _ALARMS_BY_ANOTHER_TEST = 0.025, 0.004
 _FALSE_PASSES = 0.045
 # The two runs' scores together stay within this. It is above 1.645 since an earlier gap near 0 cannot err downwards.
-_SCORE_TO_PASS = 2.18
+_SCORE_TO_PASS = 2.24
 _FALSE_NAMES = 0.05  # the chance that any prompt is wrongly listed as having moved
 _ANGLES = np.linspace(0, np.pi / 2, 17)
 _NEAR_THE_MARGIN = 0.06

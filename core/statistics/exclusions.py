@@ -16,7 +16,8 @@ def unexplained(passed_over: np.ndarray, labelled: np.ndarray, record: np.ndarra
         record: Its answers on other images, by true label and then by its own. The last label is exclusion.
     """
     rows = np.zeros((0, 1)) if record is None else record[:-1][record[:-1].any(axis=1)]
-    usual = labelled * (ratio(rows[:, -1], rows.sum(axis=1)).min() if len(rows) else 0.0)
+    odds = ratio(rows[:, -1], rows[:, :-1].sum(axis=1)).min() if len(rows) else 0.0
+    usual = odds * (labelled - passed_over)
     # One prompt's few images say little, so the whole run's surplus is shared out, unless the prompt's own is plain.
     surplus = max(0.0, 1 - usual.sum() / max(passed_over.sum(), 1))
     return np.maximum(surplus * passed_over, passed_over - usual - Z * np.sqrt(usual) - (usual > 0) * 2)

@@ -22,6 +22,7 @@ _IMAGINED_IN_ALL = 8.0  # the same, but shared out among the prompts, since few 
 _UNSEEN_DISOBEDIENCE = 3.0  # images that vary as if unsteered, however well a steered prompt was obeyed
 _STOPPING_BIAS = 1.4  # the most that stopping early moves a gap, in standard errors of a prompt's shares
 _Z = 2.05  # the normal score of the interval, a little over 1.96 since the moments are estimated
+_COST_OF_TWO_INTERVALS = 0.8  # added in squares to the first images' scores, since the tighter of two limits is taken
 _HANDFUL = 30  # images, from which the smoothed shares give the variance well enough
 _GRID = np.linspace(0, 1, 201)
 
@@ -134,7 +135,7 @@ def limits(cells: Cells, scenario: Scenario, scores: np.ndarray) -> Limits:
     found = Limits(found.estimate, (found.low - bias).clip(min=0), (found.high + bias).clip(max=squares.largest))
     if not cells.first:
         return found
-    first = Squares(cells.first, scenario).limits(scores)
+    first = Squares(cells.first, scenario).limits(np.hypot(scores, _COST_OF_TWO_INTERVALS))
     weights = [(np.max(each.high - each.low) + 1e-6) ** -4 for each in (found, first)]
     low, high = np.sort([np.maximum(found.low, first.low), np.minimum(found.high, first.high)], axis=0)
     estimate = np.clip(np.average([found.estimate, first.estimate], weights=weights), low.min(), high.max())
