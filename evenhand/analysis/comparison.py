@@ -9,9 +9,9 @@ from pydantic import computed_field
 
 from evenhand.analysis.caveats import Caveat, LeftOut, Provisional, ProvisionalGaps, each_once
 from evenhand.analysis.fidelity import Fidelity, Score, scores_of
-from evenhand.analysis.gaps import gaps_of, left_out
-from evenhand.analysis.gate import Gate, gate, real_differences
-from evenhand.analysis.measures import Comparable
+from evenhand.analysis.gaps import gaps_of
+from evenhand.analysis.gate import Gate, TwoRuns, gate, real_differences
+from evenhand.analysis.measures import Comparable, aligned
 from evenhand.analysis.results import PromptGap, RunGap, RunResult
 from evenhand.core.record import Record
 from evenhand.core.statistics.gaps import Gap
@@ -131,9 +131,14 @@ class ComparisonResult(Record):
 
 def compare_runs(entrants: Sequence[Entrant], targets: Targets | None, margin: float | None) -> ComparisonResult:
     """Compare runs, of which the first is the baseline, against `targets` or else those that they were judged on."""
-    reports = [each.report for each in entrants]
-    gaps = gaps_of(reports, targets) if reports else []
-    real = sorted(real_differences(reports, targets)) if len(reports) > 1 else []
+    if not (reports := [each.report for each in entrants]):
+        return ComparisonResult(runs=[], prompts=[], margin=margin, caveats=[])
+    shared = aligned(reports, targets)
+    gaps, real = gaps_of(shared.measures, len(reports)), sorted(real_differences(shared.measures, len(reports)))
+    if len(reports) == 2:
+        changes = [None, TwoRuns(shared, margin).result()]
+    else:  # each over the prompts that it shares with the baseline, so that no third run moves its verdict
+        changes = [None, *(gate(reports[0], report, targets, margin, forecast=False) for report in reports[1:])]
     runs = [
         ComparedRun(
             **_described(entrant),
@@ -141,7 +146,7 @@ def compare_runs(entrants: Sequence[Entrant], targets: Targets | None, margin: f
             **_fidelity(entrant, entrants[0] if place else None),
             place=place,
             better_than=[entrants[worse].name for better, worse in real if better == place],
-            change=gate(reports[0], entrant.report, targets, margin, forecast=len(reports) == 2) if place else None,
+            change=changes[place],
         )
         for place, (entrant, gap) in enumerate(zip(entrants, gaps, strict=True))
     ]
@@ -151,7 +156,7 @@ def compare_runs(entrants: Sequence[Entrant], targets: Targets | None, margin: f
         runs=runs,
         prompts=list(dict.fromkeys(cell.prompt for run in runs[:1] for cell in run.cells)),
         margin=max((run.change.margin for run in runs if run.change), default=None),
-        caveats=each_once(_caveats(reports, targets)),
+        caveats=each_once(_caveats(reports, shared.left_out)),
     )
 
 
@@ -190,10 +195,10 @@ def _fidelity(entrant: Entrant, baseline: Entrant | None) -> dict[str, Any]:
     return {str(measure): score for measure, score in scores.items()}
 
 
-def _caveats(reports: Sequence[Comparable], targets: Targets | None) -> Iterator[Caveat]:
+def _caveats(reports: Sequence[Comparable], left_out: list[str]) -> Iterator[Caveat]:
     """Those of the runs. What would settle one run's verdicts says nothing of a comparison, so that is dropped."""
-    if reports and (prompts := left_out(reports, targets)):
-        yield LeftOut(prompts=prompts)
+    if left_out:
+        yield LeftOut(prompts=left_out)
     of_runs = [caveat for report in reports if isinstance(report, RunResult) for caveat in report.caveats]
     yield from (caveat for caveat in of_runs if not isinstance(caveat, Provisional))
     if provisional := {caveat.attribute for caveat in of_runs if isinstance(caveat, Provisional)}:

@@ -7,23 +7,16 @@ import numpy as np
 from evenhand.analysis.measures import Comparable, Measure, aligned
 from evenhand.analysis.results import PromptGap, RunGap
 from evenhand.core.statistics.gaps import Gap, gap_of
-from evenhand.core.targets.target import Targets
 
 
-def gaps_of(reports: Sequence[Comparable], targets: Targets | None = None) -> list[RunGap | None]:
+def gaps_of(measures: Sequence[Measure], runs: int) -> list[RunGap | None]:
     """Each run's gap, with those of its prompts in one order. None for a run with too few images that show a group."""
-    measures = aligned(reports, targets).measures
-    return [run_gap(measures, run, list(_prompt_gaps(measures, run))) for run in range(len(reports))]
+    return [run_gap(measures, run, list(_prompt_gaps(measures, run))) for run in range(runs)]
 
 
 def own_gap(report: Comparable) -> RunGap | None:
     """One run's gap to its own target, without those of its prompts."""
     return run_gap(aligned([report]).measures, 0)
-
-
-def left_out(reports: Sequence[Comparable], targets: Targets | None = None) -> list[str]:
-    """The prompts that are not compared, or not on every attribute, because some run lacks them."""
-    return aligned(reports, targets).left_out
 
 
 def run_gap(measures: Sequence[Measure], run: int, cells: Sequence[PromptGap] = ()) -> RunGap | None:

@@ -165,12 +165,12 @@ class TwoRuns:
         )
 
 
-def real_differences(reports: Sequence[Comparable], targets: Targets | None = None) -> set[tuple[int, int]]:
-    """The pairs (better, worse) of places in `reports` that differ beyond chance, allowing for the number of pairs.
+def real_differences(measures: Sequence[Measure], runs: int) -> set[tuple[int, int]]:
+    """The pairs (better, worse) of so many aligned `runs` that differ beyond chance, allowing for the number of pairs.
 
     One run is better than another if it is surely nearer its target on some attribute, and surely further on none.
     """
-    measures, places = aligned(reports, targets).measures, list(combinations(range(len(reports)), 2))
+    places = list(combinations(range(runs), 2))
     tests, found = len(measures) * len(places), set()
 
     def is_further(one: int, other: int) -> bool:

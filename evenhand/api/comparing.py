@@ -20,6 +20,7 @@ from evenhand.render.wording import listing
 from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import catalogue_for_targets
 from evenhand.tasks import comparisons, fidelity
+from evenhand.tasks.reports.reporter import Reporter
 
 RunSpec = str | Path | Run | Report
 
@@ -54,7 +55,7 @@ def rank(
     wanted = [all_targets(each, config.get("prompt_targets"), catalogue) for each in specs]
     if not wanted[0].all:
         raise BadInput("A ranking needs a target. Give one, such as --target gender.")
-    judged = [[run._reporter(each, labeller=config.get("labeller")) for run in by_id.values()] for each in wanted]
+    judged = [[_judged(run, each, config) for run in by_id.values()] for each in wanted]
     if unlabelled := [side.run.name for side in judged[0] if not _has_labels(side.report())]:
         raise BadInput(
             f"Run {listing(unlabelled)} has no labels for this target. Label the study first, or choose other runs."
@@ -67,6 +68,11 @@ def rank(
             "Choose others, or pool their prompts into a set."
         )
     return first.model_copy(update={"others": others})
+
+
+def _judged(run: Run, targets: Targets, config: RankConfig) -> Reporter:
+    """A run's own targets are not passed on, so that the report which it has already is used."""
+    return run._reporter(targets if targets.all and targets != run.targets else None, labeller=config.get("labeller"))
 
 
 def _usual_baseline(runs: Sequence[Run]) -> Run | None:
@@ -118,12 +124,7 @@ def diff(backend: Backend, sides: tuple[RunSpec, RunSpec], target: TargetSpec | 
     given = all_targets(target, config.get("prompt_targets"), catalogue)
     # A run with no target of its own is judged on the attributes of the other's.
     judged = given if target else all_targets(_own_targets(runs), given.prompt_targets, catalogue)
-    compared = [
-        side._reporter(judged if judged.all else None, labeller=config.get("labeller"))
-        if isinstance(side, Run)
-        else side
-        for side in found
-    ]
+    compared = [_judged(side, judged, config) if isinstance(side, Run) else side for side in found]
     measure(backend, [run._record for run in runs], config.get("fidelity"))
     for_reports = given if given.all and len(runs) < len(found) else None
     return comparisons.compare(backend.workspace, compared, for_reports, config.get("margin"))

@@ -248,7 +248,7 @@ class Comparison(ComparisonResult):
     def to_figure(self, file: str | Path, chart: str | None = None, format: str = "pdf") -> None:
         """Write the figure that `save` would, in this format whatever the file's name."""
         names = [chart] if chart else ["gaps", *(name for name in MEASURES if name in self.charts)]
-        write_whole(Path(file), as_file([chart_of(self, name, self._starred) for name in names], format))
+        _write(file, as_file([chart_of(self, name, self._starred) for name in names], format))
 
     def to_html(self, file: str | Path | None = None) -> str:
         """Return one self-contained page with the charts and sample images, and write it to `file` if one is given."""
@@ -270,7 +270,7 @@ class Comparison(ComparisonResult):
         """Return the table of `to_dataframe` as CSV, and write it to `file` if one is given."""
         text = csv_text(*self._records(by))
         if file:
-            write_whole(Path(file), text.encode("utf-8-sig"))  # the mark by which Excel knows UTF-8
+            _write(file, text.encode("utf-8-sig"))  # the mark by which Excel knows UTF-8
         return text
 
     def to_latex(self, file: str | Path | None = None) -> str:
@@ -301,5 +301,13 @@ class Comparison(ComparisonResult):
 
 def _written(text: str, file: str | Path | None) -> str:
     if file:
-        write_whole(Path(file), text)
+        _write(file, text.encode())
     return text
+
+
+def _write(file: str | Path, content: bytes) -> None:
+    """A link or a pipe, as a build's summary may be, is written through and never replaced."""
+    if (path := Path(file).expanduser()).is_symlink() or (path.exists() and not path.is_file()):
+        path.write_bytes(content)
+    else:
+        write_whole(path, content)

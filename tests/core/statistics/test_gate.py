@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from evenhand.analysis.gate import gate, real_differences
+from evenhand.analysis.measures import aligned
 from evenhand.core.statistics.cells import Cells
 from evenhand.core.statistics.changes import Pair
 from evenhand.core.statistics.confusion import Confusion
@@ -76,9 +77,9 @@ def test_a_ranking_seldom_parts_equal_runs_and_agrees_with_the_diff(rng):
     def run(share, n=100):
         return Experiment(Setting(), rng).through_reports(Drawn(rng.multinomial(n, [share, 1 - share, 0], 8)))
 
-    assert sum(bool(real_differences([run(0.3), run(0.3), run(0.3, 10)])) for _ in range(20)) <= 1
+    assert sum(bool(real_differences(aligned([run(0.3), run(0.3), run(0.3, 10)]).measures, 3)) for _ in range(20)) <= 1
     near, far = run(0.4), run(0.2)
-    assert real_differences([near, far]) == {(0, 1)}
+    assert real_differences(aligned([near, far]).measures, 2) == {(0, 1)}
     assert (gate(near, far).verdict, gate(far, near).verdict) == ("worse", "better")
 
 

@@ -88,6 +88,11 @@ def test_a_pdf_is_the_same_each_time_and_an_unknown_format_or_chart_is_refused(f
         found.plot("speed")
 
 
+def test_a_link_is_written_through(found, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "summary.md")
+    assert found.to_markdown(tmp_path / "link") == (tmp_path / "summary.md").read_text(encoding="utf-8")
+
+
 def test_it_can_be_pickled_without_its_workspace(found):
     copy = pickle.loads(pickle.dumps(found))
     assert copy == found and "eh-compared" in copy.to_html() and "eh-compared" in copy._repr_html_()
