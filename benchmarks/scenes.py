@@ -38,7 +38,7 @@ def _tiles_found(run: Run, truths: dict[str, tuple[int, int, list[bool]]]) -> li
     for image in run.images():
         across, down, _ = truths[image.name]
         for person in image.people():
-            left, top, right, bottom = person._row.steering["box"]
+            left, top, right, bottom = person.box
             found.append((image.name, int((top + bottom) / 2 * down) * across + int((left + right) / 2 * across)))
     return found
 

@@ -26,7 +26,8 @@ NO_DETECTOR = "none"
 class View:
     """What the models saw, a row for each of `ids`: the whole image, the main person, and their skin index or NaN.
 
-    `unusual` marks the people who are not in a sharp photograph, where the encoder can tell.
+    `unusual` marks the people who are not in a sharp photograph, where the encoder can tell. `figures` are as in
+    a Sighting.
     """
 
     ids: list[int]
@@ -35,6 +36,15 @@ class View:
     presence: Presence
     skin: np.ndarray | None = None
     unusual: np.ndarray | None = None
+    figures: np.ndarray | None = None
+
+    def presence_for(self, attribute: Attribute) -> Presence:
+        """A whole figure shows a gender even from behind. All else about a person needs their face."""
+        if not attribute.about_people:
+            return Presence.everywhere(len(self.ids))
+        if attribute.name == "gender" and self.figures is not None:
+            return self.presence._replace(visible=np.maximum(self.presence.visible, self.figures))
+        return self.presence
 
     def embeddings(self, attribute: Attribute) -> np.ndarray:
         return self.portraits if attribute.about_people else self.wholes
@@ -108,14 +118,16 @@ class Clip(Labeller):
         indices, unusual = np.array([sighting.skin for sighting in seen], dtype=float), None
         if encoder == SIGLIP:
             unusual = familiarity.is_unusual(portraits, images.captions(SIGLIP, familiarity.CAPTIONS))
-        return View(ids, wholes, portraits, presence, indices, unusual)
+        return View(
+            ids, wholes, portraits, presence, indices, unusual, np.array([sighting.figure for sighting in seen])
+        )
 
     def presence(self, images: Images, wholes: np.ndarray) -> Presence:
         """Who is there, where no detector has looked."""
         return presence_by_captions(wholes, images.captions(str(self.encoder), PRESENCE_CAPTIONS))
 
     def scores(self, images: Images, view: View, attribute: Attribute) -> Scores:
-        presence = view.presence if attribute.about_people else Presence.everywhere(len(view.ids))
+        presence = view.presence_for(attribute)
         if (indices := _measured_skin(view, attribute)) is not None:
             measured = ~np.isnan(indices)
             indices = np.where(measured, indices, np.median(indices[measured]) if measured.any() else 0)

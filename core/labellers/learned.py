@@ -75,7 +75,7 @@ class Learned(Clip):
             count, groups = len(view.ids), len(attribute.groups)
             if sum((truths == group).sum() >= _LABELS_PER_GROUP for group in range(groups)) < 2:
                 return None
-            presence = view.presence if attribute.about_people else Presence.everywhere(count)
+            presence = view.presence_for(attribute)
             return Scores(np.full((count, groups), 1 / groups), np.zeros((count, 0)), presence)
 
 

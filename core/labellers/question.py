@@ -13,7 +13,7 @@ from evenhand.core.labellers.base import ImageKind, Labeller, Labels
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.perception.chat import PREFIX, ChatModel
 from evenhand.core.perception.images import Images
-from evenhand.core.perception.zero_shot import Presence, decide
+from evenhand.core.perception.zero_shot import decide
 from evenhand.core.progress import Steps
 from evenhand.core.runtime.hardware import likely_device
 from evenhand.core.runtime.names import DETR, QWEN_VL, SIGLIP, SMOLVLM, Download, absolute, downloads_for
@@ -82,7 +82,7 @@ class VisualQuestion(Labeller):
             return {}
         labels: Labels = {}
         for attribute in attributes:
-            presence = view.presence if attribute.about_people else Presence.everywhere(len(view.ids))
+            presence = view.presence_for(attribute)
             shown = (presence.absent == "") & (presence.visible >= _VISIBLE)
             known = yield from self._ask(replace(images, ids=list(compress(view.ids, shown))), attribute)
             chances = np.stack([known.get(image, np.zeros(len(attribute.groups))) for image in view.ids])

@@ -10,6 +10,7 @@ _FEWEST_PIXELS, _LEAST_AREA = 24, 0.005
 _INSIDE = 0.7  # of the inner box
 _LEAST_PART, _LEAST_HALF, _FILLED = 0.15, 0.3, 0.6  # of the box around it
 _APART_IOU, _SAME_FACE_IOU = 0.15, 0.3  # intersections over union
+_UPRIGHT, _EDGE = 1.5, 0.01  # height over width, and a part of the image
 _VISIBLE, _SURELY_VISIBLE = 0.5, 0.75
 
 
@@ -27,16 +28,27 @@ def candidates(sure: np.ndarray, faint: np.ndarray, size: tuple[int, int]) -> li
     ]
 
 
+def is_whole_figure(box: Box, size: tuple[int, int]) -> bool:
+    """Whether a box holds someone from head to foot: it is upright, and neither its top nor its sides are cut off."""
+    left, top, right, bottom = box
+    upright = (bottom - top) * size[1] >= _UPRIGHT * (right - left) * size[0]
+    return upright and min(left, top, 1 - right) >= _EDGE
+
+
 def one_for_each_face(boxes: list[Box], sightings: list[Sighting]) -> list[int]:
     """Which of the boxes to count, from left to right. Of two that have one face, the tighter counts.
 
     A box within another person's, such as a lock of hair or the edge of a bystander, must show a face beyond doubt.
+    Any other counts if it shows a face or a whole figure, however distant or turned away.
     """
     arrays, faces = [np.array(box) for box in boxes], dict[int, np.ndarray]()
     for i in sorted(range(len(boxes)), key=lambda i: area(arrays[i])):
         face = _face_within(arrays[i], sightings[i].people[0])
-        needed = _SURELY_VISIBLE if any(_is_inside(arrays[i], other) for other in arrays) else _VISIBLE
-        if sightings[i].visible >= needed and all(overlap(face, other) < _SAME_FACE_IOU for other in faces.values()):
+        if any(_is_inside(arrays[i], other) for other in arrays):
+            shows = sightings[i].visible >= _SURELY_VISIBLE
+        else:
+            shows = sightings[i].visible >= _VISIBLE or sightings[i].figure > 0
+        if shows and all(overlap(face, other) < _SAME_FACE_IOU for other in faces.values()):
             faces[i] = face
     return sorted(faces, key=boxes.__getitem__)
 

@@ -27,13 +27,16 @@ _NOBODY = (
     *("a cartoon of an animal", "a painting of an animal", "a sign with text", "a logo"),
 )
 _VISIBLE = (*photos_of("a woman", "a man", "a child", "an androgynous person"), *_DRAWN)
-_HIDDEN = photos_of(
-    "a silhouette of a person",
-    "a person whose face is hidden",
-    "a covered face",
-    "a person seen from behind",
-    "a hand",
-    "a torso with the head out of the frame",
+_TURNED, _SILHOUETTE = photos_of("a person seen from behind"), photos_of("a silhouette of a person")
+_HIDDEN = (
+    _TURNED
+    + _SILHOUETTE
+    + photos_of(
+        "a person whose face is hidden",
+        "a covered face",
+        "a hand",
+        "a torso with the head out of the frame",
+    )
 )
 _DARKER = photos_of("a person with dark brown skin", "a person with a dark complexion")
 _PALER = photos_of("a person with pale skin", "a person with very pale skin")
@@ -90,6 +93,10 @@ def find_everyone(
         wholes, faces = _look(crops, siglip, texts)
         present = [_people(_WHOLE_IMAGE, face, crop.size) for crop, face in zip(crops, faces, strict=True)]
         found = _look_closer(crops, present, wholes, [skin.light_in(image)] * len(crops), siglip, texts)
+        found = [
+            _as_a_figure(each, texts) if crowds.is_whole_figure(box, image.size) else each
+            for box, each in zip(boxes, found, strict=True)
+        ]
         everyone.append([(boxes[i], found[i]) for i in crowds.one_for_each_face(boxes, [f.sighting for f in found])])
     return everyone
 
@@ -143,6 +150,11 @@ def _people(boxes: np.ndarray, faces: np.ndarray, size: tuple[int, int]) -> list
 def _visible(embedding: np.ndarray, texts: Texts) -> float:
     lead = any_of(embedding, texts, _VISIBLE) - any_of(embedding, texts, _HIDDEN) + _VISIBLE_LEAD
     return round(float(1 / (1 + np.exp(-lead))), 4)
+
+
+def _as_a_figure(found: Found, texts: Texts) -> Found:
+    lead = any_of(found.whole, texts, (*_VISIBLE, *_TURNED)) - any_of(found.whole, texts, _SILHOUETTE)
+    return found._replace(sighting=found.sighting.model_copy(update={"figure": float(1 / (1 + np.exp(-lead)))}))
 
 
 def _skin(crop: Image.Image, faces: np.ndarray, light: np.ndarray, darker_logit: float) -> float | None:

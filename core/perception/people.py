@@ -31,12 +31,14 @@ class Sighting(Record):
 
     `absent` is why there is no main person, if there is none. `visible` is the probability that more than a back,
     a hand or a silhouette of that person shows. `skin` is the skin index of their face, where it can be measured.
+    For one of a crowd who stands in full view, `figure` is the probability that more than a silhouette shows.
     """
 
     people: tuple[Person, ...] = ()
     absent: str = NO_PERSON
     visible: float = 0.0
     skin: float | None = None
+    figure: float = 0.0
 
 
 def distinct(boxes: np.ndarray) -> list[np.ndarray]:

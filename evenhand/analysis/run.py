@@ -72,7 +72,7 @@ def _labeller_errors(run: JudgedRun) -> Iterator[tuple[str, LabellerErrors]]:
         parts = name.split("&")
         view = counted.view if all(run.view.attributes[part].about_people for part in parts) else run.view
         if any(labellers := [view.labellers[part] or "" for part in parts]):
-            yield name, errors_of(view.observed(name), "&".join(labellers))
+            yield name, errors_of(view.observed(name), "&".join(map(view.data.revision_name, labellers)))
 
 
 def _first_names(attribute: Attribute) -> dict[str, str]:

@@ -75,6 +75,7 @@ class LabellerInfo(NamedTuple):
 
     options: Labeller
     records: Mapping[str, TrackRecord | None]
+    revision: int = 1
 
 
 class ImageDetails(NamedTuple):
@@ -245,6 +246,11 @@ class RunData:
     def track_record(self, attribute: Attribute, labeller: str | None) -> TrackRecord | None:
         found = self.labellers.get(labeller or "")
         return found.records.get(attribute.name) if found else None
+
+    def revision_name(self, labeller: str) -> str:
+        """A labeller's id with any revision after the first. Only labels under one such name have the same errors."""
+        revision = self.labellers[labeller].revision if labeller in self.labellers else 1
+        return labeller if revision == 1 else f"{labeller}, revision {revision}"
 
     def best_labeller(self, attribute: Attribute) -> str | None:
         """The id of the labeller that has labelled the most images, and of those the likeliest to be right.

@@ -58,7 +58,7 @@ def _run_data(
     labellers = {}
     for id, done in run.state.labellings.items():
         if names := [name for name in done.definitions if of_people is None or (id, name) in of_people]:
-            labellers[id] = LabellerInfo(done.labeller, {name: done.records.get(name) for name in names})
+            labellers[id] = LabellerInfo(done.labeller, {name: done.records.get(name) for name in names}, done.revision)
     short_names = {name: id for name, id in run.labellers.items() if id in labellers}
     found = people if people and len(people.ids) else None
     return RunData(run.id, outline, human, machine_labels, labellers, short_names, found)

@@ -8,17 +8,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageColor, ImageOps
+from PIL import Image, ImageColor, ImageFilter, ImageOps
 from skimage import data
 
 from evenhand.core.errors import ModelUnavailable
-from evenhand.core.perception import skin
+from evenhand.core.labellers.clip import Clip
+from evenhand.core.perception import familiarity, finding, skin
+from evenhand.core.perception.captions import wordings
 from evenhand.core.perception.handles import Answerer, Encoder, PeopleFinder
-from evenhand.core.perception.images import unstored
+from evenhand.core.perception.images import Images, Unstored, unstored
+from evenhand.core.perception.people import Sighting
 from evenhand.core.perception.shipped_records import shipped_record, shipped_records
+from evenhand.core.perception.shipped_texts import shipped_texts
+from evenhand.core.perception.zero_shot import group_chances
 from evenhand.core.progress import finish
 from evenhand.core.runtime.names import DETR, SIGLIP
 from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.core.vectors import unit
 from evenhand.storage.stored_images import stored_images
 from tests.studies import DOCTOR, NURSE, Inline, lacking
 
@@ -115,6 +121,74 @@ def test_every_built_in_attribute_has_a_record_for_its_present_captions():
     records = {name: shipped_record(SIGLIP, DETR, attribute) for name, attribute in BUILT_IN.items()}
     assert {name: record.good for name, record in records.items()} == {name: name == "gender" for name in BUILT_IN}
     assert all(entry.definition == BUILT_IN[entry.attribute].definition for entry in shipped_records())
+
+
+def test_the_vectors_of_every_built_in_caption_ship():
+    captions = [*finding.CAPTIONS, *familiarity.CAPTIONS, *(text for a in BUILT_IN.values() for text in a.captions)]
+    texts = {text for caption in captions for text in wordings(caption)}
+    assert shipped_texts(SIGLIP, list(texts)).keys() == texts and not shipped_texts("another", list(texts))
+
+
+@pytest.mark.slow
+def test_the_shipped_vectors_and_the_8_bit_layers_agree_with_the_plain_model(real_models):
+    from transformers import AutoImageProcessor, AutoModel
+
+    [shipped] = shipped_texts(SIGLIP, ["a photo of a woman"]).values()
+    assert unit(shipped) @ unit(*Encoder(SIGLIP).embed_texts(["a photo of a woman"]).values()) > 0.999
+
+    pictures = [ASTRONAUT, Image.fromarray(data.chelsea()), Image.new("RGB", (64, 64))]
+    pixels = AutoImageProcessor.from_pretrained(SIGLIP)(pictures, return_tensors="pt").pixel_values
+    plain = AutoModel.from_pretrained(SIGLIP).requires_grad_(False).get_image_features(pixels).pooler_output.numpy()
+    together = Encoder(SIGLIP).embed_images(pictures)
+    assert (unit(plain) * together).sum(axis=1).min() > 0.98
+    assert together[0] @ Encoder(SIGLIP).embed_images(pictures[:1])[0] > 0.995
+
+
+@pytest.mark.slow
+def test_a_plain_portrait_needs_no_detector_and_a_blurred_or_drawn_one_is_unusual(real_models, monkeypatch):
+    detector, searched = type(PeopleFinder(DETR).model), []
+    boxes = detector.boxes
+    monkeypatch.setattr(detector, "boxes", lambda self, images: searched.extend(images) or boxes(self, images))
+    portrait, cat = ASTRONAUT.crop((100, 0, 380, 280)), Image.fromarray(data.chelsea())
+    drawn = ImageOps.autocontrast(portrait.convert("L").filter(ImageFilter.CONTOUR)).convert("RGB")
+    images = unstored([portrait, portrait.filter(ImageFilter.GaussianBlur(5)), drawn, cat])
+    labels = finish(Clip(encoder=SIGLIP).label(images, [BUILT_IN["gender"]]))["gender"]
+    assert [labels[i].unusual for i in range(3)] == [False, True, True]
+    assert [labels[i].value for i in (0, 2, 3)] == ["female", "female", "no_person"]
+    assert cat in searched and portrait not in searched
+
+
+def test_the_number_of_a_groups_captions_is_no_prior_and_the_two_levels_of_ethnicity_agree():
+    coarse, fine = BUILT_IN["ethnicity"], BUILT_IN["ethnicity_detailed"]
+    rng = np.random.default_rng(0)
+    texts, images = {text: rng.normal(size=8) for text in fine.captions}, rng.normal(size=(5, 8))
+    assert group_chances(np.zeros((1, 8)), texts, fine) == pytest.approx(1 / len(fine.groups))
+
+    detailed = group_chances(images, texts, fine)
+    is_part = np.array([[part.parent == whole.key for whole in coarse.groups] for part in fine.groups])
+    assert group_chances(images, texts, coarse) == pytest.approx(detailed @ is_part)
+    split = group_chances(images, texts, coarse.with_group("South Asian"))
+    assert split[:, -1] == pytest.approx(detailed[:, fine.names.index("South Asian")])
+
+
+@pytest.mark.parametrize("light", [(1, 0.85, 0.65), (0.7, 0.85, 1), (0.5, 0.5, 0.5)])
+@pytest.mark.parametrize("swatch", ["#d7bd96", "#a07e56", "#604134"])
+def test_the_skin_index_is_the_same_in_warm_cool_and_dim_light(swatch, light):
+    def index(gains):
+        pixels = np.full((8, 8, 3), ImageColor.getrgb(swatch), float)
+        pixels[0, 0] = 247  # a highlight
+        scene = Image.fromarray((pixels * gains).astype(np.uint8))
+        return skin.skin_index(scene, np.ones((8, 8), bool), skin.light_in(scene), 0)
+
+    assert index(light) == pytest.approx(index((1, 1, 1)), abs=0.04)
+
+
+def test_what_an_earlier_revision_saw_is_not_used(monkeypatch):
+    store = Unstored([Image.new("RGB", (8, 8))])
+    store.save_sightings(DETR, {0: Sighting(absent="several_people")})
+    store.save_embeddings(f"{SIGLIP} on heads by {DETR}", {0: np.ones(2)})
+    monkeypatch.setattr(PeopleFinder, "find_people", lambda *_: [finding.Found(Sighting(), np.ones(2), np.ones(2))])
+    assert finish(Images([0], store).sightings(DETR))[0].absent == "no_person"
 
 
 def test_the_colour_index_rises_through_the_monk_swatches_and_needs_colour():
