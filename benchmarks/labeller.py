@@ -63,7 +63,7 @@ def exclusions_and_shares(images: RatedSet) -> None:
 
 
 def skin_tone(images: RatedSet) -> None:
-    sightings = finish(stored_images(images.data.workspace, images.data.ids.tolist()).sightings(DETR))
+    sightings = finish(stored_images(images.workspace, images.data.ids.tolist()).sightings(DETR))
     steps = images.data.observe(BUILT_IN["skin_tone"], images.data.labeller_id("clip")).monk
     measures = pd.DataFrame(
         {"index": [sightings[i].skin for i in images.data.ids], "Monk step": np.where(steps, steps, np.nan)},
@@ -99,7 +99,7 @@ def with_labels(images: RatedSet, attribute: str, count: int, repeats: int) -> N
         taught = truth.sample(count, random_state=seed)
         others = truth.drop(taught.index)
         shown = replace(
-            stored_images(images.data.workspace, ids),
+            stored_images(images.workspace, ids),
             answers={attribute: taught.replace(NO_GROUP, "unclear").to_dict()},
         )
         labels = finish(Learned(encoder=SIGLIP).label(shown, [BUILT_IN[attribute]]))[attribute]
@@ -176,7 +176,7 @@ def practice_records(evenhand: Evenhand) -> list[ShippedRecord]:
     evenhand.audit(prompts, PRACTICE, PRACTICE_ATTRIBUTES, 160, models=PRACTICE, method="quota", labeller="pixels")
     evenhand.label(PRACTICE)
     data = run_data(evenhand, PRACTICE)
-    drawn = RatedSet(PRACTICE, data, pd.DataFrame(index=data.ids))
+    drawn = RatedSet(PRACTICE, data, pd.DataFrame(index=data.ids), evenhand._workspace)
     return [
         _record(
             name,

@@ -13,6 +13,7 @@ from evenhand.core.perception.labels import majority
 from evenhand.core.perception.skin import GROUPS as SKIN_TONES
 from evenhand.core.statistics.track_record import NO_GROUP
 from evenhand.core.targets.attributes import BUILT_IN, EXCLUSIONS, OTHER
+from evenhand.storage.workspace import Workspace
 
 ETHNICITIES = {"white": "White", "black": "Black", "asian": "Asian", "hispanic": "Hispanic"}
 CLEAR_RATING = 70
@@ -26,6 +27,7 @@ class RatedSet:
     name: str
     data: RunData
     truths: pd.DataFrame
+    workspace: Workspace
 
     def labels(self, attribute: str, labeller: str = "clip") -> pd.Series:
         """The labeller's answers, with every kind of exclusion as NO_GROUP."""
@@ -94,4 +96,4 @@ def _labelled(evenhand: Evenhand, folder: Path, truths: pd.DataFrame) -> RatedSe
     evenhand.label(folder.name)
     data = run_data(evenhand, folder.name)
     names = [row.name for row in evenhand._workspace.subjects.names(data.key)]
-    return RatedSet(folder.name, data, truths.reindex(names))
+    return RatedSet(folder.name, data, truths.reindex(names), evenhand._workspace)

@@ -12,7 +12,7 @@ from PIL import Image, ImageCms
 MONK_STEPS = 10  # of the Monk Skin Tone Scale (Ellis Monk and Google)
 GROUPS = ("light", "medium", "dark")
 _MONK_EDGES = (3.5, 6.5)  # light is steps 1 to 3, medium 4 to 6, and dark 7 to 10
-_INDEX_EDGES = (0.66, 1.25)  # where raters of faces put the same two edges: at a third and two thirds of their scale
+_INDEX_EDGES = (0.67, 1.24)  # where raters of faces put the same two edges: at a third and two thirds of their scale
 _INDEX_ENDS = (-0.3, 2.0)
 _INDEX_NOISE = 0.25
 _INDEX_PER_LOGIT = 0.09
