@@ -194,7 +194,7 @@ def main(
     data: Path,
     write: bool = False,
     practice: bool = False,
-    repeats: int = 20,
+    repeats: int = 10,
     casts: int = 500,
     home: Path | None = None,
 ) -> None:

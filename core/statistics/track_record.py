@@ -77,7 +77,8 @@ class TrackRecord(Record):
         """
         from scipy.special import bdtrc
 
-        if doubt not in self.doubts:
+        # A doubt that most of the record's own labels have tells nothing, and such a record is poor anyway.
+        if self.doubts.get(doubt, 1) >= 0.5:
             return np.zeros(len(answered), dtype=bool)
         usual = max(self.doubts[doubt], _FEW_DOUBTS)
         limit = _ODDS_RATIO * usual / (1 + (_ODDS_RATIO - 1) * usual)

@@ -102,3 +102,8 @@ def test_an_exclusion_has_no_doubt_and_a_record_without_doubts_always_applies():
     assert Label(UNCLEAR, {"female": 0.5, "male": 0.5}, unusual=True).doubt is None
     old = RECORD.model_copy(update={"doubts": {}})
     assert not old.is_exceeded("images", np.array([99]), np.array([99])).any()
+
+
+def test_a_doubt_that_most_of_a_records_labels_have_is_no_alarm():
+    record = shipped_record(SIGLIP, DETR, BUILT_IN["ethnicity"])
+    assert not record.is_exceeded("scores", np.array([99]), np.array([99])).any()
