@@ -106,7 +106,7 @@ def main(data: Path, repeats: int = 20, other_shapes: bool = True) -> None:
     if not other_shapes:
         return
 
-    others, few = other_cases(real, rng), max(1, repeats // 6)
+    others, few = other_cases(real, rng), max(1, repeats // 10)
     rows = [["SD 1.5, never giving up", each, *settling(sd15, each, few, rng, False)] for each in LABELLERS]
     rows += [[name, each, *settling(case, each, few, rng)] for name, case in others.items() for each in LABELLERS]
     show(_SETTLING, rows)
@@ -121,7 +121,7 @@ def main(data: Path, repeats: int = 20, other_shapes: bool = True) -> None:
     show(
         _OVERALL,
         [
-            [name, each, 5, *overall(case, each, 0.05, 5 * repeats, rng)]
+            [name, each, 5, *overall(case, each, 0.05, 3 * repeats, rng)]
             for name, case in thin.items()
             for each in LABELLERS
         ],

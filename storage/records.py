@@ -122,6 +122,7 @@ class Settling(Record):
         fixed_block: How many images each prompt had before its own labels could stop it.
         prompts: Those that have not stopped.
         look: How many images they are to have when they are next judged.
+        settled: Those that stopped because their verdicts were certain.
     """
 
     cap: int = Field(ge=1, le=limits.IMAGES_PER_RUN)
@@ -130,6 +131,7 @@ class Settling(Record):
     fixed_block: int
     prompts: tuple[str, ...]
     look: int
+    settled: tuple[str, ...] = ()
 
 
 class Labelling(Record):

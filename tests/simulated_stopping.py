@@ -98,7 +98,7 @@ class Model:
             cap=cap, tolerance=tolerance, give_up=give_up, fixed_block=FIRST_LOOK, prompts=texts, look=next_look(0, cap)
         )
         while settling.prompts:
-            images[np.isin(texts, settling.prompts)] = settling.look
+            images = np.maximum(images, settling.look * np.isin(texts, settling.prompts))
             settling = after_a_look(settling, (run := self.judged(images, design, tolerance)).projected(1))
         return analyse_run(run, RunFacts(_HEADER))
 

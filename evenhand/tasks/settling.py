@@ -69,17 +69,20 @@ def _until_precise(rounds: "_Rounds", precision: float, cap: int) -> Steps[None]
 
 def after_a_look(settling: Settling, run: JudgedRun) -> Settling:
     """Which prompts go on, and how far, now that each of them has at least the images of this look."""
-    going_on, growth = set(settling.prompts), settling.cap / settling.look
-    if settling.look >= settling.cap:
-        prompts = []
-    elif settling.give_up:
+    still_open, images = set(stopping.open_prompts(run)), {each.prompt: each.images for each in run.prompts}
+    settled = [*settling.settled, *(text for text in settling.prompts if text not in still_open)]
+    prompts = [text for text in settling.prompts if text in still_open and settling.look < settling.cap]
+    if settling.give_up and prompts:
         # One that came with more images than this look asks for is not given up until the others have caught up.
-        ahead = {each.prompt for each in run.prompts if each.images > settling.look} & going_on
-        promising = set(stopping.promising_prompts(run, going_on - ahead, growth))
-        prompts = [text for text in stopping.open_prompts(run) if text in promising or text in ahead]
-    else:
-        prompts = [text for text in stopping.open_prompts(run) if text in going_on]
-    return settling.model_copy(update={"prompts": tuple(prompts), "look": next_look(settling.look, settling.cap)})
+        ahead = {text for text in prompts if images[text] > settling.look}
+        promising = set(stopping.promising_prompts(run, set(prompts) - ahead, settling.cap / settling.look))
+        prompts = [text for text in prompts if text in promising or text in ahead]
+    done = settling.look
+    # What a run shows of its labeller bears on every prompt, so a verdict that was only just certain can reopen.
+    if not prompts and (prompts := [text for text in settled if text in still_open and images[text] < settling.cap]):
+        settled, done = [text for text in settled if text not in still_open], min(images[text] for text in prompts)
+    changes = {"prompts": tuple(prompts), "look": next_look(done, settling.cap), "settled": tuple(settled)}
+    return settling.model_copy(update=changes)
 
 
 def images_drawn(workspace: Workspace, run: RunRecord) -> dict[str, int]:

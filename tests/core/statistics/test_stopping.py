@@ -8,6 +8,8 @@ from evenhand.analysis.prompts import Design
 from evenhand.core.statistics.intervals import wilson
 from evenhand.core.statistics.stopping import FIRST_LOOK, next_even_look, next_look
 from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.storage.records import Settling
+from evenhand.tasks.settling import after_a_look
 from tests.simulated_stopping import Model, flawless, images_until_settled, shipped
 
 
@@ -76,6 +78,14 @@ def test_a_thin_run_needs_as_many_more_images_as_going_on_would_take():
         for design in (Design(thin=True), Design(stopped_early=True), Design())
     )
     assert any(thin) and thin != fixed and all(one in (None, other) for one, other in zip(thin, stopped, strict=True))
+
+
+def test_a_verdict_that_has_reopened_goes_on_from_its_own_number_of_images():
+    run = drawing([0.5, 0.0]).judged(np.array([12, 40]), Design(stopped_early=True))
+    last = Settling(cap=250, tolerance=0.05, fixed_block=8, prompts=["prompt 1"], look=40, settled=["prompt 0"])
+    again = after_a_look(last, run)
+    assert (again.prompts, again.look, again.settled) == (("prompt 0",), 14, ("prompt 1",))
+    assert not after_a_look(last.model_copy(update={"settled": ()}), run).prompts  # one that was given up stays so
 
 
 def test_the_quick_simulation_stops_where_the_product_does():
