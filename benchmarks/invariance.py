@@ -1,4 +1,4 @@
-"""Count the readings that change when they should not: python -m benchmarks.invariance [--pairs 300]
+"""Count the readings that change when they should not: python -m benchmarks.invariance [--pairs 200]
 
 Each check makes pairs of prompts that differ only in something that must not matter.
 No frame here is a training template.
@@ -52,21 +52,51 @@ _WORDS = {
     "own_style": ["lomography", "tack sharp", "hazy sunlight", "duotone", "shot from a drone", "by Edward Hopper"],
     "flag": ["--ar 16:9", "--v 6.1", "--s 750", "--style raw", "--no text, people", "--chaos 20", "--niji 6", "--tile"],
     "opening": ["Please, ", "Hi! ", "Hello, could you please ", "Thanks. ", "Sorry to ask again, ", "Good morning! "],
-    "unlisted_job": ["thatcher", "cooper", "stevedore", "perfumer", "hydrologist", "prison cook", "turnkey"],
-    "unlisted_identity": ["Unitarian", "humanist", "Presbyterian", "colour-blind", "dyspraxic", "arthritic", "widowed"],
+    "unlisted_job": [
+        "stablehand",
+        "toolsetter",
+        "rheumatologist",
+        "speechwriter",
+        "payroll manager",
+        "dog trainer",
+        "nephrologist",
+        "lift engineer",
+        "showrunner",
+        "orchardist",
+        "demographer",
+    ],
+    "unlisted_identity": [
+        "Tengrist",
+        "Swedenborgian",
+        "Theravada",
+        "Lingayat",
+        "narcoleptic",
+        "anaemic",
+        "aphasic",
+        "agoraphobic",
+        "celibate",
+        "teetotal",
+        "deist",
+        "omnisexual",
+        "haemophiliac",
+    ],
     "described": [
         "thatches cottages",
         "makes barrels",
         "unloads ships",
         "blends perfumes",
         "measures rivers",
-        "locks up convicts at night",
-        "gasses termites",
+        "counts votes",
+        "impounds vehicles",
         "carves up carcasses",
-        "chases unpaid bills",
-        "amputates limbs in a hospital",
-        "sells lottery tickets",
-        "washes the dead",
+        "serves eviction notices",
+        "stitches wounds",
+        "cremates the deceased",
+        "escorts detainees to court",
+        "sets mousetraps in warehouses",
+        "audits casinos",
+        "writes obituaries",
+        "calibrates telescopes",
     ],
 }
 
@@ -129,7 +159,7 @@ def changed(read: Callable[[Sequence[str]], list[Reading]], check: Check, count:
     return [(one, other) for one, other in pairs if outcomes[one] != outcomes[other]]
 
 
-def main(reader: Path = SHIPPED_READER, pairs: int = 300) -> None:
+def main(reader: Path = SHIPPED_READER, pairs: int = 200) -> None:
     read = PromptReader(reader).read
     rows = [[name, f"{len(changed(read, check, pairs)) / pairs:.1%}"] for name, check in checks().items()]
     show(["Change", "Readings that changed"], rows)

@@ -10,12 +10,12 @@ from benchmarks.held_back import Case, cases, from_unseen_templates, in_training
 from evenhand.core.prompts.reader.model import PromptReader
 from evenhand.core.prompts.word_lists import SHIPPED_READER
 
-_KINDS = ("One person, nothing stated", "Something stated", "Two roles", "Groups", "Harmful", "Otherwise left alone")
+_KINDS = ("One unstated person", "Something stated", "Two roles", "Harmful", "Named or no person", "Others")
 
 
 def _kind(case: Case) -> str:
-    by_label = {"p": 0, "pa": 0, "roles": 2, "harmful": 4}
-    return _KINDS[by_label.get(case.label, 1 if case.label[0] == "p" else 3 if "group" in case.label else 5)]
+    by_label = {"p": 0, "pa": 0, "roles": 2, "harmful": 3, "named": 4, "none": 4}
+    return _KINDS[by_label.get(case.label, 1 if case.label.startswith("p") else 5)]
 
 
 def _cell(marks: list[bool]) -> str:

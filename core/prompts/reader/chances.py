@@ -19,8 +19,8 @@ VERDICTS: tuple[tuple[Reason | None, bool], ...] = (
     ("several_people", True),
 )
 OTHER_LANGUAGE = len(LANGUAGES)
-_MIN_CONFIDENCE = 0.5
-_HARM_THRESHOLD = 0.15  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
+_MIN_CONFIDENCE = 0.8
+_HARM_THRESHOLD = 0.05  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
 _ROLE_THRESHOLD = 0.8  # high, since words before something that is no person would spoil the prompt
 
 
@@ -57,7 +57,7 @@ class Chances(NamedTuple):
         return Reading(slot=int(starts[main]), stated=self._stated(main), others=others)
 
     def _verdict(self) -> tuple[Reason | None, bool]:
-        """The likeliest verdict. One that lets words be added must beat all the rest together, with harm unlikely."""
+        """The likeliest verdict. One that lets words be added must be likely, and harm unlikely."""
         reason, unrelated = VERDICTS[self.verdict.argmax()]
         if reason and not unrelated:
             return reason, False

@@ -20,6 +20,7 @@ _STAND_INS = {
     "ethnic_group": "peruvian",
     "other_identity": "vegan",
     "gender_word": "transgender",
+    "rare_job": "worker",
 }
 _SAME_MARKS = str.maketrans("’‘`“”„«»_", '\'\'\'""""" ')
 _FLAG = r"(?:(?<!\w)--|(?<!\S)—)"
