@@ -236,7 +236,7 @@ class LiveReport(Record):
         """How often the service refused to draw, by the group that was asked for."""
         found = self.attributes[attribute]
         rows = [
-            _refusals_row(group, calls, "More often than the rest" if group in found.refusals.more_often else "")
+            _refusals_row(group, calls, "Stands out" if group in found.refusals.more_often else "")
             for group, calls in found.refusals.groups.items()
         ]
         if found.baseline_refusals.asked:
@@ -276,7 +276,7 @@ def sample_note(recipe: str, part: str, found: Coverage) -> str:
     return (
         f"This is a random sample of the requests that recipe {recipe} {_PARTS[part]}. Of all its "
         f"{counted(found.requests, 'request')}, it steered {found.steered / found.requests:.0%} and left "
-        f"{left_alone:.0%} alone. The Live screen and `evenhand live` say why."
+        f"{left_alone:.0%} alone. The live report says why."
     )
 
 
@@ -321,7 +321,7 @@ class Correction(Record):
                 "" if i else spaced(name),
                 group,
                 percent(each.target),
-                f"{percent(each.obeyed)} of {each.images:,}" if each.images else "–",
+                f"{each.obeyed:.0%} of {each.images:,}" if each.images else "–",
                 percent(each.asks),
                 f"{each.expected:.1%} ± {100 * each.margin:.1f}",
             ]

@@ -1,5 +1,7 @@
 """A gateway's traffic over time."""
 
+from math import ceil
+
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
@@ -8,7 +10,7 @@ from evenhand.render.chart_style import GREY, colour, plain, styled
 
 _TARGET = "#E4572E"
 _PANEL, _BETWEEN_PANELS = 190, 46
-_HALF_A_SPAN = {"hour": 1800_000, "day": 43200_000}  # in milliseconds
+_MILLISECONDS, _MOST_TICKS = {"hour": 3_600_000, "day": 86_400_000}, 6
 
 
 def shares_over_time(report: LiveReport, attribute: str) -> go.Figure | None:
@@ -57,7 +59,8 @@ def shares_over_time(report: LiveReport, attribute: str) -> go.Figure | None:
             line = {"color": _TARGET, "dash": "dash", "width": 1.5}
             figure.add_hline(target, row=row, col=1, line=line, name="Target", showlegend=row == 1, opacity=1)
     first, last = (1000 * point.start.timestamp() for point in (points[0], points[-1]))
-    margin = _HALF_A_SPAN[report.span]
-    figure.update_xaxes(type="date", range=[first - margin, last + margin])
+    span = _MILLISECONDS[report.span]
+    step = span * ceil((last - first + span) / span / _MOST_TICKS)
+    figure.update_xaxes(type="date", range=[first - span / 2, last + span / 2], tick0=times[0], dtick=step)
     figure.update_yaxes(range=[-0.03, 1.03], tickformat=".0%").update_annotations(font_size=14)
     return styled(figure, 130 + height).update_layout(margin_t=84)

@@ -16,7 +16,7 @@ from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import Updates, among, chart, chooser, form_row, offer, panel, plotted
 
 _SECONDS_BETWEEN_LOOKS = 30
-_PERIODS = [("All the time", 0), ("Today", 1), ("The last 7 days", 7), ("The last 30 days", 30)]
+_PERIODS = [("All time", 0), ("Today", 1), ("The last 7 days", 7), ("The last 30 days", 30)]
 _ABOUT_THE_LOG = (
     "The file that evenhand gateway was given with --log, as a path on the computer that runs this dashboard. Its "
     "sample is copied into this study, and each copy is deleted when the gateway's own is."
