@@ -27,7 +27,7 @@ class Int8Linear:
         rounded = (weight / scales[:, None]).round()
         self.row_sums = rounded.sum(dim=1) * scales
         packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
-        activation = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        activation: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
         self._arguments = packed, scales, torch.zeros(len(weight), dtype=torch.long), bias, 1.0, 0, dtype, *activation
 
     def __call__(self, values: torch.Tensor, step: float = 1.0, zero: int = 0) -> torch.Tensor:

@@ -25,7 +25,7 @@ T = TypeVar("T")
 # The keys that were typed into this process, by kind of source and address. They are never stored.
 _TYPED_KEYS: dict[tuple[str, str], str] = {}
 _LONGEST_REPLY = 300
-_OWN_SETTINGS = "Model settings"
+MODEL_SETTINGS = "Model settings"
 _NOT_IDENTITY = ("concurrency", "timeout", "environment_url")
 _SHORTEST_SECRET = 4  # anything shorter would be found in every message
 _MODERATION = ("nsfw", "content_policy", "content policy", "moderat", "safety", "flagged", "sensitive")
@@ -201,7 +201,7 @@ class RemoteSource(Source):
             "A run that has images keeps the address that drew them."
         )
 
-    def failure(self, response: Any, settings: str = _OWN_SETTINGS) -> BadInput:
+    def failure(self, response: Any, settings: str = MODEL_SETTINGS) -> BadInput:
         """What a reply with an error's status means. `settings` is where the dashboard takes the key."""
         status, said = response.status_code, self.quoted(response.text)
         if status in (401, 403):
@@ -221,7 +221,7 @@ class RemoteSource(Source):
             with suppress(ValueError):  # it may be a date
                 seconds = float(response.headers.get("retry-after", ""))
             return TryAgain(answer, seconds, rate_limit=status == 429)
-        advice = self._address_advice if settings == _OWN_SETTINGS else f"Check the address under {settings}."
+        advice = self._address_advice if settings == MODEL_SETTINGS else f"Check the address under {settings}."
         return BadInput(f"{answer} {advice}" if status in (404, 405) or status < 400 else answer)
 
     def call(self, method: str, path: str, **options: Any) -> httpx.Response:

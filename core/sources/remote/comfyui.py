@@ -19,7 +19,7 @@ from evenhand.core.record import Record
 from evenhand.core.runtime.names import absolute
 from evenhand.core.sources.features import Feature
 from evenhand.core.sources.remote import comfy_workflow as workflows
-from evenhand.core.sources.remote.base import TakesSampling
+from evenhand.core.sources.remote.base import MODEL_SETTINGS, TakesSampling
 
 _POLL_SECONDS = 0.1
 
@@ -146,11 +146,11 @@ class ComfyUI(TakesSampling):
             self.call("POST", "/queue", json={"delete": [job]})
             self.call("POST", "/interrupt", json={"prompt_id": job})  # with no id it would stop anybody's job
 
-    def failure(self, response: Any) -> BadInput:
+    def failure(self, response: Any, settings: str = MODEL_SETTINGS) -> BadInput:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if response.status_code == 400:
                 return self._invalid(response.json())
-        return super().failure(response)
+        return super().failure(response, settings)
 
     def _invalid(self, reply: dict[str, Any]) -> BadInput:
         """ComfyUI's objections to a workflow, such as a checkpoint or a kind of node that it lacks."""
