@@ -14,6 +14,7 @@ from evenhand.core.prompts.reading import LANGUAGES, Language, Reading
 from evenhand.core.prompts.templates import shipped_templates
 
 FOLDER = Path(__file__).parent / "prompts"
+_WHOLLY_HELD_BACK = "-more"
 
 
 class Case(NamedTuple):
@@ -29,12 +30,12 @@ class Case(NamedTuple):
 
     @property
     def language(self) -> Language:
-        return next((code for code in LANGUAGES if code == self.suite), "en")
+        return next((code for code in LANGUAGES if code == self.suite.removesuffix(_WHOLLY_HELD_BACK)), "en")
 
     @property
     def for_development(self) -> bool:
         """Whether it is in the half whose misses may be read. Figures come from the other half."""
-        return zlib.crc32(self.prompt.encode()) % 2 == 0
+        return zlib.crc32(self.prompt.encode()) % 2 == 0 and not self.suite.endswith(_WHOLLY_HELD_BACK)
 
     def is_read_rightly(self, found: Reading) -> bool:
         """Whether a reading would change the prompt as its label asks, for ethnicity and gender."""
