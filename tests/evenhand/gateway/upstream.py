@@ -39,7 +39,7 @@ def error(status, code=None, **headers):
 
 
 async def draw(request):
-    return web.json_response(drawn(await request.json()))
+    return web.json_response(drawn(await request.json())) if request.body_exists else error(404)
 
 
 class Upstream:
