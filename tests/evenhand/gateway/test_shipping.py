@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.request import urlopen
 from zipfile import ZipFile
 
 import pytest
@@ -96,6 +97,8 @@ class Terminal:
         process = self.gateway.enter_context(running_gateway(command, **options))
         self._upstream.seen.clear()
         OpenAI(base_url=process.url).images.generate(prompt=PILOT, n=2)
+        # Outside the rollout, a request is answered before its prompt is read and counted.
+        until(lambda: b"evenhand_requests_total{" in urlopen(process.url.replace("/v1", "/metrics")).read())
         self.sent.append(sorted(self._upstream.prompts))
 
     def said(self, start):
