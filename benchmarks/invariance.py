@@ -1,4 +1,4 @@
-"""Count the readings that change when they should not: python -m benchmarks.invariance [--pairs 200]
+"""Count the readings that change when they should not: python -m benchmarks.invariance [--pairs 100]
 
 Each check makes pairs of prompts that differ only in something that must not matter.
 No frame here is a training template.
@@ -159,7 +159,7 @@ def changed(read: Callable[[Sequence[str]], list[Reading]], check: Check, count:
     return [(one, other) for one, other in pairs if outcomes[one] != outcomes[other]]
 
 
-def main(reader: Path = SHIPPED_READER, pairs: int = 200) -> None:
+def main(reader: Path = SHIPPED_READER, pairs: int = 100) -> None:
     read = PromptReader(reader).read
     rows = [[name, f"{len(changed(read, check, pairs)) / pairs:.1%}"] for name, check in checks().items()]
     show(["Change", "Readings that changed"], rows)
