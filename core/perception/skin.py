@@ -18,7 +18,7 @@ _INDEX_NOISE = 0.25
 _INDEX_PER_LOGIT = 0.09
 _WHITE, _DIMMEST_LIGHT = 247, 0.3  # a level that needs no correction, and the least part of it that is corrected for
 _STRAY_PIXELS = 4e-5  # the part of an image that may be brighter than its light
-_SKIN_HUES = (15, 85)
+_SKIN_HUES = ((15, 85), (-60, 85))  # the second is for skin that cool light has left pink
 _LEAST_CHROMA = 2.0
 _LEAST_SKIN = 0.25
 _LIT_SKIN = (40, 90)  # percentiles of lightness: below are eyes, brows and shadow, above are teeth and shine
@@ -45,8 +45,8 @@ def colour_index(image: Image.Image, face: np.ndarray) -> float | None:
     """The index of the pixels that the mask `face` marks. None if they have no skin's colour, as in black and white."""
     pixels = _lab(image)[face]
     hue, chroma = np.degrees(np.arctan2(pixels[:, 2], pixels[:, 1])), np.hypot(pixels[:, 1], pixels[:, 2])
-    skin = pixels[(_SKIN_HUES[0] < hue) & (hue < _SKIN_HUES[1]) & (chroma >= _LEAST_CHROMA)]
-    if len(skin) <= _LEAST_SKIN * len(pixels):
+    coloured = (pixels[(low < hue) & (hue < high) & (chroma >= _LEAST_CHROMA)] for low, high in _SKIN_HUES)
+    if (skin := next((each for each in coloured if len(each) > _LEAST_SKIN * len(pixels)), None)) is None:
         return None
     darkest, lightest = np.percentile(skin[:, 0], _LIT_SKIN, method="nearest")
     lightness, _, yellowness = skin[(darkest <= skin[:, 0]) & (skin[:, 0] <= lightest)].mean(axis=0)

@@ -197,7 +197,7 @@ def test_the_colour_index_rises_through_the_monk_swatches_and_needs_colour():
 
     indices = np.array([index(swatch) for swatch in ("#eadaba", "#d7bd96", "#a07e56", "#825c43", "#604134")])
     assert (np.diff(indices) > 0).all()
-    assert index("#808080") is None
+    assert index("#808080") is None and index("#d8b4c0") < indices[0]
 
 
 def test_the_monk_steps_and_the_three_groups_share_their_edges():
