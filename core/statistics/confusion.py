@@ -14,7 +14,7 @@ from evenhand.core.statistics.error_rates import borne_out, credibility
 _DRAWS = 200
 _PRIOR_RIGHT, _PRIOR_WRONG = 0.5, 0.3  # imagined labels of each group
 _FEWEST_LABELS = 10  # of the record and the sample together, below which nothing is known of the errors
-_COARSE_RECALL, _COARSE_LABELS = 0.85, 5
+_COARSE_RECALL, _COARSE_LABELS = 0.85, 4  # a poor record gives each cell of a joint target nearly 5 labels
 _LEAST_CONTRAST = 0.15  # the smallest singular value of M at which the labeller still tells the groups apart
 
 
