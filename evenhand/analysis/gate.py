@@ -14,8 +14,8 @@ from evenhand.core.record import Record
 from evenhand.core.statistics.changes import Change, Pair
 from evenhand.core.targets.target import Targets
 
-# The least that 8 prompts of 100 images rule out nine times in ten, whatever their shares: with labels that are nearly
-# always right, and with a labeller that often takes one group for another.
+# About the least that 8 prompts of 100 images rule out nine times in ten: with labels that are nearly always right,
+# and with a labeller that often takes one group for another.
 DEFAULT_MARGIN, COARSE_MARGIN = 0.12, 0.16
 Outcome = Literal["worse", "better", "no_change", "not_enough_data"]
 Kind = Literal[
