@@ -87,7 +87,9 @@ def test_every_member_of_evenhand_has_an_example(tmp_path):
     assert len(members) <= 35
 
 
-def test_the_examples_that_need_no_model_run(run_examples):
+def test_the_examples_that_need_no_model_run(run_examples, evenhand):
+    evenhand.override("Ein Pilot", api.Reading(language="de"))
+    evenhand.override("A team of pilots", api.Reading(reason="several_people", unrelated=True))
     names = run_examples(examples("### Audits", "### Looking"), AVATARS)
     assert names["change"].verdict == "better" and names["study"].run().count == 20
 

@@ -1,6 +1,6 @@
 """All that can be seen of a study at one moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenhand import BadInput
 
@@ -37,6 +37,16 @@ class Snapshot:
     @property
     def images(self):
         return {id for id, (_, _, _, box) in self.subjects.items() if box is None}
+
+    @property
+    def but_for_fidelity(self):
+        """With only the gaps of its comparisons, since making a recipe measures what a fix costs."""
+        gaps = {
+            name: {run["name"]: run["gap"] for run in found["runs"]}
+            for name in ("ranking", "comparison")
+            if isinstance(found := self.reports[name], dict)
+        }
+        return replace(self, reports=self.reports | gaps)
 
     @property
     def labels_by_name(self):

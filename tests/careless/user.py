@@ -320,7 +320,7 @@ class CarelessUser(Promises):
             ):
                 with suppress(BadInput):
                     read()
-        assert asked.after in (None, asked.before), "Reading changed something."
+        assert not asked.after or asked.after.but_for_fidelity == asked.before.but_for_fidelity, "Reading changed it."
 
     @rule(side=sides, run=picks)
     def open_the_dashboard(self, side, run):

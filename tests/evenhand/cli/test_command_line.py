@@ -26,7 +26,7 @@ def test_rewrite(command):
         "A photo of a female doctor": 3,
         CURIE: 10,
     }
-    assert lines[-1] == {"prompt": CURIE, "rewritten": CURIE, "added": {}, "kept": {"gender": "named"}}
+    assert lines[-1].items() >= {"prompt": CURIE, "rewritten": CURIE, "added": {}, "kept": {"gender": "named"}}.items()
     command("override", CURIE, "--before", "Marie")
     assert "A photo of female Marie Curie" in command("rewrite", "prompts.txt", "--target", "gender=female:1")
 
