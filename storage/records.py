@@ -308,6 +308,6 @@ class RunRecord:
         """The id for a kind or an id. Raises BadInput if no such labeller has labelled the run."""
         if name in self.state.labellings:
             return name
-        if name in self.labellers:
-            return self.labellers[name]
+        if found := self.labellers.get(name) or self.labellers.get(name.casefold()):
+            return found
         raise BadInput(f"Run {self.name} has no labels from {name}. Label it with {name} first.")

@@ -29,7 +29,7 @@ def with_plugins(evenhand):
 @pytest.mark.slow
 def test_they_pass_the_contracts(with_plugins):
     here, options = Path(__file__).parent, ("-q", "-p", "no:cacheprovider", "-k", "sketches or lottery or hair")
-    assert "12 passed" in with_plugins("pytest", here, *options)
+    assert "13 passed" in with_plugins("pytest", here, *options)
 
 
 @pytest.mark.slow

@@ -85,7 +85,8 @@ class Targets(Screen):
             given = [(a, target.shares[a.name] | target.given[a.name]) for a in reversed(target.attributes)]
             updates[self._editor] = _HTML.target_editor(given, secrets.token_hex(4))
             ready = files.ready_attributes()
-            offered = [(spaced(name), name) for name in (*(each for each in known if each not in ready), *ready)]
+            usual = sorted((name for name in known if name not in ready), key=lambda name: bool(known[name].refines))
+            offered = [(spaced(name), name) for name in (*usual, *ready)]
             updates[self._ticked] = gr.update(choices=offered, value=target.names)
         return updates
 

@@ -81,7 +81,7 @@ def test_a_tools_labels_are_compared_corrected_exported_and_deleted(evenhand, co
     [pair] = study.machine("ACME").agreement()
     assert (pair.labellers, pair.images, pair.agreed) == (("acme", "pixels"), 20, 15)
     assert seen(study.run().report("gender"), "gender")["female"] == 0.5
-    theirs = study.run().report("gender", labeller="acme")
+    theirs = study.run().report("gender", labeller="Acme")
     assert seen(theirs, "gender")["female"] == 0.25 and theirs.prompts[0].attributes["gender"].provisional
     for i in range(20):
         study.run().image(f"doctor{i}.png").label("gender", "female" if i < 10 else "male", "Ada", True)
