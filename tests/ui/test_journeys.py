@@ -120,7 +120,7 @@ def test_images_from_elsewhere_are_judged_against_labour_statistics(visit, tmp_p
     page.locator(".eh-stage figure").first.click()
     page.keyboard.press("8")
     expect(page.locator(".eh-status")).to_contain_text("1 label of")
-    expect(user.open("Results").locator("#finding")).to_contain_text("against a target of 12%")
+    expect(user.open("Results").locator("#finding")).to_contain_text("against a target of 12.1%")
     user.button("1 excluded").click()
     expect(user.dialog.locator(".eh-badge")).to_have_text(["no person"])
 
