@@ -78,6 +78,8 @@ class Direction:
 
     def adjusted(self, step: int, weight: float) -> "Direction":
         """Save and return a copy with another step and weight. New runs use the newest direction to a group."""
+        if not weight:
+            raise BadInput("A direction with a weight of 0 does nothing, and would take the place of one that works.")
         self._library.save(copy := directions.adjusted(self._library.load(self.name), step, weight))
         return Direction(self._backend, copy.card)
 

@@ -252,7 +252,7 @@ def direction_to(
     """The library's newest sound direction to a group for this model, or else one learned from the descriptors."""
     space = source.latent_space()
     for card in workspace.directions.cards():
-        if card.leads_to(attribute, group) and not card.mismatch(space) and not card.backfires:
+        if card.leads_to(attribute, group) and card.weight and not card.mismatch(space) and not card.backfires:
             return card
 
     def showing(name: str) -> str:

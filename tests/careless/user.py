@@ -275,6 +275,11 @@ class CarelessUser(Promises):
             if delete:
                 self.studies[side].machine("deepface").delete()
 
+    @rule(side=sides, run=picks, cancel_after=cancellations)
+    def search_for_weak_spots(self, side, run, cancel_after):
+        with self.step(side, is_a_job=True):
+            finish(self.run(side, run).search(200), cancel_after)
+
     @rule(side=sides, reason=names)
     def say_why_the_target_was_chosen(self, side, reason):
         with self.step(side):

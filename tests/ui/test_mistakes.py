@@ -272,4 +272,4 @@ def test_a_study_is_restored_over_the_empty_one_that_the_page_made(visit, server
     with user.page.expect_file_chooser() as chooser:
         user.button("Restore an exported study").click()
     chooser.value.set_files(tmp_path / "study.zip")
-    expect(user.page.locator("#finding")).to_contain_text("45% women")
+    expect(user.page.locator("#finding")).to_contain_text("between 26% and 66% women (20 images)")

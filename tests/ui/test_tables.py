@@ -31,6 +31,7 @@ def test_from_an_ilostat_table_to_a_verdict(visit, study, tmp_path):
     study.audit(n=40, method="quota").wait()
     user.reload()
     user.open("Results")
+    user.unfold("Every figure")
     expect(user.page.locator("#screens")).to_contain_text("Why it was chosen: We sell <b>there</b>.")
     assert study.run().report().prompts[0].attributes["gender"].groups["female"].target == 0.6
 

@@ -40,6 +40,8 @@ def test_a_weak_spot_is_found_confirmed_on_fresh_seeds_and_passed_on(evenhand, d
     assert [spot.phrase for spot in found.found] == [FOCUS]
     assert len(drawn) - before == len({spec.seed for spec in drawn[before:]}) <= run.forecast_search(300).images == 300
     assert study.run().number == run.number != found.confirmation
+    with pytest.raises(BadInput, match="at least two runs"):
+        study.rank()
 
     assert any(FOCUS in note for note in run.recipe(tmp_path / "fix").card.notes)
     assert run.add_weak_spots() == 1 and study.setup.prompts[-1].text == f"{DOCTOR}, {FOCUS}"
