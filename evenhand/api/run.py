@@ -334,6 +334,11 @@ class Run:
         return Forecast.of(self._workspace, FindWeakSpots.of(self._record, self.labeller, images).cost(self._workspace))
 
     @property
+    def confirms(self) -> int | None:
+        """If it holds the fresh images of a search, the number of the run that was searched."""
+        return self._record.state.confirms
+
+    @property
     def weak_spots(self) -> WeakSpots | None:
         """What the latest search found, or None if there has been none."""
         return weak_spots_of(self._workspace, self._record)

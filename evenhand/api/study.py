@@ -230,7 +230,7 @@ class Study:
         def found(run: int | str | Run) -> Run:
             return run if isinstance(run, Run) else comparing.find_run(self._backend, str(run), self.id)
 
-        usual = [run for run in self.runs() if not run._record.state.confirms]  # those have few of its prompts
+        usual = [run for run in self.runs() if not run.confirms]  # those have few of its prompts
         chosen = list(map(found, runs or ())) or usual or [self.run()]
         ranking = comparing.rank(self._backend, chosen, found(baseline) if baseline else None, target, config)
         if html:

@@ -142,7 +142,9 @@ def _all_runs(visit: Visit) -> Runs:
 def _chosen(visit: Visit, runs: Runs) -> list[str]:
     """The keys of the runs that are ticked, or else of all this study's. Another study's run is never a default."""
     ticked = [key for key in visit.choices.runs_to_compare or () if key in runs]
-    return ticked or [key for key in runs if key.startswith(f"{visit.study.id}:")]
+    return ticked or [
+        key for key, (_, run) in runs.items() if key.startswith(f"{visit.study.id}:") and not run.confirms
+    ]
 
 
 def _comparison(visit: Visit) -> Comparison:
