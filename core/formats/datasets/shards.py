@@ -116,6 +116,8 @@ class Piece:
                     yield Row(number, cells, stored.get("path"), stored["bytes"])
                 if (start := start + len(batch)) > self.numbers[-1]:
                     return
+            # Arrow reads some damaged row groups as empty, and says nothing.
+            raise pa.ArrowInvalid("A row group has fewer rows than the footer says.")
 
 
 def sample_of(total: int, size: int | None, seed: int) -> Sequence[int]:

@@ -232,6 +232,17 @@ def test_a_stopped_import_does_not_download_again_what_it_has(evenhand, hub):
     assert sum("00000-of" in path for path in hub.requests) == 1  # its footer
 
 
+def test_a_row_group_that_reads_as_empty_is_damaged(evenhand, tmp_path, monkeypatch):
+    folder, read = sharded(tmp_path / "portraits", 80), pq.ParquetFile.iter_batches
+
+    def without_the_third(file, size, groups, *more, **options):
+        return iter(()) if groups == [2] else read(file, size, groups, *more, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", without_the_third)
+    with pytest.raises(BadInput, match="damaged"):
+        evenhand.create_study("s").import_dataset(str(folder)).wait()
+
+
 def test_a_dataset_in_another_format_is_read_from_the_hubs_parquet_copy(evenhand, hub):
     (hub.folder / "ada/loose").mkdir(parents=True)
     (hub.folder / "ada/loose/0.png").write_bytes(picture(0))
