@@ -21,7 +21,6 @@ Outcome = Literal["worse", "better", "no_change", "not_enough_data"]
 Kind = Literal[
     "gap", "prompt", "erased", "excluded", "missing", "unseen", "labeller", "hidden", "images", "absent", "roles"
 ]
-_SHOWS_WORSENING = ("gap", "prompt", "erased", "excluded")
 _WORTH_TELLING = 0.02  # the least change in a gap that is called an improvement
 
 
@@ -48,10 +47,6 @@ class Reason(Record):
     attribute: str = ""
     prompts: list[str] = []
     group: str | None = None
-
-    @property
-    def shows_worsening(self) -> bool:
-        return self.kind in _SHOWS_WORSENING
 
 
 class Moved(Record):

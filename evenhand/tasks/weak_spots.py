@@ -174,7 +174,6 @@ class _Neighbourhood:
         self._prompts = usable[:: max(1, len(usable) // _MOST_PROMPTS)][:_MOST_PROMPTS]
         names = {name for prompt in self._prompts for name in prompt.open}
         self._attributes = self._labeller.judges([a for a in run.targets.attributes.values() if a.name in names])
-        self._attributes = [attribute for attribute in self._attributes if attribute.name in names]
         if not self._attributes:
             raise BadInput(
                 "The search needs an English prompt about one person, and a target that a machine can label."
