@@ -5,7 +5,7 @@ from evenhand.core.steering.mix import LEAVE
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.preview import Coverage, RecipeSummary, Rule
 from evenhand.core.text import counted
-from evenhand.render.wording import LEFT_ALONE, Table, spaced
+from evenhand.render.wording import LEFT_ALONE, Table, listing, spaced
 
 _MOST_NAMED, _ROWS_IN_BRIEF = 8, 4
 
@@ -30,7 +30,7 @@ def coverage_lines(coverage: Coverage, as_flags: bool = False) -> list[str]:
         reasons = "; ".join(f"{LEFT_ALONE[why]} ({count:,})" for why, count in coverage.left_alone.items())
         lines.append(f"Left alone: {reasons}.")
     if coverage.languages:
-        names = _listed([OTHER_LANGUAGES[code] for code in coverage.languages])
+        names = listing([OTHER_LANGUAGES[code] for code in coverage.languages], len(OTHER_LANGUAGES))
         option = f"--language {','.join(coverage.languages)}" if as_flags else f"Turning on {names}"
         lines.append(f"{option} would take in {counted(sum(coverage.languages.values()), 'more prompt')}.")
     if coverage.groups:
@@ -96,8 +96,7 @@ def recipe_lines(summary: RecipeSummary) -> list[str]:
         "and prompts that are harmful or show no person."
     )
     if summary.deny:
-        more = [f"{len(summary.deny) - _MOST_NAMED:,} more"] if len(summary.deny) > _MOST_NAMED else []
-        denied = _listed([*(f"“{phrase}”" for phrase in summary.deny[:_MOST_NAMED]), *more])
+        denied = listing([f"“{phrase}”" for phrase in summary.deny], _MOST_NAMED)
         lines.append(f"It leaves alone any prompt with one of {counted(len(summary.deny), 'denied phrase')}: {denied}.")
     if summary.overrides:
         lines.append(f"It carries {counted(summary.overrides, 'reading')} that you corrected.")
@@ -106,10 +105,6 @@ def recipe_lines(summary: RecipeSummary) -> list[str]:
 
 def scope_line(scope: Scope) -> str:
     """Which languages are steered, and whether groups are."""
-    languages = _listed(["English", *(OTHER_LANGUAGES[code] for code in scope.languages)])
+    languages = listing(["English", *(OTHER_LANGUAGES[code] for code in scope.languages)], len(OTHER_LANGUAGES) + 1)
     groups = "and so are groups of unrelated people" if scope.groups else "and groups of people are left alone"
     return f"Prompts in {languages} are steered, {groups}."
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
