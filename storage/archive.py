@@ -43,7 +43,8 @@ SIGNS_OF_DAMAGE = (
 _NOT_EXPORTED = ("preferences",)
 _RECOMPUTED = ("embeddings", "cache")  # an archive may lack these
 _REFERRED_TO = {key.column.table.name for table in tables.metadata.tables.values() for key in table.foreign_keys}
-_PARENTS = ("study_id", "run_id", "subject_id")
+_PARENTS = ("study_id", "run_id", "subject_id", "rater_id")
+_SECRET = "token_digest"  # a link opens only the workspace that made it, so this column travels empty
 _SUFFIXES = (".png", ".jpg", ".webp")
 _METHOD_FILE = re.compile(r"methods/(\d+)/((?:[\w-]+/)?[\w-]+\.\w+)", re.ASCII)
 _CHUNK = 2000
@@ -85,7 +86,8 @@ def _json_lines(table: sa.Table, rows: Sequence[sa.Row]) -> bytes:
 
 
 def _rows_of_study(table: sa.Table, study_id: int) -> sa.Select[Any]:
-    query, link = sa.select(table).order_by(*table.primary_key), table
+    columns = [sa.null().label(_SECRET) if column.name == _SECRET else column for column in table.c]
+    query, link = sa.select(*columns).select_from(table).order_by(*table.primary_key), table
     while link is not tables.studies:
         column = next(link.c[name] for name in _PARENTS if name in link.c)
         parent = next(iter(column.foreign_keys)).column
@@ -167,6 +169,8 @@ def _add_study(workspace: Workspace, archive: ZipFile, name: str, adapters: Mapp
                 _move_adapter(row["state"].get("policy"), adapters)
             elif table is tables.images:
                 row |= {"file": files.get(row["id"]), "worker": None}
+            elif table is tables.invitations:
+                row[_SECRET] = None
 
         with workspace.database.writing() as connection:
             if workspace.shared:

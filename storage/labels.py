@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 from pydantic_core import to_json
@@ -17,6 +17,9 @@ from evenhand.storage.tables import detections, human_labels, images, machine_la
 _HUMAN = sa.select(
     human_labels.c.subject_id, human_labels.c.attribute, raters.c.name, human_labels.c.value, human_labels.c.random
 ).join(raters)
+_COUNTS = raters.c.left_out.is_(None)
+# How a label came. The dashboard's include those given from Python, and formats up to 4 did not record it.
+Way = Literal["link", "packet", "dashboard", "file", "unrecorded"]
 
 
 class HumanLabel(NamedTuple):
@@ -47,7 +50,7 @@ class Labels:
 
     db: Database
 
-    def save_human(self, study_id: int, labels: Sequence[HumanLabel]) -> None:
+    def save_human(self, study_id: int, labels: Sequence[HumanLabel], way: Way = "dashboard") -> None:
         """Store answers, each in place of any older one by the same rater."""
         if not labels:
             return
@@ -56,7 +59,7 @@ class Labels:
             ids = {name: rater_id(self.db, connection, study_id, name) for name in names}
             rows = [
                 {"subject_id": subject, "attribute": attribute, "rater_id": ids[rater]}
-                | {"value": value, "random": blind, "created": time.time()}
+                | {"value": value, "random": blind, "created": time.time(), "way": way}
                 for subject, attribute, rater, value, blind in labels
             ]
             statement = self.db.upsert_statement(human_labels, list(rows[0]), ["subject_id", "attribute", "rater_id"])
@@ -66,13 +69,27 @@ class Labels:
         by_them = human_labels.c.rater_id.in_(sa.select(raters.c.id).filter_by(study_id=study_id, name=rater))
         self.db.execute(sa.delete(human_labels).filter_by(subject_id=subject, attribute=attribute).where(by_them))
 
-    def human(self, run_id: int, people: bool = False) -> list[HumanLabel]:
-        """A run's labels, by subject and then by rater."""
+    def human(self, run_id: int, people: bool = False, left_out: bool = False) -> list[HumanLabel]:
+        """A run's labels that count, by subject and then by rater. With `left_out`, also those that do not."""
         query = _by_raters(run_id, people).order_by(human_labels.c.subject_id, raters.c.name, human_labels.c.attribute)
-        return list(map(HumanLabel._make, self.db.rows(query)))
+        return list(map(HumanLabel._make, self.db.rows(query if left_out else query.where(_COUNTS))))
 
-    def human_of_study(self, study_id: int) -> list[HumanLabel]:
-        return list(map(HumanLabel._make, self.db.rows(_HUMAN.where(raters.c.study_id == study_id))))
+    def human_of_study(self, study_id: int, left_out: bool = False) -> list[HumanLabel]:
+        """A study's labels that count. With `left_out`, also those that do not."""
+        query = _HUMAN.where(raters.c.study_id == study_id)
+        return list(map(HumanLabel._make, self.db.rows(query if left_out else query.where(_COUNTS))))
+
+    def left_out(self, run_id: int) -> Sequence[tuple[str, str, int]]:
+        """Each rater who is left out and has labelled a run, as name, reason, and how many labels they gave it."""
+        study = sa.select(runs.c.study_id).filter_by(id=run_id).scalar_subquery()
+        of_run = sa.exists().where(subjects.c.id == human_labels.c.subject_id, subjects.c.run_id == run_id)
+        query = sa.select(raters.c.name, raters.c.left_out, sa.func.count()).join(human_labels).group_by(raters.c.id)
+        return self.db.tuples(query.where(raters.c.study_id == study, ~_COUNTS, of_run).order_by(raters.c.id))
+
+    def ways(self, study_id: int) -> Sequence[tuple[str, Way, int]]:
+        """How many of each rater's labels came in each way, as rater, way and count."""
+        query = sa.select(raters.c.name, human_labels.c.way, sa.func.count()).join(human_labels)
+        return self.db.tuples(query.where(raters.c.study_id == study_id).group_by(raters.c.name, human_labels.c.way))
 
     def human_of(self, ids: Sequence[int]) -> list[HumanLabel]:
         """The labels of some subjects."""

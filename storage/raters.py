@@ -9,15 +9,17 @@ from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_name, name_key
 from evenhand.core.text import counted
 from evenhand.storage.database import Database
-from evenhand.storage.tables import human_labels, raters
+from evenhand.storage.tables import human_labels, invitations, raters
 
 
 class RaterRow(NamedTuple):
-    """A rater, and how many `labels` they have given."""
+    """A rater, with how many `labels` they have given, how many `links` of theirs work, and why they are `left_out`."""
 
     id: int
     name: str
     labels: int
+    links: int
+    left_out: str | None
 
 
 @dataclass
@@ -27,9 +29,13 @@ class Raters:
     db: Database
 
     def of_study(self, study_id: int) -> list[RaterRow]:
-        """Those who have given a label, the earliest first."""
-        query = sa.select(raters.c.id, raters.c.name, sa.func.count()).join(human_labels).group_by(raters.c.id)
-        return list(map(RaterRow._make, self.db.rows(query.where(raters.c.study_id == study_id).order_by(raters.c.id))))
+        """Those who have given a label, or have been invited or left out, the earliest first."""
+        invited = invitations.c.rater_id == raters.c.id
+        labels = sa.select(sa.func.count()).where(human_labels.c.rater_id == raters.c.id).scalar_subquery()
+        links = sa.select(sa.func.count(invitations.c.token_digest)).where(invited).scalar_subquery()
+        known = (labels > 0) | sa.exists().where(invited) | raters.c.left_out.is_not(None)
+        query = sa.select(raters.c.id, raters.c.name, labels, links, raters.c.left_out).order_by(raters.c.id)
+        return list(map(RaterRow._make, self.db.rows(query.where(raters.c.study_id == study_id, known))))
 
     def spelling(self, study_id: int, name: str) -> str:
         """A typed name as the study has it, or as it would be stored if it is new."""
@@ -50,8 +56,12 @@ class Raters:
             connection.execute(sa.update(raters).filter_by(id=rater_id).values(name=checked_name(name, "rater")))
             return rater_id
 
+    def leave_out(self, rater_id: int, reason: str | None) -> None:
+        """Have a rater's labels not count, for a reason. With None they count again."""
+        self.db.execute(sa.update(raters).filter_by(id=rater_id).values(left_out=reason))
+
     def delete(self, rater_id: int) -> None:
-        """Delete a rater with all their labels."""
+        """Delete a rater with all their labels and invitations."""
         self.db.execute(sa.delete(raters).filter_by(id=rater_id))
 
 
@@ -64,6 +74,11 @@ def rater_id(db: Database, connection: sa.Connection, study_id: int, name: str) 
 
 
 def _merge(connection: sa.Connection, rater_id: int, other: sa.Row) -> None:
+    if (connection.scalar(sa.select(raters.c.left_out).filter_by(id=rater_id)) is None) != (other.left_out is None):
+        raise BadInput(
+            f"'{other.name}' is another rater, and only one of the two is left out. Take that one back first, or "
+            "choose another name."
+        )
     own, twin = human_labels.c, human_labels.alias().c
     same_question = sa.exists().where(twin.subject_id == own.subject_id, twin.attribute == own.attribute)
     answered = same_question.where(twin.rater_id == other.id)
@@ -76,6 +91,7 @@ def _merge(connection: sa.Connection, rater_id: int, other: sa.Row) -> None:
     was_blind = same_question.where(twin.rater_id == rater_id, twin.random)
     connection.execute(sa.update(human_labels).where(own.rater_id == other.id, was_blind).values(random=True))
     connection.execute(sa.update(human_labels).where(own.rater_id == rater_id, ~answered).values(rater_id=other.id))
+    connection.execute(sa.update(invitations).filter_by(rater_id=rater_id).values(rater_id=other.id))
     connection.execute(sa.delete(raters).filter_by(id=rater_id))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 metadata = sa.MetaData(
     naming_convention={
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -51,7 +51,13 @@ prompts = _numbered(
     _column("override", sa.JSON),
 )
 
-raters = _numbered("raters", _parent("study_id", "studies"), _column("name"), sa.UniqueConstraint("study_id", "name"))
+raters = _numbered(
+    "raters",
+    _parent("study_id", "studies"),
+    _column("name"),
+    _column("left_out", nullable=True),  # why their labels do not count, if they do not
+    sa.UniqueConstraint("study_id", "name"),
+)
 
 findings = _numbered(
     "findings",
@@ -139,7 +145,26 @@ human_labels = _numbered(
     _column("value"),
     _column("random", sa.Boolean),  # whether it is in the blind sample
     _column("created", sa.Double),
+    _column("way", server_default="unrecorded"),  # link, packet, dashboard or file
     sa.UniqueConstraint("subject_id", "attribute", "rater_id"),
+)
+
+invitations = _numbered(
+    "invitations",
+    _parent("rater_id", "raters"),
+    _column("token_digest", nullable=True, unique=True),  # null for a packet, a revoked link, and in an export
+    _column("packet", nullable=True),  # the code by which a packet's answers name it. It opens nothing
+    _column("returned", sa.Double, nullable=True),  # when the latest answers imported from a packet were saved
+)
+
+# What an invitation asks, in order.
+cards = sa.Table(
+    "cards",
+    metadata,
+    _parent("invitation_id", "invitations", primary_key=True),
+    _column("place", sa.Integer, primary_key=True),
+    _parent("subject_id", "subjects", index=True),
+    _column("attribute"),
 )
 
 machine_labels = sa.Table(

@@ -14,6 +14,7 @@ from evenhand.storage.database import Database
 from evenhand.storage.directions import DirectionLibrary
 from evenhand.storage.image_files import ImageFiles
 from evenhand.storage.images import ImageRows
+from evenhand.storage.invitations import Invitations
 from evenhand.storage.labels import Labels
 from evenhand.storage.library import LibraryRows
 from evenhand.storage.migrations import UnusableWorkspace
@@ -49,6 +50,7 @@ class Workspace:
         self.images = ImageRows(self.database)
         self.subjects = Subjects(self.database)
         self.raters = Raters(self.database)
+        self.invitations = Invitations(self.database)
         self.labels = Labels(self.database)
         self.corrections = Corrections(self.database, self.studies, self.runs)
         self.computed = Computed(self.database)

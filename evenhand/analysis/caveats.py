@@ -54,6 +54,15 @@ class Deleted(Record):
     count: int
 
 
+class RaterLeftOut(Record):
+    """The user has left out a rater, for a `reason`, and with them so many of the run's `labels`."""
+
+    kind: Literal["rater_left_out"] = "rater_left_out"
+    rater: str
+    reason: str
+    labels: int
+
+
 class Provisional(Record):
     """An attribute's labeller is unproven. `accuracy` is that of its track record, if it has one.
 
@@ -93,7 +102,7 @@ class ProvisionalGaps(Record):
 
 
 Caveat = Annotated[
-    Noted | Flag | Incomplete | Deleted | Provisional | UnevenErrors | LeftOut | ProvisionalGaps,
+    Noted | Flag | Incomplete | Deleted | RaterLeftOut | Provisional | UnevenErrors | LeftOut | ProvisionalGaps,
     Field(discriminator="kind"),
 ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.analysis import reliability
-from evenhand.analysis.caveats import Caveat, Deleted, Flag, Incomplete, Noted, each_once
+from evenhand.analysis.caveats import Caveat, Deleted, Flag, Incomplete, Noted, RaterLeftOut, each_once
 from evenhand.analysis.gaps import own_gap
 from evenhand.analysis.judging import errors_of
 from evenhand.analysis.obedience import obedience_of, refusals_of
@@ -25,6 +25,7 @@ class RunFacts:
         deleted: How many of its images the user has removed.
         people_deleted: How many of the people who were found in its images.
         noted: Remarks from the job that made it, and on the targets that it is judged against.
+        left_out: The raters whose labels of it do not count.
     """
 
     header: RunHeader
@@ -32,6 +33,7 @@ class RunFacts:
     deleted: int = 0
     people_deleted: int = 0
     noted: tuple[Noted, ...] = ()
+    left_out: tuple[RaterLeftOut, ...] = ()
 
 
 def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
@@ -92,6 +94,7 @@ def _caveats(run: JudgedRun, facts: RunFacts, planned: int) -> Iterator[Caveat]:
         yield Deleted(kind="images_deleted", count=facts.deleted)
     if facts.people_deleted:
         yield Deleted(kind="people_deleted", count=facts.people_deleted)
+    yield from facts.left_out
     yield from facts.noted
     if not run.targets.all:
         yield Flag(kind="no_target")

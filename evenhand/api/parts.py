@@ -135,7 +135,7 @@ class Rater:
 
     def __init__(self, backend: Backend, study_id: int, stored: RaterRow) -> None:
         self._raters, self._studies, self._study_id = backend.workspace.raters, backend.workspace.studies, study_id
-        self.id, self.name, self.labels = stored
+        self.id, self.name, self.labels = stored[:3]
 
     def __repr__(self) -> str:
         return f"<Rater {self.name!r}: {self.labels:,} labels>"

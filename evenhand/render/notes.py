@@ -12,6 +12,7 @@ from evenhand.analysis.caveats import (
     Noted,
     Provisional,
     ProvisionalGaps,
+    RaterLeftOut,
     UnevenErrors,
 )
 from evenhand.core.statistics.track_record import GOOD_RECALL
@@ -51,6 +52,11 @@ def _note(caveat: Caveat) -> str:
             return f"This run is not complete: it has {caveat.images:,} of {planned}, which may lack labels."
         case Deleted():
             return _deleted(caveat)
+        case RaterLeftOut():
+            return (
+                f"This run is without {counted(caveat.labels, 'label')} by {caveat.rater}, who was left out "
+                f"({caveat.reason}). Choosing raters can move a share."
+            )
         case Provisional():
             return _provisional(caveat)
         case UnevenErrors():

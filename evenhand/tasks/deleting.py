@@ -12,7 +12,7 @@ from evenhand.storage.workspace import Workspace
 def contents_of(workspace: Workspace, runs: Sequence[RunRecord]) -> str:
     """In words, how many images and human labels these runs hold."""
     images = sum(workspace.images.counts(run.id)[0] for run in runs)
-    labels = sum(len(workspace.labels.human(run.id, people)) for run in runs for people in (False, True))
+    labels = sum(len(workspace.labels.human(run.id, people, left_out=True)) for run in runs for people in (False, True))
     return f"{counted(images, 'image')} and {counted(labels, 'label')} given by people"
 
 

@@ -30,7 +30,7 @@ class Snapshot:
                 for people in (False, True)
                 for subject in workspace.subjects.of_run(run.id, people)
             },
-            {label[:3]: label[3:] for label in workspace.labels.human_of_study(study.id)},
+            {label[:3]: label[3:] for label in workspace.labels.human_of_study(study.id, left_out=True)},
             reports_of(study),
         )
 

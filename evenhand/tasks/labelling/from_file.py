@@ -195,7 +195,7 @@ class LabelImport:
         for new in self._new.values():
             save_attribute(self._workspace, self._study, new)
         self._workspace.studies.change_setup(self._study.id, self._remembered)
-        self._workspace.labels.save_human(self._study.id, rows)
+        self._workspace.labels.save_human(self._study.id, rows, "file")
         for machine, labels in self._by_machine.items():
             store_tool_labels(self._workspace, machine, labels, self._known | self._new)
         notes = [*self.reader.mapped, *self._notes]

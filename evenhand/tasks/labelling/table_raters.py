@@ -56,7 +56,7 @@ class TableRaters:
 
     def __init__(self, workspace: Workspace, study_id: int) -> None:
         self.stored: dict[str, dict[tuple[int, str], HumanLabel]] = defaultdict(dict)
-        for label in workspace.labels.human_of_study(study_id):
+        for label in workspace.labels.human_of_study(study_id, left_out=True):
             self.stored[label.rater][label.subject, label.attribute] = label
         self._exact = set(self.stored)
         self._spellings = {name_key(name): name for name in reversed(self.stored)}

@@ -224,7 +224,8 @@ class _Intake:
     def _arrival(self, run: RunRecord) -> int:
         """Images that come after a person's label are a stratum of their own: the blind sample could not draw them."""
         stored = self.workspace.subjects.columns(run.id, False)
-        labelled = {label.subject for label in self.workspace.labels.human(run.id)}
+        labelled = {label.subject for label in self.workspace.labels.human(run.id, left_out=True)}
+        labelled |= self.workspace.invitations.dealt_subjects(run.id)
         return 1 + max((own for id, own in zip(stored.ids, stored.arrival, strict=True) if id in labelled), default=-1)
 
     def _save_images(self, run: RunRecord, record: SampleRecord, position: int, arrival: int) -> Iterator[NewImage]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.analysis.caveats import Noted
+from evenhand.analysis.caveats import Noted, RaterLeftOut
 from evenhand.analysis.results import RunHeader
 from evenhand.analysis.run import RunFacts
 from evenhand.analysis.run_data import (
@@ -137,6 +137,10 @@ def load_facts(workspace: Workspace, run: RunRecord, data: RunData, study: str) 
         deleted=run.state.deleted,
         people_deleted=workspace.subjects.count_deleted_people(run.id) if data.outline.counts_everyone else 0,
         noted=tuple(Noted(kind="job", text=text) for text in run.state.notes.values()),
+        left_out=tuple(
+            RaterLeftOut(rater=rater, reason=reason, labels=labels)
+            for rater, reason, labels in workspace.labels.left_out(run.id)
+        ),
     )
 
 
