@@ -1,9 +1,12 @@
-"""Write a file whole or not at all, and name the folders in which training keeps its rounds."""
+"""Write a file or a folder whole or not at all, and name the folders in which training keeps its rounds."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from evenhand.core.errors import BadInput
 
 
 @contextmanager
@@ -16,6 +19,33 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_empty(folder: Path, noun: str) -> None:
+    """Raise BadInput unless a folder is new or empty. `noun` names what was to be written there."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is not empty. Name a new folder for the {noun}.")
+
+
+@contextmanager
+def filling(folder: Path, noun: str) -> Iterator[Path]:
+    """Yield a folder to write in, whose files move to `folder` once they are complete. That must be new or empty."""
+    require_empty(folder, noun)
+    folder = folder.resolve()
+    # One that exists stays, since it may be the working directory, or a volume whose parent cannot be written to.
+    partial = (folder if folder.exists() else folder.parent) / f".{secrets.token_hex(4)}.partial"
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if folder.exists() and any(each != partial for each in folder.iterdir()):
+            raise BadInput(f"Something else has written to {folder} meanwhile. Name a new folder for the {noun}.")
+        if folder.exists():
+            for made in list(partial.iterdir()):
+                made.rename(folder / made.name)
+        else:
+            partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

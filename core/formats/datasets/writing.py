@@ -1,8 +1,6 @@
 """Write images and their columns as a dataset that the Hub and the `datasets` library read."""
 
 import json
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -11,8 +9,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evenhand.core.errors import BadInput
-from evenhand.core.files import replacing
+from evenhand.core.files import filling, replacing
 
 Kind = Literal["image", "string", "int64", "bool"]
 # Small row groups let a reader take a sample cheaply, and the Hub's viewer wants them under 300 MB.
@@ -41,22 +38,13 @@ def write_dataset(
         with replacing(destination) as partial:
             _write_shard(partial, schema, iter(rows))
         return
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-        raise BadInput(f"{destination} is not empty. Name a new folder for the dataset.")
-    destination = destination.resolve()
-    partial = destination.with_name(f".{secrets.token_hex(4)}.partial")
-    try:
-        (partial / "data").mkdir(parents=True)
+    with filling(destination, "dataset") as partial:
+        (partial / "data").mkdir()
         shards, remaining = -(-count // _ROWS_A_SHARD), iter(rows)
         for number in range(shards):
             file = partial / "data" / f"train-{number:05}-of-{shards:05}.parquet"
             _write_shard(file, schema, islice(remaining, _ROWS_A_SHARD))
         (partial / "README.md").write_text(_HEADER + card, encoding="utf-8")
-        destination.mkdir(exist_ok=True)
-        for made in list(partial.iterdir()):
-            made.rename(destination / made.name)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _schema(columns: Mapping[str, Kind]) -> pa.Schema:

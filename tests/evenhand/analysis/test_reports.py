@@ -9,6 +9,7 @@ import pytest
 
 from evenhand import ImageFilter
 from evenhand.core.errors import BadInput
+from evenhand.core.manifest import MANIFEST, digests_in_zip, manifest_of
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.core.statistics.shares import estimate
@@ -154,9 +155,11 @@ def test_export_wipe_restore_gives_an_identical_report(study, tmp_path):
 
 
 def altered(source, target, change):
+    """A copy of an export with each member changed, and a manifest that agrees with that."""
     with ZipFile(source) as old, ZipFile(target, "w") as new:
-        for name in old.namelist():
+        for name in sorted({*old.namelist()} - {MANIFEST}):
             new.writestr(*change(name, old.read(name)))
+        new.writestr(MANIFEST, manifest_of(digests_in_zip(new)))
     return target
 
 
@@ -164,11 +167,13 @@ def test_an_archive_never_writes_outside_its_workspace(study, tmp_path):
     study.export("<i>s</i>", tmp_path / "study.zip")
 
     def climbing(name, content):
-        return name.replace("images/", "../../out/"), content.replace(b'"images/', b'"../../out/').replace(
-            b'"folder": "', b'"folder": "../../'
-        )
+        return name, content.replace(b'"images/', b'"../../out/').replace(b'"folder":"', b'"folder":"../../')
 
     other = Inline(tmp_path / "a" / "b")
+    with pytest.raises(BadInput, match="outside its folder"):
+        other.restore(
+            altered(tmp_path / "study.zip", tmp_path / "bad.zip", lambda n, c: (n.replace("images/", "../"), c))
+        )
     other.restore(altered(tmp_path / "study.zip", tmp_path / "bad.zip", climbing))
     assert {file.parents[3] for file in tmp_path.rglob("*.png")} == {other.home}
 
