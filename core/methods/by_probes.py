@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
-from evenhand.core.labellers.base import Labeller
+from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.plan import first_seed
@@ -24,17 +25,31 @@ _MIN_DEFICIT = 0.02
 _FEWEST_PROBES, _MOST_PROBES = 8, 128
 
 
-class ByProbes(Method):
+class Probing(Method):
+    """A method that draws images only to measure them. `steer_with` labels those, and is by default the run's."""
+
+    steer_with: AnyLabeller | None = None
+
+    @property
+    def steering_labeller(self) -> Labeller:
+        return self.steer_with or Clip()
+
+
+class ByProbes(Probing):
     """`means` names what steers towards a group, and `remedy` says what to do where that fails."""
+
+    every_image: bool = Field(
+        default=False,
+        title="Steer every image",
+        description="As the papers do. It draws no probes, and so does not allow for steering that fails.",
+    )
 
     means: ClassVar[str]
     remedy: ClassVar[str]
 
-    @property
-    def steering_labeller(self) -> Labeller:
-        return Clip()
-
     def side_images(self, targets: Targets, n: int, source: Source) -> int:
+        if self.every_image:
+            return 0
         short_groups = sum(len(groups) - 1 for groups in targets.wanted_groups().values())
         return _probes(n) + short_groups * _steered_probes(n)
 
@@ -46,18 +61,31 @@ class ByProbes(Method):
 
     def fit(self, run: RunInProgress) -> Steps[Policy]:
         policy, responses = Policy(), dict[str, dict[str, Response]]()
+        if self.every_image:
+            return (yield from self._prepare_every_group(run, policy))
         for prompt in run.prompts:
             policy, responses[prompt.text] = yield from self._measure(run, policy, prompt)
         run.note("directions", " ".join(self._failures(responses)) or None)
         return policy.model_copy(update={"responses": responses | {ALL_PROMPTS: pooled(responses.values())}})
 
     def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
+        if self.every_image:
+            return [prompt.target.cells(prompt.open) for prompt in prompts]
         return [policy.mix(prompt, by_words=False) for prompt in prompts]
 
     def choose(
         self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
     ) -> list[list[Cell]]:
         return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
+
+    def _prepare_every_group(self, run: RunInProgress, policy: Policy) -> Steps[Policy]:
+        for prompt in run.prompts:
+            for attribute in map(prompt.target.attribute, prompt.open):
+                wanted = prompt.target.shares[attribute.name]
+                for group in filter(wanted.get, wanted):
+                    other = next(name for name in attribute.names if name != group)
+                    policy = yield from self.prepare(run, policy, prompt, attribute, group, other)
+        return policy
 
     def _measure(
         self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt
@@ -85,7 +113,7 @@ class ByProbes(Method):
         specs = self.specs(policy, prompt, [cell] * count, first_seed(run.first_seed(prompt), "probe"))
         progress = Progress(" ".join(filter(None, [f"Measuring '{prompt.text}'", *cell])), 0, count)
         attributes = [prompt.target.attribute(name) for name in prompt.open]
-        seen = yield from probe(run.source, specs, run.vectors(specs), attributes, progress)
+        seen = yield from probe(run.source, specs, run.vectors(specs), attributes, progress, self.steering_labeller)
         return {attribute.name: seen.shares(attribute) for attribute in attributes}
 
     def _failures(self, responses: dict[str, dict[str, Response]]) -> list[str]:

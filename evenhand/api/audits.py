@@ -12,6 +12,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import ImageKind, Labeller
 from evenhand.core.limits import checked_name
 from evenhand.core.methods.base import Method
+from evenhand.core.methods.by_probes import Probing
 from evenhand.core.methods.none import Unsteered
 from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.targets.target import Target
@@ -120,7 +121,7 @@ def _apply_options(
     ]
     labeller = parts.pop(0) if labellers else None
     methods = [
-        _steering_with(method, labeller) if isinstance(name, str) else method
+        _probing_with(_steering_with(method, labeller) if isinstance(name, str) else method, labeller)
         for name, method in zip(wanted, parts, strict=True)
     ]
     return source.with_options(**for_source), labeller, methods
@@ -128,9 +129,16 @@ def _apply_options(
 
 def _steering_with(method: Method, labeller: Labeller | None) -> Method:
     """A method that would steer with the plain form of the run's labeller takes that labeller's options too."""
-    if not labeller or "steer_with" not in type(method).model_fields:
+    if not labeller or not getattr(method, "steer_with", None):
         return method
     if method.steering_labeller == as_labeller(labeller.labeller):
+        return method.model_copy(update={"steer_with": labeller})
+    return method
+
+
+def _probing_with(method: Method, labeller: Labeller | None) -> Method:
+    """Probes go to the run's labeller, unless the method names another, or the run's must first learn from people."""
+    if isinstance(method, Probing) and not method.steer_with and labeller and not labeller.learns:
         return method.model_copy(update={"steer_with": labeller})
     return method
 

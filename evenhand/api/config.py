@@ -58,7 +58,7 @@ class MethodOptions(TypedDict, total=False):
     """Each sets the method's field of the same name."""
 
     steer_by: Annotated[SteerBy | None, Help("How a method that steers by images asks for a group.")]
-    steer_with: Annotated[str | None, Help("The labeller with which such a method looks at each batch.")]
+    steer_with: Annotated[str | None, Help("The labeller with which a method looks at each batch, or at its probes.")]
 
 
 class ScopeOptions(TypedDict, total=False):

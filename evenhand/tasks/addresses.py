@@ -36,7 +36,7 @@ def readdressed(workspace: Workspace, task: Task[Any], job: str | None) -> Task[
         return None
 
     runs, resumed = workspace.runs.of_study(task.study_id), getattr(task, "resumes", None)
-    own = [run for run in runs if run.key == resumed or (job and run.key.startswith(job))]
+    own = [run for run in runs if run.key == resumed or (job and (run.key.startswith(job) or run.job == job))]
     baselines = [run for run in runs if run.number in {each.state.baseline for each in own}]
     if any(workspace.images.counts(run.id)[0] for run in (*own, *baselines)):
         return None
