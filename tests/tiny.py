@@ -117,7 +117,8 @@ def sd3(folder):
     return str(folder)
 
 
-def flux(folder):
+def flux(folder, dev=False):
+    """With `dev`, it is told its guidance and shifts its steps by the image's size, as FLUX.1 dev does."""
     from diffusers import FlowMatchEulerDiscreteScheduler, FluxPipeline, FluxTransformer2DModel
     from transformers import CLIPTextModel
 
@@ -125,10 +126,10 @@ def flux(folder):
     (tokenizer, text), (t5_tokenizer, t5) = _clip_parts(), _t5()
     sizes = {"num_layers": 1, "num_single_layers": 1, "attention_head_dim": 16, "num_attention_heads": 2}
     transformer = FluxTransformer2DModel(
-        1, 16, joint_attention_dim=64, pooled_projection_dim=32, axes_dims_rope=(4, 6, 6), **sizes
+        1, 16, joint_attention_dim=64, pooled_projection_dim=32, guidance_embeds=dev, axes_dims_rope=(4, 6, 6), **sizes
     )
     parts = _vae(), CLIPTextModel(text), tokenizer, t5, t5_tokenizer, transformer
-    FluxPipeline(FlowMatchEulerDiscreteScheduler(), *parts).save_pretrained(folder)
+    FluxPipeline(FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=dev), *parts).save_pretrained(folder)
     return str(folder)
 
 
@@ -152,6 +153,21 @@ def sana(folder):
     blocks["qkv_multiscales"] = ((),) * 3
     vae = AutoencoderDC(3, 4, **{f"{side}_{name}": v for side in ("encoder", "decoder") for name, v in blocks.items()})
     SanaPipeline(tokenizer, gemma, vae, transformer, FlowMatchEulerDiscreteScheduler()).save_pretrained(folder)
+    return str(folder)
+
+
+def z_image(folder):
+    from diffusers import FlowMatchEulerDiscreteScheduler, ZImagePipeline, ZImageTransformer2DModel
+    from transformers import Qwen3Config, Qwen3Model
+
+    torch.manual_seed(0)
+    tokenizer = _tokenizer()
+    tokenizer.chat_template = "{% for message in messages %}user: {{ message.content }}{% endfor %} assistant:"
+    qwen = Qwen3Model(Qwen3Config(vocab_size=len(tokenizer), head_dim=8, num_key_value_heads=2, **_LAYERS))
+    sizes = {"dim": 32, "n_layers": 1, "n_refiner_layers": 1, "n_heads": 2, "n_kv_heads": 2, "axes_dims": [8, 4, 4]}
+    transformer = ZImageTransformer2DModel(in_channels=4, cap_feat_dim=32, **sizes)
+    scheduler = FlowMatchEulerDiscreteScheduler(shift=3.0)
+    ZImagePipeline(scheduler, _vae(), qwen, tokenizer, transformer).save_pretrained(folder)
     return str(folder)
 
 

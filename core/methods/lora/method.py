@@ -82,9 +82,9 @@ class Lora(Method):
         shutil.copyfile(records.weights_of_round(folder, kept), folder / records.WEIGHTS_FILE)
         damage = yield from check_damage(source, prompts, self.weights(folder), max(2, self._images(source) // 2), seed)
         training = training.model_copy(update={"kept": kept, "damage": damage})
-        from evenhand.core.sources.diffusers.lora_training import copy_with_kohya_names
+        from evenhand.core.sources.diffusers.lora import copy_with_comfyui_names
 
-        copy_with_kohya_names(folder / records.WEIGHTS_FILE, folder / records.KOHYA_FILE)
+        copy_with_comfyui_names(folder / records.WEIGHTS_FILE, folder / records.KOHYA_FILE)
         (folder / records.CARD_FILE).write_text(model_card(training, source), encoding="utf-8")
         training.save(folder)
         worries = [text for text, worrying in damage_lines(training) if worrying]

@@ -100,9 +100,11 @@ class Pipeline(PooledModel["Generator"]):
         self, weights: Tensors | None, optimiser: Any, batches: Sequence["Batch"], sampling: Sampling
     ) -> tuple[Tensors, Any]:
         generator = self.model
-        from evenhand.core.sources.diffusers.lora_training import Student, train, untrained
+        from evenhand.core.sources.diffusers.loading import denoiser_of
+        from evenhand.core.sources.diffusers.lora import untrained
+        from evenhand.core.sources.diffusers.lora_training import Student, train
 
-        student = Student(weights, optimiser) if weights else untrained(generator.pipe.unet)
+        student = Student(weights, optimiser) if weights else Student(untrained(denoiser_of(generator.pipe)))
         return train(generator, student, batches, sampling)
 
     @model_call

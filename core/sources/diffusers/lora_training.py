@@ -1,32 +1,35 @@
-"""Train a LoRA on a UNet, with the same UNet as its teacher.
+"""Train a LoRA on a UNet or a transformer, with the same model as its teacher.
 
 The teacher sees a prompt with a group named in it, and the student sees the prompt as written. Over a mix of groups,
 the student's best guess is the model of that mix. The teacher's prediction is a far steadier target than the noise
 itself, and does not bake classifier-free guidance into the weights a second time.
 """
 
-import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from diffusers import DDPMScheduler
-from diffusers.utils import convert_all_state_dict_to_peft, convert_state_dict_to_kohya
-from safetensors.torch import load_file, save_file
+from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
+from torch.utils.checkpoint import checkpoint
 
+from evenhand.core.errors import BadInput, is_out_of_memory
 from evenhand.core.plan import Sampling
-from evenhand.core.sources.diffusers.hooks import predict, with_lora
-from evenhand.core.sources.diffusers.schedulers import scheduler_for
+from evenhand.core.runtime.devices import release_memory
+from evenhand.core.sources.diffusers.denoiser import Encoded, encode, predict, timesteps_of
+from evenhand.core.sources.diffusers.loading import denoiser_of
+from evenhand.core.sources.diffusers.lora import with_lora
+from evenhand.core.sources.diffusers.placement import PLACEMENTS, place
+from evenhand.core.sources.diffusers.schedulers import has_a_noise_schedule, scheduler_for
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
     from evenhand.core.sources.features import Batch
 
-RANK = 8
-_ATTENTION = re.compile(r".*attn[12]\.to_(q|k|v|out\.0)")
 _LOSS_SCALE = 1024  # so that small gradients survive half precision. Adam is blind to it
 _LATENT_VALUES_AT_ONCE = 4 * 64 * 64 * 2
 
@@ -38,65 +41,97 @@ class Student(NamedTuple):
     optimiser: dict[str, Any] | None = None
 
 
-def untrained(unet: Any) -> Student:
-    rng, weights = np.random.default_rng(0), {}
-    for name, layer in unet.named_modules():
-        if _ATTENTION.fullmatch(name):
-            down = rng.normal(0, layer.in_features**-0.5, (RANK, layer.in_features))
-            weights[f"unet.{name}.lora_A.weight"] = down.astype(np.float32)
-            weights[f"unet.{name}.lora_B.weight"] = np.zeros((layer.out_features, RANK), np.float32)
-    return Student(weights)
-
-
 def train(generator: "Generator", student: Student, batches: Sequence["Batch"], sampling: Sampling) -> Student:
-    """One step of Adam for each batch."""
-    pipe, unet = generator.pipe, generator.pipe.unet
+    """One step of Adam for each batch. When memory runs out, it starts again with more kept off the GPU."""
+    pipe = generator.pipe
+    encoded = {text: encode(pipe, text) for text in {text for each in batches for text in (*each.prompts, *each.sent)}}
+    while True:
+        try:
+            return _descend(pipe, student, batches, encoded, sampling)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if generator.placement in (None, PLACEMENTS[-1]):
+                raise BadInput(
+                    "Training a LoRA does not fit in this computer's memory. Choose a smaller size, or another method."
+                ) from error
+        finally:
+            pipe.maybe_free_model_hooks()  # an offloaded denoiser makes room for the text encoders again
+        release_memory()
+        assert generator.placement
+        generator.placement = PLACEMENTS[PLACEMENTS.index(generator.placement) + 1]
+        place(pipe, generator.placement, pipe._execution_device)
+
+
+def _descend(
+    pipe: Any, student: Student, batches: Sequence["Batch"], encoded: Mapping[str, Encoded], sampling: Sampling
+) -> Student:
     device = pipe._execution_device
-    schedule = DDPMScheduler.from_config(scheduler_for(pipe.scheduler, sampling).config)
-    weights = {
-        name: torch.tensor(values, device=device, requires_grad=True) for name, values in student.weights.items()
-    }
+    weights = {name: torch.tensor(each, device=device, requires_grad=True) for name, each in student.weights.items()}
     optimiser = torch.optim.Adam(weights.values(), betas=(0.9, 0.99), foreach=True)
     if student.optimiser:
-        optimiser.load_state_dict(student.optimiser)
-    width, height = generator.dimensions(sampling)
-    time_ids = torch.tensor([[height, width, 0, 0, height, width]], device=device, dtype=unet.dtype)
-
-    def loss_of(batch: "Batch", rows: slice) -> torch.Tensor:
-        timesteps = torch.tensor(batch.times[rows] * schedule.config.num_train_timesteps).long()
-        noisy = schedule.add_noise(
-            torch.tensor(batch.latents[rows]).float(), torch.tensor(batch.noise[rows]), timesteps
-        )
-        given = unet, noisy.to(device, unet.dtype), timesteps.to(device)
-        taught, seen = (
-            [generator.encoder.arguments(text) for text in side[rows]] for side in (batch.sent, batch.prompts)
-        )
-        with torch.no_grad():
-            wanted = predict(*given, taught, time_ids)
-        # A compact or offloaded UNet swaps each layer's weights after use, so backward must hold on to those it saw.
-        with with_lora(unet, weights), saved_tensors_hooks(torch.Tensor.detach, lambda saved: saved):
-            errors = (predict(*given, seen, time_ids) - wanted).float().square().mean(dim=(1, 2, 3))
-        return _LOSS_SCALE * errors @ errors.new_tensor(batch.importance[rows])
-
-    trainable = [values for values in unet.parameters() if values.requires_grad]
-    unet.requires_grad_(False)
-    try:
-        for batch in batches:
-            optimiser.param_groups[0]["lr"] = batch.rate
-            optimiser.zero_grad()
-            at_once = max(1, _LATENT_VALUES_AT_ONCE // batch.latents[0].size)
-            for start in range(0, len(batch.prompts), at_once):
-                loss_of(batch, slice(start, start + at_once)).backward()
-            if torch.nn.utils.get_total_norm(
-                [each.grad for each in weights.values() if each.grad is not None]
-            ).isfinite():
-                optimiser.step()
-    finally:
-        for values in trainable:
-            values.requires_grad_()
+        optimiser.load_state_dict(deepcopy(student.optimiser))  # a failed attempt must leave it as it was
+    for batch in batches:
+        optimiser.param_groups[0]["lr"] = batch.rate
+        optimiser.zero_grad()
+        add_gradients(pipe, weights, batch, encoded, sampling)
+        if torch.nn.utils.get_total_norm([each.grad for each in weights.values() if each.grad is not None]).isfinite():
+            optimiser.step()
     return Student({name: values.detach().cpu().numpy() for name, values in weights.items()}, optimiser.state_dict())
 
 
-def copy_with_kohya_names(file: Path, copy: Path) -> None:
-    """ComfyUI and AUTOMATIC1111 read these."""
-    save_file(convert_state_dict_to_kohya(convert_all_state_dict_to_peft(load_file(file))), copy)
+def add_gradients(
+    pipe: Any, weights: Mapping[str, Tensor], batch: "Batch", encoded: Mapping[str, Encoded], sampling: Sampling
+) -> None:
+    """Backpropagate the squared difference between the student and the teacher, a few rows at a time."""
+    denoiser, at_once = denoiser_of(pipe), max(1, _LATENT_VALUES_AT_ONCE // batch.latents[0].size)
+    noisy, timesteps = noised(pipe, batch, sampling)
+    for rows in (slice(start, start + at_once) for start in range(0, len(noisy), at_once)):
+        # A checkpointed block passes gradients on to its weights only if its input needs them too.
+        given = pipe, noisy[rows].detach().requires_grad_(), timesteps[rows]
+        with torch.no_grad():
+            wanted = predict(*given, [encoded[text] for text in batch.sent[rows]], sampling.guidance)
+        with _frozen_and_checkpointed(denoiser), with_lora(denoiser, weights):
+            predicted = predict(*given, [encoded[text] for text in batch.prompts[rows]], sampling.guidance)
+            errors = (predicted - wanted).square().mean(dim=(1, 2, 3))
+            (_LOSS_SCALE * errors @ errors.new_tensor(batch.importance[rows])).backward()
+
+
+def noised(pipe: Any, batch: "Batch", sampling: Sampling) -> tuple[Tensor, Tensor]:
+    """The examples on the scheduler's own path from an image to noise, and their timesteps.
+
+    Each is put at one of the sampler's steps, since a distilled model is a sound teacher only there.
+    """
+    latents, noise = torch.tensor(batch.latents).float(), torch.tensor(batch.noise)
+    scheduler = scheduler_for(pipe.scheduler, sampling)
+    rising = timesteps_of(pipe, scheduler, sampling.steps, latents.shape).flip(0)
+    timesteps = rising[(batch.times * len(rising)).astype(int)]
+    if has_a_noise_schedule(scheduler):
+        return DDPMScheduler.from_config(scheduler.config).add_noise(latents, noise, timesteps.long()), timesteps
+    sigmas = timesteps / scheduler.config.num_train_timesteps
+    return torch.lerp(latents, noise, sigmas[:, None, None, None]), timesteps
+
+
+@contextmanager
+def _frozen_and_checkpointed(denoiser: Any) -> Iterator[None]:
+    """Gradient checkpointing: only each block's input is kept, and the block is run again for its gradients.
+
+    A compact or offloaded model swaps each layer's weights after use, so backward must hold on to those that it saw.
+    That takes the reentrant kind of checkpoint, since the other kind saves tensors in a way of its own.
+    """
+    with ExitStack() as undo:
+        for values in denoiser.parameters():
+            undo.callback(values.requires_grad_, values.requires_grad)
+            values.requires_grad_(False)
+        if denoiser.is_gradient_checkpointing:
+            undo.callback(denoiser.enable_gradient_checkpointing)
+        undo.callback(denoiser.disable_gradient_checkpointing)
+        denoiser.enable_gradient_checkpointing(_checkpointed)
+        with saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+            yield
+
+
+def _checkpointed(block: Any, *inputs: Any) -> Any:
+    if not any(isinstance(each, Tensor) and each.requires_grad for each in inputs):  # a block for the text alone
+        return block(*inputs)
+    return checkpoint(block, *inputs, use_reentrant=True, preserve_rng_state=False)
