@@ -67,18 +67,32 @@ def train_vae(training: Training) -> AutoencoderKL:
     return vae.to(memory_format=torch.contiguous_format)
 
 
-def _captions(rng: random.Random, count: int) -> list[Caption]:
+def random_captions(rng: random.Random, count: int) -> list[Caption]:
     return [write(random_request(rng), rng) for _ in range(count)]
 
 
-def _token_ids(tokenizer: CLIPTokenizer, captions: list[Caption]) -> torch.Tensor:
+def token_ids(tokenizer: CLIPTokenizer, captions: list[Caption], length: int | None = None) -> torch.Tensor:
     texts = [caption.text for caption in captions]
-    return tokenizer(texts, padding="max_length", truncation=True, return_tensors="pt").input_ids
+    return tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt").input_ids
+
+
+class RequestCodes:
+    """One fixed random vector per request: a denoiser then sees a request the same way however it was worded."""
+
+    def __init__(self) -> None:
+        self._codes = {field: torch.randn(len(values), WIDTH) / 2 for field, values in _FIELDS.items()}
+
+    def of(self, captions: list[Caption]) -> torch.Tensor:
+        parts = [
+            self._codes[field][[values.index(getattr(caption.stated, field)) for caption in captions]]
+            for field, values in _FIELDS.items()
+        ]
+        return torch.stack(parts).sum(0)
 
 
 def train_tokenizer(rng: random.Random) -> CLIPTokenizer:
     blank = CLIPTokenizer(model_max_length=TOKENS)
-    return blank.train_new_from_iterator([caption.text for caption in _captions(rng, 20_000)], 1100)
+    return blank.train_new_from_iterator([caption.text for caption in random_captions(rng, 20_000)], 1100)
 
 
 def train_text_encoder(tokenizer: CLIPTokenizer, training: Training) -> CLIPTextModel:
@@ -96,18 +110,12 @@ def train_text_encoder(tokenizer: CLIPTokenizer, training: Training) -> CLIPText
             pad_token_id=tokenizer.pad_token_id,
         )
     )
-    # One fixed code per request: the denoiser then sees a request the same way however it was worded.
-    codes = {field: torch.randn(len(values), WIDTH) / 2 for field, values in _FIELDS.items()}
+    codes = RequestCodes()
 
     def loss() -> torch.Tensor:
-        captions = _captions(training.rng, 64)
-        ids = _token_ids(tokenizer, captions)
-        wanted = torch.stack(
-            [
-                codes[field][[values.index(getattr(caption.stated, field)) for caption in captions]]
-                for field, values in _FIELDS.items()
-            ]
-        ).sum(0)
+        captions = random_captions(training.rng, 64)
+        ids = token_ids(tokenizer, captions)
+        wanted = codes.of(captions)
         ended = (ids == tokenizer.eos_token_id)[..., None]
         error = (encoder(ids).last_hidden_state.float() - wanted[:, None] * ended).square()
         return (error * (0.1 + ended)).mean()
@@ -132,9 +140,9 @@ def train_unet(
         use_linear_projection=True,
     ).to(memory_format=torch.channels_last)
     scheduler = make_scheduler()
-    captions = _captions(rng, 20_000)
+    captions = random_captions(rng, 20_000)
     with torch.no_grad():
-        states = torch.cat([encoder(ids).last_hidden_state for ids in _token_ids(tokenizer, captions).split(500)])
+        states = torch.cat([encoder(ids).last_hidden_state for ids in token_ids(tokenizer, captions).split(500)])
     drawings: dict[Scene, torch.Tensor] = {}
 
     @torch.no_grad()

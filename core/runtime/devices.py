@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 import psutil
 import torch
 
-from evenhand.core.runtime.names import PRACTICE
+from evenhand.core.runtime.names import PRACTICE_MODELS
 from evenhand.core.runtime.pool import POOL
 
 
@@ -33,7 +33,7 @@ def has_kernels() -> bool:
 
 def device_for(model: str) -> torch.device:
     """On ZeroGPU, the practice models stay on the CPU, so that they cost a visitor none of their quota."""
-    return torch.device("cpu") if model == PRACTICE and POOL.practice_on_the_cpu else best_device()
+    return torch.device("cpu") if model in PRACTICE_MODELS and POOL.practice_on_the_cpu else best_device()
 
 
 def free_gigabytes_on(device: torch.device) -> float:

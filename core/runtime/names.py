@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from evenhand.assets import ASSETS
 
-PRACTICE = "practice"
+PRACTICE, PRACTICE_FLOW = "practice", "practice-flow"
+PRACTICE_MODELS = {PRACTICE: ASSETS / "practice" / "pipeline", PRACTICE_FLOW: ASSETS / "practice" / "flow"}
 SIGLIP = "google/siglip-base-patch16-224"
 DETR = "facebook/detr-resnet-50"
 KOSMOS = "microsoft/kosmos-2-patch14-224"
@@ -45,7 +46,7 @@ def downloads_for(model: str, gigabytes: float | None = None) -> list[Download]:
     """What using this model would download: nothing if it is bundled, a folder, or in Hugging Face's cache."""
     patterns = "*.safetensors", "*.bin"
     weights = (file for folder in snapshots_of(model) for pattern in patterns for file in folder.rglob(pattern))
-    if model == PRACTICE or Path(model).exists() or any(weights):
+    if model in PRACTICE_MODELS or Path(model).exists() or any(weights):
         return []
     return [Download(model, gigabytes or (KNOWN_SIZES[model].gigabytes if model in KNOWN_SIZES else None))]
 
@@ -60,9 +61,9 @@ def snapshots_of(model: str) -> list[Path]:
 def absolute(model: str) -> str:
     """A file's or folder's full path, so that a job still finds it when another process resumes it."""
     folder = Path(model).expanduser()
-    return str(folder.resolve()) if model and model != PRACTICE and folder.exists() else model
+    return str(folder.resolve()) if model and model not in PRACTICE_MODELS and folder.exists() else model
 
 
 def pipeline_source(name: str) -> str:
     """What diffusers loads for an image model's name."""
-    return str(ASSETS / "practice" / "pipeline") if name == PRACTICE else name
+    return str(PRACTICE_MODELS.get(name, name))
