@@ -6,7 +6,6 @@ import pytest
 
 from evenhand.api import BadInput
 from evenhand.core.manifest import MANIFEST
-from evenhand.storage.tables import REVISION
 from tests.studies import DOCTOR, Inline
 
 
@@ -41,9 +40,8 @@ def test_a_changed_copy_is_refused(evenhand, members, tmp_path):
         f"{labels} has changed": members | {labels: members[labels].replace(b'"female"', b'"male"')},
         f"{image} is missing": {name: content for name, content in members.items() if name != image},
         "methods/1/a.json is not in the manifest": members | {"methods/1/a.json": b"{}"},
+        f"{MANIFEST} is missing": {name: content for name, content in members.items() if name != MANIFEST},
     }
-    if REVISION >= "0005":
-        copies[f"{MANIFEST} is missing"] = {name: content for name, content in members.items() if name != MANIFEST}
     for cause, copy in copies.items():
         with pytest.raises(BadInput, match=cause):
             evenhand.restore(zipped(tmp_path / "copy.zip", copy))
