@@ -21,6 +21,7 @@ def run() -> None:
     main = import_module("evenhand.gateway.command" if is_light else "evenhand.cli").main
 
     gc.freeze()
+    gc.set_threshold(10_000)  # at Python's 700, the search takes a quarter of the time of loading the first model
     gc.enable()
     main()
 

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -20,18 +21,21 @@ _QUIET = [
     "--disable-sync",
     "--disable-quic",
     "--disable-gpu",
+    # Each new window would also load the pages of its own toolbar, which takes half as long as loading ours.
+    # This replaces Playwright's list, so it repeats the features that would use the network or hold back a page.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "SpareRendererForSitePerProcess,AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,"
+    "OptimizationHints,PaintHolding,PreconnectToSearch",
 ]
 _IN_VIEW = """elements => elements.map(each => each.getBoundingClientRect()).filter(box =>
   box.width > 10 && box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth).length"""
-_SETTLED = """() => new Promise(done => {
-  let timer;
-  const end = () => { observer.disconnect(); done(); };
-  const wait = () => { clearTimeout(timer); timer = setTimeout(end, 600); };
-  const observer = new MutationObserver(wait);
+_STILL = """() => new Promise(done => {
+  const observer = new MutationObserver(() => (still = false));
+  let still = true;
   observer.observe(document.querySelector("#screens"), {childList: true, subtree: true, attributes: true});
-  wait();
-  setTimeout(end, 4000);
+  setTimeout(() => requestAnimationFrame(() => { observer.disconnect(); done(still); }), 80);
 })"""
+_MOST_SECONDS_TO_SETTLE = 8
 expect.set_options(timeout=30_000)
 
 
@@ -67,10 +71,20 @@ class Dashboard:
         is_context = not hasattr(browser, "new_context")
         context = browser if is_context else browser.new_context(viewport={"width": width, "height": height}, **options)
         self.page, self.requests, self.errors = context.new_page(), [], []
-        self.page.on("request", lambda request: self.requests.append(request.url))
+        self._unanswered = set()
+        self.page.on("request", self._note)
+        for ending in ("requestfinished", "requestfailed"):
+            self.page.on(ending, lambda request: self._unanswered.discard(request))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.goto(url)
         self.wait_until_usable()
+
+    def _note(self, request):
+        self.requests.append(request.url)
+        if request.is_navigation_request():
+            self._unanswered.clear()
+        elif "/heartbeat/" not in request.url:  # which lasts as long as the page
+            self._unanswered.add(request)
 
     def wait_until_usable(self):
         self.page.locator("#summary h2").wait_for()
@@ -80,8 +94,15 @@ class Dashboard:
         self.wait_until_usable()
 
     def settle(self):
-        """Wait until the server has answered everything, and the page has stopped changing."""
-        self.page.evaluate(_SETTLED)
+        """Wait until the server has answered everything, and the page has stopped changing.
+
+        Gradio keeps its stream of replies open for as long as any event is unanswered.
+        """
+        deadline = time.monotonic() + _MOST_SECONDS_TO_SETTLE
+        while time.monotonic() < deadline:
+            was_waiting, sent = bool(self._unanswered), len(self.requests)
+            if self.page.evaluate(_STILL) and not was_waiting and len(self.requests) == sent:
+                return
 
     def open(self, *tabs):
         for tab in tabs:

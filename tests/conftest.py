@@ -18,6 +18,7 @@ from evenhand.jobs.worker import Worker
 from tests.browser import CHROMIUM, chromium
 from tests.stand_ins import standing_in
 from tests.studies import Inline, lacking
+from tests.thrift import be_thrifty
 
 pytest_plugins = ["tests.slow"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,7 +27,12 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that the two processes end together."""
-    items.sort(key=lambda item: item.path.parent.name not in ("careless", "ui", "jobs"))
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path.parent.name not in ("careless", "ui", "jobs"), item.path not in slow_files))
+
+
+def pytest_collection_finish():
+    be_thrifty()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.browser import Dashboard, serving
+from tests.browser import Dashboard
+from tests.processes import dashboard
 from tests.studies import Inline
 
 
@@ -8,7 +9,7 @@ from tests.studies import Inline
 def server(tmp_path_factory):
     """`evenhand` works in the same workspace, in the test's own process."""
     evenhand = Inline(tmp_path_factory.mktemp("home"))
-    with serving(evenhand.home) as started:
+    with dashboard(evenhand.home) as started:
         started.evenhand = evenhand
         yield started
 

@@ -7,6 +7,7 @@ import pytest
 from evenhand.core.errors import BadInput
 from evenhand.ui.launch import access_options
 from tests.browser import serving
+from tests.processes import dashboard
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "example.org", ""])
@@ -28,7 +29,7 @@ def test_by_default_only_loopback_is_served_and_no_file_of_the_workspace(evenhan
 
 @pytest.mark.slow
 def test_with_a_login_nothing_answers_before_it(tmp_path):
-    with serving(tmp_path, EVENHAND_LOGIN="ada:secret") as server, httpx.Client(base_url=server.url) as client:
+    with dashboard(tmp_path, EVENHAND_LOGIN="ada:secret") as server, httpx.Client(base_url=server.url) as client:
         assert client.get("/config").status_code == 401
         for path in ("component_server", "queue/join"):
             assert client.post(f"/gradio_api/{path}", json={"data": []}).status_code == 401

@@ -15,8 +15,9 @@ from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
 from evenhand.ui import bridge
-from tests.browser import Dashboard, free_port, serving
+from tests.browser import Dashboard, free_port
 from tests.installs import ROOT
+from tests.processes import dashboard, kill
 from tests.studies import DOCTOR, Inline
 
 gr = bridge.gr
@@ -66,7 +67,7 @@ def test_a_download_lies_in_gradio_s_cache_until_gradio_clears_it(tmp_path, monk
 
 @pytest.mark.slow
 def test_signing_out_leaves_colleagues_signed_in(tmp_path):
-    with serving(tmp_path, EVENHAND_LOGIN="team:secret") as server:
+    with dashboard(tmp_path, EVENHAND_LOGIN="team:secret") as server:
         ada, ben = httpx.Client(base_url=server.url), httpx.Client(base_url=server.url)
         for user in (ada, ben):
             user.post("/login", data={"username": "team", "password": "secret"})
@@ -77,21 +78,20 @@ def test_signing_out_leaves_colleagues_signed_in(tmp_path):
 
 def test_a_page_says_when_its_server_stops_or_restarts_and_comes_back_to_its_own_study(tmp_path, browser):
     evenhand = Inline(tmp_path)
-    shown, latest, port = evenhand.create_study("shown"), evenhand.create_study("latest"), str(free_port())
-    with serving(tmp_path, GRADIO_SERVER_PORT=port) as server:
+    shown, latest, port = evenhand.create_study("shown"), evenhand.create_study("latest"), free_port()
+    with dashboard(tmp_path, port) as server:
         idle, clicking, waiting = (Dashboard(browser, f"{server.url}/#study={shown.id}&screen=prompts") for _ in "abc")
         waiting.settle()
         with closing(sqlite3.connect(tmp_path / "evenhand.sqlite")) as database:
             database.execute("BEGIN IMMEDIATE")  # so that the server is still at work when it is stopped
             with waiting.page.expect_response("**/queue/data*"):
                 waiting.button("Occupations").click()
-            server.process.kill()
-            server.process.wait()
+            kill(server.process)
     waiting.expect_message("Connection to the server was lost")
     clicking.button("Occupations").click()
     expect(clicking.dialog).to_contain_text("Evenhand is not answering")
 
-    with serving(tmp_path, GRADIO_SERVER_PORT=port):
+    with dashboard(tmp_path, port):
         expect(clicking.dialog).to_have_count(0)
         expect(clicking.field("Study")).to_have_value("shown")
 
