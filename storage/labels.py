@@ -152,9 +152,9 @@ class Labels:
         return set(self.db.tuples(query.where(in_run(run_id, people=True))))
 
     def machine_of(self, ids: Sequence[int]) -> list[MachineLabel]:
-        """The labels of a few subjects."""
-        query = sa.select(machine_labels).where(machine_labels.c.subject_id.in_(ids))
-        return list(map(MachineLabel._make, self.db.rows(query)))
+        """The labels of some subjects."""
+        queries = (sa.select(machine_labels).where(machine_labels.c.subject_id.in_(batch)) for batch in in_batches(ids))
+        return [MachineLabel._make(row) for query in queries for row in self.db.rows(query)]
 
     def for_a_labeller(self, run_id: int, people: bool, lacking: tuple[str, str] | None = None) -> list[int]:
         """The subjects that a labeller is to label: all, or those `lacking` a label by some labeller of some attribute.

@@ -12,6 +12,7 @@ from evenhand.ui.dialogs import (
     importing,
     model,
     people,
+    raters,
     restoring,
     settings,
     tables,
@@ -53,7 +54,19 @@ def build(site: Site) -> Page:
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Compare, Understand]
     screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions, *([] if site.demo else [Live])]
-    others = [navigation, waiting, drawing_more, editing, images, importing, people, settings, tables, weak_spots]
+    others = [
+        navigation,
+        waiting,
+        drawing_more,
+        editing,
+        images,
+        importing,
+        people,
+        raters,
+        settings,
+        tables,
+        weak_spots,
+    ]
     if not site.demo:
         others += [model, restoring]
     blocks = gr.Blocks(title="Evenhand", analytics_enabled=False, fill_width=True, delete_cache=(_HOUR, 24 * _HOUR))

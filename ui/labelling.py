@@ -13,15 +13,13 @@ import gradio as gr
 from evenhand.api import Answer, Attribute, BadInput, LabelMode, LabelQueue, Run, plain_cause
 from evenhand.render.chart_style import colour
 from evenhand.render.markup import web_file
+from evenhand.render.raters import answer_keys, answers_for, question_about
 from evenhand.render.wording import spaced
-from evenhand.ui.dialogs.images import answers_for
 from evenhand.ui.dialogs.people import show_people
 from evenhand.ui.site import EXPIRED, Site
 from evenhand.ui.visit import Visit
 from evenhand.ui.waiting import go_on
 
-_EXCLUSION_KEYS = {"no_person": "8", "several_people": "9", "unclear": "0"}
-_GROUP_KEYS = "1234567qwertyuiopasdfghjkl"
 _MOST_CARDS = 48
 Json = dict[str, Any]
 
@@ -74,7 +72,7 @@ def idle(message: str) -> str:
 
 def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode, people: bool) -> str:
     """What the screen needs in order to start."""
-    keys = dict(zip(attribute.names, _GROUP_KEYS, strict=False)) | _EXCLUSION_KEYS
+    keys = answer_keys(attribute)
     colours = {name: colour(name, attribute.names) for name in attribute.names}
     options = [
         {
@@ -85,16 +83,13 @@ def task(visit: Visit, run: Run, attribute: Attribute, mode: LabelMode, people: 
         }
         for name in answers_for(attribute)
     ]
-    question = f"Perceived {spaced(attribute.name)}" + (
-        " of the main person" if attribute.about_people and not people else ""
-    )
     shared = {"secret": visit.secret, "study": visit.study.id, "run": run.number, "attribute": attribute.name}
     shared |= {"rater": visit.rater, "mode": mode, "people": people}
     # The last entry makes the screen start afresh even when nothing else has changed.
     return json.dumps(
         {
             "shared": shared,
-            "question": attribute.question or question,
+            "question": question_about(attribute, "the person in the box" if people else "the main person"),
             "options": options,
             "show_people": show_people.name,
             "awaited": run.labels_awaited.get(attribute.name, 0) if mode == "blind" else 0,

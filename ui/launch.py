@@ -14,6 +14,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from evenhand.api import BadInput, Evenhand, hosting
 from evenhand.render.markup import web_file
 from evenhand.ui.dashboard import build
+from evenhand.ui.rater_server import serve_raters
 from evenhand.ui.site import OwnMachine, Site
 
 _FIRST_PAGE_SECONDS = 4
@@ -30,8 +31,10 @@ _READABLE = {
 }
 
 
-def start_serving(host: str | None = None, port: int | None = None) -> None:
-    """Start the server and its jobs in the background, and return."""
+def start_serving(
+    host: str | None = None, port: int | None = None, rater_host: str | None = None, rater_port: int | None = None
+) -> None:
+    """Start the dashboard, the server of raters' links and the jobs in the background, and return."""
     host = host or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
     login = os.environ.get("EVENHAND_LOGIN")
     if os.environ.get("SPACE_ID") or os.environ.get("EVENHAND_DEMO") == "1":
@@ -43,6 +46,9 @@ def start_serving(host: str | None = None, port: int | None = None) -> None:
         launch(Demo(bool(login)), host, port, max_file_size=UPLOAD_BYTES, **guard)
     else:
         guard, evenhand = access_options(host, login), Evenhand(jobs="queued")
+        # First, so that links work by the time that the dashboard says that it is running.
+        if address := serve_raters(evenhand, rater_host or host, rater_port):
+            print(f"Raters' links begin with {address}, which opens nothing else.", file=sys.stderr)
         launch(OwnMachine(evenhand, bool(login)), host, port, max_file_size=hosting.UPLOAD_BYTES, **guard)
         worker = threading.Timer(_FIRST_PAGE_SECONDS, _take_jobs, [evenhand])  # later, or it would slow the first page
         worker.daemon = True

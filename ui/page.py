@@ -7,6 +7,7 @@ After either, the sidebar and the open screen are drawn again.
 import html
 import inspect
 import logging
+import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from urllib.parse import parse_qs, urlencode
 
 import gradio as gr
 
-from evenhand.api import DEFAULT_RATER, BadInput, JobStatus, plain_cause, screens
+from evenhand.api import BadInput, JobStatus, plain_cause, screens
 from evenhand.ui import bridge
 from evenhand.ui.action import actions_in
 from evenhand.ui.sidebar import Sidebar
@@ -83,7 +84,7 @@ class Page:
         modules = [*filter(None, map(inspect.getmodule, screens)), *others]
         self.actions = {action.name: action for module in modules for action in actions_in(module)}
         self.secret = gr.BrowserState(storage_key="evenhand-visitor", secret="evenhand")
-        self.rater = gr.BrowserState(DEFAULT_RATER, storage_key="evenhand-rater", secret="evenhand")
+        self.rater = gr.BrowserState("", storage_key="evenhand-rater", secret="evenhand")
         self._context = [self.secret, self.rater, gr.State(BrowserTab())]
         # A change of its signal has a screen drawn again, in a request of its own.
         self._signals = {name: gr.State(("opened", "")) for name in self._kinds}
@@ -96,8 +97,9 @@ class Page:
         self._frame += [*self.tabs.values(), *self._signals.values()]
 
     def _visit(self, secret: object, rater: object, tab: BrowserTab) -> Visit:
-        name = rater.strip() if isinstance(rater, str) else ""
-        return Visit(self.site, secret, tab, name or DEFAULT_RATER)
+        # Earlier releases left "me" in every browser.
+        name = rater.strip() if isinstance(rater, str) and rater != "me" else ""
+        return Visit(self.site, secret, tab, name or os.environ.get("EVENHAND_RATER", "").strip())
 
     def _cut_off(self, visit: Visit) -> Updates | None:
         """The reply to a page whose study is no longer known. Going on would change whichever study is the latest."""
@@ -184,7 +186,7 @@ class Page:
         """Wire what belongs to no screen."""
         inputs = [*self._context, gr.Textbox(visible=False)]
         self.blocks.load(self._arrive, inputs, [*self._frame, self.secret], js=bridge.ADD_THE_ADDRESS, **_PRIVATE)
-        self._bus.requested(self._act, self._context, self._frame, trigger_mode="multiple", **_PRIVATE)
+        self._bus.requested(self._act, self._context, [*self._frame, self.rater], trigger_mode="multiple", **_PRIVATE)
         self.view([self.sidebar.timer.tick], self._poll, [], self._frame, trigger_mode="once")
         self.view(
             [self._work.change], lambda visit: visit.evenhand.work() or {}, [], [self._work], trigger_mode="multiple"
@@ -210,7 +212,7 @@ class Page:
         visit, request, error = self._visit(secret, rater, tab), bridge.Request.of(event), None
         if cut_off := self._cut_off(visit):
             return cut_off
-        visit.form = request.form
+        visit.form, named_before = request.form, visit.rater
         try:
             if request.action not in self.actions:
                 raise BadInput("That cannot be done here.")
@@ -225,7 +227,8 @@ class Page:
                 warn(error)
         if visit.dialog and not visit.opened and not visit.changed:
             return self._reply(visit, answers=True)
-        return self._redrawn(visit, "changed", answers=True, error=error)
+        named = {self.rater: visit.rater} if visit.rater != named_before else {}
+        return self._redrawn(visit, "changed", answers=True, error=error) | named
 
     def _poll(self, visit: Visit) -> Updates:
         seen, following = visit.seen, visit.tab.view.following

@@ -149,7 +149,7 @@ def _is_all_imported(visit: Visit) -> bool:
 
 def _steps_done(visit: Visit, has_prompts: bool) -> list[str]:
     complete = [run for run in visit.study.runs() if run.status == "complete"]
-    labelled = bool(complete and (complete[-1].labellers or visit.study.raters()))
+    labelled = bool(complete and (complete[-1].labellers or any(rater.labels for rater in visit.study.raters())))
     done = {
         "targets": has_prompts or visit.choices.target_was_set,
         "prompts": has_prompts,

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api import (
-    DEFAULT_RATER,
     BadInput,
     Evenhand,
     Forecast,
@@ -33,6 +32,7 @@ class Visit:
     """One request.
 
     Attributes:
+        rater: The name that this browser labels under. It is empty until the user has given one.
         form: The values of the form that was sent, by name.
         dialog: Set to the HTML of a dialog to open.
         download: A file for the browser to save: see `scratch_file`.
@@ -40,7 +40,7 @@ class Visit:
         opened: Set to have the screen drawn as when it is opened, with its controls put back to what is stored.
     """
 
-    def __init__(self, site: Site, secret: object, tab: BrowserTab, rater: str = DEFAULT_RATER) -> None:
+    def __init__(self, site: Site, secret: object, tab: BrowserTab, rater: str = "") -> None:
         self.site, self.secret, self.tab, self.rater = site, secret, tab, rater
         self.form: Mapping[str, str] = {}
         self.dialog: str | None = None

@@ -12,10 +12,12 @@ BLANK = re.compile(r"\s*(?:```\w*\s*)?")  # what is copied from a chat comes in 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, first: int = -1) -> bytes:
+    """A whole file, or its `first` so many bytes."""
     try:
         limits.at_most(path.stat().st_size, limits.TABLE_BYTES, f"bytes in {path.name}")
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(first)
     except OSError as error:
         raise BadInput(f"Could not read {path}: {error.strerror}.") from error
     if data.startswith(_OLD_EXCEL):

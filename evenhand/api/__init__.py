@@ -4,6 +4,7 @@ Beside the handles and types here, `config` lists the options of each job, `choi
 and `files` reads users' files. `hosting` is for programs that serve Evenhand.
 """
 
+from evenhand.analysis.raters import RaterStanding
 from evenhand.analysis.results import GroupResult
 from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import ModelSpec, TargetSpec
@@ -13,7 +14,8 @@ from evenhand.api.image import GivenLabel, Image, Person
 from evenhand.api.job import Job
 from evenhand.api.library import Direction, Library, TrainingPrompt, TuningRun
 from evenhand.api.live import Live
-from evenhand.api.parts import Group, Prompt, Rater
+from evenhand.api.parts import Group, Prompt
+from evenhand.api.raters import Invitation, Rater
 from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
@@ -46,7 +48,6 @@ from evenhand.render.weak_spots import WeakSpots
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import Imported, ImportPreview
-from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 from evenhand.tasks.labelling.from_file import ImportedLabels, WouldReplace
 from evenhand.tasks.labelling.queue import Answer, LabelMode, LabelQueue
 from evenhand.tasks.live import TakenIn
@@ -55,7 +56,6 @@ from evenhand.tasks.trials import Trial
 
 __all__ = [
     "BLIND_LABELS",
-    "DEFAULT_RATER",
     "OTHER_LANGUAGES",
     "Answer",
     "Attribute",
@@ -80,6 +80,7 @@ __all__ = [
     "Imported",
     "ImportedLabels",
     "InternalError",
+    "Invitation",
     "Job",
     "JobStatus",
     "LabelMode",
@@ -100,6 +101,7 @@ __all__ = [
     "Prompt",
     "PromptPool",
     "Rater",
+    "RaterStanding",
     "Reading",
     "Reason",
     "Recipe",

@@ -1,4 +1,4 @@
-"""What a program needs in order to host Evenhand: the device, loading models ahead of time, and stopping."""
+"""What a program needs in order to host Evenhand: the device, loading models ahead, raters' links, and stopping."""
 
 import logging
 import os
@@ -11,9 +11,13 @@ from importlib import metadata
 from itertools import islice
 from typing import Any
 
+from filelock import BaseFileLock, FileLock, Timeout
+
 from evenhand.api.evenhand import Evenhand
 from evenhand.api.live import delete_expired
+from evenhand.api.raters import ADDRESS_FILE, RATER_PORT, rater_address
 from evenhand.core.errors import ModelUnavailable
+from evenhand.core.files import write_whole
 from evenhand.core.limits import UPLOAD_BYTES
 from evenhand.core.perception.handles import Encoder, ObjectFinder, PeopleFinder
 from evenhand.core.prompts.reader.handle import Reader
@@ -22,14 +26,22 @@ from evenhand.core.runtime.names import DETR, KOSMOS, READER, SIGLIP, SMOLLM, do
 from evenhand.core.runtime.pool import POOL, ModelCall, PooledModel
 from evenhand.core.sources.base import SOURCES, Source, all_presets, choose_source
 from evenhand.core.sources.remote.base import RemoteSource
+from evenhand.tasks.labelling import invitations
+from evenhand.tasks.labelling.invitations import Deck, StaleCard
 
 __all__ = [
     "DETR",
     "KOSMOS",
+    "RATER_PORT",
     "SMOLLM",
     "UPLOAD_BYTES",
+    "Deck",
     "ModelCall",
+    "StaleCard",
+    "announce_links",
     "checkup",
+    "claim_links",
+    "deck_of_link",
     "hardware",
     "has_run_jobs",
     "keep_deleting_expired",
@@ -123,6 +135,29 @@ def keep_deleting_expired(evenhand: Evenhand) -> None:
                 logging.getLogger(__name__).exception("Deleting an expired sample failed")
 
     threading.Thread(target=sweep, daemon=True).start()
+
+
+def claim_links(evenhand: Evenhand) -> BaseFileLock | None:
+    """Take the lock that lets one process serve a workspace's links. None if another has it, or if it is read-only."""
+    if evenhand._workspace.read_only:
+        return None
+    lock = FileLock(evenhand.home / "locks" / "links.lock", timeout=0, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        return None
+    return lock
+
+
+def announce_links(evenhand: Evenhand, address: str) -> str:
+    """Note where links are served, for any process that makes one, and return what they will begin with."""
+    write_whole(evenhand.home / ADDRESS_FILE, address)
+    return rater_address(evenhand._workspace)
+
+
+def deck_of_link(evenhand: Evenhand, token: str) -> Deck | None:
+    """Return all that a rater's link opens, or None if it was revoked or never made."""
+    return invitations.deck_of_link(evenhand._workspace, token)
 
 
 def has_run_jobs() -> bool:

@@ -14,7 +14,6 @@ from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import attribute_of
 from evenhand.tasks import deleting, drawing
 from evenhand.tasks.labelling import by_hand, people
-from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
 
 
 @dataclass(frozen=True)
@@ -60,19 +59,19 @@ class Subject:
             given.append(GivenLabel(label.attribute, label.value, labeller, False, monk=label.monk))
         return given
 
-    def label(self, attribute: str, value: str | None, rater: str = DEFAULT_RATER, blind: bool = False) -> None:
+    def label(self, attribute: str, value: str | None, rater: str | None = None, blind: bool = False) -> None:
         """Give or correct one rater's label.
 
         Args:
             attribute: Such as "gender".
             value: A group, "no_person", "several_people" or "unclear". None takes the rater's label back.
-            rater: Letter case does not matter.
+            rater: In any letter case. By default EVENHAND_RATER, or else the name of your account on this computer.
             blind: Only for a subject that was drawn at random, which then corrects the labeller. A blind label stays
                 blind when it is corrected.
         """
         workspace, run = self._workspace, self._run
         known = attribute_of(workspace.studies.get(run.study_id), run, attribute)
-        rater = workspace.raters.spelling(run.study_id, rater)
+        rater = workspace.raters.spelling(run.study_id, by_hand.usual_rater() if rater is None else rater)
         if value is None:
             workspace.labels.remove_human(run.study_id, self.id, known.name, rater)
         else:

@@ -1,4 +1,4 @@
-"""Handles on the smaller things in a study: a prompt, a group, an attribute and a rater."""
+"""Handles on the smaller things in a study: a prompt, a group and an attribute."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,9 +9,7 @@ from evenhand.core.progress import finish
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.targets.attributes import Attribute, checked_group_name
 from evenhand.core.targets.target import Target
-from evenhand.core.text import counted
-from evenhand.storage.raters import RaterRow
-from evenhand.storage.records import Setup, StudyPrompt
+from evenhand.storage.records import StudyPrompt
 from evenhand.tasks import groups, readings
 
 
@@ -121,43 +119,3 @@ class Group:
 
     def _removal(self) -> groups.Removal:
         return groups.Removal(self._workspace, self._workspace.studies.get(self._study_id), self.attribute, self.name)
-
-
-@user_errors
-class Rater:
-    """Someone who has labelled a study's images.
-
-    Attributes:
-        id: Their number in the workspace, which outlasts renaming.
-        name: What they are called.
-        labels: How many they have given.
-    """
-
-    def __init__(self, backend: Backend, study_id: int, stored: RaterRow) -> None:
-        self._raters, self._studies, self._study_id = backend.workspace.raters, backend.workspace.studies, study_id
-        self.id, self.name, self.labels = stored[:3]
-
-    def __repr__(self) -> str:
-        return f"<Rater {self.name!r}: {self.labels:,} labels>"
-
-    def rename(self, name: str) -> None:
-        """Change the name. If another rater has it the two become one, unless any of their answers differ."""
-        old = next((rater.name for rater in self._raters.of_study(self._study_id) if rater.id == self.id), None)
-        self.id = self._raters.rename(self._study_id, self.id, name)
-        self.name = self._raters.spelling(self._study_id, name)
-
-        def with_their_table(setup: Setup) -> dict[str, object]:
-            """So that their table, imported again, is still theirs."""
-            places = {self.name if rater == old else rater: place for rater, place in setup.label_places.items()}
-            return {"label_places": places} if old in setup.label_places else {}
-
-        self._studies.change_setup(self._study_id, with_their_table)
-
-    def what_goes(self) -> str:
-        """Say what `delete` would remove."""
-        labels = sum(rater.labels for rater in self._raters.of_study(self._study_id) if rater.id == self.id)
-        return f"This deletes the {counted(labels, 'label')} that {self.name} has given in this study."
-
-    def delete(self) -> None:
-        """Delete every label of theirs in the study."""
-        self._raters.delete(self.id)

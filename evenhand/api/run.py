@@ -33,7 +33,7 @@ from evenhand.tasks.auditing import Audit
 from evenhand.tasks.dataset_export import export_dataset
 from evenhand.tasks.drawing_more import DrawMore
 from evenhand.tasks.forecasts import Forecast
-from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
+from evenhand.tasks.labelling.by_hand import usual_rater
 from evenhand.tasks.labelling.queue import LabelMode, LabelQueue
 from evenhand.tasks.planning import labels_awaited
 from evenhand.tasks.recipe_export import export_recipe
@@ -258,12 +258,12 @@ class Run:
         raise BadInput(f"Run {self.name} has no image {name_or_id}.")
 
     def label_queue(
-        self, attribute: str, rater: str = DEFAULT_RATER, mode: LabelMode = "blind", people: bool = False
+        self, attribute: str, rater: str | None = None, mode: LabelMode = "blind", people: bool = False
     ) -> LabelQueue:
         """Return the images, or the `people` in them, for one rater to label in the order of a mode, with undo."""
         record = self._record
         known = attribute_of(self._workspace.studies.get(record.study_id), record, attribute)
-        rater = self._workspace.raters.spelling(record.study_id, rater)
+        rater = self._workspace.raters.spelling(record.study_id, usual_rater() if rater is None else rater)
         return LabelQueue(self._workspace, record, known, rater, mode, people)
 
     @configured

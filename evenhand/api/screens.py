@@ -30,6 +30,7 @@ from evenhand.render.report import Report
 from evenhand.storage.records import RunRecord
 from evenhand.tasks.fidelity import MeasureFidelity, unmeasured
 from evenhand.tasks.forecasts import Forecast
+from evenhand.tasks.labelling import by_hand
 from evenhand.tasks.reports import pictures as stored_pictures
 from evenhand.tasks.reports.reporter import Reporter
 from evenhand.tasks.stereotyping import not_embedded
@@ -39,6 +40,11 @@ from evenhand.tasks.task import Cost
 def study_names(evenhand: Evenhand) -> dict[int, str]:
     """Return every study's name by its id, the most recently changed first, without reading their setups."""
     return evenhand._workspace.studies.names()
+
+
+def rater_name(study: Study, typed: str) -> str:
+    """Return a rater's name as the study spells it. Raises BadInput for one that could not stand in a report."""
+    return study._workspace.raters.spelling(study.id, by_hand.own_name(typed))
 
 
 def preferences(study: Study) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from evenhand.analysis.raters import RaterStanding
 from evenhand.api import comparing
 from evenhand.api.audits import Request, labeller_for, request_runs, usual_labeller
 from evenhand.api.backend import (
@@ -30,7 +31,7 @@ from evenhand.api.job import RESULT_HANDLES, Job
 from evenhand.api.keywords import configured
 from evenhand.api.live import Live, delete_expired
 from evenhand.api.machines import Machine
-from evenhand.api.parts import Rater
+from evenhand.api.raters import Invitation, Rater, invite
 from evenhand.api.run import Run
 from evenhand.api.sets import PromptPool
 from evenhand.api.setup import StudySetup
@@ -54,6 +55,7 @@ from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview, uploads
 from evenhand.tasks.labelling.by_machine import LabelStudy
 from evenhand.tasks.labelling.from_file import ImportedLabels, LabelImport
+from evenhand.tasks.labelling.standings import standings
 from evenhand.tasks.trials import Trial, TryModel, latest_trial
 from evenhand.tasks.tuning import RoundImages
 
@@ -348,7 +350,7 @@ class Study:
         replace: bool = True,
         machine: str | None = None,
     ) -> ImportedLabels:
-        """Store labels from one table or several. If one is ambiguous, it raises NeedsAnswers.
+        """Store labels from tables, or the answers to raters' packets. An ambiguous table raises NeedsAnswers.
 
         Args:
             file: Each has a column of file names, and either a column for each attribute or `attribute` and `value`.
@@ -392,8 +394,39 @@ class Study:
         used = labeller_for(self._workspace, self._record, labeller, run, config)
         return LabelStudy(study=self.id, labeller=used, run=number if run else None, everyone=config.get("everyone"))
 
+    def invite(
+        self,
+        name: str,
+        n: int | None = None,
+        *,
+        runs: Sequence[int] = (),
+        attributes: str | Sequence[str] = (),
+        whole_images: bool = False,
+        packet: str | Path | None = None,
+    ) -> Invitation:
+        """Deal a rater a blind sample, and return the link that opens it and nothing else.
+
+        Args:
+            name: The rater's, which reports will give. Inviting them again deals images that they have yet to label.
+            n: Images from each run. By default as many as its verdicts need, from 30 to 100.
+            runs: Their numbers. Their images are mixed. By default the latest run, with its baseline.
+            attributes: What to ask about. By default, each attribute of the target.
+            whole_images: Ask about the main person even in a run that counts everyone.
+            packet: In place of a link, write this .html file, which needs no server. It saves the rater's answers to a
+                file for `import_labels`.
+        """
+        chosen = [self.run(number) for number in dict.fromkeys(runs)] or [self.run(), self.run().baseline]
+        file = Path(packet).expanduser() if packet else None
+        return invite(
+            self._workspace, self.id, name, list(filter(None, chosen)), n, listed(attributes), whole_images, file
+        )
+
+    def standings(self) -> list[RaterStanding]:
+        """Return each rater's progress and agreement, how their labels came, and whether they are left out."""
+        return standings(self._workspace, self.id)
+
     def raters(self) -> list[Rater]:
-        """Return the people who have labelled its images."""
+        """Return the people who have labelled its images, or have been invited to."""
         return [Rater(self._backend, self.id, rater) for rater in self._workspace.raters.of_study(self.id)]
 
     def machine(self, name: str) -> Machine:
@@ -405,7 +438,7 @@ class Study:
         raters = sorted(self.raters(), key=lambda rater: rater.name != name)
         if found := [rater for rater in raters if limits.name_key(rater.name) == limits.name_key(name)]:
             return found[0]
-        raise BadInput(f"Nobody named '{name}' has labelled this study.")
+        raise BadInput(f"Nobody named '{name}' has labelled this study, or been invited to.")
 
     @configured
     def explain(

@@ -19,6 +19,7 @@ from evenhand.cli import (
     latents,
     live,
     prompts,
+    raters,
     service,
     stereotypes,
     targets,
@@ -49,6 +50,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "import-dataset": importing.import_dataset,
         "label": images.label,
         "import-labels": importing.import_labels,
+        "invite": raters.invite,
+        "raters": raters.raters,
     },
     "More findings": {
         "draw-more": images.draw_more,

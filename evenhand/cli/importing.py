@@ -88,7 +88,7 @@ def import_labels(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Bring in people's labels, or another tool's.
+    """Bring in people's labels, another tool's, or the answers to a rater's packet.
 
     A table has a column for each attribute, or the columns attribute and value.
     """

@@ -25,15 +25,22 @@ def serve(
     host: Annotated[
         str | None, typer.Option(help="Any address but loopback needs EVENHAND_LOGIN=name:password.")
     ] = None,
+    rater_host: Annotated[
+        str | None,
+        typer.Option(help="By default --host. 0.0.0.0 opens raters' links, and only them, to a network."),
+    ] = None,
+    rater_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help=f"By default {hosting.RATER_PORT}, or the next free one.")
+    ] = None,
 ) -> None:
-    """Start the dashboard."""
+    """Start the dashboard, and serve raters' links."""
     if not os.environ.get("SPACE_ID"):
         os.environ.setdefault("GRADIO_SERVER_PORT", str(_PORT))  # which Gradio reads as it is imported
     gc.disable()  # building the page makes little garbage, and looking for it takes a fifth of the time
     try:
         from evenhand.ui.launch import start_serving
 
-        start_serving(host, port)
+        start_serving(host, port, rater_host, rater_port)
     finally:
         gc.freeze()
         gc.enable()

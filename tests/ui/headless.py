@@ -16,7 +16,7 @@ from tests.studies import Inline
 class Headless:
     """One open page on a study."""
 
-    def __init__(self, evenhand, study, rater="me"):
+    def __init__(self, evenhand, study, rater="Tess"):
         self.site, self.tab, self.rater = OwnMachine(evenhand), BrowserTab(view=StudyView(study.id)), rater
 
     def visit(self):

@@ -159,7 +159,7 @@ def test_a_new_study_stays_open_through_another_study_s_job_and_a_reload(visit, 
 def test_the_open_agreement_panel_follows_each_label(visit, labelled):
     user = visit("label")
     user.unfold("Raters, their agreement")
-    for key, told in (("1", "me: 1 label "), ("2", "me: 2 labels"), ("z", "me: 1 label ")):
+    for key, told in (("1", "1 (1 blind)"), ("2", "2 (2 blind)"), ("z", "1 (1 blind)")):
         user.page.locator(".eh-stage[data-ready] img").wait_for()
         user.page.keyboard.press(key)
         expect(user.page.locator("#agreement")).to_contain_text(told)

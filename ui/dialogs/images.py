@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from typing_extensions import TypedDict
 
-from evenhand.api import Attribute, Image, ImageFilter, Person, Run, screens
+from evenhand.api import Image, ImageFilter, Person, Run, screens
 from evenhand.core.text import counted
 from evenhand.render.pictures import Picture
+from evenhand.render.raters import answers_for
 from evenhand.render.wording import conditions, spaced
 from evenhand.ui.action import Action
+from evenhand.ui.dialogs.forms import ask, field
 from evenhand.ui.markup import Template
 from evenhand.ui.navigation import page_of
 from evenhand.ui.visit import Visit
@@ -24,11 +26,6 @@ class ImageList(TypedDict):
     run: int
     where: dict[str, Any]
     page: int
-
-
-def answers_for(attribute: Attribute) -> list[str]:
-    """Its groups, and the reasons for giving none."""
-    return [*attribute.names, *(["no_person", "several_people"] if attribute.about_people else []), "unclear"]
 
 
 def find_image(visit: Visit, subject_id: int) -> tuple[Run, Image | Person]:
@@ -52,7 +49,7 @@ def show_image(visit: Visit, image: int, back: ImageList | None = None, remake: 
     run, found = find_image(visit, image)
     whole = found.image if isinstance(found, Person) else found
     made_again = [_made_again(whole)] if remake else []
-    labels, rater = found.labels(), run.label_queue(next(iter(run.attributes)), visit.rater).rater
+    labels, rater = found.labels(), visit.rater and screens.rater_name(visit.study, visit.rater)
     attributes = []
     for name, attribute in run.attributes.items():
         about = [label for label in labels if label.attribute == name]
@@ -78,6 +75,11 @@ def _made_again(image: Image) -> Picture:
 
 @Action
 def correct_label(visit: Visit, image: int, attribute: str, value: str | None, back: ImageList | None) -> None:
+    if not visit.rater and "rater" not in visit.form:
+        name = field("rater", "Your name", "", "Reports will give it. This browser remembers it.")
+        return ask(visit, "Who is labelling?", correct_label(image, attribute, value, back), [name])
+    if not visit.rater:
+        visit.rater, visit.opened = screens.rater_name(visit.study, visit.form["rater"]), True
     find_image(visit, image)[1].label(attribute, value, visit.rater)
     visit.changed = True
     show_image(image, back).run(visit)

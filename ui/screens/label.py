@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from evenhand.api import DEFAULT_RATER, BadInput, Run, choices, files, screens
+from evenhand.api import BadInput, Run, choices, files, screens
 from evenhand.render.machine_agreement import agreement_table
 from evenhand.render.tables import labeller_tables, track_records
 from evenhand.render.wording import spaced
@@ -10,6 +10,7 @@ from evenhand.ui import labelling
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import importing
 from evenhand.ui.dialogs.forms import ask, field
+from evenhand.ui.dialogs.raters import ask_to_invite, raters_panel
 from evenhand.ui.dialogs.settings import ask_for_labeller_options, label_by_machine
 from evenhand.ui.markup import FRAGMENTS, Template
 from evenhand.ui.page import Page, Screen
@@ -36,6 +37,7 @@ _ABOUT_MODES = {
     "grid": "Each label counts for its own image. To change a saved one, click its image under Generate.",
     "disagreements": "These are the images on which raters differ.",
 }
+_NAMELESS = "To start labelling, type your name above and press Enter."
 _UNITS = ["Each person", "Whole images"]
 _ABOUT_PEOPLE = " Label the person in the bright box. If it holds nobody, answer “no person”."
 
@@ -53,19 +55,20 @@ class Label(Screen):
                 self._unit = self.control(
                     Choices.unit, gr.Dropdown(_UNITS, label="Label", filterable=False, visible=False)
                 )
-                self._rater = self.output(line("Your name", elem_id="rater"))
+                self._rater = self.output(line("Your name", placeholder="Reports will give it", elem_id="rater"))
                 self.control(Choices.mode, gr.Radio(_MODES, label="Mode", scale=4, min_width=520))
             self._hint = self.output(panel())
             self._screen = self.output(labelling.component(page.site))
             with form_row():
                 self._labeller = self.control(Choices.labeller, chooser("Machine labeller", scale=3))
                 self._by_machine = self.output(gr.Button("Label by machine", scale=0, min_width=170))
+                invite = gr.Button("Invite a rater", scale=0, min_width=150)
             self._status = self.output(panel(elem_id="labelled"))
             with gr.Accordion("Raters, their agreement, and each labeller's errors", open=False) as agreement:
                 self._agreement = self.output(panel(elem_id="agreement"))
-            with gr.Accordion("Import labels from a table", open=False):
+            with gr.Accordion("Import labels from a table or a packet", open=False):
                 file = gr.File(
-                    label="Tables with file names and a column for each attribute, or another tool's results",
+                    label="Tables of file names and labels, another tool's results, or raters' answers",
                     file_count="multiple",
                     height=110,
                     elem_id="label-upload",
@@ -78,6 +81,7 @@ class Label(Screen):
                     page.on([gr.Button("Import labels", scale=0, min_width=150).click], _import, inputs)
 
         page.on([self._by_machine.click], _label_by_machine, [self._labeller])
+        page.on([invite.click], ask_to_invite().run)
         # The name outlives a reload, so that a colleague's labels do not pass as someone else's.
         page.view([self._rater.blur, self._rater.submit], self._sign, [self._rater], [*self.outputs, page.rater])
         page.view([agreement.expand], self._open_agreement, [], [self._agreement])
@@ -91,7 +95,7 @@ class Label(Screen):
     def _sign(self, visit: Visit, name: str) -> Updates:
         if not name.strip():
             return {self._rater: visit.rater}
-        visit.rater = name.strip()
+        visit.rater = screens.rater_name(visit.study, name)
         return self.show(visit) | {self.page.rater: visit.rater}
 
     def _open_agreement(self, visit: Visit) -> Updates:
@@ -110,7 +114,7 @@ class Label(Screen):
         }
         between = [agreement_table(list(pairs.values()))] if pairs else []
         tables = FRAGMENTS.tables([*labeller_tables(report), *between, *track_records(report)], run.number)
-        return {self._agreement: _HTML.raters(visit.study.raters(), run.labellers) + tables}
+        return {self._agreement: raters_panel(visit) + _HTML.machines(run.labellers) + tables}
 
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
@@ -140,7 +144,9 @@ class Label(Screen):
         # Starting the screen afresh would lose the rater's place, so that happens only when its question changes.
         if (question := (run.number, people, attribute, visit.rater, mode)) != visit.seen.labelling:
             visit.seen.labelling = question
-            updates[self._screen] = labelling.task(visit, run, attribute, mode, people)
+            updates[self._screen] = (
+                labelling.task(visit, run, attribute, mode, people) if visit.rater else labelling.idle(_NAMELESS)
+            )
         return updates | self._show_agreement(visit)
 
 
@@ -194,9 +200,8 @@ def _import(visit: Visit, file: list[str] | None, random: bool, whose: str, own_
         return importing.import_labels(visit, {"file": file, "random_sample": random, "machine": whose})
     if by_machine:
         raise BadInput("Name the program under “Who gave these labels”.")
-    # Several tables at once are seldom all the user's own, and "me" is only what the page starts with.
-    is_their_own = len(file) == 1 and own_name.strip().casefold() != DEFAULT_RATER
-    rater = whose.strip() or (own_name.strip() if is_their_own else "")
+    # Several tables at once are seldom all the user's own.
+    rater = whose.strip() or (own_name.strip() if len(file) == 1 else "")
     importing.import_labels(visit, {"file": file, "random_sample": random, "rater": rater or None})
 
 

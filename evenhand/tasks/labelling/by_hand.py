@@ -1,14 +1,32 @@
 """Labels given by people."""
 
+import getpass
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput
+from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute, same_name
 from evenhand.storage.labels import HumanLabel
 from evenhand.storage.workspace import Workspace
 
-DEFAULT_RATER = "me"
+NOBODY_IN_PARTICULAR = "me"  # what earlier releases called a rater who gave no name
+
+
+def own_name(name: str) -> str:
+    """A name that a rater can go by in a report that others will read."""
+    if name_key(name) == NOBODY_IN_PARTICULAR:
+        raise BadInput("A report's reader could not tell who “me” is. Give a name, or initials.")
+    return checked_name(name, "rater")
+
+
+def usual_rater() -> str:
+    """Whose a program's labels are if it names no rater: EVENHAND_RATER's, or else those of the user's account."""
+    try:
+        return os.environ.get("EVENHAND_RATER") or getpass.getuser()
+    except (OSError, KeyError) as error:  # a container's user may have no name
+        raise BadInput("Say who gives this label: pass `rater`, or set EVENHAND_RATER.") from error
 
 
 def checked_value(attribute: Attribute, value: str) -> str:

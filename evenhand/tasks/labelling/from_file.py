@@ -1,4 +1,4 @@
-"""Bring in labels from tables: people's, or another program's."""
+"""Bring in labels from files: tables of people's or another program's, and the answers to raters' packets."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,16 +8,18 @@ from pathlib import Path
 from evenhand.core.errors import BadInput, NeedsAnswers
 from evenhand.core.formats.file_names import readable
 from evenhand.core.formats.label_tables import LabelReader, TableLabel
+from evenhand.core.formats.packet_answers import read_packet_answers
 from evenhand.core.labellers.base import LABELLERS
 from evenhand.core.limits import checked_name, name_key
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.names import refuse_near_misses
 from evenhand.core.text import counted
-from evenhand.storage.labels import HumanLabel
+from evenhand.storage.labels import HumanLabel, Way
 from evenhand.storage.records import Setup
 from evenhand.storage.setups import attributes_of, save_attribute
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling.other_tools import store_tool_labels
+from evenhand.tasks.labelling.packets import Returned, returned_packets
 from evenhand.tasks.labelling.table_images import StudyImages
 from evenhand.tasks.labelling.table_raters import Namesake, TableRaters
 
@@ -106,6 +108,7 @@ class LabelImport:
         self._new: dict[str, Attribute] = {}
         self._labels: dict[tuple[str, int, str], str] = {}
         self._by_machine: dict[str, dict[tuple[int, str], str]] = defaultdict(dict)
+        self._returned: list[Returned] = []
         self._tables: list[str] = []
         self._unknown: dict[str, None] = {}
         self._notes: list[str] = []
@@ -113,10 +116,16 @@ class LabelImport:
     def read_files(self, files: Sequence[Path], run: int | Mapping[str, int] | None) -> None:
         """Add tables about one run, or about any. A mapping gives each table's run by its title or its path."""
         self._workspace.runs.numbered(self._study.id, None)
+        titles = dict(zip(dict.fromkeys(files), _titles(list(dict.fromkeys(files))), strict=True))
+        answers = {title: found for file, title in titles.items() if (found := read_packet_answers(file))}
+        if answers and self._machine:
+            raise BadInput(f"{next(iter(answers))} holds a rater's answers to a packet, and not a program's labels.")
+        self._returned = returned_packets(self._workspace, self._study.id, answers)
         images = StudyImages(self._workspace, self._runs)
-        tables = {file: self.reader.labels(file) for file in files}
+        tables = {file: self.reader.labels(file) for file, title in titles.items() if title not in answers}
         self.learn_attributes([cell for cells in tables.values() for cell in cells])
-        for (file, cells), title in zip(tables.items(), _titles(list(tables)), strict=True):
+        for file, cells in tables.items():
+            title = titles[file]
             number = run.get(title, run.get(str(file), run.get(file.name))) if isinstance(run, Mapping) else run
             self._workspace.runs.numbered(self._study.id, number)
             found = images.find(file, title, dict.fromkeys(cell.file_name for cell in cells), number)
@@ -175,37 +184,52 @@ class LabelImport:
         self.require_answers()
         if self._by_machine and random_sample:
             raise BadInput(f"These are {next(iter(self._by_machine))}'s labels. Only people's can be a blind sample.")
-        if not self._labels and not self._by_machine:
+        if not self._labels and not self._by_machine and not self._returned:
             unknown = next(iter(self._unknown), None)
             cause = f"None of its files, such as '{unknown}', is in the study" if unknown else "It holds no labels"
             raise BadInput(f"Nothing was read from {', '.join(self._tables)}. {cause}.")
-        rows, unchanged, replaced = [], 0, Counter[str]()
-        for (rater, image, attribute), value in self._labels.items():
-            old = self._raters.stored.get(rater, {}).get((image, attribute))
-            is_the_same = old is not None and old.value == value
+        given = self._given(random_sample)
+        rows, unchanged, replaced = defaultdict[Way, list[HumanLabel]](list), 0, Counter[str]()
+        for label, way in given:
+            old = self._raters.stored.get(label.rater, {}).get((label.subject, label.attribute))
+            is_the_same = old is not None and old.value == label.value
             unchanged += is_the_same
             if old and not is_the_same:
-                replaced[rater] += 1
-            blind = random_sample or bool(old and is_the_same and old.blind)
-            rows.append(HumanLabel(image, attribute, rater, value, blind))
+                replaced[label.rater] += 1
+            # A label that is only repeated keeps its place in the blind sample, and the way that it first came.
+            if not old or not is_the_same or (label.blind and not old.blind):
+                rows[way].append(label)
         if replaced and not replace:
             whose = ", ".join(f"{counted(number, 'label')} by {rater}" for rater, number in replaced.items())
-            raise WouldReplace(f"This would replace {whose}. If the table is someone else's, give their name.")
+            advice = " If the table is someone else's, give their name." if self._labels else ""
+            raise WouldReplace(f"This would replace {whose}.{advice}")
 
         for new in self._new.values():
             save_attribute(self._workspace, self._study, new)
         self._workspace.studies.change_setup(self._study.id, self._remembered)
-        self._workspace.labels.save_human(self._study.id, rows, "file")
+        for way, by_people in rows.items():
+            self._workspace.labels.save_human(self._study.id, by_people, way)
+        for packet in self._returned:
+            self._workspace.invitations.note_return(packet.invitation, packet.saved)
         for machine, labels in self._by_machine.items():
             store_tool_labels(self._workspace, machine, labels, self._known | self._new)
-        notes = [*self.reader.mapped, *self._notes]
+        notes = [*self.reader.mapped, *self._notes, *(note for packet in self._returned for note in packet.notes)]
         notes += [
             f"New attribute {a.name} in this study, with the groups {', '.join(a.names)}." for a in self._new.values()
         ]
-        raters = dict(Counter(rater for rater, _, _ in self._labels))
+        raters = dict(Counter(label.rater for label, _ in given))
         machines = {machine: len(labels) for machine, labels in self._by_machine.items()}
-        total = len(rows) + sum(machines.values())
+        total = len(given) + sum(machines.values())
         return ImportedLabels(total, list(self._unknown), notes, raters, unchanged, replaced.total(), machines)
+
+    def _given(self, random_sample: bool) -> list[tuple[HumanLabel, Way]]:
+        """Each person's label with the way that it came. A packet's stands in place of the same rater's in a table."""
+        given: list[tuple[HumanLabel, Way]] = [
+            (HumanLabel(image, attribute, rater, value, random_sample), "file")
+            for (rater, image, attribute), value in self._labels.items()
+        ]
+        given += [(label, "packet") for packet in self._returned for label in packet.labels]
+        return list({(label.subject, label.attribute, label.rater): (label, way) for label, way in given}.values())
 
     def _remembered(self, setup: Setup) -> dict[str, object]:
         """What this import was told and found, added to whatever the study has learned meanwhile."""

@@ -73,6 +73,12 @@ class LabelQueue:
             for subject in subjects
         ]
 
+    def next_subjects(self, count: int) -> list[Subject]:
+        """The next subjects of the blind sample that the rater has yet to label."""
+        return self.workspace.labels.next_for(
+            self.run.id, self.people, self.attribute.name, self.rater, True, -1, count
+        )
+
     def _card(self, subject: Subject, human: Sequence[HumanLabel], machine: Sequence[MachineLabel]) -> Card:
         names = {labeller: name for name, labeller in self.run.labellers.items()}
         said = [(names.get(label.labeller, label.labeller), label.value) for label in machine]

@@ -12,7 +12,7 @@ from evenhand.core.formats.file_names import readable
 from evenhand.core.limits import checked_name, name_key
 from evenhand.storage.labels import HumanLabel
 from evenhand.storage.workspace import Workspace
-from evenhand.tasks.labelling.by_hand import DEFAULT_RATER
+from evenhand.tasks.labelling.by_hand import NOBODY_IN_PARTICULAR
 
 # A subject's id and an attribute's name, with the label.
 Answers = Mapping[tuple[int, str], str]
@@ -58,8 +58,8 @@ class TableRaters:
         self.stored: dict[str, dict[tuple[int, str], HumanLabel]] = defaultdict(dict)
         for label in workspace.labels.human_of_study(study_id, left_out=True):
             self.stored[label.rater][label.subject, label.attribute] = label
-        self._exact = set(self.stored)
-        self._spellings = {name_key(name): name for name in reversed(self.stored)}
+        known = [rater.name for rater in workspace.raters.of_study(study_id)]
+        self._exact, self._spellings = set(known), {name_key(name): name for name in reversed(known)}
         self._made_up: set[str] = set()
         self._places = workspace.studies.get(study_id).setup.label_places
         self.new_places: dict[str, str] = {}
@@ -70,7 +70,7 @@ class TableRaters:
         A name in the column is that rater. No name, a number or "me" means nobody outside the table, so those are named
         after the `given` rater, or else after the table's file.
         """
-        unnamed = [text for text in answers if not text or text.isdecimal() or name_key(text) == DEFAULT_RATER]
+        unnamed = [text for text in answers if not text or text.isdecimal() or name_key(text) == NOBODY_IN_PARTICULAR]
         raters = {text: self._spelling(text) for text in answers if text not in unnamed}
 
         def place_of(text: str) -> str:
@@ -111,4 +111,4 @@ class TableRaters:
 
     def _is_free(self, name: str) -> bool:
         key = name_key(name)
-        return key != DEFAULT_RATER and key not in self._made_up and self._spellings.get(key) not in self.stored
+        return key != NOBODY_IN_PARTICULAR and key not in self._made_up and self._spellings.get(key) not in self._exact
