@@ -1,6 +1,8 @@
 """What the careless user does. A new feature adds its actions here."""
 
 import csv
+import json
+import re
 from contextlib import suppress
 from itertools import count, product
 from pathlib import Path
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
 from evenhand import BadInput, ImageFilter, Reading, Recipe
+from evenhand.api import hosting
 from evenhand.jobs import attempt
 from tests.careless.promises import Promises
 from tests.careless.snapshot import Snapshot
@@ -86,7 +89,7 @@ class CarelessUser(Promises):
         self.evenhand.override(TEAM, Reading(reason="several_people", unrelated=True))
         generators(self.folder / "singles", {"one": {"doctor": 1, "nurse": 2}, "two": {"doctor": 2}}, n=3)
         teams(self.folder / "teams", ["mmf", "ff", "mfm"])
-        self.batches = count()
+        self.batches, self.tokens, self.packets = count(), [], []
 
     def run(self, side, number):
         return pick(self.studies[side].runs(), number)
@@ -249,6 +252,45 @@ class CarelessUser(Promises):
                 queue.undo(before)
         if asked.after and undo:
             assert asked.after == asked.before
+
+    @rule(side=sides, run=picks, attribute=attributes, rater=raters, by_packet=st.booleans())
+    def invite(self, side, run, attribute, rater, by_packet):
+        with self.step(side):
+            packet = self.folder / "packet.html" if by_packet else None
+            made = self.studies[side].invite(
+                rater, 2, runs=[self.run(side, run).number], attributes=attribute, packet=packet
+            )
+            if packet:
+                self.packets.append(re.search(r'"code": "(\w+)"', packet.read_text())[1])
+            else:
+                self.tokens.append((side, made.link.rpartition("/")[2]))
+
+    @precondition(lambda self: self.tokens)
+    @rule(link=picks, place=st.integers(0, 1), answer=group_names, revoke=st.booleans())
+    def answer_by_link(self, link, place, answer, revoke):
+        side, token = pick(self.tokens, link)
+        if not (deck := hosting.deck_of_link(self.evenhand, token)):
+            return
+        with self.step(side, labels=lambda _, __, by: by == deck.rater):
+            deck.answer(place, answer)
+        if revoke:
+            self.studies[side].rater(deck.rater).revoke()
+            assert hosting.deck_of_link(self.evenhand, token) is None
+
+    @precondition(lambda self: self.packets)
+    @rule(side=sides, packet=picks, answers=st.lists(group_names, max_size=2), saved=picks)
+    def import_a_packets_answers(self, side, packet, answers, saved):
+        given = {"evenhand_packet": pick(self.packets, packet), "saved": saved, "answers": dict(enumerate(answers))}
+        (file := self.folder / "answers.json").write_text(json.dumps(given))
+        with self.step(side) as asked:
+            theirs = self.studies[side].import_labels(file).raters
+            asked.labels = lambda _, __, by: by in theirs
+
+    @rule(side=sides, rater=picks, take_back=st.booleans())
+    def leave_out_a_rater(self, side, rater, take_back):
+        with self.step(side):
+            chosen = pick(self.studies[side].raters(), rater)
+            chosen.take_back() if take_back else chosen.leave_out("Careless")
 
     @rule(side=sides, run=picks, value=group_names, rater=st.none() | raters, blind=st.booleans())
     def import_labels(self, side, run, value, rater, blind):

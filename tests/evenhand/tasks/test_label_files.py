@@ -63,7 +63,7 @@ def test_five_contractors_are_five_raters_though_their_files_have_one_name(bring
         outcomes = [study.import_labels(each) for each in ([tables] if together else tables)]
         assert sorted(rater.labels for rater in study.raters()) == [1, 5, 5, 5, 5, 5]
     assert sorted(labels(study).values()) == ["female", "male", "male", "male", "male", "unclear"]
-    assert labels(study)["me"] == "unclear" and outcomes[0].lines[0].startswith("No label was added.")
+    assert labels(study)["Tess"] == "unclear" and outcomes[0].lines[0].startswith("No label was added.")
 
 
 def test_two_contractors_who_agree_on_everything_are_still_two_raters(bring, table):
