@@ -63,7 +63,7 @@ def matches_with_the_rest(
     for rater, own in answers.items():
         own_votes = 0 if rater in left_out else 1
         others = {question: tallies[question] - Counter({value: own_votes}) for question, value in own.items()}
-        majorities = {question: value for question, tally in others.items() if (value := _winner(tally.most_common(2)))}
+        majorities = {question: won for question, tally in others.items() if (won := _winner(tally.most_common(2)))}
         found[rater] = matches(own, majorities)
     return found
 

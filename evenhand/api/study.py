@@ -415,11 +415,9 @@ class Study:
             packet: In place of a link, write this .html file, which needs no server. It saves the rater's answers to a
                 file for `import_labels`.
         """
-        chosen = [self.run(number) for number in dict.fromkeys(runs)] or [self.run(), self.run().baseline]
+        chosen = list(map(self.run, dict.fromkeys(runs))) or list(filter(None, [self.run(), self.run().baseline]))
         file = Path(packet).expanduser() if packet else None
-        return invite(
-            self._workspace, self.id, name, list(filter(None, chosen)), n, listed(attributes), whole_images, file
-        )
+        return invite(self._workspace, self.id, name, chosen, n, listed(attributes), whole_images, file)
 
     def standings(self) -> list[RaterStanding]:
         """Return each rater's progress and agreement, how their labels came, and whether they are left out."""

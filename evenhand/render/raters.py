@@ -98,6 +98,8 @@ def raters_table(standings: Sequence[RaterStanding]) -> Table:
         for each in standings
     ]
     caption = "Agreement is with the majority of the others who count. Only a link or a packet enforces blindness."
+    if any(each.name == "me" for each in standings):
+        caption += " Rename “me”, so that a reader can tell who that is."
     return Table("Raters", header, rows, caption)
 
 

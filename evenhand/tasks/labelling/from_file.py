@@ -117,7 +117,7 @@ class LabelImport:
         """Add tables about one run, or about any. A mapping gives each table's run by its title or its path."""
         self._workspace.runs.numbered(self._study.id, None)
         titles = dict(zip(dict.fromkeys(files), _titles(list(dict.fromkeys(files))), strict=True))
-        answers = {title: found for file, title in titles.items() if (found := read_packet_answers(file))}
+        answers = {title: given for file, title in titles.items() if (given := read_packet_answers(file))}
         if answers and self._machine:
             raise BadInput(f"{next(iter(answers))} holds a rater's answers to a packet, and not a program's labels.")
         self._returned = returned_packets(self._workspace, self._study.id, answers)
