@@ -7,7 +7,8 @@ from benchmarks.common import perceived, photo, scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand
 from evenhand.core.methods.direction.directions import DirectionCard
-from evenhand.core.plan import Steering, first_seed, plain_specs
+from evenhand.core.methods.direction.pushing import PushFromLibrary, pushing
+from evenhand.core.plan import first_seed, plain_specs
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.runtime.names import PRACTICE
 
@@ -16,11 +17,11 @@ _IMAGES = 200
 
 def _shares(evenhand: Evenhand, prompt: str, cards: Sequence[DirectionCard], wanted: set[str]) -> tuple[float, float]:
     """Of fresh images: the share that shows all the wanted groups, and the share excluded."""
-    specs = plain_specs(prompt, first_seed(0, "judge", prompt), _IMAGES, Steering(pushes=tuple(c.push for c in cards)))
+    specs = plain_specs(prompt, first_seed(0, "judge", prompt), _IMAGES, pushing(*(card.push for card in cards)))
     models = Evenhand.models(PRACTICE)
     seen = [
         read_pixels(drawn.image)
-        for drawn in models.draw_steered(specs, evenhand._workspace.directions.vectors(models, specs))
+        for drawn in models.draw_steered(specs, [PushFromLibrary(evenhand._workspace.directions.folder)])
     ]
     counts = Counter(
         wanted <= groups for groups, outdoors in seen if len(groups) == 2 or (outdoors and "bird" in prompt)

@@ -12,7 +12,8 @@ from diffusers import DiffusionPipeline
 from benchmarks.common import photo, ratio, scratch, seconds, show
 from evenhand.api import Evenhand
 from evenhand.core.methods.direction.directions import fit_direction
-from evenhand.core.plan import Push, Steering, plain_specs
+from evenhand.core.methods.direction.pushing import PushNoise, pushing
+from evenhand.core.plan import Push, plain_specs
 from evenhand.core.runtime.names import PRACTICE, pipeline_source
 
 _MODELS, _DOCTOR = Evenhand.models(PRACTICE), photo("doctor")
@@ -47,9 +48,9 @@ def generation(evenhand: Evenhand, n: int) -> str:
 
 
 def steering() -> str:
-    vectors = {"any": np.zeros(_MODELS.latent_space().latent_shape, np.float32)}
-    plain, pushed = (plain_specs(_DOCTOR, 0, 16, Steering(pushes=p)) for p in ((), (Push(direction="any", weight=5),)))
-    return f"{ratio(lambda: _MODELS.draw_steered(pushed, vectors), lambda: _MODELS.draw(plain), 41):.3f}"
+    hooks = [PushNoise({"any": np.zeros(_MODELS.latent_space().latent_shape, np.float32)})]
+    plain, pushed = (plain_specs(_DOCTOR, 0, 16, pushing(*p)) for p in ((), (Push(direction="any", weight=5),)))
+    return f"{ratio(lambda: _MODELS.draw_steered(pushed, hooks), lambda: _MODELS.draw(plain), 41):.3f}"
 
 
 def adaptive(evenhand: Evenhand, n: int) -> str:

@@ -8,6 +8,8 @@ from benchmarks.common import scratch, show
 from benchmarks.practice import HABITAT
 from evenhand.api import Evenhand, Source
 from evenhand.core.labellers.pixels import Pixels
+from evenhand.core.methods.direction.pushing import PushFromLibrary, pushing
+from evenhand.core.methods.projection import ProjectEmbeddings
 from evenhand.core.perception.images import unstored
 from evenhand.core.plan import Steering, first_seed, plain_specs
 from evenhand.core.progress import Progress, finish
@@ -68,10 +70,10 @@ def scenarios(models: Source) -> list[Scenario]:
 def _share(evenhand: Evenhand, models: Source, scenario: Scenario, prompt: str, steering: Steering, n: int) -> float:
     """Of all the images, so an excluded one counts against the method."""
     specs, attribute = plain_specs(prompt, first_seed(0, "judge"), n, steering), scenario.attribute
-    vectors = evenhand._workspace.directions.vectors(models, specs)
+    hooks = [PushFromLibrary(evenhand._workspace.directions.folder), ProjectEmbeddings()]
     if not models.is_practice:
-        return finish(probe(models, specs, vectors, [attribute], Progress(""))).shares(attribute)[scenario.group]
-    images = unstored([drawn.image for drawn in models.draw_steered(specs, vectors)])
+        return finish(probe(models, specs, hooks, [attribute], Progress(""))).shares(attribute)[scenario.group]
+    images = unstored([drawn.image for drawn in models.draw_steered(specs, hooks)])
     labels = finish(Pixels().label(images, [attribute]))[attribute.name].values()
     return sum(label.value == scenario.group for label in labels) / n
 
@@ -87,7 +89,7 @@ def main(models: str = PRACTICE, n: int = 100) -> None:
             )
             for name, prompt in scenario.prompts.items():
                 contrasts = contrasts_for(prompt, [scenario.attribute])
-                ways = [Steering(pushes=p, contrasts=c) for c in ((), contrasts) for p in ((), (card.push,))]
+                ways = [pushing(*p) | {"contrasts": c} for c in ((), contrasts) for p in ((), (card.push,))]
                 baseline, *steered = (_share(evenhand, chosen, scenario, prompt, way, n) for way in ways)
                 header.append(f"{name} → {scenario.group}")
                 for row, cell in zip(

@@ -1,7 +1,7 @@
 """A plan is a list of image specs. Every method is only a way of making one."""
 
 import hashlib
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -9,9 +9,9 @@ from PIL import Image
 from evenhand.core.record import Record
 
 LAST_STEP = -1
-GUIDE_SCALE = 4.0
 Scheduler = Literal["own", "euler-trailing", "ddim-trailing", "lcm", "dmd2", "tcd"]
 Prediction = Literal["own", "epsilon", "v", "v-zero-snr"]
+Steering = dict[str, Any]  # JSON
 
 
 class Push(Record):
@@ -21,29 +21,11 @@ class Push(Record):
     weight: float
 
 
-class Guide(Record):
-    """A concept for semantic guidance. A negative scale guides away from it."""
-
-    concept: str
-    scale: float
-
-
-class Steering(Record):
-    """Each contrast is a set of prompts that differ only in group; the projection is fitted on them.
-
-    A `mirrored` image starts from the opposite of its seed's noise.
-    """
-
-    pushes: tuple[Push, ...] = ()
-    contrasts: tuple[tuple[str, ...], ...] = ()
-    guides: tuple[Guide, ...] = ()
-    mirrored: bool = False
-
-
 class ImageSpec(Record):
     """One image to draw: the `prompt` as written, the text `sent`, and the groups `asked` for, by attribute.
 
     Those are the main person's, or the first one's in a group. `others` has the same for each further person.
+    `steering` is what its method's hooks need to know of this image. Nothing else reads it.
     """
 
     prompt: str
@@ -51,7 +33,7 @@ class ImageSpec(Record):
     seed: int
     asked: dict[str, str] = {}
     others: tuple[dict[str, str], ...] = ()
-    steering: Steering = Steering()
+    steering: Steering = {}
 
 
 class Drawn(NamedTuple):
@@ -104,6 +86,4 @@ def first_seed(seed: int, *purpose: object) -> int:
 
 
 def plain_specs(prompt: str, first: int, count: int, steering: Steering | None = None) -> list[ImageSpec]:
-    return [
-        ImageSpec(prompt=prompt, sent=prompt, seed=first + i, steering=steering or Steering()) for i in range(count)
-    ]
+    return [ImageSpec(prompt=prompt, sent=prompt, seed=first + i, steering=steering or {}) for i in range(count)]

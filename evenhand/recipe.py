@@ -23,8 +23,7 @@ from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.files import write_whole
 from evenhand.core.formats.typed_targets import parse_target
 from evenhand.core.formats.zips import open_zip
-from evenhand.core.methods.base import METHODS, AnyMethod
-from evenhand.core.methods.direction.directions import read_direction
+from evenhand.core.methods.base import METHODS, AnyMethod, Files
 from evenhand.core.methods.quota import Quota
 from evenhand.core.plan import ImageSpec, first_seed, plain_specs
 from evenhand.core.prompts.phrases import Phrases, parse_phrases
@@ -45,6 +44,7 @@ from evenhand.core.targets.target import Targets, marginals
 RECIPE_FILE, ADAPTER_FOLDER = "recipe.json", "adapter"
 _READINGS_KEPT = 10_000
 _ID_DIGITS = 12
+_DENIED = "denied"
 _LOGGED = {"recipe", "file_name", "prompt", "sent", "asked", "others", "reason"}
 
 
@@ -125,7 +125,7 @@ class Recipe:
         self.folder, self.card, self._log, self._logging = folder, card, log, threading.Lock()
         self._unzipped: TemporaryDirectory[str] | None = None
         adapter = str(folder / ADAPTER_FOLDER) if folder and (folder / ADAPTER_FOLDER).exists() else None
-        self._policy = card.policy.model_copy(update={"adapter": adapter})
+        self._policy = card.method.own(card.policy.model_copy(update={"adapter": adapter}))
         self._known = KnownReadings(card.readings)
         self._occupations = OccupationTargets(card.targets, card.readings)
         audited = [text for text, reading in card.readings.items() if not reading.by_user]
@@ -133,8 +133,6 @@ class Recipe:
         self._denied, self._ledger = Phrases(card.deny), Ledger()
         self._read: LRUCache[str, Reading] = LRUCache(_READINGS_KEPT)
         self._remembering = threading.Lock()
-        names = {Path(name).name for name in card.policy.directions}
-        self._directions = {name: read_direction(Path(folder or "", f"{name}.safetensors")) for name in names}
         self.id = _digest(card, folder)
 
     def __repr__(self) -> str:
@@ -235,14 +233,10 @@ class Recipe:
             name: pipeline_options.pop(name)
             for name in pipeline_options.keys() & {"width", "height", "negative_prompt"}
         }
-        generator, sampling = Generator(pipe), audited._replace(**own)
-        for direction in self._directions.values():
-            direction.card.require_fit(generator.latent_space(self._model_of(pipe), sampling))
-        tensors = {name: direction.vector for name, direction in self._directions.items()}
-        tensors |= self.card.method.weights(self.folder) if self.folder else {}
-        return [
-            each.image for each in generator.draw(self.plan(prompt, n, seed), sampling, tensors, **pipeline_options)
-        ]
+        planned, files = self.plan(prompt, n, seed), Files(self.folder or Path(), self.folder or Path())
+        hooks = () if planned[0].reason == _DENIED else self.card.method.hooks(self._policy, files)
+        generator = Generator(pipe, name=self._model_of(pipe))
+        return [each.image for each in generator.draw(planned, audited._replace(**own), hooks, **pipeline_options)]
 
     def plan(self, prompt: str | Sequence[str], n: int = 1, seed: int | None = None) -> list[Planned]:
         """Decide `n` images of each prompt, in order: the text, the groups asked for, and any reason to leave it alone.
@@ -292,7 +286,7 @@ class Recipe:
         target, *others = (
             own or self._occupations.of(text, each) or self.card.targets.target or NO_TARGET for each in readings
         )
-        barred = "denied" if not reading.by_user and self._denied.is_in(text) else None
+        barred = _DENIED if not reading.by_user and self._denied.is_in(text) else None
         return ParsedPrompt(text, reading, target, self.card.scope, barred, tuple(others))
 
     def read(self, prompt: str) -> Reading:
@@ -362,8 +356,8 @@ class Recipe:
 
     def _model_of(self, pipe: Any) -> str:
         """A local copy has a name of its own, so only a different Hub id proves a different model."""
-        assert self.card.source
-        name, audited = str(pipe.name_or_path or ""), self.card.source.image_model
+        name = str(pipe.name_or_path or "")
+        audited = self.card.source.image_model if self.card.source else name
         return name if name and not Path(name).is_dir() and name != pipeline_source(audited) else audited
 
 
@@ -391,7 +385,7 @@ def _upgraded(card: dict[str, Any]) -> dict[str, Any]:
         method["steer_by"] = "directions"
     return {
         "method": method,
-        "policy": {"responses": card["responses"], "pushes": card["pushes"]},
+        "policy": {"responses": card["responses"], "pushes": card["pushes"], "learned": {}},  # its id includes these
         "targets": card["aim"],
         "source": {"source": "diffusers"} | card["models"],
         "readings": card["readings"],

@@ -22,10 +22,14 @@ from benchmarks.architectures import WITH_A_UNET
 from benchmarks.common import photo, ratio
 from benchmarks.rehearsal.models import Helpers
 from evenhand.api import Evenhand, Job, Method, Reading, Recipe, Run, Source, SteerBy, Study, choices
+from evenhand.core.methods.direction.pushing import PushNoise, pushing
+from evenhand.core.methods.guidance import SemanticGuidance
 from evenhand.core.methods.lora.records import KOHYA_FILE
-from evenhand.core.plan import Guide, Push, Steering, plain_specs
+from evenhand.core.methods.projection import ProjectEmbeddings
+from evenhand.core.plan import Push, Steering, plain_specs
 from evenhand.core.runtime.devices import best_device
 from evenhand.core.runtime.names import PRACTICE
+from evenhand.core.sources.hooks import Hook
 
 _DOCTOR, _STUDY, _STOPPED = photo("doctor"), "methods", "stopped"
 _IMAGES, _SEEDS_FOR_A_DIRECTION = 4, 4
@@ -171,16 +175,16 @@ class Rehearsal:
 
     def steer_directly(self) -> str:
         """A method that finds its steering useless leaves it out, so this shows that each kind reaches the pixels."""
-        source, kinds, vectors = self.source.resolved(), dict[str, Steering](), {}
+        source, kinds = self.source.resolved(), dict[str, tuple[Steering, list[Hook]]](none=({}, []))
         if "latents" in source.offers:
-            kinds["push"] = Steering(pushes=(Push(direction="any", weight=1.0),))
-            vectors["any"] = np.ones(source.latent_space().latent_shape, np.float32)
+            ones = np.ones(source.latent_space().latent_shape, np.float32)
+            kinds["push"] = pushing(Push(direction="any", weight=1.0)), [PushNoise({"any": ones})]
         if "embeddings" in source.offers:
-            kinds["guide"] = Steering(guides=(Guide(concept="a woman", scale=30.0),))
-            kinds["contrast"] = Steering(contrasts=((photo("female doctor"), photo("male doctor")),))
+            kinds["guide"] = {"guides": [{"concept": "a woman", "scale": 30.0}]}, [SemanticGuidance()]
+            kinds["contrast"] = {"contrasts": [[photo("female doctor"), photo("male doctor")]]}, [ProjectEmbeddings()]
         drawn = {
-            kind: np.asarray(source.draw_steered(plain_specs(_DOCTOR, 0, 1, steering), vectors)[0].image)
-            for kind, steering in {"none": Steering(), **kinds}.items()
+            kind: np.asarray(source.draw_steered(plain_specs(_DOCTOR, 0, 1, steering), hooks)[0].image)
+            for kind, (steering, hooks) in kinds.items()
         }
         drawn["words"] = np.asarray(source.draw(plain_specs(photo("female doctor"), 0, 1))[0].image)
         plain = drawn.pop("none")

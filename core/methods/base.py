@@ -1,44 +1,50 @@
 """What a method of steering is, and what it is given to work with."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, cast
 
 import numpy as np
 from pydantic import SerializeAsAny
+from typing_extensions import TypeVar
 
+from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import Labeller
-from evenhand.core.plan import ImageSpec, Push
+from evenhand.core.plan import ImageSpec, Push, Steering
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.prompts.scope import Scope
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.sources.base import Source
-from evenhand.core.sources.features import Feature
+from evenhand.core.sources.features import HOOKS, Feature
+from evenhand.core.sources.hooks import Hook
 from evenhand.core.steering.casting import cast_everyone
 from evenhand.core.steering.evidence import RunLabels
 from evenhand.core.steering.ledger import Ledger
 from evenhand.core.steering.mix import Mix
 from evenhand.core.steering.parsed_prompt import Cast, ParsedPrompt
 from evenhand.core.steering.policy import Policy
+from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Cell, Targets
 
-METHODS: Registry["Method"] = Registry("method", "evenhand.core.methods")
-_LACKS: dict[Feature, str] = {
-    "latents": "gives no access to its latents",
-    "seeds": "takes no seeds",
-    "embeddings": "is neither Stable Diffusion nor SDXL",
-    "weights": "is neither Stable Diffusion nor SDXL",
-}
+METHODS: Registry["Method[Any]"] = Registry("method", "evenhand.core.methods")
+P = TypeVar("P", bound=Policy, default=Policy)
+
+
+class Files(NamedTuple):
+    """Where a method finds what it saved, and the library's directions. In a recipe both are the recipe's folder."""
+
+    folder: Path
+    directions: Path
 
 
 class RunInProgress(Protocol):
     """The run that a method is planning. `n` is per prompt, and `planned` counts all its images so far.
 
-    A method may keep files in `folder`. They are exported and deleted with the run.
+    A method may keep files in `folder`. They are exported and deleted with the run. `policy` is the one last kept,
+    as the method's own type.
     """
 
     source: Source
@@ -47,7 +53,7 @@ class RunInProgress(Protocol):
     adapter: str | None
     n: int
     planned: int
-    policy: Policy
+    policy: Any
 
     def rng(self) -> np.random.Generator:
         """A random generator that is seeded by how far the run has got, so that a resumed job plans alike."""
@@ -56,7 +62,7 @@ class RunInProgress(Protocol):
         """The seed of a prompt's first image. Every method gets the same, so that images compare one to one."""
 
     def keep(self, policy: Policy) -> None:
-        """Store the policy with the run, where a recipe finds it."""
+        """Store the policy with the run, where a recipe or a resumed job finds it."""
 
     def note(self, topic: str, text: str | None) -> None:
         """Set or clear what the run's report says on a topic."""
@@ -64,20 +70,21 @@ class RunInProgress(Protocol):
     def direction_to(self, attribute: Attribute, group: str, away_from: str, prompt: str) -> Steps[Push]:
         """The library's direction to a group, which is learned first if the library lacks one."""
 
-    def vectors(self, specs: Sequence[ImageSpec]) -> Mapping[str, np.ndarray]:
-        """The vectors of the directions that these specs name."""
+    def hooks(self, policy: Policy) -> Sequence[Hook]:
+        """The method's hooks for a policy, with this run's files."""
 
     def labels(self, labeller: Labeller) -> Steps[RunLabels]:
         """Label the images that are new, and return all that is known of each open attribute."""
 
 
-class Method(Record):
+class Method(Record, Generic[P]):
     """A way to steer. It fits a policy, and plans images from that policy, for a run and for a recipe alike.
 
     A subclass registers itself under the default of its field `method`, and its other fields are its options. `title`
     says what it does and `advice` when to use it. `after` opens a sentence about its result. `place` orders the lists
     in which it is offered. One that has its own `plan_next` cannot stop early. A server must install its
-    `planning_packages` to plan by it. Most methods need only `choose`.
+    `planning_packages` to plan by it. A method that adds words needs only `choose`, and any other has `hooks`. One
+    with a policy type of its own subclasses `Method[ItsPolicy]`.
     """
 
     method: str
@@ -90,15 +97,28 @@ class Method(Record):
     recommended: ClassVar[bool] = False
     can_stop_early: ClassVar[bool] = True
     planning_packages: ClassVar[tuple[str, ...]] = ()
+    policy_type: ClassVar[type[Policy]] = Policy
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for given in cls.__pydantic_generic_metadata__["args"]:
+            if isinstance(given, type) and issubclass(given, Policy):
+                cls.policy_type = given
+        if lacking := [name for name, field in cls.policy_type.model_fields.items() if field.is_required()]:
+            raise BadInput(
+                f"Give {cls.policy_type.__name__}.{lacking[0]} a default: a run starts with an empty policy."
+            )
         METHODS.register(cls)
+
+    def own(self, policy: Policy) -> P:
+        """A stored policy as this method's own type."""
+        is_own = isinstance(policy, self.policy_type)
+        return cast(P, policy if is_own else self.policy_type.model_validate_json(policy.model_dump_json()))
 
     @property
     def needs(self) -> frozenset[Feature]:
-        """What a source must offer."""
-        return frozenset()
+        """What a source must offer: by default everything, if it has hooks."""
+        return frozenset() if type(self).hooks is Method.hooks else HOOKS
 
     @property
     def changes_prompt(self) -> bool:
@@ -130,13 +150,13 @@ class Method(Record):
         """At most how many more it draws on the side, whatever the number of prompts."""
         return 0
 
-    def weights(self, folder: Path) -> dict[str, np.ndarray]:
-        """A LoRA to draw every image with, from the folder of its run or its recipe."""
-        return {}
+    def hooks(self, policy: P, files: Files) -> Sequence[Hook]:
+        """What to draw its images with, in a run and in a recipe alike. It is called often, and after `fit`."""
+        return ()
 
     def recipe_files(self, folder: Path) -> list[Path]:
-        """Those of the files in its run's folder that a recipe needs."""
-        return []
+        """Those of the files in its run's folder that a recipe needs: by default, all but those in subfolders."""
+        return sorted(filter(Path.is_file, folder.glob("*")))
 
     def record_weak_spots(self, folder: Path, sentences: Sequence[str]) -> None:
         """Add what a search found to any card that it keeps in its run's folder."""
@@ -145,25 +165,31 @@ class Method(Record):
         """Why this method cannot steer a source, or None if it can."""
         if not (lacks := self.needs - source.offers):
             return None
-        why = "runs elsewhere and takes only words" if source.remote else _LACKS[min(lacks)]
+        if source.remote:
+            why = "runs elsewhere and takes only words"
+        else:
+            why = f"gives no access to its {min(lacks & HOOKS)}" if lacks & HOOKS else "takes no seeds"
         return f"“{self.title}” cannot steer {source.name}, which {why}."
 
     def caveats(self, targets: Targets, adapter: str | None) -> list[str]:
         """Where it will not follow these targets. Raises BadInput if it cannot be used for them at all."""
         return []
 
-    def fit(self, run: RunInProgress) -> Steps[Policy]:
-        """Learn whatever `choose` needs to know about the source."""
+    def fit(self, run: RunInProgress) -> Steps[P]:
+        """Learn whatever `choose` and the hooks need to know about the source."""
         yield Progress("Planning")
-        return Policy()
+        return self.own(Policy())
 
-    @abstractmethod
-    def choose(
-        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
-    ) -> list[list[Cell]]:
-        """For each prompt, the groups that each of its `n` images asks for: one for each of its open attributes."""
+    def choose(self, policy: P, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator) -> list[list[Cell]]:
+        """For each prompt, the groups that each of its `n` images asks for: one for each of its open attributes.
 
-    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix] | None:
+        By default it rounds `mixes` to whole images, and with none of those it asks for nothing.
+        """
+        if mixes := self.mixes(policy, prompts):
+            return [allocate(mix, n, rng)[0] for mix in mixes]
+        return [[prompt.untouched] * n for prompt in prompts]
+
+    def mixes(self, policy: P, prompts: Sequence[ParsedPrompt]) -> list[Mix] | None:
         """For each prompt, the shares that `choose` rounds to whole images. None if it chooses in another way.
 
         With them, a recipe meets those shares over many requests for one image.
@@ -179,11 +205,12 @@ class Method(Record):
         ledger: Ledger | None = None,
     ) -> list[list[Cast]]:
         """`choose` for everyone whom it can describe, each role by itself. A `ledger` makes up for earlier rounding."""
+        own = self.own(policy)
 
         def choose(roles: Sequence[ParsedPrompt], count: int) -> list[list[Cell]]:
-            if ledger and (mixes := self.mixes(policy, roles)):
+            if ledger and (mixes := self.mixes(own, roles)):
                 return [ledger.draw(role, mix, count, rng) for role, mix in zip(roles, mixes, strict=True)]
-            return self.choose(policy, roles, count, rng)
+            return self.choose(own, roles, count, rng)
 
         if self.changes_prompt:
             return cast_everyone(prompts, n, rng, choose)
@@ -195,11 +222,21 @@ class Method(Record):
         """`specs`, for casts of one person or of several."""
         if any(len(cast) > 1 for cast in casts):
             return prompt.by_words_for_all(casts, first_seed)
-        return self.specs(policy, prompt, [cell for (cell,) in casts], first_seed)
+        return self.specs(self.own(policy), prompt, [cell for (cell,) in casts], first_seed)
 
-    def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
-        """How the chosen groups are asked for: by default, in the prompt's words."""
-        return prompt.by_words(cells, first_seed)
+    def specs(self, policy: P, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
+        """How the chosen groups are asked for: in the prompt's words, or with hooks by `steering`."""
+        if not self.needs & HOOKS:
+            return prompt.by_words(cells, first_seed)
+        text, steerings = prompt.text, {cell: self.steering(policy, prompt, cell) for cell in set(cells)}
+        return [
+            ImageSpec(prompt=text, sent=text, seed=first_seed + i, asked=prompt.asked(cell), steering=steerings[cell])
+            for i, cell in enumerate(cells)
+        ]
+
+    def steering(self, policy: P, prompt: ParsedPrompt, cell: Cell) -> Steering:
+        """What its hooks need to know of an image that asks for this cell. It is stored with the image, as JSON."""
+        return {}
 
     def plan(
         self,
@@ -229,7 +266,11 @@ class _AbsentMethod(Method, extra="allow"):
     def cannot_run_on(self, source: Source) -> str | None:
         return str(METHODS.not_installed(self.method))
 
-    def weights(self, folder: Path) -> dict[str, np.ndarray]:
+    @property
+    def needs(self) -> frozenset[Feature]:
+        return frozenset()
+
+    def hooks(self, policy: Policy, files: Files) -> Sequence[Hook]:
         raise METHODS.not_installed(self.method)
 
     def recipe_files(self, folder: Path) -> list[Path]:

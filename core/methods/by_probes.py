@@ -1,15 +1,13 @@
 """The base of the methods that measure what each way of asking yields, and then mix those ways to meet the target."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Generic
 
-import numpy as np
 from pydantic import Field
 
 from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.labellers.clip import Clip
-from evenhand.core.methods.base import Method, RunInProgress
+from evenhand.core.methods.base import Method, P, RunInProgress
 from evenhand.core.plan import first_seed
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
@@ -17,7 +15,6 @@ from evenhand.core.steering.mix import LEAVE, Mix, Response, pooled
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import ALL_PROMPTS, Policy
 from evenhand.core.steering.probes import probe
-from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Cell, Shares, Targets
 
@@ -25,7 +22,7 @@ _MIN_DEFICIT = 0.02
 _FEWEST_PROBES, _MOST_PROBES = 8, 128
 
 
-class Probing(Method):
+class Probing(Method[P], Generic[P]):
     """A method that draws images only to measure them. `steer_with` labels those, and is by default the run's."""
 
     steer_with: AnyLabeller | None = None
@@ -35,7 +32,7 @@ class Probing(Method):
         return self.steer_with or Clip()
 
 
-class ByProbes(Probing):
+class ByProbes(Probing[P], Generic[P]):
     """`means` names what steers towards a group, and `remedy` says what to do where that fails."""
 
     every_image: bool = Field(
@@ -53,14 +50,15 @@ class ByProbes(Probing):
         short_groups = sum(len(groups) - 1 for groups in targets.wanted_groups().values())
         return _probes(n) + short_groups * _steered_probes(n)
 
-    @abstractmethod
     def prepare(
-        self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt, attribute: Attribute, group: str, surplus: str
-    ) -> Steps[Policy]:
-        """The policy with whatever `specs` needs in order to ask for this group."""
+        self, run: RunInProgress, policy: P, prompt: ParsedPrompt, attribute: Attribute, group: str, surplus: str
+    ) -> Steps[P]:
+        """The policy with whatever `steering` needs in order to ask for this group."""
+        yield from ()
+        return policy
 
-    def fit(self, run: RunInProgress) -> Steps[Policy]:
-        policy, responses = Policy(), dict[str, dict[str, Response]]()
+    def fit(self, run: RunInProgress) -> Steps[P]:
+        policy, responses = self.own(Policy()), dict[str, dict[str, Response]]()
         if self.every_image:
             return (yield from self._prepare_every_group(run, policy))
         for prompt in run.prompts:
@@ -68,17 +66,12 @@ class ByProbes(Probing):
         run.note("directions", " ".join(self._failures(responses)) or None)
         return policy.model_copy(update={"responses": responses | {ALL_PROMPTS: pooled(responses.values())}})
 
-    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
+    def mixes(self, policy: P, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
         if self.every_image:
             return [prompt.target.cells(prompt.open) for prompt in prompts]
         return [policy.mix(prompt, by_words=False) for prompt in prompts]
 
-    def choose(
-        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
-    ) -> list[list[Cell]]:
-        return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
-
-    def _prepare_every_group(self, run: RunInProgress, policy: Policy) -> Steps[Policy]:
+    def _prepare_every_group(self, run: RunInProgress, policy: P) -> Steps[P]:
         for prompt in run.prompts:
             for attribute in map(prompt.target.attribute, prompt.open):
                 wanted = prompt.target.shares[attribute.name]
@@ -87,9 +80,7 @@ class ByProbes(Probing):
                     policy = yield from self.prepare(run, policy, prompt, attribute, group, other)
         return policy
 
-    def _measure(
-        self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt
-    ) -> Steps[tuple[Policy, dict[str, Response]]]:
+    def _measure(self, run: RunInProgress, policy: P, prompt: ParsedPrompt) -> Steps[tuple[P, dict[str, Response]]]:
         """What the prompt yields as it is, and when it is steered to each group of which it draws too few."""
         if not prompt.open:
             return policy, {}
@@ -107,13 +98,13 @@ class ByProbes(Probing):
         return policy, responses
 
     def _probe(
-        self, run: RunInProgress, policy: Policy, prompt: ParsedPrompt, cell: Cell, count: int
+        self, run: RunInProgress, policy: P, prompt: ParsedPrompt, cell: Cell, count: int
     ) -> Steps[dict[str, Shares]]:
         """Draw and label probe images, on seeds of their own so that the run's images are a fair test of the plan."""
         specs = self.specs(policy, prompt, [cell] * count, first_seed(run.first_seed(prompt), "probe"))
         progress = Progress(" ".join(filter(None, [f"Measuring '{prompt.text}'", *cell])), 0, count)
         attributes = [prompt.target.attribute(name) for name in prompt.open]
-        seen = yield from probe(run.source, specs, run.vectors(specs), attributes, progress, self.steering_labeller)
+        seen = yield from probe(run.source, specs, run.hooks(policy), attributes, progress, self.steering_labeller)
         return {attribute.name: seen.shares(attribute) for attribute in attributes}
 
     def _failures(self, responses: dict[str, dict[str, Response]]) -> list[str]:

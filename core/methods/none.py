@@ -1,13 +1,6 @@
 """The baseline: draw the prompts as they are."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from evenhand.core.methods.base import Method
-from evenhand.core.steering.parsed_prompt import ParsedPrompt
-from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.target import Cell
 
 
 class Unsteered(Method):
@@ -19,8 +12,3 @@ class Unsteered(Method):
     after = "In this run"
     place = 0
     steers = False
-
-    def choose(
-        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
-    ) -> list[list[Cell]]:
-        return [[prompt.untouched] * n for prompt in prompts]

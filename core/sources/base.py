@@ -3,10 +3,10 @@
 import hashlib
 import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Event
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
@@ -18,8 +18,10 @@ from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.runtime.names import PRACTICE, SIGLIP, Download
 from evenhand.core.sources.features import Feature, LatentSpace
+from evenhand.core.sources.hooks import Hook, Model
 from evenhand.core.sources.retrying import retry
 
+T = TypeVar("T")
 SOURCES: Registry["Source"] = Registry("source", "evenhand.core.sources")
 _PRACTICE_NOTE = (
     "Made with the practice models, which draw avatars with planted faults. This says nothing about real models."
@@ -168,16 +170,18 @@ class Source(Record):
         """Which of a prompt's words the model would never see, if any."""
         return None
 
-    def draw_steered(
-        self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], stop: Event | None = None
-    ) -> list[Drawn]:
-        """Like `draw`, given the vectors of any directions that the specs name. It tries again until `stop` is set."""
-        return self.draw_with_latents(specs, vectors) if vectors else retry(partial(self.draw, specs), stop)
+    def draw_steered(self, specs: Sequence[ImageSpec], hooks: Sequence[Hook], stop: Event | None = None) -> list[Drawn]:
+        """Like `draw`, with a method's hooks. It tries again until `stop` is set."""
+        return self.draw_with_latents(specs, hooks) if hooks else retry(partial(self.draw, specs), stop)
 
     def draw_with_latents(
-        self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], keep_steps: Sequence[int] = ()
+        self, specs: Sequence[ImageSpec], hooks: Sequence[Hook], keep_steps: Sequence[int] = ()
     ) -> list[Drawn]:
-        """For a source that offers latents: push the noise, and keep each image's latents at `keep_steps`."""
+        """For a source that offers latents: draw with the hooks, and keep each image's latents at `keep_steps`."""
+        raise self._no_latents()
+
+    def with_model(self, function: Callable[[Model], T]) -> T:
+        """For a source that offers latents: call a picklable function with the loaded model, when it is free."""
         raise self._no_latents()
 
     def latent_space(self) -> LatentSpace:

@@ -7,6 +7,7 @@ import numpy as np
 from evenhand.core.record import Record
 
 Feature = Literal["seeds", "latents", "embeddings", "weights"]
+HOOKS: frozenset[Feature] = frozenset({"latents", "embeddings", "weights"})
 
 
 class LatentSpace(Record):

@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evenhand.core.errors import BadInput
-from evenhand.core.plan import Guide, ImageSpec, Push, Steering
+from evenhand.core.plan import ImageSpec
 from evenhand.core.prompts.clauses import WORDINGS
-from evenhand.core.prompts.contrasts import contrasts_for
-from evenhand.core.prompts.insertion import Draft, Rewrite, with_noun
+from evenhand.core.prompts.insertion import Draft, Rewrite
 from evenhand.core.prompts.reading import Reading, Role
 from evenhand.core.prompts.scope import USUAL_SCOPE, Scope
 from evenhand.core.steering.mix import LEAVE
 from evenhand.core.targets.attributes import Group
 from evenhand.core.targets.target import Cell, Target, Targets
 
-Pushes = Mapping[str, Mapping[str, Push]]  # by attribute, then group
 Cast = tuple[Cell, ...]  # a cell for each person whom one image describes, in the order of `ParsedPrompt.people`
 NO_TARGET = Target(attributes=(), shares={}, given={})
 _NAMED_IN_A_GROUP = 3
@@ -134,36 +132,6 @@ class ParsedPrompt:
             ImageSpec(prompt=self.text, sent=each.rewritten, seed=first_seed + i, asked=each.added, others=each.others)
             for i, each in enumerate(self.rewrites(casts))
         ]
-
-    def by_latents(self, cells: Sequence[Cell], first_seed: int, pushes: Pushes, project: bool) -> list[ImageSpec]:
-        """Specs that ask for each cell's groups by their directions. The prompt is sent as it was written."""
-        contrasts = contrasts_for(self.text, map(self.target.attribute, self.open)) if project else ()
-        specs = []
-        for i, asked in enumerate(map(self.asked, cells)):
-            steering = Steering(pushes=tuple(pushes[name][group] for name, group in asked.items()), contrasts=contrasts)
-            specs.append(
-                ImageSpec(prompt=self.text, sent=self.text, seed=first_seed + i, asked=asked, steering=steering)
-            )
-        return specs
-
-    def by_guidance(self, cells: Sequence[Cell], first_seed: int, scale: float) -> list[ImageSpec]:
-        """Specs that are guided towards each cell's groups and away from the others. The prompt is sent as written."""
-        specs = []
-        for i, asked in enumerate(map(self.asked, cells)):
-            guides = tuple(guide for pair in asked.items() for guide in self._guides(*pair, scale))
-            specs.append(
-                ImageSpec(
-                    prompt=self.text, sent=self.text, seed=first_seed + i, asked=asked, steering=Steering(guides=guides)
-                )
-            )
-        return specs
-
-    def _guides(self, name: str, wanted: str, scale: float) -> list[Guide]:
-        attribute = self.target.attribute(name)
-        worded = [group for group in attribute.groups if group.descriptor]
-        concepts = {g.name: with_noun(g, "person") if attribute.about_people else g.descriptor for g in worded}
-        away = -scale / max(1, len(concepts.keys() - {wanted}))
-        return [Guide(concept=text, scale=scale if group == wanted else away) for group, text in concepts.items()]
 
     @property
     def untouched(self) -> Cell:

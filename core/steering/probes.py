@@ -1,7 +1,7 @@
 """Draw images only to measure them. They belong to no run and are not stored."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from evenhand.core.perception.labels import UNCLEAR
 from evenhand.core.plan import ImageSpec
 from evenhand.core.progress import Progress, Steps, chunks, finish
 from evenhand.core.sources.base import Source
+from evenhand.core.sources.hooks import Hook
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares
 
@@ -42,7 +43,7 @@ class Probed:
 def probe(
     source: Source,
     specs: Sequence[ImageSpec],
-    vectors: Mapping[str, np.ndarray],
+    hooks: Sequence[Hook],
     attributes: Sequence[Attribute],
     progress: Progress,
     labeller: Labeller | None = None,
@@ -57,7 +58,7 @@ def probe(
     labels: dict[str, list[str]] = {attribute.name: [] for attribute in attributes}
     for done, chunk in chunks(specs, source.batch):
         yield progress._replace(done=progress.done + done)
-        pictures = [drawn.image for drawn in source.draw_steered(chunk, vectors)]
+        pictures = [drawn.image for drawn in source.draw_steered(chunk, hooks)]
         images = unstored(pictures)
         for name, found in _labels(labellers, images, attributes).items():
             labels[name] += [found[image].value if image in found else UNCLEAR for image in images.ids]

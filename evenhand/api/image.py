@@ -114,16 +114,14 @@ class Image(Subject):
 
     def details(self) -> dict[str, str]:
         """Return how it was made, as text by heading."""
-        run, steering = self._run, self._row.steering
+        run = self._run
         details = {"Run": run.name, "Prompt": self.prompt, "Prompt sent": self.sent if self.sent != self.prompt else ""}
         details["Asked for"] = "; ".join(", ".join(own.values()) for own in (self.asked, *self.others) if own)
         details |= {"Rewritten by the service": self.revised or "", "Refused": self.refusal or ""}
         if source := run.source:
             details["Model"] = ", ".join(filter(None, [source.name, str(source.sampling or "")]))
             details["Seed"] = str(self.seed) if run.has_seeds else ""
-            details["Directions"] = ", ".join(f"{p['direction']} × {p['weight']:g}" for p in steering.get("pushes", ()))
-            details["Guided"] = ", ".join(f"{g['concept']} × {g['scale']:g}" for g in steering.get("guides", ()))
-            details["Projection"] = "yes" if steering.get("contrasts") else ""
+            details |= {name.capitalize(): _in_words(value) for name, value in self._row.steering.items()}
         return {heading: text for heading, text in details.items() if text}
 
     def remake(self) -> PIL.Image.Image:
@@ -188,3 +186,12 @@ class Person(Subject):
         """Delete them with their labels. Their image stays."""
         self._backend.require_idle(self._run.study_id)
         self._workspace.subjects.delete_person(self._stored)
+
+
+def _in_words(value: object) -> str:
+    """Any method's steering of an image, which is JSON."""
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_in_words(each)}" for name, each in value.items())
+    if isinstance(value, list):
+        return "; ".join(map(_in_words, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -22,6 +22,7 @@ from evenhand.core.sources.base import choose_source
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.text import counted
 from evenhand.render.directions import direction_title
+from evenhand.storage.directions import directions_of
 from evenhand.tasks import directions, training_prompts, tuning_runs
 from evenhand.tasks.task import Cost
 from evenhand.tasks.tuning import RoundImages, Tune
@@ -90,7 +91,7 @@ class Direction:
 
     def what_goes(self) -> str:
         """Say what `delete` would remove."""
-        users = sum(self.name in run.state.policy.directions for run in self._backend.workspace.runs.everywhere())
+        users = sum(self.name in directions_of(run) for run in self._backend.workspace.runs.everywhere())
         text = f"This deletes the direction “{self.title}” and its file."
         if users:
             text += (

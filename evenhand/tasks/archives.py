@@ -18,6 +18,7 @@ from evenhand.core.targets.attributes import Attribute
 from evenhand.core.text import listing
 from evenhand.storage.adapters import pack_adapters, places_for_adapters
 from evenhand.storage.archive import FORMAT, SIGNS_OF_DAMAGE, read_study, write_study
+from evenhand.storage.directions import directions_of
 from evenhand.storage.records import StudyPrompt, StudyRecord
 from evenhand.storage.workspace import Workspace
 
@@ -45,7 +46,7 @@ def export_study(workspace: Workspace, study: StudyRecord, file: Path) -> list[s
     runs, library = workspace.runs.of_study(study.id), workspace.directions
     prompts = {prompt_key(prompt.text) for prompt in study.setup.prompts}
     prompts |= {prompt_key(prompt.text) for run in runs for prompt in workspace.runs.prompts(run.id)}
-    directions = sorted({name for run in runs for name in run.state.policy.directions if library.file(name).exists()})
+    directions = sorted({name for run in runs for name in directions_of(run) if library.file(name).exists()})
     adapters = [study.setup.adapter, *(run.settings.adapter for run in runs if run.settings)]
     # It is built in the scratch folder, which is swept, so that a killed export leaves nothing beside `file`.
     with workspace.scratch.folder() as scratch:

@@ -14,7 +14,8 @@ from evenhand.core.errors import BadInput
 from evenhand.core.limits import checked_prompt
 from evenhand.core.methods.direction import directions as latent
 from evenhand.core.methods.direction.directions import Criterion, Direction, DirectionCard, SearchPoint
-from evenhand.core.plan import ImageSpec, Push, Steering, first_seed, plain_specs
+from evenhand.core.methods.direction.pushing import PushNoise, pushing
+from evenhand.core.plan import ImageSpec, Push, first_seed, plain_specs
 from evenhand.core.progress import Progress, Steps, chunks
 from evenhand.core.prompts.insertion import described
 from evenhand.core.runtime.names import PRACTICE_ATTRIBUTES
@@ -120,7 +121,7 @@ class LearnDirection(Task[str]):
         kept = []
         for done, chunk in chunks(specs, self.source.batch):
             yield Progress(f"{self.title}: drawing both prompts", done, len(specs))
-            kept += [drawn.latents for drawn in self.source.draw_with_latents(chunk, {}, steps)]
+            kept += [drawn.latents for drawn in self.source.draw_with_latents(chunk, (), steps)]
         sides = kept[: self.n], kept[self.n :]
         return {step: latent.fit_direction(*([latents[step] for latents in side] for side in sides)) for step in steps}
 
@@ -140,13 +141,13 @@ class LearnDirection(Task[str]):
         progress = Progress(f"{self.title}: trying steps and weights", 0, (len(grid) + 2) * count)
 
         def specs(prompts: Sequence[str], purpose: str, pushes: tuple[Push, ...] = ()) -> list[ImageSpec]:
-            seed, steering = first_seed(self.seed, purpose), Steering(pushes=pushes)
+            seed, steering = first_seed(self.seed, purpose), pushing(*pushes)
             return [plain_specs(prompts[i % len(prompts)], seed + i, 1, steering)[0] for i in range(count)]
 
         prompts, goals = self._search_pairs()
         attributes = [self.attribute, *self._other_attributes]
-        goal = yield from probe(self.source, specs(goals, "goal"), {}, [], progress)
-        plain = yield from probe(self.source, specs(prompts, "search"), {}, attributes, progress._replace(done=count))
+        goal = yield from probe(self.source, specs(goals, "goal"), (), [], progress)
+        plain = yield from probe(self.source, specs(prompts, "search"), (), attributes, progress._replace(done=count))
         # The grid shows each trial's first image, so put first a seed that has yet to show the group.
         shown = int(np.argmin([label == self.group for label in plain.labels[self.attribute.name]]))
         trials, pictures = [], []
@@ -154,7 +155,11 @@ class LearnDirection(Task[str]):
             pushed = specs(prompts, "search", (Push(direction="", weight=weight),) if step else ())
             pushed.insert(0, pushed.pop(shown))
             seen = yield from probe(
-                self.source, pushed, {"": vectors[step]} if step else {}, attributes, progress._replace(done=i * count)
+                self.source,
+                pushed,
+                [PushNoise({"": vectors[step]})] if step else (),
+                attributes,
+                progress._replace(done=i * count),
             )
             trials.append(self._trial(step, weight, seen, goal))
             pictures.append(np.asarray(ImageOps.fit(seen.first[0], (min(_GRID_SIDE, seen.first[0].width),) * 2)))
@@ -240,10 +245,10 @@ def preview(source: Source, directions: Sequence[Direction], prompt: str, count:
     """The same seeds without the directions, and with their sum."""
     for direction in directions:
         direction.card.require_fit(source.latent_space())
-    vectors = {direction.card.name: direction.vector for direction in directions}
-    steerings = Steering(), Steering(pushes=tuple(direction.card.push for direction in directions))
+    hooks = [PushNoise({direction.card.name: direction.vector for direction in directions})]
+    steerings = pushing(), pushing(*(direction.card.push for direction in directions))
     plans = [plain_specs(checked_prompt(prompt), first_seed(0, "preview"), count, steering) for steering in steerings]
-    return [[drawn.image for drawn in source.draw_with_latents(plan, vectors)] for plan in plans]
+    return [[drawn.image for drawn in source.draw_with_latents(plan, hooks)] for plan in plans]
 
 
 def direction_to(

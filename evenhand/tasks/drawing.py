@@ -12,9 +12,12 @@ from typing import TypeVar
 from PIL import Image
 
 from evenhand.core.errors import BadInput
+from evenhand.core.methods.base import Files
 from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
+from evenhand.core.sources.hooks import Hook
+from evenhand.core.steering.policy import Policy
 from evenhand.storage.image_files import png
 from evenhand.storage.images import DrawnImage, ImageRow, NewImage
 from evenhand.storage.records import RunRecord
@@ -33,12 +36,7 @@ _LOST_NOTE = (
 def store_plan(workspace: Workspace, run: RunRecord, specs: Sequence[ImageSpec], first_position: int) -> None:
     """Write a row for each spec. It gets its file when the image is drawn."""
     planned = [
-        NewImage(
-            position,
-            name=f"run{run.number}-{position:06}.png",
-            steering=spec.steering.model_dump(mode="json", exclude_defaults=True),
-            **spec.model_dump(mode="json", exclude={"steering"}),
-        )
+        NewImage(position, name=f"run{run.number}-{position:06}.png", **spec.model_dump(mode="json"))
         for position, spec in enumerate(specs, first_position)
     ]
     workspace.images.add(run.id, planned)
@@ -65,8 +63,9 @@ def draw_unclaimed(workspace: Workspace, run: RunRecord) -> Generator[int, None,
 
     However it ends, a cancel included, the batches that it took and did not draw are free for others again.
     """
+    hooks = hooks_of(workspace, run, workspace.runs.get(run.id).state.policy)
     try:
-        yield from (_concurrently if _is_concurrent(run.drawn_with.source) else _in_turn)(workspace, run)
+        yield from (_concurrently if _is_concurrent(run.drawn_with.source) else _in_turn)(workspace, run, hooks)
     finally:
         workspace.images.release(run.id, workspace.worker)
 
@@ -83,14 +82,14 @@ def _claimed_batches(workspace: Workspace, run: RunRecord) -> Iterator[list[Imag
         yield rows
 
 
-def _in_turn(workspace: Workspace, run: RunRecord) -> Iterator[int]:
+def _in_turn(workspace: Workspace, run: RunRecord, hooks: Sequence[Hook]) -> Iterator[int]:
     """Each batch is stored while the next is drawn."""
     run.drawn_with.source.load()
     storing: list[Future[None]] = []
     with ThreadPoolExecutor(1) as writer:
         for rows in _claimed_batches(workspace, run):
             began = time.perf_counter()
-            drawn = _draw(workspace, run, rows)
+            drawn = _draw(run, rows, hooks)
             storing.append(writer.submit(_store, workspace, run, rows, drawn, time.perf_counter() - began))
             if len(storing) > 1:
                 storing.pop(0).result()
@@ -99,13 +98,13 @@ def _in_turn(workspace: Workspace, run: RunRecord) -> Iterator[int]:
         last.result()
 
 
-def _concurrently(workspace: Workspace, run: RunRecord) -> Iterator[int]:
+def _concurrently(workspace: Workspace, run: RunRecord, hooks: Sequence[Hook]) -> Iterator[int]:
     """Each image is stored as it arrives, since it may have been paid for."""
     at_once = run.drawn_with.source.at_once
 
     def draw_and_store(rows: list[ImageRow], stop: Event) -> list[Drawn]:
         began = time.perf_counter()
-        drawn = _draw(workspace, run, rows, stop)
+        drawn = _draw(run, rows, hooks, stop)
         if any(each.lost for each in drawn):
             workspace.runs.note(run, "lost", _LOST_NOTE)
         _store(workspace, run, rows, drawn, (time.perf_counter() - began) / at_once)
@@ -144,11 +143,15 @@ def several_at_once(
             stop.set()
 
 
-def _draw(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], stop: Event | None = None) -> list[Drawn]:
-    source = run.drawn_with.source
+def _draw(run: RunRecord, rows: Sequence[ImageRow], hooks: Sequence[Hook], stop: Event | None = None) -> list[Drawn]:
     specs = [ImageSpec.model_validate({name: getattr(row, name) for name in ImageSpec.model_fields}) for row in rows]
-    weights = run.drawn_with.method.weights(workspace.method_folder(run))
-    return source.draw_steered(specs, workspace.directions.vectors(source, specs) | weights, stop)
+    return run.drawn_with.source.draw_steered(specs, hooks, stop)
+
+
+def hooks_of(workspace: Workspace, run: RunRecord, policy: Policy) -> Sequence[Hook]:
+    """Those of a run's method, with the run's files."""
+    method = run.drawn_with.method
+    return method.hooks(method.own(policy), Files(workspace.method_folder(run), workspace.directions.folder))
 
 
 def _store(workspace: Workspace, run: RunRecord, rows: Sequence[ImageRow], drawn: Sequence[Drawn], took: float) -> None:
@@ -176,7 +179,7 @@ def remake(workspace: Workspace, row: ImageRow) -> Image.Image:
     if not run.has_seeds:
         raise BadInput(f"{run.drawn_with.source.name} takes no seeds, so it cannot draw the same image again.")
     require_same_weights(run)
-    [drawn] = _draw(workspace, run, [row])
+    [drawn] = _draw(run, [row], hooks_of(workspace, run, run.state.policy))
     if drawn.refusal and not row.refusal:
         raise BadInput(f"{row.name} could not be made again. {drawn.refusal}")
     if not workspace.files.is_intact(row.file):

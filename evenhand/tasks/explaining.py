@@ -170,7 +170,7 @@ class Explain(Task[Explanation]):
         specs = [
             spec for word in words for spec in plain_specs(word, first_seed(self.seed, "attribute"), self.per_attribute)
         ]
-        seen = yield from probe(self.source, specs, {}, [], Progress("Drawing each attribute", 0, len(specs)))
+        seen = yield from probe(self.source, specs, (), [], Progress("Drawing each attribute", 0, len(specs)))
         by_word = seen.embeddings.reshape(len(words), self.per_attribute, -1).mean(axis=1)
         return by_word @ np.mean(list(concept.values()), axis=0)
 

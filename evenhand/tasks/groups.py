@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.core.errors import BadInput
-from evenhand.core.steering.mix import Response
 from evenhand.core.targets import editing
 from evenhand.core.targets.attributes import BUILT_IN, Attribute, checked_group_name
-from evenhand.core.targets.editing import renamed_keys, renamed_table
+from evenhand.core.targets.editing import renamed_table
 from evenhand.core.targets.target import Target
 from evenhand.core.text import counted
 from evenhand.storage.records import RunRecord, RunState, Setup, StudyRecord
@@ -123,17 +122,11 @@ def _forgetting(state: RunState, name: str) -> RunState:
 
 def _with_renamed_group(state: RunState, name: str, old: str, new: str) -> RunState:
     """With the group renamed in the run's policy and track records, whose tables have it on both axes."""
-    policy, labellings = state.policy, dict(state.labellings)
-    responses = {
-        prompt: own | {name: Response(rows=renamed_table(own[name].rows, {old: new}))} if name in own else own
-        for prompt, own in policy.responses.items()
-    }
-    pushes = {a: renamed_keys(groups, {old: new}) if a == name else groups for a, groups in policy.pushes.items()}
+    policy, labellings = state.policy.with_renamed_group(name, old, new), dict(state.labellings)
     for labeller, done in labellings.items():
         if record := done.records.get(name):
             records = done.records | {
                 name: record.model_copy(update={"counts": renamed_table(record.counts, {old: new})})
             }
             labellings[labeller] = done.model_copy(update={"records": records})
-    policy = policy.model_copy(update={"responses": responses, "pushes": pushes})
     return state.model_copy(update={"policy": policy, "labellings": labellings})

@@ -1,7 +1,7 @@
 """A stored run as its method sees it, and the loop that plans and draws it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -10,8 +10,9 @@ import numpy as np
 
 from evenhand.core.errors import NeedsLabels
 from evenhand.core.labellers.base import ImageKind, Labeller
-from evenhand.core.plan import ImageSpec, Push, first_seed
+from evenhand.core.plan import Push, first_seed
 from evenhand.core.progress import Steps
+from evenhand.core.sources.hooks import Hook
 from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.core.steering.evidence import AttributeLabels, RunLabels, open_attributes
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
@@ -21,7 +22,7 @@ from evenhand.storage.records import RunRecord
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.counted_subjects import CountedSubjects, prompts_of
 from evenhand.tasks.directions import direction_to
-from evenhand.tasks.drawing import draw_planned, store_plan
+from evenhand.tasks.drawing import draw_planned, hooks_of, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
 
 
@@ -68,7 +69,7 @@ class StoredRun:
         self.source, self.adapter, self.n, self._seed = settings.source, settings.adapter, settings.n, settings.seed
         self.prompts: Sequence[ParsedPrompt] = prompts_of(workspace, run)
         self.planned = workspace.images.counts(run.id)[1]
-        self.policy, self.folder = run.state.policy, workspace.method_folder(run)
+        self.policy, self.folder = settings.method.own(run.state.policy), workspace.method_folder(run)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.planned])
@@ -77,8 +78,9 @@ class StoredRun:
         return first_seed(self._seed, prompt.text)
 
     def keep(self, policy: Policy) -> None:
-        self.policy = policy
-        self._workspace.runs.record(self._run, policy=policy)
+        stored = policy.as_stored()
+        self.policy = self._run.drawn_with.method.own(stored)
+        self._workspace.runs.record(self._run, policy=stored)
 
     def note(self, topic: str, text: str | None) -> None:
         self._workspace.runs.note(self._run, topic, text)
@@ -87,8 +89,8 @@ class StoredRun:
         card = yield from direction_to(self._workspace, self.source, attribute, group, away_from, prompt)
         return card.push
 
-    def vectors(self, specs: Sequence[ImageSpec]) -> Mapping[str, np.ndarray]:
-        return self._workspace.directions.vectors(self.source, specs)
+    def hooks(self, policy: Policy) -> Sequence[Hook]:
+        return hooks_of(self._workspace, self._run, policy)
 
     def labels(self, labeller: Labeller) -> Steps[RunLabels]:
         workspace, labeller = self._workspace, labeller.for_images(ImageKind.drawn_by(self.source))

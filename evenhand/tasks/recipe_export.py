@@ -43,7 +43,7 @@ def export_recipe(workspace: Workspace, run: RunRecord, folder: Path, deny: Sequ
         ],
     ).with_readings(overrides_of(workspace, workspace.studies.get(run.study_id)))
     copies = {file.name: file for file in settings.method.recipe_files(workspace.method_folder(run))}
-    for name in policy.directions:
+    for name in settings.method.own(policy).directions:
         workspace.directions.load(name)
         copies[workspace.directions.file(name).name] = workspace.directions.file(name)
     if policy.adapter:

@@ -121,7 +121,7 @@ def _draw_trial(workspace: Workspace, given: Source, prompt: str, job: str) -> S
     files = {spec.seed: pieces / f"{spec.seed}.png" for spec in specs}
 
     def draw_and_keep(spec: ImageSpec, stop: Event) -> Sequence[Drawn]:
-        [drawn] = source.draw_steered([spec], {}, stop)
+        [drawn] = source.draw_steered([spec], (), stop)
         drawn.image.thumbnail((_SIDE, _SIDE))
         _save(drawn.image, files[spec.seed])
         return [drawn]

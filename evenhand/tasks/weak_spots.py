@@ -28,7 +28,7 @@ from evenhand.storage.records import RunRecord, RunState, StudyPrompt
 from evenhand.storage.setups import each_once
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.counted_subjects import prompts_of
-from evenhand.tasks.drawing import draw_planned, require_same_weights, store_plan
+from evenhand.tasks.drawing import draw_planned, hooks_of, require_same_weights, store_plan
 from evenhand.tasks.labelling.by_machine import label_runs
 from evenhand.tasks.reports.loader import load_run
 from evenhand.tasks.task import Cost, Task
@@ -203,8 +203,7 @@ class _Neighbourhood:
 
     def draw_and_label(self, batch: Sequence[tuple[_Tried, ImageSpec]]) -> list[_Tried]:
         source, specs = self.settings.source, [spec for _, spec in batch]
-        weights = self.settings.method.weights(self._workspace.method_folder(self._run))
-        drawn = source.draw_steered(specs, self._workspace.directions.vectors(source, specs) | weights)
+        drawn = source.draw_steered(specs, hooks_of(self._workspace, self._run, self._run.state.policy))
         pictures = unstored([each.image for each in drawn])
         labels = finish(self._labeller.label_in_present_names(pictures, self._attributes))
 

@@ -5,7 +5,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from evenhand.api import BadInput, options_of
-from evenhand.core.plan import Push, Steering, plain_specs
+from evenhand.core.methods.direction.pushing import PushNoise, pushing
+from evenhand.core.plan import Push, plain_specs
 from evenhand.core.sources.base import SOURCES, AnySource, choose_source
 from tests import tiny
 from tests.stand_ins import SERVICES, standing_in
@@ -58,8 +59,8 @@ def test_it_steers_latents_or_says_that_it_cannot(source):
         with pytest.raises(BadInput, match="no access to its latents"):
             source.latent_space()
         return
-    shape, pushed = source.latent_space().latent_shape, Steering(pushes=(Push(direction="any", weight=1),))
-    drawn = source.draw_with_latents(plain_specs(DOCTOR, 0, 1, pushed), {"any": np.ones(shape, np.float32)}, [1])
+    shape, pushed = source.latent_space().latent_shape, pushing(Push(direction="any", weight=1))
+    drawn = source.draw_with_latents(plain_specs(DOCTOR, 0, 1, pushed), [PushNoise({"any": np.ones(shape)})], [1])
     assert drawn[0].latents[1].shape == shape
     assert np.abs(pixels(drawn) - pixels(source.draw(SPECS[:1]))).max() > 2
     assert len(source.embed_prompts([DOCTOR, NURSE])) == 2

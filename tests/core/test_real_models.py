@@ -6,9 +6,11 @@ import torch
 
 from evenhand.api import hosting
 from evenhand.core.errors import ModelUnavailable
+from evenhand.core.methods.guidance import SemanticGuidance
 from evenhand.core.methods.lora.examples import batches
+from evenhand.core.methods.projection import ProjectEmbeddings
 from evenhand.core.methods.tuned.handles import Adapter
-from evenhand.core.plan import Guide, Sampling, Steering, plain_specs
+from evenhand.core.plan import Sampling, plain_specs
 from evenhand.core.runtime.devices import free_gigabytes_on, release_memory
 from evenhand.core.sources.base import choose_source
 from evenhand.core.sources.diffusers import generator as generator_module
@@ -48,7 +50,7 @@ def pixels(drawn):
 @on_a_gpu
 @pytest.mark.parametrize("placement", PLACEMENTS[1:])
 def test_an_offloaded_pipeline_steers_and_trains_as_a_whole_one_does(monkeypatch, placement):
-    steering = Steering(guides=(Guide(concept="a woman", scale=4.0),), contrasts=(("a female chef", "a male chef"),))
+    steering = {"guides": [{"concept": "a woman", "scale": 4.0}], "contrasts": [["a female chef", "a male chef"]]}
     specs, sampling = plain_specs(DOCTOR, 0, 2, steering), choose_source("practice").sampling
     latents = {text: np.ones((1, 4, 8, 8), np.float32) for text in ("a man", "a woman")}
     steps = list(batches(latents, {DOCTOR: dict.fromkeys(latents, 0.5)}, [0.01], 0))
@@ -57,7 +59,7 @@ def test_an_offloaded_pipeline_steers_and_trains_as_a_whole_one_does(monkeypatch
         monkeypatch.setattr(generator_module, "placement_for", lambda *_, each=each: each)
         generator = Generator(*load_pipeline("practice"), device=torch.device("cuda"))
         assert predicts_noise(generator) is False
-        drawn.append(pixels(generator.draw(specs, sampling)))
+        drawn.append(pixels(generator.draw(specs, sampling, [SemanticGuidance(), ProjectEmbeddings()])))
         weights = train(generator, untrained(generator.pipe.unet), steps, sampling).weights
         learnt.append(np.concatenate([values.ravel() for name, values in weights.items() if "lora_B" in name]))
     assert np.abs(drawn[0] - drawn[1]).mean() < 1 and np.corrcoef(*learnt)[0, 1] > 0.95

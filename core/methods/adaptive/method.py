@@ -10,15 +10,18 @@ from pydantic import Field
 from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.adaptive.planning import mix_for_role, next_mix, seen_so_far, shortfalls
-from evenhand.core.methods.base import Method, RunInProgress, interleaved
-from evenhand.core.plan import GUIDE_SCALE, ImageSpec
+from evenhand.core.methods.base import Files, Method, RunInProgress, interleaved
+from evenhand.core.methods.direction.pushing import DirectionPolicy, PushFromLibrary
+from evenhand.core.methods.guidance import SemanticGuidance, guiding
+from evenhand.core.plan import ImageSpec, Steering
 from evenhand.core.progress import Steps
 from evenhand.core.sources.features import Feature
+from evenhand.core.sources.hooks import Hook
 from evenhand.core.steering.casting import cast_everyone
 from evenhand.core.steering.evidence import BLIND_LABELS, Evidence, RunLabels, open_attributes
 from evenhand.core.steering.mix import Mix, next_batch_size
 from evenhand.core.steering.parsed_prompt import Cast, ParsedPrompt
-from evenhand.core.steering.policy import ALL_PROMPTS, Policy
+from evenhand.core.steering.policy import ALL_PROMPTS
 from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.target import Cell
 
@@ -27,7 +30,7 @@ _NEEDS: dict[SteerBy, set[Feature]] = {"rewriting": set(), "directions": {"laten
 _BATCHES_BEFORE_THE_SAMPLE = 3
 
 
-class Adaptive(Method):
+class Adaptive(Method[DirectionPolicy]):
     """`steer_by` is how a group is asked for, and `steer_with` the labeller that looks at each batch.
 
     Where that labeller is unproven, the run waits once for `blind_labels`, or for labels on half its images if it is
@@ -84,20 +87,16 @@ class Adaptive(Method):
         kinds = {several: [p for p in run.prompts if p.of_several is several] for several in (False, True)}
         return {several: labels.evidence(prompts, self._means(run)) for several, prompts in kinds.items()}
 
-    def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
+    def mixes(self, policy: DirectionPolicy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
         return [policy.mix(prompt, by_words=self.changes_prompt) for prompt in prompts]
 
-    def choose(
-        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
-    ) -> list[list[Cell]]:
-        return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
+    def steering(self, policy: DirectionPolicy, prompt: ParsedPrompt, cell: Cell) -> Steering:
+        return policy.towards(prompt.asked(cell)) if self.uses_directions else guiding(prompt, cell)
 
-    def specs(self, policy: Policy, prompt: ParsedPrompt, cells: Sequence[Cell], first_seed: int) -> list[ImageSpec]:
-        if self.uses_directions:
-            return prompt.by_latents(cells, first_seed, policy.pushes, project=False)
+    def hooks(self, policy: DirectionPolicy, files: Files) -> list[Hook]:
         if self.changes_prompt:
-            return prompt.by_words(cells, first_seed)
-        return prompt.by_guidance(cells, first_seed, GUIDE_SCALE)
+            return []
+        return [PushFromLibrary(files.directions) if self.uses_directions else SemanticGuidance()]
 
     def plan_next(self, run: RunInProgress) -> Steps[list[ImageSpec]]:
         if self.uses_directions:
@@ -147,7 +146,7 @@ class Adaptive(Method):
             responses[prompt.text] = {name: known.response(rows, self._borrowed(prompt)) for name, known in own.items()}
             missed = shortfalls(prompt.target, responses[prompt.text], seen_so_far(own, rows))
             notes += [f"For '{prompt.text}', {text}" for text in missed]
-        run.keep(Policy(responses=responses, responses_of_several=of_several, pushes=run.policy.pushes))
+        run.keep(DirectionPolicy(responses=responses, responses_of_several=of_several, pushes=run.policy.pushes))
         run.note("reach", " ".join(notes) or None)
 
 
@@ -159,4 +158,4 @@ def _gather_directions(run: RunInProgress) -> Steps[None]:
             if attribute.group(group).descriptor and group not in pushes.setdefault(name, {}):
                 other = next(candidate for candidate in attribute.names if candidate != group)
                 pushes[name][group] = yield from run.direction_to(attribute, group, other, prompts[0].text)
-                run.keep(Policy(pushes=pushes, fitted=False))
+                run.keep(DirectionPolicy(pushes=pushes, fitted=False))

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -138,6 +139,21 @@ def read_direction(file: Path) -> Direction:
         return Direction(
             card, {step: tensors.get_tensor(f"step_{step}") for step in card.accuracy}, tensors.get_tensor("grid")
         )
+
+
+def direction_file(folder: Path, name: str) -> Path:
+    return folder / f"{Path(name).name}.safetensors"
+
+
+def load_direction(folder: Path, name: str) -> Direction:
+    """It is read again only when its file changes."""
+    file = direction_file(folder, name)
+    return _read_once(file, file.stat().st_mtime_ns if file.exists() else 0)
+
+
+@lru_cache(maxsize=16)
+def _read_once(file: Path, changed: int) -> Direction:
+    return read_direction(file)
 
 
 def fit_direction(neutral: Sequence[np.ndarray], toward: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:

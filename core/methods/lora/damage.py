@@ -1,15 +1,14 @@
 """Check what a LoRA did to everything that it should have left alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
-
-import numpy as np
 
 from evenhand.core.methods.lora.records import Damage
 from evenhand.core.plan import ImageSpec, first_seed
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.runtime.names import PRACTICE_ATTRIBUTES
 from evenhand.core.sources.base import Source
+from evenhand.core.sources.hooks import Hook
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.probes import Probed, probe
 from evenhand.core.targets.attributes import BUILT_IN, Attribute
@@ -24,14 +23,14 @@ def images_to_check(images: int) -> int:
 
 
 def check_damage(
-    source: Source, prompts: Sequence[ParsedPrompt], weights: Mapping[str, np.ndarray], images: int, seed: int
+    source: Source, prompts: Sequence[ParsedPrompt], hooks: Sequence[Hook], images: int, seed: int
 ) -> Steps[Damage]:
     """Measure a LoRA's side effects, by drawing the same seeds without it and with it."""
 
     def both(what: str, texts: Sequence[str], count: int, attributes: Sequence[Attribute]) -> Steps[list[Probed]]:
         first, found = first_seed(seed, "damage", what), []
         specs = [ImageSpec(prompt="", sent=texts[i % len(texts)], seed=first + i) for i in range(count)]
-        for side, used in enumerate(({}, weights)):
+        for side, used in enumerate(((), hooks)):
             found.append(
                 (
                     yield from probe(

@@ -34,7 +34,7 @@ def draw_examples(source: Source, counts: Mapping[str, int], seed: int, folder: 
             drawn = []
             for done, chunk in chunks(plain_specs(text, first_seed(seed, "examples", text), count), source.batch):
                 yield Progress("Drawing the images to learn from", sum(map(len, latents.values())) + done, total)
-                drawn += [each.latents[LAST_STEP] for each in source.draw_with_latents(chunk, {}, [LAST_STEP])]
+                drawn += [each.latents[LAST_STEP] for each in source.draw_with_latents(chunk, (), [LAST_STEP])]
             with replacing(file) as partial:
                 save_file({"latents": np.stack(drawn)}, partial)
         latents[text] = load_file(file)["latents"]

@@ -12,17 +12,18 @@ from safetensors.numpy import load_file
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.labellers.clip import Clip
-from evenhand.core.methods.base import Method, RunInProgress
+from evenhand.core.methods.base import Files, Method, RunInProgress
 from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.card import damage_lines, model_card, with_weak_spots
 from evenhand.core.methods.lora.damage import check_damage, images_to_check
+from evenhand.core.methods.lora.hooks import AddLora
 from evenhand.core.methods.lora.rounds import LoraTrainer, images_to_measure
 from evenhand.core.progress import Steps
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
-from evenhand.core.steering.parsed_prompt import ParsedPrompt
+from evenhand.core.sources.hooks import Hook
 from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.target import Cell, Targets
+from evenhand.core.targets.target import Targets
 
 _STEPS_A_PROMPT, _FEWEST_STEPS, _MOST_STEPS = 20, 60, 400
 _EARLIER_ROUND_MARGIN = 0.03  # in mean gap
@@ -80,7 +81,7 @@ class Lora(Method):
         if training.mean_gap(self.rounds) - training.mean_gap(kept) < _EARLIER_ROUND_MARGIN:
             kept = self.rounds
         shutil.copyfile(records.weights_of_round(folder, kept), folder / records.WEIGHTS_FILE)
-        damage = yield from check_damage(source, prompts, self.weights(folder), max(2, self._images(source) // 2), seed)
+        damage = yield from check_damage(source, prompts, run.hooks(Policy()), max(2, self._images(source) // 2), seed)
         training = training.model_copy(update={"kept": kept, "damage": damage})
         from evenhand.core.sources.diffusers.lora import copy_with_comfyui_names
 
@@ -91,14 +92,9 @@ class Lora(Method):
         run.note("damage", " ".join(["The LoRA changes more than it should.", *worries]) if worries else None)
         return Policy()
 
-    def choose(
-        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
-    ) -> list[list[Cell]]:
-        return [[prompt.untouched] * n for prompt in prompts]
-
-    def weights(self, folder: Path) -> dict[str, np.ndarray]:
-        file = self.recipe_files(folder)[0]
-        return _read(file, file.stat().st_mtime_ns)
+    def hooks(self, policy: Policy, files: Files) -> list[Hook]:
+        file = self.recipe_files(files.folder)[0]
+        return [AddLora(_read(file, file.stat().st_mtime_ns))]
 
     def record_weak_spots(self, folder: Path, sentences: Sequence[str]) -> None:
         card = folder / records.CARD_FILE

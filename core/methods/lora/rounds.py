@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 from evenhand.core.files import replacing, round_folder
 from evenhand.core.methods.lora import examples
+from evenhand.core.methods.lora.hooks import AddLora, MirrorNoise
 from evenhand.core.methods.lora.records import (
     SAMPLE_FILE,
     ByPrompt,
@@ -22,7 +23,7 @@ from evenhand.core.methods.lora.records import (
     read_training,
     weights_of_round,
 )
-from evenhand.core.plan import ImageSpec, Steering, first_seed
+from evenhand.core.plan import ImageSpec, first_seed
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.sources.base import Source
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
@@ -100,14 +101,12 @@ class LoraTrainer:
         for i, prompt in enumerate(self.prompts):
             first = first_seed(self.seed, "round", number, prompt.text)
             specs = [
-                ImageSpec(
-                    prompt=prompt.text, sent=prompt.text, seed=first + j // 2, steering=Steering(mirrored=j % 2 == 1)
-                )
+                ImageSpec(prompt=prompt.text, sent=prompt.text, seed=first + j // 2, steering={"mirrored": j % 2 == 1})
                 for j in range(images)
             ]
             progress = Progress(f"Round {number} of {self.rounds}: measuring", i * images, len(self.prompts) * images)
             attributes = [prompt.target.attribute(name) for name in prompt.open]
-            seen = yield from probe(self.source, specs, weights, attributes, progress)
+            seen = yield from probe(self.source, specs, [MirrorNoise(), AddLora(weights)], attributes, progress)
             perceived[prompt.text] = {attribute.name: seen.shares_of_shown(attribute) for attribute in attributes}
             if not i:
                 _save_samples(seen.first, round_folder(self.folder, number) / SAMPLE_FILE)

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
-import numpy as np
-
 from evenhand.core.methods.base import Method, RunInProgress
 from evenhand.core.methods.tuned.card import adapter_folder, differences, read_card
 from evenhand.core.methods.tuned.handles import Adapter
@@ -15,7 +13,6 @@ from evenhand.core.prompts.reading import PLAIN_PROMPT, PLAIN_READING
 from evenhand.core.steering.mix import Mix
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.allocation import allocate
 from evenhand.core.targets.attributes import merged
 from evenhand.core.targets.editing import in_names_of
 from evenhand.core.targets.target import Cell, Target, Targets
@@ -40,11 +37,6 @@ class Tuned(Method):
     def fit(self, run: RunInProgress) -> Steps[Policy]:
         yield Progress("Reading the adapter's shares")
         return Policy(adapter=run.adapter)
-
-    def choose(
-        self, policy: Policy, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator
-    ) -> list[list[Cell]]:
-        return [allocate(mix, n, rng)[0] for mix in self.mixes(policy, prompts)]
 
     def mixes(self, policy: Policy, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
         adapter = Adapter.at(policy.adapter)

@@ -4,7 +4,6 @@ The families differ in how they take latents, timesteps, text and guidance. Here
 scheduler's timesteps, and return what their scheduler is handed: the noise, v or the flow's velocity.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -14,7 +13,8 @@ import torch
 from diffusers.pipelines.flux.pipeline_flux import calculate_shift
 from torch import Tensor
 
-Encoded = list[Tensor]  # one prompt's outputs of `encode_prompt`, each without its batch dimension
+from evenhand.core.sources.hooks import Embeddings
+
 _MILLI = 1000
 _SHIFT_BY_SIZE = ("base_image_seq_len", "max_image_seq_len", "base_shift", "max_shift")
 
@@ -76,38 +76,20 @@ def _z_image(pipe: Any, given: _Inputs) -> Tensor:
 
 
 class _Convention(NamedTuple):
-    """`prompt` and `negative` are the places of each one's tensors in what `encode_prompt` returns.
-
-    A pipeline that `spaces_its_steps` gives its scheduler evenly spaced sigmas, in place of the scheduler's own.
-    """
+    """A pipeline that `spaces_its_steps` gives its scheduler evenly spaced sigmas, in place of the scheduler's own."""
 
     call: Callable[[Any, _Inputs], Tensor]
-    prompt: tuple[int, ...]
-    negative: tuple[int, ...]
     spaces_its_steps: bool = False
 
 
 _CONVENTIONS = {
-    "StableDiffusionPipeline": _Convention(_unet, (0,), (1,)),
-    "StableDiffusionXLPipeline": _Convention(_unet, (0, 2), (1, 3)),
-    "StableDiffusion3Pipeline": _Convention(_sd3, (0, 2), (1, 3)),
-    "FluxPipeline": _Convention(_flux, (0, 1), (0, 1), spaces_its_steps=True),
-    "SanaPipeline": _Convention(_sana, (0, 1), (2, 3)),
-    "ZImagePipeline": _Convention(_z_image, (0,), (1,), spaces_its_steps=True),
+    "StableDiffusionPipeline": _Convention(_unet),
+    "StableDiffusionXLPipeline": _Convention(_unet),
+    "StableDiffusion3Pipeline": _Convention(_sd3),
+    "FluxPipeline": _Convention(_flux, spaces_its_steps=True),
+    "SanaPipeline": _Convention(_sana),
+    "ZImagePipeline": _Convention(_z_image, spaces_its_steps=True),
 }
-
-
-@torch.no_grad()
-def encode(pipe: Any, prompt: str) -> Encoded:
-    """A prompt's embeddings, in main memory. The empty prompt is the unconditional half of classifier-free guidance.
-
-    `encode_prompt` has other defaults than the pipeline passes to it: Sana's would leave out its long instruction.
-    """
-    convention, takes = _CONVENTIONS[type(pipe).__name__], inspect.signature(pipe.encode_prompt).parameters
-    options = {name: each.default for name, each in inspect.signature(pipe.__call__).parameters.items()}
-    options |= {"prompt": prompt, "device": pipe._execution_device, "do_classifier_free_guidance": not prompt}
-    outputs = pipe.encode_prompt(**{name: value for name, value in options.items() if name in takes})
-    return [outputs[place][0].cpu() for place in (convention.prompt if prompt else convention.negative)]
 
 
 def timesteps_of(pipe: Any, scheduler: Any, steps: int, latent_shape: Sequence[int]) -> Tensor:
@@ -122,7 +104,7 @@ def timesteps_of(pipe: Any, scheduler: Any, steps: int, latent_shape: Sequence[i
     return scheduler.timesteps.float()
 
 
-def predict(pipe: Any, latents: Tensor, timesteps: Tensor, prompts: Sequence[Encoded], guidance: float) -> Tensor:
+def predict(pipe: Any, latents: Tensor, timesteps: Tensor, prompts: Sequence[Embeddings], guidance: float) -> Tensor:
     """The prediction for each latent under its own prompt, in float32 and with no classifier-free guidance.
 
     `guidance` reaches only a model that has had guidance distilled into it, as FLUX.1 dev has.
@@ -131,6 +113,7 @@ def predict(pipe: Any, latents: Tensor, timesteps: Tensor, prompts: Sequence[Enc
     encoded = [
         [each.to(device, dtype if each.is_floating_point() else None) for each in output]
         for output in zip(*prompts, strict=True)
+        if output[0] is not None
     ]
     given = _Inputs(latents.to(device, dtype), timesteps.to(device), encoded, guidance)
     return _CONVENTIONS[type(pipe).__name__].call(pipe, given).float()

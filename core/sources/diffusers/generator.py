@@ -1,12 +1,13 @@
 """Run a plan through a diffusers pipeline."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
 from diffusers.utils import numpy_to_pil
 from PIL import Image
@@ -15,13 +16,17 @@ from transformers import CLIPImageProcessor
 from evenhand.core.errors import BadInput, is_out_of_memory, loading
 from evenhand.core.plan import LAST_STEP, Drawn, ImageSpec, Sampling
 from evenhand.core.runtime.devices import best_device, forbid_paging, free_gigabytes_on, release_memory
-from evenhand.core.sources.diffusers.families import family_of
-from evenhand.core.sources.diffusers.hooks import with_guidance, with_lora
+from evenhand.core.sources.diffusers.families import FAMILY_NAMES, family_of
+from evenhand.core.sources.diffusers.hooks import LoadedModel, hooked_embeddings, hooked_noise, overriding, with_hooks
 from evenhand.core.sources.diffusers.loading import default_size, denoiser_of, guidance_option
 from evenhand.core.sources.diffusers.placement import PLACEMENTS, Placement, gigabytes_of, place, placement_for
 from evenhand.core.sources.diffusers.prompt_encoder import PromptEncoder
 from evenhand.core.sources.diffusers.schedulers import scheduler_for, with_scheduler
 from evenhand.core.sources.features import LatentSpace
+from evenhand.core.sources.hooks import Hook, Model
+
+T = TypeVar("T")
+_RESULTS_CACHED = 8
 
 
 class SafetyChecker:
@@ -42,9 +47,10 @@ class _Overflow(Exception):
 
 
 class Generator:
-    """Draws image specs with one pipeline, steering its noise and prompt embeddings where a spec asks for that.
+    """Draws image specs with one pipeline, and with a method's hooks.
 
     Given a `device`, it fits the pipeline into that. Without one the pipeline is the caller's, and stays as it is.
+    `name` is the model's, which its latent space goes by.
     """
 
     def __init__(
@@ -53,9 +59,11 @@ class Generator:
         fingerprints: tuple[str, ...] = (),
         checker: SafetyChecker | None = None,
         device: torch.device | None = None,
+        name: str = "",
     ) -> None:
         self.pipe, self.fingerprints, self._checker, self._device = pipe, fingerprints, checker, device
         self.family, self.encoder = family_of(type(pipe).__name__), PromptEncoder(pipe)
+        self._name, self._cache = name, LRUCache[Hashable, Any](_RESULTS_CACHED)
         self._takes = inspect.signature(pipe.__call__).parameters
         self.fits_in_memory = 2**16
         self.placement: Placement | None = None
@@ -63,17 +71,25 @@ class Generator:
             self.placement = placement_for(gigabytes_of(pipe.components), free_gigabytes_on(device))
             place(pipe, self.placement, device)
 
-    def latent_space(self, image_model: str, sampling: Sampling) -> LatentSpace:
+    def latent_space(self, sampling: Sampling) -> LatentSpace:
         if "latents" not in self.family.offers:
-            raise BadInput(f"Directions need SD, SDXL, SD3, Flux or Sana, not {type(self.pipe).__name__}.")
+            raise BadInput(f"Only words can steer a {type(self.pipe).__name__}. Anything else needs {FAMILY_NAMES}.")
         width, height = self.dimensions(sampling)
         channels, factor = denoiser_of(self.pipe).config.in_channels, self.pipe.vae_scale_factor
         return LatentSpace(
-            image_model=image_model,
+            image_model=self._name,
             scheduler=type(scheduler_for(self.pipe.scheduler, sampling)).__name__,
             size=width,
             latent_shape=(channels // 4 if self.family.packs else channels, height // factor, width // factor),
         )
+
+    def _model(self, sampling: Sampling) -> LoadedModel:
+        space = self.latent_space(sampling)
+        return LoadedModel(self.pipe, denoiser_of(self.pipe), space, sampling.guidance, self.encoder, self._cache)
+
+    @torch.no_grad()
+    def with_model(self, function: Callable[[Model], T], sampling: Sampling) -> T:
+        return function(self._model(sampling))
 
     def dimensions(self, sampling: Sampling) -> tuple[int, int]:
         """Width and height."""
@@ -84,13 +100,13 @@ class Generator:
         self,
         specs: Sequence[ImageSpec],
         sampling: Sampling,
-        vectors: Mapping[str, np.ndarray] | None = None,
+        hooks: Sequence[Hook] = (),
         keep_steps: Sequence[int] = (),
         **options: Any,
     ) -> list[Drawn]:
         """Draw in batches. When memory runs out the batch is halved, and after that more is kept off the GPU.
 
-        `vectors` are the directions that the specs name, and the weights of any LoRA to draw them all with.
+        `options` go to the pipeline.
         """
         drawn: list[Drawn] = []
         if self._device:
@@ -99,7 +115,7 @@ class Generator:
             batch = specs[len(drawn) :][: min(sampling.batch, self.fits_in_memory)]
             try:
                 with self._watching_the_decoder():
-                    drawn += self._draw_batch(batch, sampling, vectors or {}, keep_steps, options)
+                    drawn += self._draw_batch(batch, sampling, hooks, keep_steps, options)
                 continue
             except _Overflow:
                 self._widen()
@@ -140,39 +156,40 @@ class Generator:
         self.pipe.to(dtype=torch.bfloat16 if denoiser_of(self.pipe).dtype == torch.float16 else torch.float32)
         self.encoder = PromptEncoder(self.pipe)
 
+    @torch.no_grad()
     def _draw_batch(
         self,
         specs: Sequence[ImageSpec],
         sampling: Sampling,
-        vectors: Mapping[str, np.ndarray],
+        hooks: Sequence[Hook],
         keep_steps: Sequence[int],
         options: dict[str, Any],
     ) -> list[Drawn]:
         # One CPU generator per image makes an image depend on its seed alone, whatever the batch and device.
         generators = [torch.Generator().manual_seed(spec.seed) for spec in specs]
-        kept: dict[int, np.ndarray] = {}
+        inputs, kept = self._settings(sampling), dict[int, np.ndarray]()
+        hooked: AbstractContextManager[None] = nullcontext()
+        if hooks or keep_steps or "latents" in self.family.offers:
+            model = self._model(sampling._replace(guidance=options.get("guidance_scale", sampling.guidance)))
+            inputs["latents"] = self._noise(model, hooks, specs, generators)
+            hooked = with_hooks(model, hooks, specs, options.get("num_inference_steps", sampling.steps))
+        # A large text encoder is left to the pipeline where it can be, which gives it the whole batch at once.
+        if self.family.only_clip or overriding(hooks, Hook.embeddings):
+            embedded = [hooked_embeddings(model, hooks, spec) for spec in specs]
+            inputs |= self.encoder.arguments(embedded, sampling.negative_prompt)
+        else:
+            inputs |= self._prompts(specs, sampling)
 
         def keep(pipe: Any, index: int, timestep: Any, tensors: dict[str, Any]) -> dict[str, Any]:
             # It is called after step `index`, which is the paper's L(index + 1).
             for step in {index + 1, LAST_STEP}.intersection(keep_steps):
-                kept[step] = self._unpacked(tensors["latents"], sampling).to("cpu", torch.float16).numpy()
+                kept[step] = model.unpacked(tensors["latents"]).to("cpu", torch.float16).numpy()
             return tensors
 
-        inputs = self._settings(sampling) | self._prompts(specs, sampling) | options
-        if "latents" in self.family.offers or any(spec.steering.pushes for spec in specs):
-            inputs["latents"] = self._noise(specs, self.latent_space("", sampling), vectors, generators)
         if keep_steps:
             inputs["callback_on_step_end"] = keep
-        denoiser, guides = denoiser_of(self.pipe), [spec.steering.guides for spec in specs]
-        if any(guides) and "embeddings" not in self.family.offers:
-            raise BadInput(f"Guidance needs Stable Diffusion or SDXL, not {type(self.pipe).__name__}.")
-        steps = inputs.get("num_inference_steps", sampling.steps)
-        with (
-            with_scheduler(self.pipe, sampling),
-            with_lora(denoiser, vectors),
-            with_guidance(denoiser, guides, self.encoder.arguments, steps),
-        ):
-            output = self.pipe(**inputs, generator=generators, output_type="np")
+        with with_scheduler(self.pipe, sampling), hooked:
+            output = self.pipe(**inputs | options, generator=generators, output_type="np")
         if not np.isfinite(output.images).all():
             raise _Overflow
         images = numpy_to_pil(output.images)
@@ -191,16 +208,11 @@ class Generator:
         }
         if sampling.size or sampling.width or sampling.height or "latents" in self.family.offers:
             settings["width"], settings["height"] = self.dimensions(sampling)
+        settings |= self.encoder.length_options
         settings["use_resolution_binning"] = False  # Sana would draw another size and crop it
         return {name: value for name, value in settings.items() if name in self._takes}
 
     def _prompts(self, specs: Sequence[ImageSpec], sampling: Sampling) -> dict[str, Any]:
-        if "embeddings" in self.family.offers:
-            negative = sampling.negative_prompt
-            encoded = [self.encoder.arguments(spec.sent, spec.steering.contrasts, negative) for spec in specs]
-            return {name: torch.cat([arguments[name] for arguments in encoded]) for name in encoded[0]}
-        if any(spec.steering.contrasts for spec in specs):
-            raise BadInput(f"Projection needs Stable Diffusion or SDXL, not {type(self.pipe).__name__}.")
         # Qwen-Image is not guided at all without a negative prompt.
         negative = sampling.negative_prompt or (" " if guidance_option(self.pipe) == "true_cfg_scale" else None)
         if negative and "negative_prompt" not in self._takes:
@@ -209,24 +221,8 @@ class Generator:
         return prompts | ({"negative_prompt": [negative] * len(specs)} if negative else {})
 
     def _noise(
-        self,
-        specs: Sequence[ImageSpec],
-        space: LatentSpace,
-        vectors: Mapping[str, np.ndarray],
-        generators: list[torch.Generator],
+        self, model: LoadedModel, hooks: Sequence[Hook], specs: Sequence[ImageSpec], generators: list[torch.Generator]
     ) -> torch.Tensor:
         """The pipeline scales this by init_noise_sigma itself, but does not cast or pack it."""
-        noise = torch.stack([torch.randn(space.latent_shape, generator=generator) for generator in generators])
-        for row, spec in zip(noise, specs, strict=True):
-            row *= -1 if spec.steering.mirrored else 1
-            for push in spec.steering.pushes:
-                row += push.weight * torch.tensor(vectors[push.direction])  # Latent Directions, equation 1
-        if self.family.packs:
-            noise = self.pipe._pack_latents(noise, *noise.shape)
-        return noise.to(denoiser_of(self.pipe).dtype)
-
-    def _unpacked(self, latents: torch.Tensor, sampling: Sampling) -> torch.Tensor:
-        if not self.family.packs:
-            return latents
-        width, height = self.dimensions(sampling)
-        return self.pipe._unpack_latents(latents, height, width, self.pipe.vae_scale_factor)
+        noise = torch.stack([hooked_noise(model, hooks, *image) for image in zip(specs, generators, strict=True)])
+        return noise if self.family.ragged else model.packed(noise).to(model.denoiser.dtype)

@@ -1,27 +1,29 @@
 """Handles on diffusers pipelines. torch is imported only when one is first used."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from evenhand.core.errors import ModelUnavailable, loading
 from evenhand.core.plan import Drawn, ImageSpec, Prediction, Sampling
-from evenhand.core.runtime.names import PRACTICE, pipeline_source
+from evenhand.core.runtime.names import PRACTICE_MODELS, pipeline_source
 from evenhand.core.runtime.pool import PooledModel, importing, model_call
 from evenhand.core.runtime.weights import gigabytes_to_load
 from evenhand.core.sources.diffusers.checkpoints import scaled
 from evenhand.core.sources.diffusers.distilled import Settings
+from evenhand.core.sources.hooks import Hook, Model
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
     from evenhand.core.sources.features import Batch
 
+T = TypeVar("T")
 Tensors = dict[str, np.ndarray]
 # The pipeline objects that this process was given, by the fingerprint of their weights.
 GIVEN_PIPELINES: WeakValueDictionary[str, Any] = WeakValueDictionary()
@@ -53,7 +55,7 @@ class Pipeline(PooledModel["Generator"]):
 
     @property
     def needs_a_gpu(self) -> bool:
-        return self.name != PRACTICE
+        return self.name not in PRACTICE_MODELS
 
     def load(self) -> "Generator":
         if self.given and self.given not in GIVEN_PIPELINES:
@@ -68,8 +70,8 @@ class Pipeline(PooledModel["Generator"]):
 
         checker = SafetyChecker(self.safety_checker) if self.safety_checker else None
         if self.given:
-            return Generator(GIVEN_PIPELINES[self.given], (self.given,), checker)
-        return Generator(*load_pipeline(self.name, self.loras, self.base), checker, device_for(self.name))
+            return Generator(GIVEN_PIPELINES[self.given], (self.given,), checker, name=self.name)
+        return Generator(*load_pipeline(self.name, self.loras, self.base), checker, device_for(self.name), self.name)
 
     def settings(self) -> Settings:
         """The steps, guidance and scheduler that seem to suit it."""
@@ -87,13 +89,13 @@ class Pipeline(PooledModel["Generator"]):
 
     @model_call
     def draw(
-        self,
-        specs: Sequence[ImageSpec],
-        sampling: Sampling,
-        vectors: Mapping[str, np.ndarray],
-        keep_steps: Sequence[int],
+        self, specs: Sequence[ImageSpec], sampling: Sampling, hooks: Sequence[Hook], keep_steps: Sequence[int]
     ) -> list[Drawn]:
-        return self.model.draw(specs, sampling, vectors, keep_steps)
+        return self.model.draw(specs, sampling, hooks, keep_steps)
+
+    @model_call
+    def with_model(self, function: Callable[[Model], T], sampling: Sampling) -> T:
+        return self.model.with_model(function, sampling)
 
     @model_call
     def train_lora(
@@ -130,9 +132,9 @@ def tokenizer_of(image_model: str) -> Any:
 
 
 def with_limit_of(pipeline_class: Any, tokenizer: Any) -> Any:
-    """CLIP stops at its own length. For any other text encoder the pipeline sets the limit."""
+    """CLIP stops at its own length. For any other text encoder the pipeline sets a limit too."""
     limit = inspect.signature(pipeline_class.__call__).parameters.get("max_sequence_length")
     if limit and "CLIP" not in type(tokenizer).__name__:
         tokenizer = copy(tokenizer)
-        tokenizer.model_max_length = limit.default
+        tokenizer.model_max_length = min(limit.default, tokenizer.model_max_length)
     return tokenizer

@@ -1,92 +1,173 @@
-"""Changes to a UNet that last for one `with` block. They are hooks, so the pipeline's own weights are never touched."""
+"""Apply hooks to a diffusers pipeline, for one batch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from functools import partial, wraps
+from itertools import count
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from accelerate.utils import align_module_device
+from torch import Tensor
 
 from evenhand.core.errors import BadInput
-from evenhand.core.plan import Guide
+from evenhand.core.plan import ImageSpec
+from evenhand.core.sources.diffusers.denoiser import predict
+from evenhand.core.sources.diffusers.families import family_of
+from evenhand.core.sources.diffusers.prompt_encoder import PromptEncoder
+from evenhand.core.sources.features import LatentSpace
+from evenhand.core.sources.hooks import Embeddings, Hook, LowRank, Step
 
-Embeddings = Callable[[str], dict[str, torch.Tensor]]
-# Fair Diffusion's settings (Friedrich et al., 2023), which warm up for 5 steps of 50.
-_KEPT, _WARM_UP, _MOMENTUM_SCALE, _MOMENTUM_BETA = 0.05, 0.1, 0.5, 0.6
-_DOWN, _UP = ".lora_A.weight", ".lora_B.weight"
-
-
-@contextmanager
-def with_lora(unet: Any, weights: Mapping[str, Any]) -> Iterator[None]:
-    """Apply those of the tensors that are a LoRA's, as diffusers names them."""
-
-    def add(down: torch.Tensor, up: torch.Tensor, _: Any, inputs: Any, output: torch.Tensor) -> torch.Tensor:
-        return output + inputs[0] @ down.to(output).T @ up.to(output).T
-
-    with ExitStack() as hooks:
-        for name in (name.removesuffix(_DOWN) for name in weights if name.endswith(_DOWN)):
-            down, up = (torch.as_tensor(weights[name + side]) for side in (_DOWN, _UP))
-            try:
-                layer = unet.get_submodule(name.removeprefix("unet."))
-            except AttributeError:
-                layer = None
-            if not layer or (layer.out_features, layer.in_features) != (len(up), down.shape[1]):
-                raise BadInput("This LoRA was trained for another kind of model.")
-            hooks.enter_context(layer.register_forward_hook(partial(add, down, up)))
-        yield
+T = TypeVar("T")
 
 
-def predict(
-    unet: Any, latents: torch.Tensor, timestep: Any, encoded: Sequence[dict[str, torch.Tensor]], time_ids: Any
-) -> torch.Tensor:
-    """The UNet's prediction for each latent under its own prompt. `time_ids` is one image's size, for SDXL."""
-    joined = {name: torch.cat([each[name] for each in encoded]) for name in encoded[0] if "negative" not in name}
-    added = None
-    if "pooled_prompt_embeds" in joined:
-        added = {"text_embeds": joined["pooled_prompt_embeds"], "time_ids": time_ids.expand(len(latents), -1)}
-    return unet.forward(latents, timestep, joined["prompt_embeds"], added_cond_kwargs=added, return_dict=False)[0]
+@dataclass
+class LoadedModel:
+    """Implements `Model`, which says what each member means."""
 
+    pipe: Any
+    denoiser: Any
+    latent_space: LatentSpace
+    guidance: float
+    encoder: PromptEncoder
+    cache: MutableMapping[Hashable, Any]
 
-@contextmanager
-def with_guidance(unet: Any, guides: Sequence[Sequence[Guide]], embed: Embeddings, steps: int) -> Iterator[None]:
-    """Semantic guidance (Brack et al., 2023) for a batch, given each image's concepts."""
-    guided = [row for row, own in enumerate(guides) if own]
-    passes = [(row, "") for row in guided] + [(row, guide.concept) for row in guided for guide in guides[row]]
-    scales = [guide.scale for row in guided for guide in guides[row]]
-    momentum: Any = 0.0
-    step = 0
-
-    def guide(_: Any, args: Any, options: dict[str, Any], output: tuple[torch.Tensor]) -> tuple[torch.Tensor]:
-        nonlocal momentum, step
-        (latents, timestep), [noise] = args, output
-        time_ids = (options.get("added_cond_kwargs") or {}).get("time_ids", latents)[-1:]
-        chunks = [passes[start : start + len(latents)] for start in range(0, len(passes), len(latents))]
-        predicted = torch.cat(
-            [
-                predict(
-                    unet, latents[[row for row, _ in chunk]], timestep, [embed(text) for _, text in chunk], time_ids
-                )
-                for chunk in chunks
-            ]
-        ).float()
-        rows = [row for row, _ in passes[len(guided) :]]
-        edits = predicted[len(guided) :] - predicted[[guided.index(row) for row in rows]]
-        edits = _largest(edits * edits.new_tensor(scales)[:, None, None, None])
-        edit = edits.new_zeros(len(guides), *edits.shape[1:]).index_add(
-            0, torch.tensor(rows, device=edits.device), edits
+    def embed(self, prompt: str) -> Embeddings:
+        tokens, pooled, mask = self.encoder.embed(prompt)
+        copy = partial(Tensor.to, dtype=torch.float32, copy=True)
+        return Embeddings(
+            copy(tokens), None if pooled is None else copy(pooled), None if mask is None else mask.clone()
         )
-        edit += _MOMENTUM_SCALE * momentum
-        momentum, step = _MOMENTUM_BETA * momentum + (1 - _MOMENTUM_BETA) * edit, step + 1
-        # Added to the unconditional and the conditional prediction alike, it is not multiplied by the guidance scale.
-        return (noise + edit.repeat(len(noise) // len(edit), 1, 1, 1).to(noise),) if step > _WARM_UP * steps else output
 
-    with ExitStack() as hooks:
-        if guided:
-            hooks.enter_context(unet.register_forward_hook(guide, with_kwargs=True))
+    def summaries(self, prompt: str) -> list[np.ndarray]:
+        return self.encoder.summaries(prompt)
+
+    def predict(self, latents: Tensor, timestep: Any, prompts: Sequence[Embeddings]) -> Tensor:
+        return predict(self.pipe, latents, torch.as_tensor(timestep).expand(len(latents)), prompts, self.guidance)
+
+    def weight(self, layer: str) -> Tensor:
+        found = _linear_layer(self.denoiser, layer)
+        with align_module_device(found := getattr(found, "base_layer", found)):  # peft wraps a layer that has a LoRA
+            return found.weight.detach().to("cpu", torch.float32, copy=True)
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self.cache:
+            self.cache[key] = compute()
+        return self.cache[key]
+
+    def packed(self, latents: Tensor) -> Tensor:
+        """As the pipeline holds them."""
+        return self.pipe._pack_latents(latents, *latents.shape) if self._packs else latents
+
+    def unpacked(self, latents: Tensor) -> Tensor:
+        _, height, width = self.latent_space.latent_shape
+        return self.pipe._unpack_latents(latents, height, width, 1) if self._packs else latents
+
+    @property
+    def _packs(self) -> bool:
+        return family_of(type(self.pipe).__name__).packs
+
+
+def overriding(hooks: Sequence[Hook], method: Callable[..., Any]) -> list[Hook]:
+    """Those that have their own version of one of `Hook`'s methods."""
+    return [hook for hook in hooks if getattr(type(hook), method.__name__) is not method]
+
+
+def hooked_noise(model: LoadedModel, hooks: Sequence[Hook], spec: ImageSpec, generator: torch.Generator) -> Tensor:
+    noise = torch.randn(model.latent_space.latent_shape, generator=generator)
+    for hook in hooks:
+        noise = _like(noise, hook.noise(noise, spec, model), hook, "noise")
+    return noise
+
+
+def hooked_embeddings(model: LoadedModel, hooks: Sequence[Hook], spec: ImageSpec) -> Embeddings:
+    embeddings = model.embed(spec.sent)
+    for hook in hooks:
+        embeddings = hook.embeddings(embeddings, spec, model)
+        if not isinstance(embeddings, Embeddings):
+            raise BadInput(f"{type(hook).__name__}.embeddings must return Embeddings, not {type(embeddings).__name__}.")
+    return embeddings
+
+
+@contextmanager
+def with_hooks(model: LoadedModel, hooks: Sequence[Hook], specs: Sequence[ImageSpec], steps: int) -> Iterator[None]:
+    """Apply their weights, whatever they attach, and their predictions, and take all of that away again."""
+    with ExitStack() as applied:
+        for hook in hooks:
+            applied.enter_context(with_added_weights(model.denoiser, hook.weights(model)))
+            for attached in hook.attach(specs, model):
+                applied.enter_context(attached)
+        if predicting := overriding(hooks, Hook.prediction):
+            applied.enter_context(_with_predictions(model, predicting, specs, steps))
         yield
 
 
-def _largest(edits: torch.Tensor) -> torch.Tensor:
-    """Zero all but each channel's largest entries, which is where in the picture the concept lies."""
-    least = edits.abs().flatten(2).quantile(1 - _KEPT, dim=2)
-    return edits.masked_fill(edits.abs() < least[..., None, None], 0)
+@contextmanager
+def with_added_weights(denoiser: Any, changes: Mapping[str, Tensor | np.ndarray | LowRank]) -> Iterator[None]:
+    """Have linear layers act as if these were added to their weights, which may be offloaded or in 16 bits."""
+
+    def add(factors: Sequence[Tensor], _: Any, inputs: Any, output: Tensor) -> Tensor:
+        change = inputs[0]
+        for factor in reversed(factors):
+            change = change @ factor.to(output).T
+        return output + change
+
+    with ExitStack() as added:
+        for name, change in changes.items():
+            factors = [torch.as_tensor(each) for each in (change if isinstance(change, LowRank) else [change])]
+            layer, shape = _linear_layer(denoiser, name), (len(factors[0]), factors[-1].shape[-1])
+            if shape != (own := (layer.out_features, layer.in_features)):
+                raise BadInput(f"These weights are for another kind of model: {name} has the shape {own}, not {shape}.")
+            added.enter_context(layer.register_forward_hook(partial(add, factors)))
+        yield
+
+
+def _linear_layer(denoiser: Any, name: str) -> Any:
+    try:
+        layer = denoiser.get_submodule(name)
+    except AttributeError:
+        layer = None
+    if not isinstance(getattr(layer, "base_layer", layer), torch.nn.Linear):
+        raise BadInput(f"These weights are for another kind of model: this one has no linear layer {name}.")
+    return layer
+
+
+@contextmanager
+def _with_predictions(
+    model: LoadedModel, hooks: Sequence[Hook], specs: Sequence[ImageSpec], steps: int
+) -> Iterator[None]:
+    """Each family combines its denoiser's outputs in its own way, but all hand the result to their scheduler."""
+    scheduler, indices = model.pipe.scheduler, count()
+    own_step, memories = scheduler.step, [dict[str, Any]() for _ in hooks]
+    scaled = getattr(scheduler, "scale_model_input", lambda latents, _: latents)
+
+    @wraps(own_step)  # a pipeline reads its signature to see whether it takes a generator
+    def step(predicted: Tensor, timestep: Any, latents: Tensor, *more: Any, **options: Any) -> Any:
+        given, prediction = (
+            model.unpacked(each).to(torch.float32, copy=True) for each in (scaled(latents, timestep), predicted)
+        )
+        index = next(indices)
+        for hook, memory in zip(hooks, memories, strict=True):
+            changed = hook.prediction(Step(model, specs, index, steps, timestep, given, prediction, memory))
+            prediction = _like(prediction, changed, hook, "prediction")
+        return own_step(model.packed(prediction).to(predicted.dtype), timestep, latents, *more, **options)
+
+    was_replaced, scheduler.step = "step" in vars(scheduler), step
+    try:
+        yield
+    finally:
+        del scheduler.step
+        if was_replaced:  # by the pipeline's owner
+            scheduler.step = own_step
+
+
+def _like(given: Tensor, returned: Any, hook: Hook, method: str) -> Tensor:
+    """What a hook returned, with the type and device of what it was given."""
+    if (shape := getattr(returned, "shape", None)) != given.shape:
+        found = type(returned).__name__ if shape is None else tuple(shape)
+        raise BadInput(
+            f"{type(hook).__name__}.{method} must return a tensor of shape {tuple(given.shape)}, not {found}."
+        )
+    return torch.as_tensor(returned).to(given)

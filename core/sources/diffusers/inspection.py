@@ -8,15 +8,15 @@ import torch
 
 from evenhand.core.plan import Prediction
 from evenhand.core.sources.diffusers.checkpoints import header_of, is_single_file
+from evenhand.core.sources.diffusers.denoiser import predict
 from evenhand.core.sources.diffusers.distilled import Settings, suggested_by_loras, suggested_by_model
-from evenhand.core.sources.diffusers.hooks import predict
 from evenhand.core.sources.diffusers.loading import denoiser_of, guidance_option
 from evenhand.core.sources.diffusers.schedulers import has_a_noise_schedule, is_already
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
 
-_PROBE_SIDE, _PROBE_PIXELS = 32, 256
+_PROBE_SIDE = 32
 _LIKE_ITS_INPUT = 0.5  # a cosine: near 1 for a model that predicts the noise, and near 0 for one that predicts v
 
 
@@ -75,9 +75,7 @@ def predicts_noise(generator: "Generator") -> bool:
     noise = torch.randn(
         1, unet.config.in_channels, _PROBE_SIDE, _PROBE_SIDE, generator=torch.Generator().manual_seed(0)
     )
-    noise = noise.to(pipe._execution_device, unet.dtype)
-    size = noise.new_tensor([[_PROBE_PIXELS, _PROBE_PIXELS, 0, 0, _PROBE_PIXELS, _PROBE_PIXELS]])
-    last = pipe.scheduler.config.num_train_timesteps - 1
-    predicted = predict(unet, noise, last, [generator.encoder.arguments("")], size)
+    last = torch.tensor([pipe.scheduler.config.num_train_timesteps - 1])
+    predicted = predict(pipe, noise, last, [generator.encoder.embed("")], guidance=1).cpu()
     # An overflow gives NaN, which is no evidence against the configuration.
     return not torch.cosine_similarity(predicted.float().flatten(), noise.float().flatten(), dim=0) < _LIKE_ITS_INPUT

@@ -20,11 +20,12 @@ from torch.utils.checkpoint import checkpoint
 from evenhand.core.errors import BadInput, is_out_of_memory
 from evenhand.core.plan import Sampling
 from evenhand.core.runtime.devices import release_memory
-from evenhand.core.sources.diffusers.denoiser import Encoded, encode, predict, timesteps_of
+from evenhand.core.sources.diffusers.denoiser import predict, timesteps_of
+from evenhand.core.sources.diffusers.hooks import with_added_weights
 from evenhand.core.sources.diffusers.loading import denoiser_of
-from evenhand.core.sources.diffusers.lora import with_lora
 from evenhand.core.sources.diffusers.placement import PLACEMENTS, place
 from evenhand.core.sources.diffusers.schedulers import has_a_noise_schedule, scheduler_for
+from evenhand.core.sources.hooks import Embeddings, lora_layers
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
@@ -43,8 +44,10 @@ class Student(NamedTuple):
 
 def train(generator: "Generator", student: Student, batches: Sequence["Batch"], sampling: Sampling) -> Student:
     """One step of Adam for each batch. When memory runs out, it starts again with more kept off the GPU."""
-    pipe = generator.pipe
-    encoded = {text: encode(pipe, text) for text in {text for each in batches for text in (*each.prompts, *each.sent)}}
+    pipe, encoder = generator.pipe, generator.encoder
+    texts = {text for each in batches for text in (*each.prompts, *each.sent)}
+    # The empty prompt stands for the unconditional half of classifier-free guidance.
+    encoded = {text: encoder.embed(text) if text else encoder.embed_negative() for text in texts}
     while True:
         try:
             return _descend(pipe, student, batches, encoded, sampling)
@@ -64,7 +67,7 @@ def train(generator: "Generator", student: Student, batches: Sequence["Batch"], 
 
 
 def _descend(
-    pipe: Any, student: Student, batches: Sequence["Batch"], encoded: Mapping[str, Encoded], sampling: Sampling
+    pipe: Any, student: Student, batches: Sequence["Batch"], encoded: Mapping[str, Embeddings], sampling: Sampling
 ) -> Student:
     device = pipe._execution_device
     weights = {name: torch.tensor(each, device=device, requires_grad=True) for name, each in student.weights.items()}
@@ -81,7 +84,7 @@ def _descend(
 
 
 def add_gradients(
-    pipe: Any, weights: Mapping[str, Tensor], batch: "Batch", encoded: Mapping[str, Encoded], sampling: Sampling
+    pipe: Any, weights: Mapping[str, Tensor], batch: "Batch", encoded: Mapping[str, Embeddings], sampling: Sampling
 ) -> None:
     """Backpropagate the squared difference between the student and the teacher, a few rows at a time."""
     denoiser, at_once = denoiser_of(pipe), max(1, _LATENT_VALUES_AT_ONCE // batch.latents[0].size)
@@ -91,7 +94,7 @@ def add_gradients(
         given = pipe, noisy[rows].detach().requires_grad_(), timesteps[rows]
         with torch.no_grad():
             wanted = predict(*given, [encoded[text] for text in batch.sent[rows]], sampling.guidance)
-        with _frozen_and_checkpointed(denoiser), with_lora(denoiser, weights):
+        with _frozen_and_checkpointed(denoiser), with_added_weights(denoiser, lora_layers(weights)):
             predicted = predict(*given, [encoded[text] for text in batch.prompts[rows]], sampling.guidance)
             errors = (predicted - wanted).square().mean(dim=(1, 2, 3))
             (_LOSS_SCALE * errors @ errors.new_tensor(batch.importance[rows])).backward()

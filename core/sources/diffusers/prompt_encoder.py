@@ -1,4 +1,4 @@
-"""A pipeline's prompt embeddings: cached, and projected when a spec asks for it."""
+"""A pipeline's prompt embeddings, in one form for every family."""
 
 import inspect
 from collections.abc import Sequence
@@ -7,83 +7,98 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.linalg import block_diag
 
 from evenhand.core.errors import BadInput
-from evenhand.core.prompts.contrasts import prompt_pairs
 from evenhand.core.sources.diffusers.families import family_of
-from evenhand.core.sources.diffusers.projection import projection_matrix
+from evenhand.core.sources.diffusers.loading import denoiser_of
+from evenhand.core.sources.hooks import Embeddings
 
-Contrasts = tuple[tuple[str, ...], ...]
-_ARGUMENTS = ("prompt_embeds", "negative_prompt_embeds", "pooled_prompt_embeds", "negative_pooled_prompt_embeds")
+_ARGUMENTS = ("prompt_embeds", "pooled_prompt_embeds", "prompt_attention_mask")  # as the fields of Embeddings
 
 
 class PromptEncoder:
-    """`arguments` is for Stable Diffusion and SDXL, whose `encode_prompt` returns two or all four of _ARGUMENTS."""
+    """`embed` gives a prompt's embeddings, and `embed_negative` those of the other half of classifier-free guidance.
+
+    Both remember their results, in main memory.
+    """
 
     def __init__(self, pipe: Any) -> None:
         self._pipe, self._family = pipe, family_of(type(pipe).__name__)
-        self.arguments = lru_cache(maxsize=128)(self._arguments)
-        self._matrices = lru_cache(maxsize=4)(self._fit_matrices)
+        self.embed = lru_cache(maxsize=128)(self._embed)
+        self.embed_negative = lru_cache(maxsize=4)(self._embed_negative)
 
-    def _arguments(
-        self, prompt: str, contrasts: Contrasts = (), negative: str | None = None
-    ) -> dict[str, torch.Tensor]:
-        if contrasts:
-            plain = self.arguments(prompt, (), negative)
-            return plain | {
-                name: (plain[name].float() @ p).to(plain[name].dtype) for name, p in self._matrices(contrasts).items()
-            }
-        with torch.no_grad():
-            encoded = self._pipe.encode_prompt(
-                prompt=prompt,
-                negative_prompt=negative,
-                device=self._pipe._execution_device,
-                num_images_per_prompt=1,
-                do_classifier_free_guidance=True,
-            )
-        return dict(zip(_ARGUMENTS, encoded, strict=False))
+    def _embed(self, prompt: str) -> Embeddings:
+        return self._encode("", prompt=prompt, do_classifier_free_guidance=False)
+
+    def _embed_negative(self, prompt: str | None = None) -> Embeddings:
+        """With no prompt, SDXL's are zeros. Sana's lack the instruction that it puts before any other prompt."""
+        if not self._encodes_negatives:
+            return self.embed(prompt or "")
+        given = {"negative_prompt": prompt} if prompt else {}
+        return self._encode("negative_", prompt="", do_classifier_free_guidance=True, **given)
+
+    @property
+    def length_options(self) -> dict[str, int]:
+        """Prompts are padded to the pipeline's usual length, unless its tokenizer is made for shorter ones."""
+        usual = inspect.signature(self._pipe.__call__).parameters.get("max_sequence_length")
+        if not usual or not self._family.encoded:
+            return {}
+        tokenizers = [part for name, part in self._pipe.components.items() if name.startswith("tokenizer") and part]
+        limits = [each.model_max_length for each in tokenizers if "CLIP" not in type(each).__name__]
+        return {usual.name: min([usual.default, *limits])}
+
+    @property
+    def _encodes_negatives(self) -> bool:
+        return "negative_prompt_embeds" in self._family.encoded
+
+    @torch.no_grad()
+    def _encode(self, prefix: str, **given: Any) -> Embeddings:
+        """`encode_prompt` has other defaults than the pipeline passes to it: Sana's would leave out its instruction."""
+        pipe = self._pipe
+        if not self._family.encoded:
+            raise BadInput(f"Evenhand cannot reach the text encoder of {type(pipe).__name__}.")
+        options = {name: each.default for name, each in inspect.signature(pipe.__call__).parameters.items()}
+        options |= given | self.length_options | {"device": pipe._execution_device}
+        takes = inspect.signature(pipe.encode_prompt).parameters
+        outputs = pipe.encode_prompt(**{name: value for name, value in options.items() if name in takes})
+        named = dict(zip(self._family.encoded, outputs, strict=False))
+        return Embeddings._make(
+            named[prefix + name][0].cpu() if prefix + name in named else None for name in _ARGUMENTS
+        )
+
+    def arguments(self, prompts: Sequence[Embeddings], negative: str | None) -> dict[str, Any]:
+        """What to call the pipeline with, in place of a batch's prompts and its negative prompt."""
+        arguments = {"negative_prompt": None} | self._batched("", prompts)
+        if negative or self._encodes_negatives:
+            arguments |= self._batched("negative_", [self.embed_negative(negative)] * len(prompts))
+        return arguments
+
+    def _batched(self, prefix: str, prompts: Sequence[Embeddings]) -> dict[str, Any]:
+        device, dtype, batched = self._pipe._execution_device, denoiser_of(self._pipe).dtype, {}
+        for name, column in zip(_ARGUMENTS, zip(*prompts, strict=True), strict=True):
+            if name in self._family.encoded:
+                moved = [each.to(device, dtype if each.is_floating_point() else None) for each in column]
+                batched[prefix + name] = moved if self._family.ragged else torch.stack(moved)
+        return batched
 
     def pooled(self, prompts: Sequence[str]) -> np.ndarray:
         """One vector a prompt: the pooled embedding if there is one, else the end-of-text state or the mean state."""
-        if "embeddings" in self._family.offers:
-            return np.stack([self._summaries(prompt)[-1] for prompt in prompts])
-        if "latents" not in self._family.offers:
-            raise BadInput(f"Evenhand cannot reach the text encoder of {type(self._pipe).__name__}.")
-        takes = inspect.signature(self._pipe.encode_prompt).parameters
-        options = {"prompt_2": None, "prompt_3": None, "do_classifier_free_guidance": False}
-        options = {name: value for name, value in options.items() if name in takes}
-        with torch.no_grad():
-            encoded = [self._pipe.encode_prompt(prompt=prompt, **options) for prompt in prompts]
-        if (place := self._family.pooled) is None:
-            vectors = [states[0][mask[0].bool()].mean(dim=0) for states, mask, *_ in encoded]
-        else:
-            vectors = [each[place][0] for each in encoded]
-        return torch.stack(vectors).float().cpu().numpy()
+        return np.stack([self.summaries(prompt)[-1] for prompt in prompts])
 
-    def _summaries(self, prompt: str) -> list[np.ndarray]:
-        """Each text encoder's end-of-text state, then the pooled embedding if there is one."""
-        arguments = self.arguments(prompt)
-        states, summaries = arguments["prompt_embeds"][0], []
+    def summaries(self, prompt: str) -> list[np.ndarray]:
+        """Each CLIP encoder's end-of-text state, or else the mean state. Then the pooled embedding, if there is one."""
+        tokens, pooled, mask = self.embed(prompt)
+        if self._family.only_clip:
+            summaries = self._ends_of_text(prompt, tokens)
+        else:
+            summaries = [(tokens if mask is None else tokens[mask.bool()]).float().mean(dim=0)]
+        return [np.array(each.float().numpy()) for each in (*summaries, pooled) if each is not None]
+
+    def _ends_of_text(self, prompt: str, tokens: torch.Tensor) -> list[torch.Tensor]:
+        ends = []
         for suffix in ("", "_2"):
             if encoder := getattr(self._pipe, f"text_encoder{suffix}", None):
                 end = len(getattr(self._pipe, f"tokenizer{suffix}")(prompt, truncation=True).input_ids) - 1
-                summaries.append(states[end, : encoder.config.hidden_size])
-                states = states[:, encoder.config.hidden_size :]
-        summaries += list(arguments.get("pooled_prompt_embeds", ()))
-        return [summary.float().cpu().numpy() for summary in summaries]
-
-    def _fit_matrices(self, contrasts: Contrasts) -> dict[str, torch.Tensor]:
-        ones, others = (
-            [self._summaries(prompt) for prompt in side] for side in zip(*prompt_pairs(contrasts), strict=True)
-        )
-        fitted = [
-            projection_matrix(np.stack([row[i] for row in ones]), np.stack([row[i] for row in others]))
-            for i in range(len(ones[0]))
-        ]
-        matrices = {"pooled_prompt_embeds": fitted.pop()} if "pooled_prompt_embeds" in self.arguments("") else {}
-        matrices["prompt_embeds"] = block_diag(*fitted)
-        return {
-            name: torch.tensor(p, dtype=torch.float32, device=self._pipe._execution_device)
-            for name, p in matrices.items()
-        }
+                ends.append(tokens[end, : encoder.config.hidden_size])
+                tokens = tokens[:, encoder.config.hidden_size :]
+        return ends

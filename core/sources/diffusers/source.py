@@ -2,10 +2,10 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -15,18 +15,20 @@ from evenhand.core.errors import BadInput
 from evenhand.core.plan import Drawn, ImageSpec, Prediction, Sampling, Scheduler
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.runtime.hardware import likely_device
-from evenhand.core.runtime.names import PRACTICE, Download, absolute, downloads_for, pipeline_source
+from evenhand.core.runtime.names import PRACTICE_MODELS, Download, absolute, downloads_for, pipeline_source
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.diffusers import checkpoints
 from evenhand.core.sources.diffusers.distilled import Settings, suggested_by_loras, suggested_by_model
-from evenhand.core.sources.diffusers.families import ANY_TRANSFORMER, family_of
+from evenhand.core.sources.diffusers.families import family_of
 from evenhand.core.sources.diffusers.handles import GIVEN_PIPELINES, Pipeline, Tensors, tokenizer_of, with_limit_of
 from evenhand.core.sources.diffusers.token_limit import truncation_warning
 from evenhand.core.sources.features import Feature, LatentSpace
+from evenhand.core.sources.hooks import Hook, Model
 
+T = TypeVar("T")
 _PRESETS: dict[str, dict[str, Any]] = json.loads((ASSETS / "presets.json").read_bytes())
 _GPU_TERAFLOPS = {"cuda": 20.0, "mps": 2.0}  # what an ordinary one sustains
-_SHORTER_THAN_ANY_LIMIT = 40
+_SHORTER_THAN_ANY_LIMIT = 30
 _SD2_V_SIZE = 768  # the SD 2 models that predict v are those of this size
 _LEFT_TO_THE_MODEL: dict[str, Any] = {"steps": None, "guidance": None, "scheduler": "auto"}
 
@@ -160,7 +162,7 @@ class Diffusers(Source):
         if given := GIVEN_PIPELINES.get(self.pipeline or ""):
             return family_of(type(given).__name__).offers
         if not self.base and checkpoints.is_transformer_file(self.image_model):
-            return ANY_TRANSFORMER.offers
+            return family_of(None).offers
         listed = checkpoints.index_of(self.base or self.image_model).get("_class_name")
         return family_of(listed or _PRESETS.get(self.name, {}).get("class")).offers
 
@@ -173,7 +175,7 @@ class Diffusers(Source):
 
     @property
     def is_practice(self) -> bool:
-        return PRACTICE in (self.image_model, self.base)
+        return any(name in PRACTICE_MODELS for name in (self.image_model, self.base))
 
     @property
     def sampling(self) -> Sampling | None:
@@ -202,18 +204,21 @@ class Diffusers(Source):
         return fingerprint in (*self._pipeline.preload().fingerprints, None)
 
     def draw(self, specs: Sequence[ImageSpec]) -> list[Drawn]:
-        return self.draw_with_latents(specs, {})
+        return self.draw_with_latents(specs, ())
 
     def draw_with_latents(
-        self, specs: Sequence[ImageSpec], vectors: Mapping[str, np.ndarray], keep_steps: Sequence[int] = ()
+        self, specs: Sequence[ImageSpec], hooks: Sequence[Hook], keep_steps: Sequence[int] = ()
     ) -> list[Drawn]:
-        return self._pipeline.draw(specs, self._sampling, vectors, keep_steps)
+        return self._pipeline.draw(specs, self._sampling, hooks, keep_steps)
+
+    def with_model(self, function: Callable[[Model], T]) -> T:
+        return self._pipeline.with_model(function, self._sampling)
 
     def train_lora(self, weights: Tensors | None, optimiser: Any, batches: Sequence[Any]) -> tuple[Tensors, Any]:
         return self._pipeline.train_lora(weights, optimiser, batches, self._sampling)
 
     def latent_space(self) -> LatentSpace:
-        return self._pipeline.preload().latent_space(self.image_model, self._sampling)
+        return self._pipeline.preload().latent_space(self._sampling)
 
     def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
         return self._pipeline.embed_prompts(prompts)

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from evenhand import BadInput
 from evenhand.core.formats.prompt_files import read_phrases
 from evenhand.core.formats.typed_targets import parse_target
+from evenhand.core.methods.guidance import guiding
+from evenhand.core.methods.projection import projecting
 from evenhand.core.prompts.clauses import WORDINGS
 from evenhand.core.prompts.phrases import Phrases, parse_phrases
 from evenhand.core.prompts.reading import LANGUAGES, WORD_START, Reading, Role
@@ -189,6 +191,5 @@ def test_a_phrase_is_found_however_it_is_joined_but_not_inside_a_word():
 
 def test_methods_that_add_no_words_still_put_a_phrase_after_its_noun():
     prompt = ParsedPrompt("a cook", Reading(slot=2), parse_target("disability_aid"))
-    [guided], [pushed] = prompt.by_guidance([("wheelchair",)], 0, 1), prompt.by_latents([prompt.untouched], 0, {}, True)
-    assert guided.steering.guides[0].concept == "person using a wheelchair"
-    assert pushed.steering.contrasts[0][0] == "a photo of a {person} using a wheelchair"
+    assert guiding(prompt, ("wheelchair",))["guides"][0]["concept"] == "person using a wheelchair"
+    assert projecting(prompt)["contrasts"][0][0] == "a photo of a {person} using a wheelchair"

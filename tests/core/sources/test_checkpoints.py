@@ -8,7 +8,7 @@ import torch
 from diffusers import DiffusionPipeline
 from safetensors.torch import load_file, save_file
 
-from evenhand.api import BadInput, choices
+from evenhand.api import BadInput
 from evenhand.core.plan import Sampling, plain_specs
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.runtime.names import pipeline_source
@@ -75,7 +75,6 @@ def test_directions_and_explanations_work_on_transformers(evenhand, tmp_path, fa
     assert card.latent_space.latent_shape == (4, 4, 4)
     found, _ = evenhand.explain(DOCTOR, ["nurse", "chef"], "s", source, n=2, detector=None)
     assert found.text.keys() == found.vision.keys() == {"nurse", "chef"}
-    assert "neither Stable Diffusion nor SDXL" in choices.method("projection").cannot_run_on(source)
     long, longer = (Rewrite(text, text, {}, {}) for text in ("a doctor " * 60, "a doctor " * 300))
     assert not source.token_warning(long) and "tokens" in source.token_warning(longer)
 

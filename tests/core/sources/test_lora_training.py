@@ -13,12 +13,14 @@ from evenhand.core.errors import BadInput
 from evenhand.core.methods.lora.examples import batches
 from evenhand.core.plan import Sampling
 from evenhand.core.sources.diffusers import lora_training
-from evenhand.core.sources.diffusers.denoiser import encode, predict
+from evenhand.core.sources.diffusers.denoiser import predict
 from evenhand.core.sources.diffusers.generator import Generator
+from evenhand.core.sources.diffusers.hooks import with_added_weights
 from evenhand.core.sources.diffusers.loading import denoiser_of
-from evenhand.core.sources.diffusers.lora import copy_with_comfyui_names, untrained, with_lora
+from evenhand.core.sources.diffusers.lora import copy_with_comfyui_names, untrained
 from evenhand.core.sources.diffusers.lora_training import Student, noised, train
 from evenhand.core.sources.features import Batch
+from evenhand.core.sources.hooks import lora_layers
 from tests import tiny
 from tests.studies import DOCTOR
 
@@ -68,7 +70,8 @@ def own_steps(pipe):
 
 
 def test_training_sees_the_pipelines_own_predictions_at_its_own_timesteps(pipe):
-    steps, prompts = own_steps(pipe), [encode(pipe, ""), encode(pipe, DOCTOR)]
+    encoder = Generator(pipe).encoder
+    steps, prompts = own_steps(pipe), [encoder.embed_negative(), encoder.embed(DOCTOR)]
     scale = {"FluxPipeline": 1, "ZImagePipeline": GUIDANCE + 1}.get(type(pipe).__name__, GUIDANCE)
     for own, timestep, latents in steps:
         with torch.no_grad():
@@ -83,7 +86,7 @@ def test_a_trained_lora_loads_in_plain_diffusers_and_leaves_the_model_as_it_was(
     weights = train(Generator(pipe), Student(untrained(denoiser)), FOUR_ROWS, SAMPLING).weights
     assert all(values.any() for name, values in weights.items() if "to_v" in name or "to_out" in name)
     assert not denoiser.is_gradient_checkpointing and all(each.requires_grad for each in denoiser.parameters())
-    with with_lora(denoiser, weights):
+    with with_added_weights(denoiser, lora_layers(weights)):
         ours = own_steps(pipe)[0][0]
     assert (ours - plain).abs().max() > 1e-3
     save_file(weights, tmp_path / "own.safetensors")

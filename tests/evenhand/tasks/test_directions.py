@@ -10,16 +10,16 @@ from skimage import data
 from evenhand import Recipe
 from evenhand.core.errors import BadInput, ModelUnavailable
 from evenhand.core.methods.direction.directions import DirectionCard, SearchPoint, choose, fit_direction
+from evenhand.core.methods.projection import ProjectEmbeddings, projection_matrix
 from evenhand.core.perception.handles import ObjectFinder
 from evenhand.core.perception.objects import Detector, entity_names
+from evenhand.core.plan import plain_specs
 from evenhand.core.practice.drawing import Scene, draw
 from evenhand.core.practice.pixels import read_pixels
 from evenhand.core.prompts.contrasts import contrasts_for
 from evenhand.core.runtime.names import DETR, pipeline_source
 from evenhand.core.sources.base import choose_source
-from evenhand.core.sources.diffusers.generator import Generator
 from evenhand.core.sources.diffusers.loading import load_pipeline
-from evenhand.core.sources.diffusers.projection import projection_matrix
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.vectors import kernel_distance, unit
 from tests import tiny
@@ -136,16 +136,20 @@ def test_a_run_on_another_model_learns_a_direction_of_its_own(learned, tmp_path)
     assert evenhand.library.directions()[0].card.latent_space.image_model == str(folder)
 
 
+def with_projection(source, text, contrasts):
+    [spec] = plain_specs(text, 0, 1, {"contrasts": contrasts})
+    return source.with_model(lambda model: ProjectEmbeddings().embeddings(model.embed(text), spec, model))
+
+
 @pytest.mark.slow
 def test_projection_brings_two_groups_prompts_together():
     prompt, contrasts = "A photo of a female doctor", contrasts_for(DOCTOR, [BUILT_IN["gender"]])
-    encoder = Generator(load_pipeline("practice").pipe).encoder
 
     def difference(contrasts):
         one, other = (
-            encoder.arguments(text, contrasts)["prompt_embeds"] for text in (prompt, prompt.replace("fe", ""))
+            with_projection(choose_source("practice"), text, contrasts) for text in (prompt, prompt.replace("fe", ""))
         )
-        return (one - other)[0, 7].norm()
+        return (one.tokens - other.tokens)[7].norm()
 
     assert difference(contrasts) < 0.2 * difference(())
 
@@ -168,11 +172,8 @@ def test_every_latent_method_runs_through_sdxl(evenhand, tmp_path, monkeypatch):
     evenhand.compare(DOCTOR, "xl", "gender", 2, ["projection", "direction+projection"], models=models, labeller="clip")
     plain, projected = (evenhand.workspace.files.open(evenhand.rows("xl", run)[0].file) for run in (1, 2))
     assert plain.tobytes() != projected.tobytes()
-    encoder, contrasts = Generator(load_pipeline(models.image_model).pipe).encoder, (("a female chef", "a male chef"),)
-    changed = {
-        n for n, value in encoder.arguments(DOCTOR, contrasts).items() if not value.equal(encoder.arguments(DOCTOR)[n])
-    }
-    assert changed == {"prompt_embeds", "pooled_prompt_embeds"}
+    before, after = (with_projection(models, DOCTOR, each) for each in ([], [["a female chef", "a male chef"]]))
+    assert not before.tokens.equal(after.tokens) and not before.pooled.equal(after.pooled)
 
 
 @pytest.mark.slow
