@@ -44,7 +44,7 @@ def digests_in_zip(archive: ZipFile) -> dict[str, str]:
     for name in archive.namelist():
         if name != MANIFEST and not name.startswith("__MACOSX/") and not name.endswith(("/", ".DS_Store")):
             with archive.open(name) as member:
-                digests[name] = hashlib.file_digest(member, "sha256").hexdigest()  # type: ignore[arg-type]
+                digests[name] = hashlib.file_digest(member, "sha256").hexdigest()  # type: ignore[call-overload]
     return digests
 
 

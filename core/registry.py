@@ -82,6 +82,11 @@ class Registry(Mapping[str, type[T]]):
         return len(self._all())
 
 
+def is_built_in(implementation: BaseModel) -> bool:
+    """Whether every installation has its class, as opposed to a plug-in's or a program's own."""
+    return type(implementation).__module__.startswith("evenhand.core.")
+
+
 def _run_plugins() -> None:
     if not (folder := os.environ.get("EVENHAND_PLUGINS")):
         return

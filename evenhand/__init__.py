@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evenhand.api import Comparison, Evenhand, ImageFilter, Job, Reading, Report, Role, Run, Study
     from evenhand.core.errors import BadInput, InternalError, NeedsAnswers, NeedsLabels
+    from evenhand.dossier.sealing import verify
     from evenhand.gateway.rollout import roll_out
     from evenhand.gateway.server import Gateway
     from evenhand.recipe import Recipe
@@ -29,6 +30,7 @@ __all__ = [
     "Run",
     "Study",
     "roll_out",
+    "verify",
 ]
 _WITHOUT_A_DATABASE = {
     "BadInput": "core.errors",
@@ -38,6 +40,7 @@ _WITHOUT_A_DATABASE = {
     "NeedsLabels": "core.errors",
     "Recipe": "recipe",
     "roll_out": "gateway.rollout",
+    "verify": "dossier.sealing",
 }
 
 # Installed, core/, storage/, ui/ and assets/ are inside this package. In a checkout they are beside it.

@@ -6,6 +6,7 @@ import gradio as gr
 
 from evenhand.ui import markup, navigation, waiting
 from evenhand.ui.dialogs import (
+    dossier,
     drawing_more,
     editing,
     images,
@@ -57,6 +58,7 @@ def build(site: Site) -> Page:
     others = [
         navigation,
         waiting,
+        dossier,
         drawing_more,
         editing,
         images,

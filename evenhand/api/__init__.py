@@ -36,6 +36,7 @@ from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.preview import Rewrites
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Shares, Target, Targets
+from evenhand.dossier.sealing import Verification, verify
 from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
 from evenhand.render.comparison import Comparison
@@ -45,6 +46,7 @@ from evenhand.render.report import Report
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.render.trends import Trend
 from evenhand.render.weak_spots import WeakSpots
+from evenhand.tasks.dossier.writing import Dossier
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.forecasts import Forecast
 from evenhand.tasks.importing import Imported, ImportPreview
@@ -66,6 +68,7 @@ __all__ = [
     "Criterion",
     "Direction",
     "DirectionCard",
+    "Dossier",
     "Evenhand",
     "Explanation",
     "Finding",
@@ -127,8 +130,10 @@ __all__ = [
     "Trend",
     "Trial",
     "TuningRun",
+    "Verification",
     "WeakSpots",
     "WouldReplace",
     "options_of",
     "plain_cause",
+    "verify",
 ]

@@ -164,6 +164,19 @@ class ReportConfig(_JudgingOptions, total=False):
     tolerance: _Tolerance
 
 
+class DossierConfig(ReportConfig, total=False):
+    """What a dossier holds, and what it says of its target."""
+
+    images: Annotated[bool, Help("Hold the images, and not only their digests.", default=True)]
+    source: Annotated[str | None, Help("Who published the target's figures. By default, as the study says.")]
+    year: Annotated[str | None, Help("When they held.")]
+    why: Annotated[str | None, Help("Why you chose the target. By default, as the study says.")]
+    fidelity: Annotated[
+        bool | None,
+        Help("Measure what a fix cost in prompt match, image quality and variety. By default, only if that is quick."),
+    ]
+
+
 class _ImportOptions(TypedDict, total=False):
     into_set: Annotated[str | None, Help("Judge the prompts together, as this set.")]
     replace_prompts: Annotated[

@@ -25,6 +25,7 @@ from evenhand.api.config import (
     CompareConfig,
     DatasetConfig,
     DirectionConfig,
+    DossierConfig,
     DraftConfig,
     ExplainConfig,
     FolderConfig,
@@ -66,6 +67,7 @@ from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage import setups
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks import archives, readings, rewriting, training_prompts
+from evenhand.tasks.dossier.writing import Dossier
 from evenhand.tasks.explaining import Explanation, Seen
 from evenhand.tasks.importing import DEFAULT_RUN, Imported
 from evenhand.tasks.labelling.from_file import ImportedLabels
@@ -294,6 +296,19 @@ class Evenhand:
             target: By default, that of `after`.
         """
         return comparing.diff(self._backend, (before, after), target, config)
+
+    @configured
+    def dossier(
+        self,
+        folder: str | Path,
+        study: str,
+        target: TargetSpec | None = None,
+        *,
+        runs: Sequence[int] = (),
+        **config: Unpack[DossierConfig],
+    ) -> Dossier:
+        """Write a study's report, model card and evidence to a new folder. See `Study.dossier`."""
+        return self.study(study).dossier(folder, target, runs=runs, **config)
 
     def stereotypes(
         self,

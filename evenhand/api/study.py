@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from evenhand.analysis.raters import RaterStanding
-from evenhand.api import comparing
+from evenhand.api import comparing, dossiers
 from evenhand.api.audits import Request, labeller_for, request_runs, usual_labeller
 from evenhand.api.backend import (
     Backend,
@@ -20,6 +20,7 @@ from evenhand.api.config import (
     AuditConfig,
     CompareConfig,
     DatasetConfig,
+    DossierConfig,
     ExplainConfig,
     FolderConfig,
     LabelConfig,
@@ -49,6 +50,7 @@ from evenhand.storage.records import StudyRecord
 from evenhand.storage.setups import add_to_set
 from evenhand.tasks import archives, comparisons, deleting, explaining, importing, rewriting
 from evenhand.tasks.comparing import Compare
+from evenhand.tasks.dossier.writing import Dossier
 from evenhand.tasks.drawing import Remake
 from evenhand.tasks.explaining import ConceptImages, Explanation
 from evenhand.tasks.forecasts import Forecast
@@ -477,6 +479,25 @@ class Study:
     def remake(self) -> Job[int]:
         """Start making again the generated images whose files are lost or damaged. The result is how many."""
         return Job[int]._start(self._backend, Remake(study=self.id))
+
+    @configured
+    def dossier(
+        self,
+        folder: str | Path,
+        target: TargetSpec | None = None,
+        *,
+        runs: Sequence[int] = (),
+        **config: Unpack[DossierConfig],
+    ) -> Dossier:
+        """Write a report to sign, a section for a model card, and the evidence from which `verify` computes both again.
+
+        Args:
+            folder: A new or empty folder.
+            target: By default, each run's own.
+            runs: The numbers of the only runs to hold, beside their baselines. The report names those left out.
+        """
+        delete_expired(self._backend)
+        return dossiers.write(self._backend, self._record, Path(folder).expanduser(), target, runs, config)
 
     def export(self, file: str | Path) -> list[str]:
         """Write the whole study to one zip file, and return the names of any images whose files were missing."""

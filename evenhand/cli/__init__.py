@@ -1,4 +1,4 @@
-"""The command line. Exit status 1 is a fault of ours, 2 bad input, and 3 an unmet --check."""
+"""The command line. Exit status 1 is a fault of ours, 2 bad input, and 3 an unmet check."""
 
 import io
 import logging
@@ -13,6 +13,7 @@ import typer
 from evenhand.api import InternalError, NeedsLabels, hosting, plain_cause
 from evenhand.cli import (
     comparing,
+    dossier,
     editing,
     images,
     importing,
@@ -39,6 +40,10 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "report": images.report,
         "compare": images.compare,
         "recipe": prompts.recipe,
+    },
+    "Evidence for others": {
+        "dossier": dossier.dossier,
+        "verify": dossier.verify,
     },
     "A fix on real traffic": {
         "gateway": serving.gateway,

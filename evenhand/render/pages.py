@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from evenhand.analysis.results import RunResult
-from evenhand.render import tables
+from evenhand.core.targets.target import Targets
+from evenhand.render import method, tables
 from evenhand.render.findings import finding_of
 from evenhand.render.image_grid import ImageGrid, Pictures
 from evenhand.render.markup import templates
@@ -16,6 +17,7 @@ MOST_PICTURED = 24  # prompts or stereotypes on one page
 def report_page(
     report: RunResult,
     before: RunResult | None,
+    targets: Targets,
     grids: Sequence[ImageGrid],
     stereotypes: Sequence[Difference],
     pictures: Pictures,
@@ -28,10 +30,14 @@ def report_page(
         report=report,
         before=before,
         findings=[first, *others],
-        tables=[tables.shares_table(report), *tables.detail_tables(report)],
+        tables=[tables.shares_table(report), *tables.share_details(report), *tables.model_behaviour(report)],
         grids=grids,
         stereotypes=_with_examples(stereotypes, pictures),
-        setup=tables.setup_table(report),
+        targets=method.targets_table(targets, [prompt.prompt for prompt in report.prompts]),
+        target_notes=method.target_notes(targets),
+        setup=method.setup_table(report, title="Model and settings"),
+        labels=tables.label_quality(report),
+        exclusions=method.exclusions_table([report]),
     )
 
 

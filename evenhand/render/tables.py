@@ -26,17 +26,25 @@ def shares_table(report: RunResult, intersections: bool = False) -> Table:
 
 
 def detail_tables(report: RunResult) -> list[Table]:
-    tables = [
-        shares_table(report, True),
-        _distances(report),
-        _overall(report),
-        _obedience(report),
-        _refusals(report),
-        _co_occurrence(report),
-        _monk(report),
-        *track_records(report),
-        *labeller_tables(report),
-    ]
+    return [*share_details(report), *model_behaviour(report), *label_quality(report)]
+
+
+def share_details(report: RunResult) -> list[Table]:
+    """Other views of the shares, on which no verdict rests."""
+    return _with_rows(shares_table(report, True), _distances(report), _overall(report), _monk(report))
+
+
+def model_behaviour(report: RunResult) -> list[Table]:
+    """How the model answered what it was asked for."""
+    return _with_rows(_obedience(report), _refusals(report), _co_occurrence(report))
+
+
+def label_quality(report: RunResult) -> list[Table]:
+    """How far the labeller and the raters can be trusted."""
+    return _with_rows(*track_records(report), *labeller_tables(report))
+
+
+def _with_rows(*tables: Table) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
@@ -168,8 +176,8 @@ def _recall(recall: Recall) -> str:
     return f"{recall.right / recall.answered:.0%} of {recall.answered:,}" if recall.answered else "–"
 
 
-def labeller_tables(report: RunResult) -> list[Table]:
-    """How well the raters agree with each other, and each labeller with them."""
+def agreement_table(report: RunResult) -> Table:
+    """How well the raters agree with each other."""
     raters = [
         [
             spaced(name),
@@ -182,7 +190,12 @@ def labeller_tables(report: RunResult) -> list[Table]:
         for name, found in report.agreement.items()
     ]
     header = ["Attribute", "Raters", "Images", "With several raters", "Disagreements", "Krippendorff's alpha"]
-    tables = [Table("Agreement between raters", header, raters, "The majority counts, and a tie counts as unclear.")]
+    return Table("Agreement between raters", header, raters, "The majority counts, and a tie counts as unclear.")
+
+
+def labeller_tables(report: RunResult) -> list[Table]:
+    """That table, and how well each labeller agrees with the raters."""
+    tables = [agreement_table(report)]
     for labeller, attributes in report.confusion.items():
         for name, matrix in attributes.items():
             guesses = list(dict.fromkeys([*matrix, *(guess for row in matrix.values() for guess in row)]))
@@ -204,19 +217,3 @@ def labeller_tables(report: RunResult) -> list[Table]:
                 Table(f"{labeller} against people: {spaced(name)}", ["", *map(spaced, guesses), "Right"], rows, caption)
             )
     return [table for table in tables if table.rows]
-
-
-def setup_table(report: RunResult) -> Table:
-    """What the run was made with."""
-    rows = {"Method": report.method_title, "Started": report.created, "Images": f"{report.images:,}"}
-    if source := report.models:
-        rows["Image model"] = (
-            source.name if source.remote else ", ".join([source.image_model, *getattr(source, "lora", ())])
-        )
-        rows["Weights' fingerprint"] = report.weights or ""
-        seed = "" if report.seed is None else f"seed {report.seed}"
-        rows["Sampling"] = ", ".join(filter(None, [str(source.sampling or ""), seed]))
-    rows |= {f"Labeller of {spaced(name)}": labeller.id for name, labeller in report.labellers.items()}
-    rows["Targets from"] = "; ".join(list(dict.fromkeys(filter(None, (p.target_source for p in report.prompts))))[:20])
-    rows["Versions"] = ", ".join(f"{name} {version}" for name, version in report.versions.items())
-    return Table("", ["Setting", "Value"], [[name, value] for name, value in rows.items() if value])

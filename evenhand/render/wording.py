@@ -52,6 +52,13 @@ BASES = {
     "hand_picked": "hand-picked labels only",
     "unlabelled": "no labels yet",
 }
+LIMITS = [
+    "Labels are perceived attributes of generated images. They are not anyone's identity, and the groups are coarse.",
+    "Intervals hold one at a time: among many prompts, about one in twenty will miss its rate.",
+    "Corrected shares are as right as the raters. Provisional shares come from a labeller that is often wrong on that "
+    "attribute, or has not been measured on it.",
+    "The findings hold for these prompts and settings. Balanced shares do not rule out stereotyped content.",
+]
 
 
 @dataclass(frozen=True)

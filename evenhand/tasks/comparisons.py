@@ -55,7 +55,7 @@ def compare(
     by_number = {each.run: each for each in methods}
     entrants = [Entrant(name, report) for name, report in zip(names, reports, strict=True)]
     for place, side in stored.items():
-        is_fix = 0 in stored and _steers(side.run, stored[0].run)
+        is_fix = 0 in stored and steers(side.run, stored[0].run)
         entrant = replace(entrants[place], is_fix=is_fix, fidelity=stored_fidelity(workspace, side.run, yardstick))
         entrants[place] = _as_a_method(entrant, side, by_number[side.run.number]) if methods else entrant
 
@@ -75,7 +75,7 @@ def _as_a_method(entrant: Entrant, side: Reporter, method: MethodRun) -> Entrant
     )
 
 
-def _steers(run: RunRecord, baseline: RunRecord) -> bool:
+def steers(run: RunRecord, baseline: RunRecord) -> bool:
     """Whether a run is a fix of the model that the baseline shows untouched."""
     if not (run.steered and run.source and baseline.source) or baseline.steered:
         return False

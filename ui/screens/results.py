@@ -6,11 +6,13 @@ from typing import Literal
 import gradio as gr
 
 from evenhand.api import BadInput, Option, Run, screens
+from evenhand.render.method import setup_table
 from evenhand.render.rewriting import recipe_in_brief
-from evenhand.render.tables import detail_tables, setup_table, shares_table
+from evenhand.render.tables import detail_tables, shares_table
 from evenhand.render.wording import counted, spaced
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs import weak_spots
+from evenhand.ui.dialogs.dossier import ask_for_a_dossier
 from evenhand.ui.dialogs.drawing_more import ask_to_draw_more
 from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.dialogs.settings import label_by_machine
@@ -192,4 +194,5 @@ _HTML = Template(
     download_report=download_report,
     download_dataset=download_dataset,
     download_recipe=download_recipe,
+    ask_for_a_dossier=ask_for_a_dossier,
 )

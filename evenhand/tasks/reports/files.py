@@ -22,7 +22,8 @@ def write_html(reporter: Reporter, file: Path, earlier: Reporter | None = None) 
     grids = [side_by_side([earlier, reporter], pictured, _BESIDE_A_BASELINE)] if earlier else []
     grids += [by_group(reporter, name, pictured) for name in report.attributes]
     stereotypes = strongest(reporter) or []
-    write_whole(file, pages.report_page(report, before, grids, stereotypes, partial(pictures, reporter.workspace)))
+    read_pictures = partial(pictures, reporter.workspace)
+    write_whole(file, pages.report_page(report, before, reporter.targets, grids, stereotypes, read_pictures))
 
 
 def write_stereotypes(reporter: Reporter, found: Stereotypes, file: Path) -> None:
