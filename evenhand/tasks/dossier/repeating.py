@@ -17,6 +17,7 @@ from evenhand.core.targets.target import Target, Targets
 from evenhand.dossier.evidence import SCRIPT
 from evenhand.dossier.labels import SubjectRow
 from evenhand.render.method import is_secret
+from evenhand.storage.directions import directions_of
 from evenhand.storage.records import Settings
 from evenhand.tasks.dossier.redaction import LOCAL, Redactor
 from evenhand.tasks.reports.reporter import Reporter
@@ -123,7 +124,7 @@ class RepeatScript:
         ]
         words += _options(settings.method, skip_defaults=True)
         words += [*(self._labeller(labeller) if labeller else ()), *_everyone(run.state.everyone)]
-        if run.state.policy.directions:
+        if directions_of(run):
             self._comment("It used directions from a library. These are learned again, and may differ.")
         self._command("audit", prompts, "-n", str(settings.n), *words)
         if run.state.drawn_further and (settling := run.state.settling):

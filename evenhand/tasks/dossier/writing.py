@@ -15,6 +15,7 @@ from evenhand.core.formats.image_metadata import without_metadata
 from evenhand.core.manifest import sha256
 from evenhand.core.record import Record
 from evenhand.core.registry import is_built_in
+from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import counted
 from evenhand.dossier import labels, release
@@ -33,6 +34,7 @@ from evenhand.dossier.labels import Catalogue, MachineRow, RaterRow, SubjectRow
 from evenhand.dossier.sealing import seal
 from evenhand.render.method import model_settings, options_in_words
 from evenhand.render.wording import exact_points, listing
+from evenhand.storage.directions import directions_of
 from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import RunRecord, StudyRecord
 from evenhand.storage.subjects import Subject
@@ -93,6 +95,7 @@ def _parts_with_options(runs: Sequence[RunRecord]) -> Iterator[Record]:
     for run in runs:
         if run.settings:
             yield run.settings.model_copy(update={"targets": Targets()})
+            yield Policy(adapter=run.state.policy.adapter)
         yield from filter(None, [run.state.labeller, *(each.labeller for each in run.state.labellings.values())])
 
 
@@ -262,8 +265,10 @@ def _run_settings(run: RunRecord) -> Iterator[tuple[str, str]]:
     if not (settings := run.settings):
         return
     yield from options_in_words(settings.method).items()
-    if settings.adapter and settings.method.changes_prompt:
-        yield "Rewriter", settings.adapter
+    if adapter := run.state.policy.adapter:
+        yield "Rewriter", adapter
+    if directions := directions_of(run):
+        yield "Directions", ", ".join(sorted(directions))
     yield "Images a prompt", f"{'Up to ' if settings.stops_early else ''}{settings.n:,}"
     if settings.precision:
         yield "Stopped", f"Once the gap was known to within {exact_points(settings.precision)}"
