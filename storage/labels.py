@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from evenhand.core.perception.labels import Label
 from evenhand.storage.database import Database, in_batches
 from evenhand.storage.raters import rater_id
-from evenhand.storage.subjects import SUBJECTS, Subject, Subjects, in_order, in_run
+from evenhand.storage.subjects import in_order, in_run
 from evenhand.storage.tables import detections, human_labels, images, machine_labels, raters, runs, subjects
 
 _HUMAN = sa.select(
@@ -103,21 +103,19 @@ class Labels:
             query = query.where(human_labels.c.random)
         return self.db.rows(sa.select(sa.func.count()).select_from(query.subquery()))[0][0]
 
-    def next_for(
-        self, run_id: int, people: bool, attribute: str, rater: str, blind: bool, after: float, count: int
-    ) -> list[Subject]:
-        """The subjects that a rater has yet to label: those past a lot for the blind sample, and else past an id."""
-        order = subjects.c.lot if blind else subjects.c.id
+    def blind_by(self, run_id: int, people: bool, attribute: str, rater: str) -> list[int]:
+        """The subjects that a rater has labelled blind, whether or not their labels count."""
+        own = human_labels.c.attribute == attribute, raters.c.name == rater, human_labels.c.random
+        return [subject for subject, *_ in self.db.tuples(_by_raters(run_id, people).where(*own))]
+
+    def next_for(self, run_id: int, people: bool, attribute: str, rater: str, after: float, count: int) -> list[int]:
+        """The subjects past an id that a rater has yet to label."""
         done = _HUMAN.where(
             human_labels.c.subject_id == subjects.c.id, human_labels.c.attribute == attribute, raters.c.name == rater
         )
-        if blind:
-            # A subject that was labelled by choice must still come up, or the sample would avoid it.
-            done = done.where(human_labels.c.random)
-        # As a sum, the place cannot tempt SQLite away from the index of lots.
-        place = subjects.c.place + 0 if blind else subjects.c.place
-        waiting = subjects.c.run_id == run_id, place > 0 if people else place == 0, ~images.c.blocked, ~done.exists()
-        return Subjects(self.db).read(SUBJECTS.where(*waiting, order > after).order_by(order).limit(count))
+        waiting = in_run(run_id, people), ~images.c.blocked, ~done.exists(), subjects.c.id > after
+        query = sa.select(subjects.c.id).join(images).where(*waiting).order_by(subjects.c.id).limit(count)
+        return [subject for (subject,) in self.db.tuples(query)]
 
     def save_machine(self, labeller: str, labels: Mapping[str, Mapping[int, Label]]) -> None:
         """Store labels, given by attribute and subject, in place of that labeller's older ones."""

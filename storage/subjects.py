@@ -16,7 +16,7 @@ from evenhand.storage.runs import mark_changed
 from evenhand.storage.tables import human_labels, images, run_prompts, subjects
 
 Origin = Literal["main", "detected", "added"]
-SUBJECTS = sa.select(*subjects.c["id", "place", "origin", "box", "lot"], *IMAGE_COLUMNS).select_from(
+SUBJECTS = sa.select(*subjects.c["id", "place", "origin", "box"], *IMAGE_COLUMNS).select_from(
     subjects.join(images).join(run_prompts)
 )
 
@@ -24,15 +24,13 @@ SUBJECTS = sa.select(*subjects.c["id", "place", "origin", "box", "lot"], *IMAGE_
 class Subject(NamedTuple):
     """An image's main subject, or one person in it, whom a detector found or a rater added.
 
-    People are numbered by `place` from 1, and have a `box` unless they were added in format 3. `lot` is a random
-    number, which orders the blind sample.
+    People are numbered by `place` from 1, and have a `box` unless they were added in format 3.
     """
 
     id: int
     place: int
     origin: Origin
     box: Box | None
-    lot: float
     image: ImageRow
 
     @property
@@ -117,8 +115,8 @@ class Subjects:
     def read(self, query: sa.Executable) -> list[Subject]:
         """The rows of a query that narrows SUBJECTS."""
         return [
-            Subject(id, place, origin, box and tuple(box), lot, ImageRow._make(image))
-            for id, place, origin, box, lot, *image in self.db.rows(query)
+            Subject(id, place, origin, box and tuple(box), ImageRow._make(image))
+            for id, place, origin, box, *image in self.db.rows(query)
         ]
 
     def names(self, run_id: int, people: bool = False) -> list[SubjectName]:

@@ -131,7 +131,7 @@ subjects = _numbered(
     _column("place", sa.Integer),  # 0 for the main subject. People count from 1
     _column("origin"),  # main, detected or added
     _column("box", sa.JSON),  # JSON's null for the main subject
-    _column("lot", sa.Double),  # a random number: the blind sample takes subjects in its order
+    _column("lot", sa.Double),  # a random number: it orders each stratum of the blind sample
     sa.UniqueConstraint("image_id", "place"),
     sa.Index(None, "run_id", "place"),
     sa.Index(None, "run_id", "lot"),
@@ -165,6 +165,16 @@ cards = sa.Table(
     _column("place", sa.Integer, primary_key=True),
     _parent("subject_id", "subjects", index=True),
     _column("attribute"),
+)
+
+# The stratum from which the blind sample of an attribute draws a subject.
+strata = sa.Table(
+    "strata",
+    metadata,
+    _parent("subject_id", "subjects", primary_key=True),
+    _key("attribute"),
+    _column("doubt", sa.Integer),
+    _column("pace", sa.Integer),
 )
 
 machine_labels = sa.Table(

@@ -11,6 +11,7 @@ from typing import Any
 import gradio as gr
 
 from evenhand.api import Answer, Attribute, BadInput, LabelMode, LabelQueue, Run, plain_cause
+from evenhand.render.blind_sample import advice
 from evenhand.render.chart_style import colour
 from evenhand.render.markup import web_file
 from evenhand.render.raters import answer_keys, answers_for, question_about
@@ -56,11 +57,18 @@ def component(site: Site) -> gr.HTML:
     def disputed(call: Json) -> Json:
         return answered(call, lambda queue: {"disputed": queue.disputed()})
 
+    def progress(call: Json) -> Json:
+        def so_far(queue: LabelQueue) -> Json:
+            found = queue.progress()
+            return {"more": found.more, "advice": advice(found)}
+
+        return answered(call, so_far)
+
     return gr.HTML(
         idle(""),
         html_template="<div></div>",
         js_on_load=web_file("label.js"),
-        server_functions=[cards, answer, undo, disputed],
+        server_functions=[cards, answer, undo, disputed, progress],
         apply_default_css=False,
         elem_id="screen",
     )

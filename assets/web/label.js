@@ -1,6 +1,7 @@
 // The labelling screen. Gradio runs this with `element`, `props`, `server`, `trigger` and `watch`; see ui/labelling.py.
 const AHEAD = 6;
 const GRID = 24;
+const LABELS_BETWEEN_FORECASTS = 10; // each takes a whole report
 const CELL = { width: 104, caption: 20, gap: 6 }; // as in dashboard.css
 
 const make = (tag, properties = {}, ...children) => {
@@ -16,6 +17,7 @@ const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeo
 
 class Screen {
   cards = [];
+  after = -1;
   at = 0;
   size = 1;
   history = [];
@@ -30,6 +32,7 @@ class Screen {
     this.stage = make("div", { className: `eh-stage eh-${this.mode}` });
     this.about = make("div", { className: "eh-about" });
     this.status = make("p", { className: "eh-status", role: "status" });
+    this.enough = make("p", { className: "eh-enough", role: "status" });
     this.warning = make("p", { className: "eh-warning", role: "alert", hidden: true });
     this.awaited = task.awaited;
     this.wait = make("p", { className: "eh-note", hidden: !task.awaited });
@@ -47,10 +50,10 @@ class Screen {
       this.button("z", "Undo", () => this.undo()),
     ];
     const side = make("div", { className: "eh-side" }, this.wait, make("h3", {}, task.question), ...this.answers);
-    side.append(make("div", { className: "eh-moves" }, ...moves), this.status, this.warning, this.about);
+    side.append(make("div", { className: "eh-moves" }, ...moves), this.status, this.enough, this.warning, this.about);
     root.replaceChildren(make("div", { className: "eh-screen" }, this.stage, side));
     this.side = side;
-    this.show();
+    this.show().then(() => this.forecast());
   }
 
   // As many whole rows as fit in the window together with the answers.
@@ -81,10 +84,13 @@ class Screen {
 
   async load() {
     const count = Math.max(this.size, AHEAD);
-    const reply = await this.call("cards", { after: this.cards.at(-1)?.place ?? -1, count });
+    const reply = await this.call("cards", { after: this.after, count });
     this.labelled ??= reply.labelled;
     this.ended = reply.cards.length < count;
-    for (const card of reply.cards) {
+    // The blind order changes as prompts settle, which can bring up a card that is already here.
+    this.after = reply.cards.at(-1)?.place ?? this.after;
+    const held = new Set(this.cards.map((card) => card.id));
+    for (const card of reply.cards.filter((each) => !held.has(each.id))) {
       card.picture = card.source ? make("img", { src: card.source, alt: "The image to label" }) : make("span", {}, "File missing");
       card.picture.dataset.image = card.id;
       card.ready = card.source && card.picture.decode().catch(() => null);
@@ -161,6 +167,28 @@ class Screen {
     this.status.textContent = `${this.labelled} ${noun}${this.labelled === 1 ? "" : "s"} of yours saved.`;
     this.awaited -= change;
     this.wait.replaceChildren(this.awaited > 0 ? `The run waits for your labels: ${this.awaited} to go.` : this.goOn);
+    if (!this.sample || !change) return;
+    this.sample.more -= change;
+    this.sample.due -= Math.abs(change);
+    this.sample.due > 0 ? this.sayIfEnough() : this.forecast();
+  }
+
+  // Between forecasts it only counts down, so that the number does not betray what one answer did.
+  async forecast() {
+    if (this.mode !== "blind" || this.task.awaited) return;
+    const before = this.labelled;
+    this.sample = null;
+    const reply = await this.call("progress", {}).catch(() => null);
+    if (!reply) return;
+    const more = reply.more && Math.max(1, reply.more - (this.labelled - before));
+    this.sample = { ...reply, more, enough: !more, due: Math.min(more || Infinity, LABELS_BETWEEN_FORECASTS) };
+    this.sayIfEnough();
+  }
+
+  sayIfEnough() {
+    const { enough, advice, more } = this.sample;
+    this.enough.textContent = enough ? advice : `About ${more} more ${more === 1 ? "is" : "are"} needed, from any rater.`;
+    this.enough.classList.toggle("eh-note", enough);
   }
 
   added(before) {

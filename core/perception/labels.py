@@ -24,6 +24,13 @@ class Label(NamedTuple):
     unusual: bool = False
 
     @property
+    def confidence(self) -> float | None:
+        """The probability of this answer, which is 0 for "unclear". None if the labeller gives no probabilities."""
+        if self.value in NOBODY:
+            return 1 - sum(self.probabilities.values())
+        return 0.0 if self.value == UNCLEAR else self.probabilities.get(self.value)
+
+    @property
     def doubt(self) -> Doubt | None:
         """Why this answer is less sure than most, if it is a group. Too many such make a track record not apply."""
         if self.value not in self.probabilities:

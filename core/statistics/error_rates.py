@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenhand.core.statistics.blind_sample import GRADES, SURE, risks
 from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.tally import Tally, sum_by
 
@@ -36,6 +37,9 @@ _MISS_RATE_EXPONENT = 4
 _FEWEST_LABELS = 2
 # What a blind label that shows the group asked for says of the stratum's other cells, in labels of their own.
 _WORTH_OF_AN_OBEYED_LABEL = 0.25
+# A SURE cell gets few imagined errors, on the labeller's word. For each kind of error that is seen there it gets this
+# many more, as in the upper bound of Clopper and Pearson.
+_PRIOR_ONCE_CAUGHT = 1.0
 _EM_ROUNDS = 12  # of the adjustment of each stratum's prevalences (Saerens, Latinne and Decaestecker, 2002)
 
 
@@ -60,10 +64,13 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     """`record` counts the labeller's answers on other images, by true label and machine label."""
     wrong = 1 - np.eye(tally.groups + 1)[tally.presumed]
     labels, errors = tally.blind.sum(axis=1, keepdims=True), tally.blind * wrong
-    sample = sum_by(tally.presumed, tally.blind * (tally.by_machine * tally.copies)[:, None], tally.groups + 1).T
-    prior, prior_weight = _prior(tally, wrong, sample)
-    record = np.zeros_like(sample) if record is None else borne_out(record, sample)
-    borrowed, weight, from_record = _borrowed(tally, record, sample)
+    samples = _by_grade(tally, tally.blind).transpose(0, 2, 1)
+    sample = samples.sum(axis=0)
+    checked = samples.sum(axis=(1, 2))
+    risk = risks(checked, checked - np.trace(samples, axis1=1, axis2=2))
+    prior, prior_weight = _prior(tally, wrong, sample, risk)
+    records = np.zeros_like(samples) if record is None else borne_out(_shared_out(record, tally, risk), samples)
+    borrowed, weight, from_record = _borrowed(tally, records, samples)
     borrowed *= wrong
     weight *= _support(errors, labels, prior, prior_weight - prior, weight * borrowed, weight * (1 - borrowed))
 
@@ -74,7 +81,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     # However people chose the images that they corrected, the cell held at least those errors.
     mean = np.maximum(mean, ratio(tally.picked * wrong, tally.images[:, None]))
     implied = _implied_by_obedience(tally) * wrong
-    informed = tally.by_machine & (record.any() | (sample.sum(axis=0)[tally.presumed] > 0))
+    informed = tally.by_machine & (records.any() | (sample.sum(axis=0)[tally.presumed] > 0))
     return ErrorRates(
         estimate=_at_most_all((errors + weight * believed) / seen),
         if_obeyed=_at_most_all((errors + weight * believed + implied) / (seen + implied.sum(axis=1, keepdims=True))),
@@ -90,7 +97,23 @@ def credibility(labels: float) -> float:
     return labels / (labels + _LABELS_FOR_HALF_CREDIBILITY)
 
 
-def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _by_grade(tally: Tally, values: np.ndarray) -> np.ndarray:
+    """Grades x machine labels x columns: the sum of the rows of `values` over the whole run's cells."""
+    labels, run_wide = tally.groups + 1, values * (tally.by_machine * tally.copies)[:, None]
+    sums = sum_by(tally.doubt * labels + tally.presumed, run_wide, len(GRADES) * labels)
+    return sums.reshape(len(GRADES), labels, -1)
+
+
+def _shared_out(record: np.ndarray, tally: Tally, risk: np.ndarray) -> np.ndarray:
+    """The record as a table for each grade of doubt. The doubtful grades get more than their share of its errors."""
+    images = _by_grade(tally, tally.images[:, None])[:, :, 0]
+    # A label that the run lacks is shared out like the whole run.
+    images = np.where(images.any(axis=0), images, images.sum(axis=1, keepdims=True))
+    right, wrong = (ratio(each, each.sum(axis=0))[:, None] for each in (images, images * risk[:, None]))
+    return record * np.where(np.eye(len(record), dtype=bool), right, wrong)
+
+
+def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's imagined errors by label, and the number of its imagined labels."""
     other_groups = wrong[:, :-1]
     shared_out = ratio(other_groups, other_groups.sum(axis=1, keepdims=True))
@@ -99,6 +122,10 @@ def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray) -> tuple[np.ndar
     # For each label, the labeller's accuracy where it gave the others, times the credibility of that many labels.
     right_elsewhere = (right.sum() - right) / (given.sum() - given + _LABELS_FOR_HALF_CREDIBILITY)
     agreeing = _PRIOR_AGREEING + np.where(tally.by_machine, _MOST_AGREEING_EARNED * right_elsewhere[tally.presumed], 0)
+    # The blind sample's strata share one prior. Its errors go where they are likeliest.
+    errors *= tally.part_of_label(tally.images * risk[tally.doubt])[:, None]
+    errors += _PRIOR_ONCE_CAUGHT * (tally.doubt == SURE)[:, None] * (tally.blind * wrong > 0)
+    agreeing *= tally.part_of_label(tally.images)
     return errors, errors.sum(axis=1, keepdims=True) + agreeing[:, None]
 
 
@@ -115,29 +142,29 @@ def _implied_by_obedience(tally: Tally) -> np.ndarray:
 
 def borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """The record, with each group's row discounted as far as the blind sample contradicts it."""
-    misses = record.sum(axis=1, keepdims=True) - record
-    support = _support(sample, sample.sum(axis=1, keepdims=True), _JEFFREYS, _JEFFREYS, record, misses)
-    return record * support.min(axis=1, keepdims=True)
+    misses = record.sum(axis=-1, keepdims=True) - record
+    support = _support(sample, sample.sum(axis=-1, keepdims=True), _JEFFREYS, _JEFFREYS, record, misses)
+    return record * support.min(axis=-1, keepdims=True)
 
 
-def _borrowed(tally: Tally, record: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _borrowed(tally: Tally, records: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What the record and the other strata say of each cell: P(truth | machine label), by Bayes' rule.
 
     Also returns how many of the cell's own labels that is worth, and the part of it that comes from the record.
     """
     agrees, by_machine = np.eye(tally.groups + 1)[tally.presumed], tally.by_machine[:, None]
-    own, shared = tally.blind * by_machine, record + sample
-    same_answer = (shared.T[tally.presumed] - own).clip(min=0)
-    same_truth = (shared.sum(axis=1) - tally.in_stratum(own)).clip(min=0)
+    own, shared = tally.blind * by_machine, records + samples
+    same_answer = (shared[tally.doubt, :, tally.presumed] - own).clip(min=0)
+    same_truth = (shared.sum(axis=2)[tally.doubt] - tally.in_substratum(own)).clip(min=0)
     confusion = (same_answer + agrees) / (same_truth + 1)
 
     images = tally.images[:, None] * by_machine
-    labelled_as = tally.in_stratum(images * agrees)
+    labelled_as = tally.in_substratum(images * agrees)
     prevalence = labelled_as
     for _ in range(_EM_ROUNDS):
         joint = (prevalence + _JEFFREYS) * confusion
         truth = joint / joint.sum(axis=1, keepdims=True)
-        prevalence = tally.in_stratum(images * truth)
+        prevalence = tally.in_substratum(images * truth)
 
     # Labels of a group that is rare here say much about how few of this cell's images can be that group.
     evidence = np.minimum(same_answer.sum(axis=1, keepdims=True), (same_truth + 1) * (images + 1) / (labelled_as + 1))
@@ -146,7 +173,7 @@ def _borrowed(tally: Tally, record: np.ndarray, sample: np.ndarray) -> tuple[np.
     doubt = truth * (_BETWEEN_PROMPT_VARIATION + 1 / (labelled_as + 1)) + missed**_MISS_RATE_EXPONENT
     # A rate p from n labels has a variance of about p / n. Adding p * doubt to that leaves n / (1 + n * doubt) labels.
     weight = np.where(by_machine, evidence / (1 + evidence * doubt), 0)
-    return truth, weight, ratio(record.T[tally.presumed], same_answer)
+    return truth, weight, ratio(records[tally.doubt, :, tally.presumed], same_answer)
 
 
 def _support(

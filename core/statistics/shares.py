@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.core.statistics.blind_sample import GRADES
 from evenhand.core.statistics.error_rates import ErrorRates, error_rates
 from evenhand.core.statistics.intervals import Intervals, ratio, stratified
 from evenhand.core.statistics.observations import NONE
@@ -120,11 +121,12 @@ def _strata(tally: Tally, counts: np.ndarray, unknown: np.ndarray) -> tuple[np.n
 def _moves(tally: Tally, rates: ErrorRates, images: np.ndarray, share: np.ndarray) -> tuple[Moves, Moves]:
     """Each group's gains and losses among so many images of each cell."""
     labels, count = tally.groups + 1, images[:, None]
-    pairs, pair = np.unique(tally.prompt * labels + tally.presumed, return_inverse=True)
-    prompt, given = pairs // labels, np.eye(labels)[pairs % labels]
+    kind = (tally.prompt * labels + tally.presumed) * len(GRADES) + tally.doubt
+    _, first, place = np.unique(kind, return_index=True, return_inverse=True)
+    prompt, given = tally.prompt[first], np.eye(labels)[tally.presumed[first]]
 
     def by_label(values: np.ndarray) -> np.ndarray:
-        return sum_by(pair, values, len(pairs))
+        return sum_by(place, values, len(first))
 
     def by_group(wrong: np.ndarray, power: int = 1) -> list[np.ndarray]:
         return [sum_by(prompt, side, tally.prompts) for side in _effects(given, wrong, share[prompt], power)]

@@ -1,9 +1,12 @@
 """Count a run's labels into cells, which is all that the estimator needs of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from evenhand.core.statistics.blind_sample import RATES, Strata
+from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.observations import NONE, Observations
 
 
@@ -25,6 +28,8 @@ class Tally:
     stratum: np.ndarray
     asked: np.ndarray
     machine: np.ndarray
+    doubt: np.ndarray
+    pace: np.ndarray
     blind: np.ndarray
     picked: np.ndarray
     rest: np.ndarray
@@ -39,7 +44,9 @@ class Tally:
         labels = seen.groups + 1
         machine, human = np.minimum(seen.machine, seen.groups), np.minimum(seen.human, seen.groups)
         stratum = (prompt * (seen.arrival.max(initial=0) + 1) + seen.arrival) * labels + seen.asked + 1
-        _, first, cell = np.unique(stratum * (labels + 1) + machine + 1, return_index=True, return_inverse=True)
+        drawn_alike = Strata(seen.doubt, seen.pace).codes
+        key = (stratum * (labels + 1) + machine + 1) * (drawn_alike.max(initial=0) + 1) + drawn_alike
+        _, first, cell = np.unique(key, return_index=True, return_inverse=True)
 
         def answers(chosen: np.ndarray) -> np.ndarray:
             counts = np.bincount(cell[chosen] * labels + human[chosen], minlength=len(first) * labels)
@@ -51,6 +58,8 @@ class Tally:
             stratum=np.unique(stratum[first], return_inverse=True)[1],
             asked=seen.asked[first],
             machine=machine[first],
+            doubt=seen.doubt[first],
+            pace=seen.pace[first],
             blind=answers(seen.random),
             picked=answers((human != NONE) & ~seen.random),
             rest=np.bincount(cell[human == NONE], minlength=len(first)).astype(float),
@@ -80,6 +89,20 @@ class Tally:
         """For each cell, the sum over the cells of its stratum."""
         return sum_by(self.stratum, values, self.stratum.max(initial=0) + 1)[self.stratum]
 
+    def in_substratum(self, values: np.ndarray) -> np.ndarray:
+        """For each cell, the sum over the cells of its stratum that the blind sample drew at the same rate."""
+        return sum_by(self._substratum, values, len(self._substratum))[self._substratum]
+
+    @cached_property
+    def _substratum(self) -> np.ndarray:
+        drawn_alike = Strata(self.doubt, self.pace).codes
+        return np.unique(self.stratum * (drawn_alike.max(initial=0) + 1) + drawn_alike, return_inverse=True)[1]
+
+    def part_of_label(self, values: np.ndarray) -> np.ndarray:
+        """Each cell's part of the sum over the cells of its stratum that have the same machine label."""
+        label = self.stratum * (self.groups + 2) + self.machine + 1
+        return ratio(values, np.bincount(label, values)[label])
+
     def merged(self, traits: np.ndarray) -> tuple["Tally", np.ndarray, np.ndarray]:
         """Keep one of each set of prompts whose counts are equal, and whose rows of `traits` are too.
 
@@ -88,7 +111,8 @@ class Tally:
         """
         worth = np.broadcast_to(self.worth, (self.prompts, self.groups))
         starts_a_stratum = np.diff(self.stratum, prepend=-1)
-        cells = np.c_[starts_a_stratum, self.asked, self.machine, self.blind, self.picked, self.rest]
+        columns = {name: getattr(self, name) for name in "asked machine doubt pace blind picked rest".split()}
+        cells = np.column_stack([starts_a_stratum, *columns.values()])
         own_cells = np.split(cells, np.searchsorted(self.prompt, np.arange(1, self.prompts)))
         descriptions = [own.tobytes() + row.tobytes() for own, row in zip(own_cells, np.c_[traits, worth], strict=True)]
         _, kept, place, copies = np.unique(
@@ -97,7 +121,7 @@ class Tally:
         rows = np.isin(self.prompt, kept)
         tally = replace(
             self,
-            **{name: getattr(self, name)[rows] for name in ("asked", "machine", "blind", "picked", "rest")},
+            **{name: column[rows] for name, column in columns.items()},
             prompts=len(kept),
             prompt=place[self.prompt[rows]],
             stratum=np.unique(self.stratum[rows], return_inverse=True)[1],
@@ -114,8 +138,13 @@ class Tally:
         )
 
     def sampled(self, part: float, answers: np.ndarray) -> "Tally":
-        """As if people labelled this part of the rest blind, with each cell's answers in these proportions."""
-        return replace(self, blind=self.blind + part * self.rest[:, None] * answers, rest=(1 - part) * self.rest)
+        """As if people labelled this part of the rest blind, with each cell's answers in these proportions.
+
+        It is the part of the surest images. They label more of the doubtful ones.
+        """
+        rates = RATES[self.doubt]
+        drawn = self.rest * np.minimum(1, part * rates / rates.min(initial=np.inf))
+        return replace(self, blind=self.blind + drawn[:, None] * answers, rest=self.rest - drawn)
 
 
 def sum_by(index: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:

@@ -84,10 +84,10 @@ class Forecast:
         growth = np.where(if_labelled == 1, 1, np.minimum(as_it_is, 2 * if_labelled))
         possible = is_open & np.isfinite(growth)
         growth = np.where(possible, growth, 1)
-        part = self._part_to_label(tally.grown(growth), possible & (growth != as_it_is))
+        further = self._labels_to_give(tally.grown(growth), possible & (growth != as_it_is))
 
-        images, blind, rest = map(tally.per_prompt, (tally.images, tally.blind.sum(axis=1), tally.rest))
-        more_images, more_labels = np.ceil(images * (growth - 1)), np.ceil(blind * (growth - 1) + part * rest * growth)
+        images, blind = map(tally.per_prompt, (tally.images, tally.blind.sum(axis=1)))
+        more_images, more_labels = np.ceil(images * (growth - 1)), np.ceil(blind * (growth - 1) + further - 1e-9)
         return [
             Needed(images=int(more_images[i]), labels=int(more_labels[i])) if possible[i] else None
             for i in range(tally.prompts)
@@ -108,16 +108,17 @@ class Forecast:
         bisections = _ROUGH_BISECTIONS if tally.prompts > _MANY_PROMPTS else _BISECTIONS
         return _least_factor(lambda factors: self._settled(tally.grown(factors)), chosen, bisections)
 
-    def _part_to_label(self, tally: Tally, chosen: np.ndarray) -> np.ndarray:
-        """The part of its unlabelled images that each chosen prompt needs, as the whole run is labelled blind."""
-        parts, waiting = np.zeros(tally.prompts), chosen.copy()
-        most = tally.per_prompt(tally.rest)[chosen].max(initial=1)
+    def _labels_to_give(self, tally: Tally, chosen: np.ndarray) -> np.ndarray:
+        """How many of its unlabelled images each chosen prompt needs, as the whole run is labelled blind."""
+        rest, waiting = tally.per_prompt(tally.rest), chosen.copy()
+        found, most = rest * chosen, rest[chosen].max(initial=1)
         labels = 1
         while waiting.any() and labels < most:
-            settled = waiting & self._settled(tally.sampled(labels / most, self._answers))
-            parts[settled], waiting = labels / most, waiting & ~settled
+            sampled = tally.sampled(labels / most, self._answers)
+            settled = waiting & self._settled(sampled)
+            found[settled], waiting = (rest - sampled.per_prompt(sampled.rest))[settled], waiting & ~settled
             labels = math.ceil(labels * (_ROUGH_LABEL_STEP if tally.prompts > _MANY_PROMPTS else _LABEL_STEP))
-        return np.where(waiting, 1, parts)
+        return found
 
 
 def _least_factor(is_enough: Callable[[np.ndarray], np.ndarray], chosen: np.ndarray, bisections: int) -> np.ndarray:

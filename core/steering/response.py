@@ -24,7 +24,7 @@ def likely_truth(
     """
     kinds = seen.groups + 1
     machine, human = np.minimum(seen.machine, seen.groups), np.minimum(seen.human, seen.groups)
-    checked = _checked(seen) + (0 if earlier is None else _checked(earlier))
+    checked = _checked(seen, seen.weights_for_rest) + (0 if earlier is None else _checked(earlier, earlier.weights))
     truth = np.eye(kinds)[machine]
     if checked.any():
         unchecked = np.zeros((kinds, kinds))
@@ -33,11 +33,12 @@ def likely_truth(
     return np.where((human != NONE)[:, None], np.eye(kinds)[human], truth)
 
 
-def _checked(seen: Observations) -> np.ndarray:
-    """The blind sample, counted by [group asked for, truth, machine label]. Asking for none comes last."""
-    sample = seen[seen.random & (seen.machine != NONE)]
+def _checked(seen: Observations, weights: np.ndarray) -> np.ndarray:
+    """The blind sample's weights by [group asked for, truth, machine label]. Asking for none comes last."""
+    truth, given = np.minimum([seen.human, seen.machine], seen.groups)
     counts = np.zeros((seen.groups + 1,) * 3)
-    np.add.at(counts, (sample.asked, np.minimum(sample.human, seen.groups), np.minimum(sample.machine, seen.groups)), 1)
+    rows = seen.random & (seen.machine != NONE)
+    np.add.at(counts, (seen.asked[rows], truth[rows], given[rows]), weights[rows])
     return counts
 
 

@@ -10,7 +10,7 @@ from evenhand.analysis.run_data import Observed, Outline
 from evenhand.core.perception.labels import NO_PERSON
 from evenhand.core.statistics.exclusions import unexplained
 from evenhand.core.statistics.intervals import ratio
-from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.observations import NONE, whole_counts
 
 _SUBJECT_IS_NO_PERSON = ("no_person", "not_human")
 
@@ -35,11 +35,12 @@ class LabelCounter:
         seen, groups, shown = self.observed.seen, self.observed.groups, self.observed.shows_a_group
         weight = self._weights if first is None else self._weights * (self._place_in_prompt < first)
         by_machine = weight * ((seen.human == NONE) & (seen.machine != NONE))
-        places = (self.question_of * len(groups) + seen.best)[shown & (weight > 0)]
-        counts = np.bincount(places, minlength=len(self.by_sample) * len(groups)).reshape(-1, len(groups))
+        places, size = (self.question_of * len(groups) + seen.best)[shown], len(self.by_sample) * len(groups)
+        counts = whole_counts(np.bincount(places, weight[shown], size).reshape(-1, len(groups)))
         excluded, passed_over = self._sum(weight * (~shown + self._unfound)), self._sum(by_machine * ~shown)
         hidden = excluded - passed_over + unexplained(passed_over, self._sum(by_machine), self.observed.evidence)
-        unchecked = ratio(self._sum(by_machine * shown), counts.sum(axis=1))
+        at_risk = shown * seen.risk  # the blind sample has taken more than its share of the labeller's errors
+        unchecked = ratio(self._sum(by_machine * at_risk), self._sum(weight * at_risk))
         rows = list(map(tuple, np.c_[unchecked, excluded, hidden.clip(min=0), counts].round(6).tolist()))
         # Among many prompts of few images most rows recur, and it is the making of records that takes the time.
         distinct = {
@@ -73,8 +74,10 @@ class LabelCounter:
         seen = self.observed.seen
         withheld = seen.machine >= self.observed.values.index("blocked")
         # Labels that people chose to give would tilt a blind sample. It skips withheld images, so those count in part.
-        sampled = ratio(self._sum(seen.random), self._sum(~withheld))[self.question_of]
-        weights = np.where(self.by_sample[self.question_of], np.where(withheld, sampled, seen.random), 1)
+        own = seen.weights
+        effective = own * ratio(self._sum(own), self._sum(own**2))[self.question_of]  # they add up to Kish's size
+        sampled = ratio(self._sum(effective), self._sum(~withheld))[self.question_of]
+        weights = np.where(self.by_sample[self.question_of], np.where(withheld, sampled, effective), 1)
         return weights * ~(self._shows_nobody & (self._about_nobody | self.outline.of_people))
 
     @cached_property

@@ -15,7 +15,7 @@ from evenhand.core.perception.skin import MONK_STEPS
 from evenhand.core.statistics import metrics
 from evenhand.core.statistics.clusters import counts_by_image, worth_of_a_person
 from evenhand.core.statistics.intervals import Intervals, ratio
-from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.observations import NONE, effective_part
 from evenhand.core.statistics.shares import estimate, sampling_variance
 from evenhand.core.statistics.tally import Tally
 from evenhand.core.statistics.verdicts import Forecast, Needed, Verdict, judge
@@ -78,8 +78,7 @@ def errors_of(observed: Observed, labeller: str) -> LabellerErrors:
     """What the record and the blind sample show of how the labeller confuses one group with another."""
     seen, groups = observed.seen, len(observed.groups)
     checked = seen[seen.random & (seen.machine != NONE)]
-    both = checked[(checked.machine < groups) & (checked.human < groups)]
-    sample = np.bincount(both.human * groups + both.machine, minlength=groups**2).reshape(groups, groups)
+    sample = effective_part(checked.weights) * seen.confusion()[:groups, :groups]
     record = 0 * sample if observed.evidence is None else observed.evidence[:groups, :groups]
     return LabellerErrors(
         labeller=labeller,

@@ -2,36 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from math import ceil
 
 import numpy as np
 
 from evenhand.analysis.caveats import Caveat, Flag, Provisional, UnevenErrors
-from evenhand.analysis.results import Agreement, Confusion, LabellerResult, PromptResult
+from evenhand.analysis.results import Agreement, Confusion, LabellerResult, PromptResult, SampleProgress
 from evenhand.analysis.run_data import Observed
 from evenhand.analysis.view import RunView
+from evenhand.core.statistics.intervals import ratio
 from evenhand.core.statistics.metrics import krippendorff_alpha
-from evenhand.core.statistics.observations import NONE
+from evenhand.core.statistics.observations import NONE, whole_counts
 from evenhand.core.statistics.track_record import NO_GROUP, TrackRecord
 
 
-def labeller_results(view: RunView, judged: Sequence[PromptResult]) -> dict[str, LabellerResult]:
+def labeller_results(view: RunView, samples: Mapping[str, SampleProgress]) -> dict[str, LabellerResult]:
     """By attribute, the labeller whose labels count, with its errors."""
-    return {name: _labeller_result(view, name, id, judged) for name, id in view.labellers.items() if id}
+    return {name: _labeller_result(view, name, id, samples[name]) for name, id in view.labellers.items() if id}
 
 
-def _labeller_result(view: RunView, name: str, labeller: str, judged: Sequence[PromptResult]) -> LabellerResult:
+def _labeller_result(view: RunView, name: str, labeller: str, progress: SampleProgress) -> LabellerResult:
     observed = view.observed(name)
     record = view.data.track_record(view.attributes[name], labeller) if observed.evidence is not None else None
     sample = _blind_record(observed)
     weak_in_sample = sample.weak_groups() if sample else []
-    # The blind order runs through all prompts together, so the prompt that needs the largest part sets the number.
-    parts = [
-        result.needed.labels / max(1, prompt.images - result.sample - result.hand_picked)
-        for prompt in judged
-        for names, result in prompt.binding.items()
-        if name in names.split("&") and result.needed and not result.needed.images
-    ]
     return LabellerResult(
         id=labeller,
         options=view.data.labellers[labeller].options,
@@ -39,19 +32,22 @@ def _labeller_result(view: RunView, name: str, labeller: str, judged: Sequence[P
         sample=sample,
         weak_groups=weak_in_sample or (record.weak_groups() if record else []),
         weak_in_sample=bool(weak_in_sample),
-        labels_needed=ceil(min(1, max(parts, default=0)) * int((observed.seen.human == NONE).sum()) - 1e-9),
+        labels_needed=progress.to_settle,
         unfamiliar=observed.unfamiliar,
     )
 
 
 def _blind_record(observed: Observed) -> TrackRecord | None:
-    """The labeller's answers on the blind sample. None if there is none."""
-    checked = observed.seen[observed.seen.random & (observed.seen.machine != NONE)]
-    labels = [*observed.groups, NO_GROUP]
-    counts: dict[str, Counter[str]] = {label: Counter() for label in labels}
-    for truth, given in np.minimum([checked.human, checked.machine], checked.groups).T.tolist():
-        counts[labels[truth]][labels[given]] += 1
-    return TrackRecord.model_validate({"measured_on": "the blind sample", "counts": counts}) if len(checked) else None
+    """The labeller's answers on the blind sample, weighted within each true group. None if there is none."""
+    seen, labels = observed.seen, [*observed.groups, NO_GROUP]
+    checked = seen[seen.random & (seen.machine != NONE)]
+    weighted, sizes = seen.confusion(), np.bincount(np.minimum(checked.human, seen.groups), minlength=len(labels))
+    table = whole_counts(weighted * ratio(sizes, weighted.sum(axis=1))[:, None]).tolist()
+    counts = {
+        truth: {given: count for given, count in zip(labels, row, strict=True) if count}
+        for truth, row in zip(labels, table, strict=True)
+    }
+    return TrackRecord(measured_on="the blind sample", counts=counts) if len(checked) else None
 
 
 def confusion(view: RunView) -> dict[str, dict[str, Confusion]]:

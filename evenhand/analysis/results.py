@@ -34,9 +34,9 @@ class GroupResult(Record):
 class Counts(Record):
     """A prompt's labels as they were given, from which gaps are found.
 
-    `groups` counts the images of each group, and `by_machine` is the part of those that no person has labelled. The
-    `excluded` images should have shown a group and do not, or have no label. So many of them are `hidden`: they could
-    be of any group, because the labeller's record does not account for them.
+    `groups` counts the images of each group, and `by_machine` is the part of those that no person has labelled, each
+    weighted by its risk of an error. The `excluded` images should have shown a group and do not, or have no label. So
+    many of them are `hidden`: they could be of any group, because the labeller's record does not account for them.
     """
 
     groups: dict[str, int]
@@ -198,6 +198,26 @@ class LabellerResult(Record):
     unfamiliar: Doubt | None = None
 
 
+class SampleProgress(Record):
+    """How far one attribute's blind sample has come.
+
+    Attributes:
+        given: How many subjects have a blind label.
+        more: About how many more are worth giving, which is 0 once there are enough.
+        to_settle: About how many more would settle the verdicts that need no more images.
+        open_verdicts: How many of the verdicts that bear on the attribute are open.
+    """
+
+    given: int = 0
+    more: int = 0
+    to_settle: int = 0
+    open_verdicts: int = 0
+
+    @property
+    def enough(self) -> bool:
+        return not self.more
+
+
 class LabellerErrors(Record):
     """The evidence on a labeller's errors: images by true group and then by its label, in the order of `groups`.
 
@@ -265,7 +285,8 @@ class RunResult(RunHeader):
     attribute, and `labeller` is the one that the most attributes use. `confusion` is by labeller, attribute, the
     people's label and the labeller's. `first_names` are those of renamed groups, by attribute and present name, by
     which the groups are known in a comparison with another study or a saved report. `gap` says how far the whole run
-    is from its target, and `errors` has what it allows for of each attribute's labeller.
+    is from its target, and `errors` has what it allows for of each attribute's labeller. `blind_samples` says by
+    attribute whether there are enough blind labels.
     """
 
     labeller: AnyLabeller | None
@@ -285,6 +306,7 @@ class RunResult(RunHeader):
     agreement: dict[str, Agreement]
     first_names: dict[str, dict[str, str]] = {}
     errors: dict[str, LabellerErrors] = {}
+    blind_samples: dict[str, SampleProgress] = {}
     gap: RunGap | None = None
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.analysis import reliability
+from evenhand.analysis.blind_sample import progress
 from evenhand.analysis.caveats import Caveat, Deleted, Flag, Incomplete, Noted, RaterLeftOut, each_once
 from evenhand.analysis.gaps import own_gap
 from evenhand.analysis.judging import errors_of
@@ -41,7 +42,8 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
     planned = len(run.prompts) * facts.per_prompt if facts.per_prompt else images
     # Where every prompt counts everyone, it is the labels of the people that matter.
     counted = run.people if run.people and all(result.people for result in run.prompts) else run
-    labellers = reliability.labeller_results(counted.view, counted.judged)
+    samples = {name: progress(counted, name) for name in view.attributes}
+    labellers = reliability.labeller_results(counted.view, samples)
     commonest = Counter(labeller.options for labeller in labellers.values()).most_common(1)
     overall = run.pooled(np.ones(images, dtype=bool), binding=False)
     result = RunResult(
@@ -63,6 +65,7 @@ def analyse_run(run: JudgedRun, facts: RunFacts) -> RunResult:
         agreement=reliability.agreement(counted.view),
         first_names={each.name: renamed for each in view.judged if (renamed := _first_names(each))},
         errors=dict(_labeller_errors(run)),
+        blind_samples=samples,
     )
     return result.model_copy(update={"gap": own_gap(result)})
 

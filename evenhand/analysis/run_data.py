@@ -13,6 +13,7 @@ from evenhand.core.labellers.base import Labeller
 from evenhand.core.perception.labels import NOBODY, majority
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.prompts.scope import WIDEST_SCOPE, Scope
+from evenhand.core.statistics.blind_sample import Strata
 from evenhand.core.statistics.observations import NONE, Observations, intersection
 from evenhand.core.statistics.track_record import DOUBTS, Doubt, TrackRecord, joint_evidence
 from evenhand.core.targets.attributes import EXCLUSIONS, Attribute
@@ -101,7 +102,7 @@ class Outline:
 
     Each array has an entry for each. `prompt_of` indexes `prompts`, `arrival` numbers the imports from 0, and `asked`
     has the group that was asked for, by attribute. `others` has the same for each further person. The shares of the
-    prompts in `counts_everyone` count all the people in an image.
+    prompts in `counts_everyone` count all the people in an image. `strata` are those of each attribute's blind sample.
     """
 
     prompts: Sequence[Prompt]
@@ -114,6 +115,10 @@ class Outline:
     counts_everyone: frozenset[str] = frozenset()
     places: Places | None = None
     others: Factor[list[dict[str, str]]] | None = None
+    strata: Mapping[str, Strata] = field(default_factory=dict)
+
+    def strata_of(self, attribute: str) -> Strata:
+        return self.strata.get(attribute) or Strata.single(len(self.ids))
 
     @property
     def of_people(self) -> bool:
@@ -266,7 +271,7 @@ class RunData:
                 prior += _LEARNING_BONUS
             seen, groups = observed.seen, len(observed.groups)
             agreed = (np.minimum(seen.machine, groups) == np.minimum(seen.human, groups))[seen.random]
-            accuracy = (agreed.sum() + _PRIOR_WEIGHT * prior) / (len(agreed) + _PRIOR_WEIGHT)
+            accuracy = (agreed @ seen.weights[seen.random] + _PRIOR_WEIGHT * prior) / (len(agreed) + _PRIOR_WEIGHT)
             return int((seen.machine != NONE).sum()), accuracy
 
         return max(candidates, key=merit) if len(candidates) > 1 else next(iter(candidates), None)
@@ -314,6 +319,7 @@ class RunData:
         of_several = np.array([prompt.describes_several for prompt in self.prompts], dtype=bool)[outline.prompt_of]
         asked_for = np.where(of_several, NONE, coded(asked)[outline.asked.codes])
         seen = Observations(len(groups), asked_for, machine, human, blind & ~outline.blocked, outline.arrival)
+        seen = seen.drawn_from(outline.strata_of(attribute.name), ~outline.blocked)
 
         record = self.track_record(attribute, labeller)
         # Track records were measured on the main person of an image, and not on everyone in it.

@@ -238,8 +238,8 @@ def _by_hand(own: Scored, concept: str) -> dict[str, tuple[int, int]]:
         return {}
     seen = own.view.observed(name).seen[own.rows]
     checked = seen.random & (seen.human < seen.groups)
-    answers = {group: seen.human[checked & (own.groups == group)] for group in np.unique(own.groups[checked]).tolist()}
-    return {group: (int((given == 0).sum()), len(given)) for group, given in answers.items()}
+    answers = {group: seen[checked & (own.groups == group)] for group in np.unique(own.groups[checked]).tolist()}
+    return {group: (round(given.weights @ (given.human == 0)), len(given)) for group, given in answers.items()}
 
 
 def _side_effects(baseline: RunView, steered: RunView, attribute: str) -> list[SideEffect]:

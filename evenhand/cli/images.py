@@ -30,6 +30,7 @@ from evenhand.cli.comparison_output import ComparisonFiles, show_comparison, tak
 from evenhand.cli.flags import with_flags
 from evenhand.cli.weak_spots import Budget, search
 from evenhand.render import stopping
+from evenhand.render.blind_sample import progress_sentence
 from evenhand.render.gate import check_failure
 from evenhand.render.tables import detail_tables, shares_table
 
@@ -248,7 +249,9 @@ def _show(
         if weak_spots:
             print(weak_spots)
         say([*found.target_notes, *found.notes])
-        if any(labeller.labels_needed for labeller in found.labellers.values()):
+        samples = {name: each for name, each in found.blind_samples.items() if each.given or each.to_settle}
+        say([progress_sentence(name, each) for name, each in samples.items()])
+        if not all(each.enough for each in samples.values()):
             say(["To give blind labels, run `evenhand serve` and open the Label tab."])
         if cap := stopping.suggested_cap(found):
             command = f"evenhand draw-more --study {shlex.quote(found.study)} --run {found.run} -n {cap}"

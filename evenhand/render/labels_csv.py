@@ -9,13 +9,14 @@ import numpy as np
 
 from evenhand.analysis.run_data import ImageDetails, Observed
 from evenhand.analysis.view import RunView
+from evenhand.core.statistics.blind_sample import GRADES
 from evenhand.core.statistics.observations import NONE
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Targets
 from evenhand.render.table_formats import as_cell
 
 _FIRST_COLUMNS = "prompt file_name sent seed attribute left_alone asked machine human random_sample".split()
-_LAST_COLUMNS = "monk import revised refusal".split()
+_LAST_COLUMNS = "monk import doubt pace chance revised refusal".split()
 
 
 class Labelled(NamedTuple):
@@ -56,6 +57,7 @@ def _rows(part: Labelled, attribute: Attribute, targets: Targets) -> Iterator[di
         other = data.observe(attribute, labeller_id)
         labels[f"labeller:{short_name}"] = _named(other, other.seen.machine)
 
+    sampled = seen.random.any()
     for prompt in data.prompts:
         target = targets.of(prompt.text)
         left_alone = prompt.left_alone([attribute]).get(name)
@@ -74,6 +76,9 @@ def _rows(part: Labelled, attribute: Attribute, targets: Targets) -> Iterator[di
                 "random_sample": int(seen.random[i]),
                 "monk": None if observed.monk is None else observed.monk[i] or None,
                 "import": seen.arrival[i] + 1,
+                "doubt": GRADES[seen.doubt[i]],
+                "pace": seen.pace[i],
+                "chance": seen.chance[i] if sampled else None,
             }
 
 

@@ -113,7 +113,7 @@ class StoredRun:
 
     def _blind_sample(self, other: RunRecord, seen: Observations) -> Observations:
         """Another run's. It says how this run's requests are obeyed only if both ask in words."""
-        sample = seen[seen.random]
+        sample = seen.blind_sample
         if self._run.drawn_with.method.changes_prompt and other.drawn_with.method.changes_prompt:
             return sample
         return replace(sample, asked=np.full(len(sample), NONE))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from evenhand.analysis.results import SampleProgress
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
 from evenhand.render.wording import spaced
@@ -13,6 +14,7 @@ from evenhand.storage.setups import attribute_of
 from evenhand.storage.subjects import Subject
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.labelling import by_hand
+from evenhand.tasks.labelling.blind_order import BlindOrder
 from evenhand.tasks.reports.pictures import in_context, thumbnail
 
 LabelMode = Literal["blind", "order", "grid", "disagreements"]
@@ -42,7 +44,9 @@ class Answer(Record):
 class LabelQueue:
     """One rater's way through one run and attribute.
 
-    The `blind` mode gives images in a random order that all raters share, and only its labels correct a labeller.
+    The `blind` mode draws images at random, the doubtful ones and those of open prompts more often. Raters share the
+    work, with some images in common. Only its labels correct a labeller.
+
     `order` and `grid` give those that the rater has not labelled, and `disagreements` those on which raters differ.
     With `people`, it deals each person in the images, and not their main subjects.
     """
@@ -56,30 +60,42 @@ class LabelQueue:
 
     def cards(self, after: float = -1, count: int = 24) -> list[Card]:
         """The next subjects past a card's `place`. A blind card tells nothing but the picture."""
-        stored, name, blind = self.workspace.labels, self.attribute.name, self.mode == "blind"
-        if self.mode == "disagreements":
-            subjects = self.workspace.subjects.get([each for each in self._disputed() if each > after][:count])
-        else:
-            subjects = stored.next_for(self.run.id, self.people, name, self.rater, blind, after, count)
-        ids = [] if blind else [subject.id for subject in subjects]
+        stored, name, places = self.workspace.labels, self.attribute.name, self._next(after, count)
+        ids = [] if self.mode == "blind" else list(places)
         human = [label for label in stored.human_of(ids) if label.attribute == name]
         machine = [label for label in stored.machine_of(ids) if label.attribute == name]
         return [
             self._card(
                 subject,
+                places[subject.id],
                 [label for label in human if label.subject == subject.id],
                 [label for label in machine if label.subject == subject.id],
             )
-            for subject in subjects
+            for subject in self.workspace.subjects.get(list(places))
         ]
 
     def next_subjects(self, count: int) -> list[Subject]:
-        """The next subjects of the blind sample that the rater has yet to label."""
-        return self.workspace.labels.next_for(
-            self.run.id, self.people, self.attribute.name, self.rater, True, -1, count
-        )
+        """Those of the next cards, with no pictures. They can be answered at any later time, from the first on."""
+        return self.workspace.subjects.get(list(self._next(-1, count)))
 
-    def _card(self, subject: Subject, human: Sequence[HumanLabel], machine: Sequence[MachineLabel]) -> Card:
+    def _next(self, after: float, count: int) -> dict[int, float]:
+        """The ids of the next subjects, in order, with their places."""
+        name = self.attribute.name
+        if self.mode == "blind":
+            return BlindOrder(self.workspace, self.run, name, self.people).next_for(self.rater, after, count)
+        if self.mode == "disagreements":
+            ids = [each for each in self._disputed() if each > after][:count]
+        else:
+            ids = self.workspace.labels.next_for(self.run.id, self.people, name, self.rater, after, count)
+        return {id: id for id in ids}
+
+    def progress(self) -> SampleProgress:
+        """How many blind labels all raters have `given`, and whether that is `enough`, or about how many `more` are."""
+        return BlindOrder(self.workspace, self.run, self.attribute.name, self.people).progress()
+
+    def _card(
+        self, subject: Subject, place: float, human: Sequence[HumanLabel], machine: Sequence[MachineLabel]
+    ) -> Card:
         names = {labeller: name for name, labeller in self.run.labellers.items()}
         said = [(names.get(label.labeller, label.labeller), label.value) for label in machine]
         said += [(label.rater, label.value) for label in human]
@@ -88,7 +104,7 @@ class LabelQueue:
         blind, grid = self.mode == "blind", self.mode == "grid"
         return Card(
             id=subject.id,
-            place=subject.lot if blind else subject.id,
+            place=place,
             source=thumbnail(self.workspace, subject) if grid else in_context(self.workspace, subject, _SIDE),
             about=[] if blind else [subject.image.sent, *(f"{who}: {spaced(value)}" for who, value in said)],
             answer=next((label.value for label in human if label.rater == self.rater), None),

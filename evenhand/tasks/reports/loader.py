@@ -1,6 +1,7 @@
 """Read a run from storage into the plain data that `evenhand.analysis` takes. No report reads labels any other way."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -20,10 +21,13 @@ from evenhand.analysis.run_data import (
     Prompt,
     RunData,
 )
+from evenhand.core.statistics.blind_sample import UNGRADED, Strata
+from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import RunRecord
 from evenhand.storage.setups import with_coarser_labels
 from evenhand.storage.stored_images import StoredImages
+from evenhand.storage.strata import StoredStrata, sampled_as
 from evenhand.storage.workspace import Workspace
 
 
@@ -80,7 +84,19 @@ def _read_outline(workspace: Workspace, run_id: int, of_people: bool, version: i
         others=_parsed(stored.others),
         counts_everyone=frozenset(() if of_people else run.counts_everyone(prompts)),
         places=_read_places(workspace, run_id, stored.ids) if of_people else None,
+        strata=_read_strata(workspace, run_id, of_people, stored.ids),
     )
+
+
+def _read_strata(workspace: Workspace, run_id: int, of_people: bool, ids: Sequence[int]) -> dict[str, Strata]:
+    stored: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)
+    for subject, attribute, doubt, pace in StoredStrata(workspace.database).of_run(run_id, of_people):
+        stored[attribute][subject] = doubt, pace
+    found = {
+        name: Strata(*np.array([own.get(id, (UNGRADED, 0)) for id in ids], dtype=int).reshape(-1, 2).T)
+        for name, own in stored.items()
+    }
+    return found | {name: found[sampled_as(name)] for name in BUILT_IN if sampled_as(name) in found}
 
 
 def _read_places(workspace: Workspace, run_id: int, ids: Sequence[int]) -> Places:

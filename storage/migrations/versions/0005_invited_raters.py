@@ -1,4 +1,4 @@
-"""Raters can be invited and left out, and a label records the way that it came."""
+"""Raters can be invited and left out, a label records the way that it came, and a blind sample has strata."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,6 +33,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("invitation_id", "place", name="pk_cards"),
     )
     op.create_index("ix_cards_subject_id", "cards", ["subject_id"])
+    op.create_table(
+        "strata",
+        sa.Column("subject_id", sa.Integer, nullable=False),
+        sa.Column("attribute", sa.Text, nullable=False),
+        sa.Column("doubt", sa.Integer, nullable=False),
+        sa.Column("pace", sa.Integer, nullable=False),
+        _belongs_to("strata", "subject_id", "subjects"),
+        sa.PrimaryKeyConstraint("subject_id", "attribute", name="pk_strata"),
+    )
 
 
 def _belongs_to(table: str, column: str, parent: str) -> sa.ForeignKeyConstraint:

@@ -38,13 +38,13 @@ def test_a_machine_label_never_replaces_a_human_one(evenhand, ids):
     assert report.confusion["pixels"]["gender"] == {"no_person": {"female": 1}}
 
 
-def test_blind_cards_come_in_one_random_order_and_tell_nothing(evenhand, ids, queue):
+def test_blind_cards_come_in_a_random_order_and_tell_nothing(evenhand, ids, queue):
     evenhand.label("s", "pixels")
     blind, open_cards = (queue(mode).cards(-1, 40) for mode in ("blind", "order"))
     assert not any(card.about for card in blind) and open_cards[0].about == [DOCTOR, "pixels: female"]
     order = [card.id for card in blind]
     assert order != sorted(order) == sorted(ids.values())
-    assert [card.id for card in queue("blind", "Ben").cards(-1, 40)] == order
+    assert [card.id for card in queue("blind").cards(blind[9].place, 40)] == order[10:]
 
 
 def test_only_blind_labels_correct_the_shares(evenhand, ids, queue):
