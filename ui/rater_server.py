@@ -21,6 +21,10 @@ from starlette.routing import Route
 from evenhand.api import BadInput, Evenhand, hosting, plain_cause
 
 _PORTS_TRIED = 100
+_PAGE_FOR_A_MESSAGE = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>No such link</title>'
+    '<p style="margin: 2em; font-family: system-ui, sans-serif">{}</p></html>'
+)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # the page itself has the rest, since a packet needs it too
@@ -60,7 +64,10 @@ def rater_app(evenhand: Evenhand) -> Starlette:
 
 
 def _nothing(request: Request, error: Exception | None = None) -> Response:
-    return PlainTextResponse("This link does not work, or not any more. Ask whoever invited you for a new one.", 404)
+    text = "This link does not work, or not any more. Ask whoever invited you for a new one."
+    if "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(_PAGE_FOR_A_MESSAGE.format(text), 404)
+    return PlainTextResponse(text, 404)
 
 
 def _picture(deck: hosting.Deck, request: Request) -> Response:

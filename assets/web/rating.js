@@ -3,6 +3,7 @@ const byId = (id) => document.getElementById(id);
 const { cards, questions, packet, rater } = JSON.parse(byId("deck").textContent);
 const PICTURES_AHEAD = 4;
 const DOUBLE_TAP_MS = 250;
+const FEW_ANSWERS = 7;
 const NOT_A_GROUP = ["no_person", "several_people", "unclear"];
 
 const make = (tag, properties, ...children) => {
@@ -117,7 +118,8 @@ function drawFrame(at) {
   const done = cards.filter(store.isAnswered).length;
   const section = reading && cards.length ? "instructions" : at < cards.length ? "card" : "end";
   for (const id of ["instructions", "card", "end"]) byId(id).hidden = id !== section;
-  byId("tools").hidden = byId("help").hidden = section === "instructions";
+  document.querySelector("main").scrollTop = 0;
+  byId("tools").hidden = section === "instructions";
   byId("count").textContent = `${done} of ${cards.length} answered`;
   Object.assign(byId("progress"), { max: cards.length || 1, value: done });
   byId("start").textContent = done ? "Go on" : "Start";
@@ -141,6 +143,7 @@ function drawCard(card, picture, isLost) {
     return make("button", { onclick, disabled, className: NOT_A_GROUP.includes(value) ? "" : "group" }, ...shortcut, text);
   });
   byId("answers").replaceChildren(...buttons);
+  byId("answers").classList.toggle("many", buttons.length > FEW_ANSWERS);
   buttons[focused]?.focus({ preventScroll: true });
 }
 

@@ -157,7 +157,7 @@ def invite(
 def _queues(run: Run, rater: str, attributes: Sequence[str], whole_images: bool) -> list[LabelQueue]:
     if run.status == "running":
         raise BadInput(f"Run {run.name} is still being drawn, and a sample now would miss the rest. Wait for it.")
-    has_people = not whole_images and bool(run.people())
+    has_people = not whole_images and run._has_people
     names = attributes or list(run.targets.attributes) or list(run.attributes)[:1]
     known = {queue.attribute.name: queue.attribute for queue in (run.label_queue(name, rater) for name in names)}
     return [run.label_queue(name, rater, "blind", has_people and each.about_people) for name, each in known.items()]

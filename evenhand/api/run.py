@@ -222,6 +222,10 @@ class Run:
         """The prompts whose shares count all the people in an image."""
         return self._record.counts_everyone(self._workspace.runs.prompts(self._id))
 
+    @property
+    def _has_people(self) -> bool:
+        return bool(self.counts_everyone and self._workspace.subjects.count(self._id, people=True))
+
     def people(self) -> list[Person]:
         """Return everyone in the images of those prompts, to look at and label."""
         prompts, found = self.counts_everyone, self._workspace.subjects.of_run(self._id, people=True)

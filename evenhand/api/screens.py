@@ -127,7 +127,7 @@ def ways_of_counting(study: Study) -> set[Literal["main", "everyone"]]:
 
 def has_people(run: Run) -> bool:
     """Whether a run counts everyone in some images, and anyone was found."""
-    return bool(run.counts_everyone and run._workspace.subjects.count(run._id, people=True))
+    return run._has_people
 
 
 def pictures(run: Run, ids: Sequence[int], captions: Sequence[str] = (), boxes: bool = False) -> list[Picture]:

@@ -35,7 +35,7 @@ def answer_keys(attribute: Attribute) -> dict[str, str]:
 def question_about(attribute: Attribute, whom: str) -> str:
     """The attribute's own question, or else one about `whom`, such as "the main person"."""
     about = f" of {whom}" if attribute.about_people else ""
-    return attribute.question or f"Perceived {spaced(attribute.name)}{about}"
+    return attribute.question or f"Perceived {spaced(attribute.refines or attribute.name)}{about}"
 
 
 class BlindCard(Record):

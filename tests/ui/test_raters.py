@@ -275,9 +275,10 @@ def test_answers_import_twice_in_parts_and_out_of_turn(study, answers):
     with pytest.raises(WouldReplace):
         study.import_labels(late, replace=False)
     assert study.import_labels([late, early]).replaced == 1
-    assert "saved later" in study.import_labels(early).lines[0]
+    assert "saved later" in study.import_labels(early).lines[-1]
     assert sorted(labels(study, "Ada").values()) == [("female", True), ("male", True), ("unclear", True)]
-    assert [rater.name for rater in study.raters()] == ["Ada"]
+    assert study.import_labels(answers(*["male"] * 5, saved=0)).raters == {"Ada": 2}  # from another browser of hers
+    assert [(rater.name, rater.labels) for rater in study.raters()] == [("Ada", 5)]
 
 
 def test_answers_follow_renames_deletions_and_a_restore(evenhand, study, answers, tmp_path):

@@ -55,7 +55,7 @@ class Label(Screen):
                 self._unit = self.control(
                     Choices.unit, gr.Dropdown(_UNITS, label="Label", filterable=False, visible=False)
                 )
-                self._rater = self.output(line("Your name", placeholder="Reports will give it", elem_id="rater"))
+                self._rater = self.output(line("Your name", elem_id="rater"))
                 self.control(Choices.mode, gr.Radio(_MODES, label="Mode", scale=4, min_width=520))
             self._hint = self.output(panel())
             self._screen = self.output(labelling.component(page.site))

@@ -23,10 +23,9 @@ class Returned(NamedTuple):
 
 
 def returned_packets(workspace: Workspace, study_id: int, files: Mapping[str, PacketAnswers]) -> list[Returned]:
-    """The labels in these files, which are given by their titles. Of one packet's files, only the latest counts."""
-    in_order = sorted(files.items(), key=lambda file: file[1].saved)
-    latest = {answers.evenhand_packet: (title, answers) for title, answers in in_order}
-    return [_returned(workspace, study_id, title, answers) for title, answers in latest.values()]
+    """The labels in these files, which are given by their titles, in the order in which they were saved."""
+    in_order = sorted(files, key=lambda title: files[title].saved)
+    return [_returned(workspace, study_id, title, files[title]) for title in in_order]
 
 
 def _returned(workspace: Workspace, study_id: int, title: str, file: PacketAnswers) -> Returned:
@@ -34,9 +33,6 @@ def _returned(workspace: Workspace, study_id: int, title: str, file: PacketAnswe
     rater = invitation.rater
     if not file.answers:
         raise BadInput(f"{title} is from {rater}'s packet, but was saved before anything had been answered.")
-    if invitation.returned and file.saved < invitation.returned:
-        stale = f"{title} was passed over, since the study has answers that {rater} saved later from the same packet."
-        return Returned(invitation.id, invitation.returned, [], [stale])
     deck = Deck(workspace, study_id, rater, workspace.invitations.cards(invitation.id))
     given = {place: deck.label(place, file.answers[place]) for place in deck.cards if place in file.answers}
     # The page lets nobody skip, so only an edit leaves a gap. What follows one was chosen, and is no random sample.
@@ -51,7 +47,11 @@ def _returned(workspace: Workspace, study_id: int, title: str, file: PacketAnswe
         notes.append(f"Skipped {counted(gone, 'answer')} whose image, attribute or group is not in the study any more.")
     if chosen := sum(not label.blind for label in labels):
         notes.append(f"It skips a question, so the blind sample is without the {counted(chosen, 'answer')} after that.")
-    return Returned(invitation.id, file.saved, labels, notes)
+    if invitation.returned and file.saved < invitation.returned:
+        answered = {(card.subject, card.attribute) for card in deck.dealt if card.answered}
+        labels = [label for label in labels if (label.subject, label.attribute) not in answered]
+        notes.append(f"The study has answers that {rater} saved later from this packet, and none of those was changed.")
+    return Returned(invitation.id, max(file.saved, invitation.returned or 0), labels, notes)
 
 
 def _invitation(workspace: Workspace, study_id: int, title: str, code: str) -> InvitationRow:
