@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.text import BLANK, read_bytes, read_text
@@ -17,7 +17,7 @@ class PacketAnswers(BaseModel):
     """The `answers` by their cards' places, with the packet's code, and the Unix time when they were `saved`."""
 
     evenhand_packet: str
-    saved: float
+    saved: FiniteFloat
     answers: dict[int, str]
 
 

@@ -44,7 +44,7 @@ def _returned(workspace: Workspace, study_id: int, title: str, file: PacketAnswe
         )
     notes = [f"{title} answers {len(given):,} of the {counted(len(deck.cards), 'question')} in {rater}'s packet."]
     if gone := len(file.answers) - len(labels):
-        notes.append(f"Skipped {counted(gone, 'answer')} whose image, attribute or group is not in the study any more.")
+        notes.append(f"Skipped {counted(gone, 'answer')} whose image, attribute or group the study does not have now.")
     if chosen := sum(not label.blind for label in labels):
         notes.append(f"It skips a question, so the blind sample is without the {counted(chosen, 'answer')} after that.")
     if invitation.returned and file.saved < invitation.returned:
