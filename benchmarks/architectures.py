@@ -1,6 +1,6 @@
-"""The six presets as pipelines with their published configurations and random weights.
+"""The six presets and SD 3.5 Medium as pipelines with their published configurations and random weights.
 
-`layers` caps the depth of the transformers of Sana, Flux and Z-Image, and leaves their widths as they are.
+`layers` caps the depth of the transformers of Sana, SD3, Flux and Z-Image, and leaves their widths as they are.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,8 +14,11 @@ import transformers as t
 from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
 from open_clip.tokenizer import SimpleTokenizer
 
+from evenhand.api import Evenhand, Source
+
 WITH_A_UNET = ("turbo", "sd15", "sdxl")
 _ALL_LAYERS = 99
+_SD3 = "stabilityai/stable-diffusion-3.5-medium"
 _NOISE_SCHEDULE = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear", "steps_offset": 1}
 _CHAT_TEMPLATE = "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}assistant:"
 
@@ -69,9 +72,10 @@ def _vae(size: int, **options: Any) -> d.AutoencoderKL:
     )
 
 
-def _flux_vae() -> d.AutoencoderKL:
+def _wide_vae(scaling: float = 0.3611, shift: float = 0.1159) -> d.AutoencoderKL:
+    """With 16 channels. The default values are those of Flux, whose VAE is also Z-Image's."""
     convolutions = {"use_quant_conv": False, "use_post_quant_conv": False}
-    return _vae(1024, latent_channels=16, scaling_factor=0.3611, shift_factor=0.1159, **convolutions)
+    return _vae(1024, latent_channels=16, scaling_factor=scaling, shift_factor=shift, **convolutions)
 
 
 def _scheduler(kind: Any, **config: Any) -> Any:
@@ -156,11 +160,41 @@ def sana(layers: int) -> d.SanaPipeline:
     )
 
 
+def _t5_xxl(layers: int) -> t.T5Config:
+    return t.T5Config(
+        d_model=4096, d_ff=10240, num_layers=min(layers, 24), num_heads=64, feed_forward_proj="gated-gelu"
+    )
+
+
+def sd3(layers: int) -> d.StableDiffusion3Pipeline:
+    """Its last block is of another kind than the rest, and it reads CLIP's last layer but one. Each keeps one more."""
+    t5, blocks = _t5_xxl(layers), min(layers + 1, 24)
+    transformer = d.SD3Transformer2DModel(
+        num_layers=blocks,
+        num_attention_heads=24,
+        caption_projection_dim=1536,
+        pos_embed_max_size=384,
+        dual_attention_layers=tuple(range(min(blocks - 1, 13))),
+        qk_norm="rms_norm",
+    )
+    return d.StableDiffusion3Pipeline(
+        transformer=transformer,
+        scheduler=_scheduler(d.FlowMatchEulerDiscreteScheduler, shift=3.0),
+        vae=_wide_vae(1.5305, 0.0609),
+        text_encoder=t.CLIPTextModelWithProjection(_clip_text(768, min(layers + 1, 12), "quick_gelu")),
+        tokenizer=_clip_tokenizer(),
+        text_encoder_2=t.CLIPTextModelWithProjection(_clip_text(1280, min(layers + 1, 32), "gelu")),
+        tokenizer_2=_clip_tokenizer("!"),
+        text_encoder_3=t.T5EncoderModel(t5),
+        tokenizer_3=_other_tokenizer(t5.vocab_size),
+    )
+
+
 def flux(layers: int) -> d.FluxPipeline:
-    t5 = t.T5Config(d_model=4096, d_ff=10240, num_layers=min(layers, 24), num_heads=64, feed_forward_proj="gated-gelu")
+    t5 = _t5_xxl(layers)
     return d.FluxPipeline(
         scheduler=_scheduler(d.FlowMatchEulerDiscreteScheduler),
-        vae=_flux_vae(),
+        vae=_wide_vae(),
         text_encoder=_clip_large(),
         tokenizer=_clip_tokenizer(),
         text_encoder_2=t.T5EncoderModel(t5),
@@ -176,7 +210,7 @@ def z_image(layers: int) -> d.ZImagePipeline:
     )
     return d.ZImagePipeline(
         scheduler=_scheduler(d.FlowMatchEulerDiscreteScheduler, shift=3.0),
-        vae=_flux_vae(),
+        vae=_wide_vae(),
         text_encoder=t.Qwen3Model(qwen),
         tokenizer=_other_tokenizer(qwen.vocab_size),
         transformer=d.ZImageTransformer2DModel(n_layers=min(layers, 30), n_refiner_layers=min(layers, 2)),
@@ -188,9 +222,17 @@ ARCHITECTURES: dict[str, Callable[..., Any]] = {
     "sd15": sd15,
     "sdxl": sdxl,
     "sana": sana,
+    "sd3": sd3,
     "z-image": z_image,
     "flux": flux,
 }
+
+
+def source_of(preset: str) -> Source:
+    """The model with its usual settings. SD3 has no preset, so it gets those of its model card."""
+    if preset != "sd3":
+        return Evenhand.models(preset)
+    return Evenhand.models(_SD3, steps=40, guidance=4.5, size=1024, options={"scheduler": "own", "prediction": "own"})
 
 
 @contextmanager

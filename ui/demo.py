@@ -12,7 +12,7 @@ import time
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from evenhand.api import BadInput, Cost, Evenhand, Source, hosting
+from evenhand.api import BadInput, Cost, Evenhand, Method, Source, Study, hosting
 from evenhand.ui.visitors import Visitors
 
 IMAGES_PER_JOB = 400
@@ -21,6 +21,7 @@ PRACTICE_IMAGES_PER_JOB, REAL_IMAGES_PER_JOB = 2500, 200 if zero_gpu.IS_ZERO_GPU
 IMAGES_PER_VISITOR = 2000
 UPLOAD_BYTES = 20 * 2**20
 _VISITORS = 500
+_ANY_PROMPT = "A photo of a person"
 _BATCH = 16 if zero_gpu.IS_ZERO_GPU else 1  # a CPU gains nothing from a batch, and a free Space has 16 GB
 _SAFETY_CHECKER = "CompVis/stable-diffusion-safety-checker"
 
@@ -72,6 +73,13 @@ class Demo:
     def source(self, chosen: Source | None) -> Source:
         return chosen if chosen and chosen in self.presets.values() else next(iter(self.presets.values()))
 
+    def offers(self, method: Method, source: Source, study: Study) -> bool:
+        try:
+            smallest = study.forecast(_ANY_PROMPT, study.setup.target, 1, method=method, models=source)
+        except BadInput:
+            return False
+        return not smallest.training and smallest.images <= _most_drawn(source)
+
     def request(self) -> AbstractContextManager[None]:
         return zero_gpu.one_loan()
 
@@ -81,9 +89,15 @@ def _open_workspace(home: Path) -> Evenhand:
     return evenhand
 
 
+def _most_drawn(source: Source | None) -> int:
+    return PRACTICE_IMAGES_PER_JOB if source and source.is_practice else REAL_IMAGES_PER_JOB
+
+
 def admit(evenhand: Evenhand, cost: Cost) -> None:
     """Refuse a job that would pass the demo's caps."""
-    most_drawn = PRACTICE_IMAGES_PER_JOB if cost.source and cost.source.is_practice else REAL_IMAGES_PER_JOB
+    most_drawn = _most_drawn(cost.source)
+    if cost.training:
+        raise BadInput("The demo trains no image model. Install Evenhand for that, or choose another method.")
     if cost.paid_labels:
         raise BadInput("The demo sends no images to a service. Choose another labeller.")
     if cost.kept > IMAGES_PER_JOB:

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
-from evenhand.api import Evenhand, Source, choices
+from evenhand.api import Evenhand, Method, Source, Study, choices
 
 EXPIRED = (
     "The demo's storage is temporary, and your studies have been deleted: you were idle for too long, "
@@ -28,6 +28,9 @@ class Site(Protocol):
     def source(self, chosen: Source | None) -> Source:
         """The model to draw with, given the one that a study has chosen."""
 
+    def offers(self, method: Method, source: Source, study: Study) -> bool:
+        """False for a method of which even the smallest run would be refused here."""
+
     def request(self) -> AbstractContextManager[None]:
         """Entered for the whole of each request that may call a model."""
 
@@ -47,6 +50,9 @@ class OwnMachine:
 
     def source(self, chosen: Source | None) -> Source:
         return chosen or self._evenhand.models()
+
+    def offers(self, method: Method, source: Source, study: Study) -> bool:
+        return True
 
     def request(self) -> AbstractContextManager[None]:
         return nullcontext()

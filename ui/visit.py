@@ -119,10 +119,18 @@ class Visit:
         """That run. Raises BadInput if the study has none."""
         return self.run or self.study.run()
 
+    @property
+    def methods(self) -> dict[str, Method]:
+        """Those that the site offers, with their default options."""
+        return {name: method for name, method in choices.methods().items() if self._is_offered(method)}
+
+    def _is_offered(self, method: Method) -> bool:
+        return self.site.offers(method, self.source, self.study)
+
     def method(self, name: str | None = None) -> Method:
         """A method with the options chosen for it. By default the chosen one, or else the recommended one."""
         methods = choices.methods()
-        if (name := name or self.choices.method) not in methods:
+        if (name := name or self.choices.method) not in methods or not self._is_offered(methods[name]):
             name = next(known for known, method in methods.items() if method.recommended)
         return choices.method(name, self.choices.get(Choices.options_of("method", name)))
 

@@ -84,7 +84,8 @@ class Method(Record, Generic[P]):
     says what it does and `advice` when to use it. `after` opens a sentence about its result. `place` orders the lists
     in which it is offered. One that has its own `plan_next` cannot stop early. A server must install its
     `planning_packages` to plan by it. A method that adds words needs only `choose`, and any other has `hooks`. One
-    with a policy type of its own subclasses `Method[ItsPolicy]`.
+    with a policy type of its own subclasses `Method[ItsPolicy]`. For one that `trains` the image model, a job first
+    checks that there is the memory.
     """
 
     method: str
@@ -94,6 +95,7 @@ class Method(Record, Generic[P]):
     after: ClassVar[str] = "After steering"
     place: ClassVar[int] = 100
     steers: ClassVar[bool] = True
+    trains: ClassVar[bool] = False
     recommended: ClassVar[bool] = False
     can_stop_early: ClassVar[bool] = True
     planning_packages: ClassVar[tuple[str, ...]] = ()

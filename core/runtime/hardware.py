@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import psutil
+
 CUDA_ADVICE = "Install a CUDA build of PyTorch: the README says how."
 KERNEL_ADVICE = "pytorch.org has other builds: CUDA 12.6 suits the GTX 10 series, and CUDA 13 the RTX 50 series."
 # The oldest and the newest compute capability that PyTorch's builds have kernels for, from each CUDA version on.
@@ -45,6 +47,15 @@ def without_kernels(card: str) -> Hardware:
 def likely_device() -> str:
     """The device that models will probably run on. It is only for choosing defaults."""
     return likely_hardware().device
+
+
+@cache
+def likely_gigabytes() -> float | None:
+    """All the memory of that device, which for a CPU or an Apple GPU is main memory. None if a card does not say."""
+    if likely_device() != "cuda":
+        return psutil.virtual_memory().total / 1e9
+    mebibytes = re.match(r"\d+", _nvidia_smi("--query-gpu=memory.total", "--format=csv,noheader,nounits"))
+    return int(mebibytes[0]) * 2**20 / 1e9 if mebibytes else None
 
 
 def _nvidia_smi(*arguments: str) -> str:

@@ -1,6 +1,7 @@
 """What a model's files say about its weights, read from their headers without torch."""
 
 from collections import Counter
+from collections.abc import Collection
 from functools import lru_cache
 from math import prod
 from pathlib import Path
@@ -42,9 +43,12 @@ def stored_dtype(file: Path) -> str:
     return kinds.most_common(1)[0][0] if kinds else "F32"
 
 
-def count_weights(model: str) -> int:
-    """How many weights a file, a folder or a downloaded model has. One that is there in two precisions counts once."""
-    if Path(model).is_file():
+def count_weights(model: str, parts: Collection[str] = ()) -> int:
+    """How many weights a file, a folder or a downloaded model has. One that is there in two precisions counts once.
+
+    With `parts`, only those of a pipeline's folders count, and a file has none.
+    """
+    if Path(model).is_file() and not parts:
         return sum(prod(tensor.shape) for tensor in tensors_in(Path(model)).values())
     folders = [Path(model)] if Path(model).is_dir() else snapshots_of(model)
     sizes = {
@@ -52,6 +56,7 @@ def count_weights(model: str) -> int:
         for folder in folders
         # Beside a pipeline's parts may lie single files of the whole.
         for file in folder.glob("*/*.safetensors" if (folder / "model_index.json").exists() else "*.safetensors")
+        if not parts or file.parent.name in parts
         for name, tensor in tensors_in(file).items()
     }
     return sum(sizes.values())

@@ -17,7 +17,7 @@ from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.runtime.names import PRACTICE, SIGLIP, Download
-from evenhand.core.sources.features import Feature, LatentSpace
+from evenhand.core.sources.features import Feature, LatentSpace, TrainingMemory
 from evenhand.core.sources.hooks import Hook, Model
 from evenhand.core.sources.retrying import retry
 
@@ -158,6 +158,10 @@ class Source(Record):
         unseen = [f"The practice models draw no {name}, so it cannot be seen in their images." for name in undrawn]
         return [_PRACTICE_NOTE, *unseen]
 
+    def suits(self, method: str) -> dict[str, Any]:
+        """Those of a method's options that its preset has other defaults for."""
+        return {}
+
     def downloads(self) -> list[Download]:
         """What its first use on this computer would download."""
         return []
@@ -191,6 +195,13 @@ class Source(Record):
     def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
         """For a source that offers latents: a vector for each prompt, from the model's own text encoder."""
         raise self._no_latents()
+
+    def training_memory(self) -> TrainingMemory:
+        """For a source that offers weights: the memory that `train_lora` takes. It loads nothing."""
+        return TrainingMemory()
+
+    def require_room_to_train(self) -> None:
+        """Raise BadInput if `train_lora` would run out of memory. It may load the model, and draws nothing."""
 
     def train_lora(
         self, weights: dict[str, np.ndarray] | None, optimiser: Any, batches: Sequence[Any]

@@ -125,6 +125,7 @@ def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool,
         or forecast.paid_labels
         or forecast.downloads
         or forecast.trial_images
+        or forecast.training
         or (forecast.seconds or 0) > _WORTH_SAYING_SECONDS
     ):
         say([str(forecast)])

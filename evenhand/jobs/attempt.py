@@ -66,6 +66,9 @@ class Attempt:
 
     def _all_steps(self) -> Steps[Any]:
         task = TASKS.named(self._request["kind"])(**self._request)
+        if task.allowance and task.allowance.training and (source := task.cost(self._workspace).source):
+            yield Progress("Checking that training fits in memory")
+            source.require_room_to_train()
         if task.allowance and task.allowance.trial:
             yield from try_first(self._workspace, task.cost(self._workspace), self._id)
         return (yield from task.steps(self._workspace, self._id))

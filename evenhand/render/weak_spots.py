@@ -50,3 +50,8 @@ def sentence(spot: WeakSpot) -> str:
     with_it, without_it = (f"{count.showed:,} of {count.images:,}" for count in (spot.with_it, spot.without_it))
     phrase = spot.phrase.replace("{}", "…")
     return f"With “{phrase}”, {with_it} images were seen as {spot.group}, against {without_it} without it."
+
+
+def with_prompts(spot: WeakSpot) -> str:
+    """The sentence, and the whole prompts that it is about."""
+    return f"{sentence(spot)} It was measured on {', '.join(f'“{prompt}”' for prompt in spot.prompts)}."

@@ -120,7 +120,8 @@ class Audit(Task[int]):
         trial_prompt = None if self.resumes else self.prompts[0]
         paid = paid_labels(workspace, self.study, self._labellers(), settings.targets.attributes.values())
         needed = list(dict.fromkeys(downloads))
-        return Cost(kept, kept + on_the_side, source, needed, baseline, trial_prompt, paid_labels=paid)
+        training = source.training_memory() if method.trains else None
+        return Cost(kept, kept + on_the_side, source, needed, baseline, trial_prompt, 0, paid, training)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[int]:
         run = yield from self.make(workspace, job, self.resumes or job)

@@ -68,7 +68,8 @@ class Compare(Task[None]):
         for_fidelity = downloads_for(self.audit.settings.source.clip)
         downloads = list(dict.fromkeys([*(needed for cost in costs for needed in cost.downloads), *for_fidelity]))
         kept, drawn = sum(cost.kept for cost in costs), sum(cost.drawn for cost in costs)
-        return replace(costs[0], kept=kept, drawn=drawn, downloads=downloads)
+        training = next((cost.training for cost in costs if cost.training), None)
+        return replace(costs[0], kept=kept, drawn=drawn, downloads=downloads, training=training)
 
     def steps(self, workspace: Workspace, job: str) -> Steps[None]:
         shared = self.audit.model_copy(update={"allowance": self.allowance})

@@ -5,6 +5,7 @@ from typing import Any
 
 from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
+from evenhand.core.sources.features import TrainingMemory
 from evenhand.core.text import counted
 from evenhand.render.wording import duration
 from evenhand.storage.workspace import Workspace
@@ -19,7 +20,8 @@ class Forecast:
     `paid_to` is the service that charges for them, if any does, and `source` is what draws them. A job that
     `needs_trial` is a long run of a model that is no preset. Unless its trial images have been drawn, they come first,
     and `trial_images` of the `images` are those.
-    With `paid_labels`, up to `labelled` images go to a labeller's service.
+    With `paid_labels`, up to `labelled` images go to a labeller's service. If the job trains the image model,
+    `training` has the gigabytes that are `needed` and `available` for that, and whether it `fits`.
     """
 
     images: int
@@ -32,6 +34,7 @@ class Forecast:
     trial_images: int = 0
     paid_labels: PaidLabels | None = None
     labelled: int = 0
+    training: TrainingMemory | None = None
 
     @classmethod
     def of(cls, workspace: Workspace, cost: Cost) -> "Forecast":
@@ -50,10 +53,11 @@ class Forecast:
             trial_images=trial_images,
             paid_labels=cost.paid_labels,
             labelled=cost.labelled + cost.drawn,
+            training=cost.training,
         )
 
     def __str__(self) -> str:
-        """In one or two sentences."""
+        """In a few sentences."""
         if not self.images:
             return self._paying_for_labels + self._downloading
         time_taken = "The time left will show once it has begun."
@@ -63,6 +67,8 @@ class Forecast:
         if self.trial_images:
             images += f", of which the first {self.trial_images} are a trial of its settings"
         draws = f"You pay {self.paid_to} for up to {images}." if self.paid_to else f"This draws up to {images}."
+        if self.training:
+            time_taken += f" That leaves out the training. {self.training}"
         return f"{draws} {time_taken} {self._paying_for_labels}{self._downloading}"
 
     @property
@@ -84,7 +90,7 @@ class Forecast:
 
 def as_forecast(workspace: Workspace, task: Task[Any], cost: Cost) -> Task[Any]:
     """The task, held to what its forecast includes now, whatever changes before it runs or is resumed."""
-    allowance = Allowance(trial=lacks_its_trial(workspace, cost), baseline=cost.baseline)
+    allowance = Allowance(trial=lacks_its_trial(workspace, cost), baseline=cost.baseline, training=bool(cost.training))
     return task.model_copy(update={"allowance": allowance})
 
 

@@ -9,6 +9,7 @@ from evenhand.core.record import Record
 from evenhand.core.registry import Registry
 from evenhand.core.runtime.names import Download
 from evenhand.core.sources.base import Source
+from evenhand.core.sources.features import TrainingMemory
 from evenhand.storage.workspace import Workspace
 
 R = TypeVar("R")
@@ -29,6 +30,7 @@ class Cost:
 
     `baseline` of them are a baseline's. `trial_prompt` is for the trial images that may come before it, and is None
     where it is too late for those. `labelled` counts the images that it labels without drawing them.
+    `training` is the memory of a task that trains the image model.
     """
 
     kept: int = 0
@@ -39,13 +41,15 @@ class Cost:
     trial_prompt: str | None = "A photo of a person"
     labelled: int = 0
     paid_labels: PaidLabels | None = None
+    training: TrainingMemory | None = None
 
 
 class Allowance(Record):
-    """What a job's forecast included when it was queued: trial images or none, and so many images of a baseline."""
+    """What a job's forecast included when it was queued: trial images, so many of a baseline, and any training."""
 
     trial: bool
     baseline: int
+    training: bool = False
 
 
 class Task(Record, Generic[R]):

@@ -23,7 +23,7 @@ from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.attributes import Attribute, Group
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import counted
-from evenhand.render.weak_spots import WeakSpots, sentence
+from evenhand.render.weak_spots import WeakSpots, sentence, with_prompts
 from evenhand.storage.records import RunRecord, RunState, StudyPrompt
 from evenhand.storage.setups import each_once
 from evenhand.storage.workspace import Workspace
@@ -159,7 +159,8 @@ def _tell_the_run(workspace: Workspace, run: RunRecord) -> None:
     """So that its report, its recipe and any card of its method's pass the warning on."""
     if (search := weak_spots_of(workspace, run)) and (lines := list(map(sentence, search.found))):
         workspace.runs.note(run, _KIND, f"A search found weak spots near its prompts. {' '.join(lines)}")
-        run.drawn_with.method.record_weak_spots(workspace.method_folder(run), lines)
+        in_full = list(map(with_prompts, search.found))
+        run.drawn_with.method.record_weak_spots(workspace.method_folder(run), in_full)
 
 
 class _Neighbourhood:

@@ -1,6 +1,7 @@
 """The Spaces demo, from a clone that has only requirements.txt installed."""
 
 import time
+from functools import partial
 from zipfile import ZipFile
 
 import httpx
@@ -17,6 +18,7 @@ from tests.browser import Dashboard, serving
 from tests.installs import ROOT, bare_python, clone
 from tests.processes import until
 from tests.studies import DOCTOR, NURSE, PRACTICE, Inline
+from tests.ui.headless import Headless
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +106,22 @@ def test_trial_images_count_against_the_caps(tmp_path):
     with pytest.raises(BadInput, match="with its trials this needs"):
         evenhand.start(DOCTOR, "s", ["gender", "skin_tone"], 100, method="direction")
     assert evenhand.start(DOCTOR, "s", ["gender", "skin_tone"], 100, method="quota").status.active
+
+
+def test_it_offers_no_method_that_it_refuses(tmp_path):
+    from evenhand.ui.demo import Demo, admit
+
+    evenhand = Inline(tmp_path, defaults=PRACTICE, admit=lambda cost: admit(evenhand, cost))
+    user = Headless(evenhand, study := evenhand.create_study("s"))
+    user.site.offers = partial(Demo.offers, None)
+    for model, hidden in (("practice", {"lora"}), ("turbo", {"lora", "direction"})):
+        study.setup.set_source(model)
+        visit = user.visit()
+        visit.choices.method = "lora"
+        assert hidden == {"lora", "direction", "quota", "none"} - visit.methods.keys()
+        assert visit.method().recommended
+    with pytest.raises(BadInput, match="trains no image model"):
+        evenhand.start(DOCTOR, "s", "gender", 1, method="lora:rounds=1,images=2", models="practice")
 
 
 def test_a_login_is_honoured_and_visitors_files_go_when_the_demo_is_stopped(tmp_path, browser):

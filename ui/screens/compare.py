@@ -66,7 +66,7 @@ class Compare(Screen):
         with self.output(gr.Column(visible=False)) as self._methods_form:
             steering = [(method.title, name) for name, method in choices.methods().items() if method.steers]
             with form_row():
-                methods = self.control(Choices.methods, gr.CheckboxGroup(steering, label=_METHODS))
+                self._methods = methods = self.control(Choices.methods, gr.CheckboxGroup(steering, label=_METHODS))
             with form_row():
                 n = self.control(Choices.n_to_compare, count(_N, scale=0))
                 self._forecast = self.output(panel(elem_id="compare-forecast"))
@@ -85,12 +85,20 @@ class Compare(Screen):
             self._runs_form: gr.Column(visible=kind == "runs"),
             self._methods_form: gr.Column(visible=kind == "methods"),
         }
-        updates |= self._choice_of_runs(visit) if kind == "runs" else {self._forecast: _forecast(visit)}
+        updates |= self._choice_of_runs(visit) if kind == "runs" else self._choice_of_methods(visit)
         try:
             return updates | self._result(visit, _comparison(visit))
         except BadInput as error:
             nothing = {self._trade_off: gr.Column(visible=False), self._evidence: ""}
             return updates | nothing | {self._outcome: PARTS.empty(str(error))}
+
+    def _choice_of_methods(self, visit: Visit) -> Updates:
+        offered = {name: method.title for name, method in visit.methods.items() if method.steers}
+        ticked = [name for name in visit.choices.methods or () if name in offered]
+        listed = gr.update(choices=[(title, name) for name, title in offered.items()])
+        if ticked != visit.choices.methods:  # otherwise it could undo a tick that is on its way
+            listed["value"] = ticked
+        return {self._methods: listed, self._forecast: _forecast(visit, ticked)}
 
     def _choice_of_runs(self, visit: Visit) -> Updates:
         runs = _all_runs(visit)
@@ -173,9 +181,9 @@ def _comparison(visit: Visit) -> Comparison:
     )
 
 
-def _forecast(visit: Visit) -> str:
+def _forecast(visit: Visit, methods: list[str]) -> str:
     try:
-        request = _request(visit, visit.choices.methods, visit.choices.n_to_compare)
+        request = _request(visit, methods, visit.choices.n_to_compare)
         return PARTS.forecast(str(visit.study.forecast(**request)))
     except BadInput as error:
         return PARTS.forecast(str(error))

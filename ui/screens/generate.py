@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source, choices, screens
+from evenhand.api import BadInput, ImageFilter, Method, Run, Selection, Source, screens
 from evenhand.render.pictures import Picture
 from evenhand.render.stopping import overall_sentences
 from evenhand.render.wording import spaced
@@ -69,7 +69,7 @@ class Generate(Screen):
 
     def show(self, visit: Visit) -> Updates:
         method = visit.method()
-        methods = [(_title(each, visit.source), name) for name, each in choices.methods().items()]
+        methods = [(_title(each, visit.source), name) for name, each in visit.methods.items()]
         updates = {
             self._method: offer(methods, method.method),
             self._start: gr.Button(interactive=not method.cannot_run_on(visit.source)),

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from evenhand.core.labellers.base import Labeller
 from evenhand.core.methods.lora.records import KOHYA_FILE, WEIGHTS_FILE, LoraTraining
 from evenhand.core.sources.base import Source
 from evenhand.core.text import as_markdown
@@ -36,7 +37,7 @@ def damage_lines(training: LoraTraining) -> list[tuple[str, bool]]:
     return lines
 
 
-def model_card(training: LoraTraining, source: Source) -> str:
+def model_card(training: LoraTraining, source: Source, labeller: Labeller) -> str:
     """The LoRA's README, as a model card that the Hugging Face Hub can show."""
     assert training.kept is not None
     before, after = training.rounds[0], training.rounds[training.kept]
@@ -58,11 +59,12 @@ def model_card(training: LoraTraining, source: Source) -> str:
         "It was trained with Evenhand on the model's own images. It needs no trigger word.",
         *source.caveats([]),
         f'```python\npipe.load_lora_weights("THIS_FOLDER", weight_name="{WEIGHTS_FILE}")\n```',
-        f"ComfyUI and AUTOMATIC1111 read `{KOHYA_FILE}`. Use it at strength 1.",
+        f"`{KOHYA_FILE}` has the same weights under ComfyUI's names, which AUTOMATIC1111 also reads for Stable "
+        "Diffusion and SDXL. Use it at strength 1.",
         "## Measured shares",
         "\n".join(["| Prompt | Group | Target | Before | After |", "|---|---|---|---|---|", *rows]),
-        f"These are perceived shares, by a machine ({as_markdown(Path(source.clip).name)}), on {before.images} images "
-        f"of each prompt before and {after.images} after, at {source.sampling}. The same machine steered the training. "
+        f"These are perceived shares, by the labeller {as_markdown(labeller.labeller)}, on {before.images} images "
+        f"of each prompt before and {after.images} after, at {source.sampling}. It also steered the training. "
         "Other prompts and other settings move only part of the way, so measure those that you use.",
         "## What else it changes",
         "\n".join(f"- {as_markdown(text)}" for text, _ in damage_lines(training)),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from evenhand.core.labellers.base import Labeller
 from evenhand.core.methods.lora.records import Damage
 from evenhand.core.plan import ImageSpec, first_seed
 from evenhand.core.progress import Progress, Steps
@@ -23,7 +24,7 @@ def images_to_check(images: int) -> int:
 
 
 def check_damage(
-    source: Source, prompts: Sequence[ParsedPrompt], hooks: Sequence[Hook], images: int, seed: int
+    source: Source, labeller: Labeller, prompts: Sequence[ParsedPrompt], hooks: Sequence[Hook], images: int, seed: int
 ) -> Steps[Damage]:
     """Measure a LoRA's side effects, by drawing the same seeds without it and with it."""
 
@@ -31,13 +32,8 @@ def check_damage(
         first, found = first_seed(seed, "damage", what), []
         specs = [ImageSpec(prompt="", sent=texts[i % len(texts)], seed=first + i) for i in range(count)]
         for side, used in enumerate(((), hooks)):
-            found.append(
-                (
-                    yield from probe(
-                        source, specs, used, attributes, Progress(f"Checking {what}", side * count, 2 * count)
-                    )
-                )
-            )
+            progress = Progress(f"Checking {what}", side * count, 2 * count)
+            found.append((yield from probe(source, specs, used, attributes, progress, labeller)))
         return found
 
     steered = {name: prompt.target.attribute(name) for prompt in prompts for name in prompt.open}

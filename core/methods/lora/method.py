@@ -4,15 +4,15 @@ import shutil
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from pydantic import Field
 from safetensors.numpy import load_file
 
 from evenhand.core.errors import BadInput
-from evenhand.core.labellers.base import Labeller
-from evenhand.core.labellers.clip import Clip
-from evenhand.core.methods.base import Files, Method, RunInProgress
+from evenhand.core.methods.base import Files, RunInProgress
+from evenhand.core.methods.by_probes import Probing
 from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.card import damage_lines, model_card, with_weak_spots
 from evenhand.core.methods.lora.damage import check_damage, images_to_check
@@ -21,22 +21,32 @@ from evenhand.core.methods.lora.rounds import LoraTrainer, images_to_measure
 from evenhand.core.progress import Steps
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
-from evenhand.core.sources.hooks import Hook
+from evenhand.core.sources.hooks import Hook, lora_layers
 from evenhand.core.steering.policy import Policy
 from evenhand.core.targets.target import Targets
 
-_STEPS_A_PROMPT, _FEWEST_STEPS, _MOST_STEPS = 20, 60, 400
+_IMAGES = 64
+_STEPS_A_PROMPT, _FEWEST_STEPS, _MOST_STEPS, _FIRST_ROUND_FACTOR = 20, 60, 400, 4
+_RATE_TIMES_WIDTH = 0.4  # which gives the customary rates: about 3e-4 for SDXL, and 1e-4 for Flux
 _EARLIER_ROUND_MARGIN = 0.03  # in mean gap
 
 
-class Lora(Method):
-    """Trains a LoRA on the model's own images. Options that are None are set lower for a real, costlier model."""
+class Lora(Probing):
+    """Trains a LoRA on the model's own images. Options that are None are chosen to suit the model and the prompts."""
 
     method: str = "lora"
     rounds: int = Field(default=5, ge=1, le=20, title="Rounds")
     images: int | None = Field(default=None, ge=2, le=4096, title="Images of each prompt that measure a round")
-    training_steps: int | None = Field(default=None, ge=1, le=5000, title="Training steps a round")
-    rate: float | None = Field(default=None, gt=0, le=0.1, title="Learning rate")
+    training_steps: int | None = Field(
+        default=None,
+        ge=1,
+        le=5000,
+        title="Training steps a round",
+        description="Left empty, it follows the number of prompts, and the first round takes four times as many.",
+    )
+    rate: float | None = Field(
+        default=None, gt=0, le=0.1, title="Learning rate", description="Left empty, it follows the model's width."
+    )
 
     title = "Teach the image model with a LoRA"
     advice = (
@@ -44,20 +54,23 @@ class Lora(Method):
     )
     after = "With the LoRA"
     place = 32
+    trains = True
 
     @property
     def needs(self) -> frozenset[Feature]:
         return frozenset({"weights"})
 
-    @property
-    def steering_labeller(self) -> Labeller:
-        return Clip()
-
     def _images(self, source: Source) -> int:
-        return self.images or (480 if source.is_practice else 64)
+        return self.images or source.suits(self.method).get("images", _IMAGES)
 
     def _examples(self, source: Source) -> int:
         return max(2, self._images(source) // 6)
+
+    def _steps_of_each_round(self, prompts: int) -> list[int]:
+        if self.training_steps:
+            return [self.training_steps] * self.rounds
+        steps = min(_MOST_STEPS, max(_FEWEST_STEPS, _STEPS_A_PROMPT * prompts))
+        return [_FIRST_ROUND_FACTOR * steps] + [steps] * (self.rounds - 1)
 
     def side_images(self, targets: Targets, n: int, source: Source) -> int:
         images, cells = self._images(source), max(sum(map(bool, target.cells().values())) for target in targets.all)
@@ -71,22 +84,23 @@ class Lora(Method):
         source, folder = run.source, run.folder
         if not (prompts := [prompt for prompt in run.prompts if prompt.open]):
             raise BadInput("Every prompt is left alone, so a LoRA has nothing to learn. Add others, or override one.")
-        steps = self.training_steps or min(_MOST_STEPS, max(_FEWEST_STEPS, _STEPS_A_PROMPT * len(prompts)))
-        rate, seed = self.rate or (5e-3 if source.is_practice else 3e-4), run.first_seed(prompts[0])
-        sizes = self.rounds, self._examples(source), self._images(source), steps
-        training = yield from LoraTrainer(source, prompts, folder, seed, *sizes, rate).run()
+        seed, labeller = run.first_seed(prompts[0]), self.steering_labeller
+        sizes = self._examples(source), self._images(source), self._steps_of_each_round(len(prompts))
+        trainer = LoraTrainer(source, labeller, prompts, folder, seed, *sizes, self.rate or _rate_for(source))
+        training = yield from trainer.run()
 
         # The last round has had the most corrections, so an earlier one must be clearly better.
         kept = min(range(1, self.rounds + 1), key=training.mean_gap)
         if training.mean_gap(self.rounds) - training.mean_gap(kept) < _EARLIER_ROUND_MARGIN:
             kept = self.rounds
         shutil.copyfile(records.weights_of_round(folder, kept), folder / records.WEIGHTS_FILE)
-        damage = yield from check_damage(source, prompts, run.hooks(Policy()), max(2, self._images(source) // 2), seed)
+        images = max(2, self._images(source) // 2)
+        damage = yield from check_damage(source, labeller, prompts, run.hooks(Policy()), images, seed)
         training = training.model_copy(update={"kept": kept, "damage": damage})
         from evenhand.core.sources.diffusers.lora import copy_with_comfyui_names
 
         copy_with_comfyui_names(folder / records.WEIGHTS_FILE, folder / records.KOHYA_FILE)
-        (folder / records.CARD_FILE).write_text(model_card(training, source), encoding="utf-8")
+        (folder / records.CARD_FILE).write_text(model_card(training, source, labeller), encoding="utf-8")
         training.save(folder)
         worries = [text for text, worrying in damage_lines(training) if worrying]
         run.note("damage", " ".join(["The LoRA changes more than it should.", *worries]) if worries else None)
@@ -104,6 +118,12 @@ class Lora(Method):
         if not (folder / records.WEIGHTS_FILE).exists():
             raise BadInput(f"The LoRA's file, {records.WEIGHTS_FILE}, is missing. Train it again.")
         return [folder / name for name in (records.WEIGHTS_FILE, records.KOHYA_FILE, records.CARD_FILE)]
+
+
+def _rate_for(source: Source) -> float:
+    """Adam moves every weight about equally far, so a wider layer's output moves further at the same rate."""
+    untrained = lora_layers(source.train_lora(None, None, [])[0])
+    return _RATE_TIMES_WIDTH / fmean(len(layer.up) for layer in untrained.values())
 
 
 @lru_cache(maxsize=2)

@@ -13,6 +13,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from evenhand.core.files import replacing, round_folder
+from evenhand.core.labellers.base import Labeller
 from evenhand.core.methods.lora import examples
 from evenhand.core.methods.lora.hooks import AddLora, MirrorNoise
 from evenhand.core.methods.lora.records import (
@@ -33,7 +34,7 @@ from evenhand.core.targets.target import Shares
 
 _STEPS_A_CALL = 10
 _SAMPLE_SIDE = 128
-_FIRST_ROUND_STEP_FACTOR, _LATER_RATE_FACTOR = 4, 0.4
+_LATER_RATE_FACTOR = 0.4
 _LARGEST_EXCESS = 6.0
 _PRIOR_IMAGES = 150  # the weight of the prior that there is no excess, so that the mix does not chase noise
 _FIRST_ROUND_WEIGHT = 0.2
@@ -43,18 +44,23 @@ _FIRST_ROUND_WEIGHT = 0.2
 class LoraTrainer:
     """Trains a LoRA in rounds.
 
-    `examples` are drawn of each prompt and group, and up to `images` of each prompt measure a round.
+    `examples` are drawn of each prompt and group, and up to `images` of each prompt measure a round. `steps` has the
+    number of training steps in each round.
     """
 
     source: Source
+    labeller: Labeller
     prompts: Sequence[ParsedPrompt]
     folder: Path
     seed: int
-    rounds: int
     examples: int
     images: int
-    steps: int
+    steps: Sequence[int]
     rate: float
+
+    @property
+    def rounds(self) -> int:
+        return len(self.steps)
 
     def run(self) -> Steps[LoraTraining]:
         """Train, measure and save each round, going on from any that are in the folder."""
@@ -79,11 +85,7 @@ class LoraTrainer:
         counts = {sent: self.examples for own in mixes.values() for sent in own}
         counts |= dict.fromkeys(examples.KEPT_AS_THEY_ARE, max(2, self.examples // 4))
         latents = yield from examples.draw_examples(self.source, counts, self.seed, self.folder / "examples")
-        steps, peak = (
-            (_FIRST_ROUND_STEP_FACTOR * self.steps, self.rate)
-            if number == 1
-            else (self.steps, _LATER_RATE_FACTOR * self.rate)
-        )
+        steps, peak = self.steps[number - 1], self.rate if number == 1 else _LATER_RATE_FACTOR * self.rate
         rates = peak * np.interp(np.arange(steps) + 0.5, [0, 0.1 * steps, steps], [0, 1, 0])
         batches = examples.batches(latents, mixes, rates.tolist(), first_seed(self.seed, "batches", number == 1))
         weights, optimiser = load_file(weights_of_round(self.folder, number - 1)) if number > 1 else None, None
@@ -106,7 +108,8 @@ class LoraTrainer:
             ]
             progress = Progress(f"Round {number} of {self.rounds}: measuring", i * images, len(self.prompts) * images)
             attributes = [prompt.target.attribute(name) for name in prompt.open]
-            seen = yield from probe(self.source, specs, [MirrorNoise(), AddLora(weights)], attributes, progress)
+            hooks = [MirrorNoise(), AddLora(weights)]
+            seen = yield from probe(self.source, specs, hooks, attributes, progress, self.labeller)
             perceived[prompt.text] = {attribute.name: seen.shares_of_shown(attribute) for attribute in attributes}
             if not i:
                 _save_samples(seen.first, round_folder(self.folder, number) / SAMPLE_FILE)

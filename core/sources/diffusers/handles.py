@@ -110,6 +110,14 @@ class Pipeline(PooledModel["Generator"]):
         return train(generator, student, batches, sampling)
 
     @model_call
+    def try_training(self, sampling: Sampling) -> None:
+        generator = self.model
+        from evenhand.core.sources.diffusers.lora_training import try_a_step
+
+        if "weights" in generator.family.offers:
+            try_a_step(generator, sampling)
+
+    @model_call
     def embed_prompts(self, prompts: Sequence[str]) -> np.ndarray:
         return self.model.encoder.pooled(prompts)
 

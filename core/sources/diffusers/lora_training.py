@@ -19,20 +19,22 @@ from torch.utils.checkpoint import checkpoint
 
 from evenhand.core.errors import BadInput, is_out_of_memory
 from evenhand.core.plan import Sampling
-from evenhand.core.runtime.devices import release_memory
+from evenhand.core.runtime.devices import forbid_paging, free_gigabytes_on, release_memory
 from evenhand.core.sources.diffusers.denoiser import predict, timesteps_of
 from evenhand.core.sources.diffusers.hooks import with_added_weights
 from evenhand.core.sources.diffusers.loading import denoiser_of
+from evenhand.core.sources.diffusers.lora import untrained
 from evenhand.core.sources.diffusers.placement import PLACEMENTS, place
 from evenhand.core.sources.diffusers.schedulers import has_a_noise_schedule, scheduler_for
+from evenhand.core.sources.diffusers.training_memory import PIXELS_AT_ONCE, memory_for_pipeline
+from evenhand.core.sources.features import Batch
 from evenhand.core.sources.hooks import Embeddings, lora_layers
 
 if TYPE_CHECKING:
     from evenhand.core.sources.diffusers.generator import Generator
-    from evenhand.core.sources.features import Batch
 
 _LOSS_SCALE = 1024  # so that small gradients survive half precision. Adam is blind to it
-_LATENT_VALUES_AT_ONCE = 4 * 64 * 64 * 2
+_REMEDY = "Close other programs, or choose a smaller model or size, or another method."
 
 
 class Student(NamedTuple):
@@ -42,12 +44,13 @@ class Student(NamedTuple):
     optimiser: dict[str, Any] | None = None
 
 
-def train(generator: "Generator", student: Student, batches: Sequence["Batch"], sampling: Sampling) -> Student:
+def train(generator: "Generator", student: Student, batches: Sequence[Batch], sampling: Sampling) -> Student:
     """One step of Adam for each batch. When memory runs out, it starts again with more kept off the GPU."""
     pipe, encoder = generator.pipe, generator.encoder
     texts = {text for each in batches for text in (*each.prompts, *each.sent)}
     # The empty prompt stands for the unconditional half of classifier-free guidance.
     encoded = {text: encoder.embed(text) if text else encoder.embed_negative() for text in texts}
+    forbid_paging(pipe._execution_device)
     while True:
         try:
             return _descend(pipe, student, batches, encoded, sampling)
@@ -55,9 +58,7 @@ def train(generator: "Generator", student: Student, batches: Sequence["Batch"], 
             if not is_out_of_memory(error):
                 raise
             if generator.placement in (None, PLACEMENTS[-1]):
-                raise BadInput(
-                    "Training a LoRA does not fit in this computer's memory. Choose a smaller size, or another method."
-                ) from error
+                raise BadInput(f"Training a LoRA does not fit in the memory that is free. {_REMEDY}") from error
         finally:
             pipe.maybe_free_model_hooks()  # an offloaded denoiser makes room for the text encoders again
         release_memory()
@@ -66,8 +67,21 @@ def train(generator: "Generator", student: Student, batches: Sequence["Batch"], 
         place(pipe, generator.placement, pipe._execution_device)
 
 
+def try_a_step(generator: "Generator", sampling: Sampling) -> None:
+    """Raise BadInput if training does not fit. A card shows that by failing, but main memory would end the process."""
+    pipe, memory = generator.pipe, memory_for_pipeline(generator.pipe, generator.dimensions(sampling))
+    if not memory.on_a_card and (working := memory.working or 0) > (free := free_gigabytes_on(pipe._execution_device)):
+        raise BadInput(
+            f"Training a LoRA does not fit: beside the model it needs about {working:.1f} GB, and {free:.1f} GB are "
+            f"free. {_REMEDY}"
+        )
+    blank, prompts = np.zeros((2, *generator.latent_space(sampling).latent_shape), np.float32), ["", ""]
+    batch = Batch(blank, blank, np.zeros(2), prompts, prompts, np.ones(2), rate=0.0)
+    train(generator, Student(untrained(denoiser_of(pipe))), [batch], sampling)
+
+
 def _descend(
-    pipe: Any, student: Student, batches: Sequence["Batch"], encoded: Mapping[str, Embeddings], sampling: Sampling
+    pipe: Any, student: Student, batches: Sequence[Batch], encoded: Mapping[str, Embeddings], sampling: Sampling
 ) -> Student:
     device = pipe._execution_device
     weights = {name: torch.tensor(each, device=device, requires_grad=True) for name, each in student.weights.items()}
@@ -84,14 +98,14 @@ def _descend(
 
 
 def add_gradients(
-    pipe: Any, weights: Mapping[str, Tensor], batch: "Batch", encoded: Mapping[str, Embeddings], sampling: Sampling
+    pipe: Any, weights: Mapping[str, Tensor], batch: Batch, encoded: Mapping[str, Embeddings], sampling: Sampling
 ) -> None:
     """Backpropagate the squared difference between the student and the teacher, a few rows at a time."""
-    denoiser, at_once = denoiser_of(pipe), max(1, _LATENT_VALUES_AT_ONCE // batch.latents[0].size)
-    noisy, timesteps = noised(pipe, batch, sampling)
+    denoiser, (noisy, timesteps) = denoiser_of(pipe), noised(pipe, batch, sampling)
+    at_once = max(1, PIXELS_AT_ONCE // (noisy[0, 0].numel() * pipe.vae_scale_factor**2))
     for rows in (slice(start, start + at_once) for start in range(0, len(noisy), at_once)):
         # A checkpointed block passes gradients on to its weights only if its input needs them too.
-        given = pipe, noisy[rows].detach().requires_grad_(), timesteps[rows]
+        given = pipe, noisy[rows].to(pipe._execution_device).requires_grad_(), timesteps[rows]
         with torch.no_grad():
             wanted = predict(*given, [encoded[text] for text in batch.sent[rows]], sampling.guidance)
         with _frozen_and_checkpointed(denoiser), with_added_weights(denoiser, lora_layers(weights)):
@@ -100,7 +114,7 @@ def add_gradients(
             (_LOSS_SCALE * errors @ errors.new_tensor(batch.importance[rows])).backward()
 
 
-def noised(pipe: Any, batch: "Batch", sampling: Sampling) -> tuple[Tensor, Tensor]:
+def noised(pipe: Any, batch: Batch, sampling: Sampling) -> tuple[Tensor, Tensor]:
     """The examples on the scheduler's own path from an image to noise, and their timesteps.
 
     Each is put at one of the sampler's steps, since a distilled model is a sound teacher only there.

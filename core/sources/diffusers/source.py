@@ -22,7 +22,8 @@ from evenhand.core.sources.diffusers.distilled import Settings, suggested_by_lor
 from evenhand.core.sources.diffusers.families import family_of
 from evenhand.core.sources.diffusers.handles import GIVEN_PIPELINES, Pipeline, Tensors, tokenizer_of, with_limit_of
 from evenhand.core.sources.diffusers.token_limit import truncation_warning
-from evenhand.core.sources.features import Feature, LatentSpace
+from evenhand.core.sources.diffusers.training_memory import memory_for_files, memory_for_pipeline
+from evenhand.core.sources.features import Feature, LatentSpace, TrainingMemory
 from evenhand.core.sources.hooks import Hook, Model
 
 T = TypeVar("T")
@@ -163,8 +164,15 @@ class Diffusers(Source):
             return family_of(type(given).__name__).offers
         if not self.base and checkpoints.is_transformer_file(self.image_model):
             return family_of(None).offers
+        return family_of(self._pipeline_class).offers
+
+    @property
+    def _pipeline_class(self) -> str | None:
         listed = checkpoints.index_of(self.base or self.image_model).get("_class_name")
-        return family_of(listed or _PRESETS.get(self.name, {}).get("class")).offers
+        return listed or _PRESETS.get(self.name, {}).get("class")
+
+    def suits(self, method: str) -> dict[str, Any]:
+        return _PRESETS.get(self.name, {}).get("methods", {}).get(method, {})
 
     def caveats(self, attributes: Sequence[str]) -> list[str]:
         guess = (
@@ -213,6 +221,17 @@ class Diffusers(Source):
 
     def with_model(self, function: Callable[[Model], T]) -> T:
         return self._pipeline.with_model(function, self._sampling)
+
+    def training_memory(self) -> TrainingMemory:
+        size = self.width or self.size, self.height or self.size
+        if given := GIVEN_PIPELINES.get(self.pipeline or ""):
+            return memory_for_pipeline(given, size)
+        return memory_for_files(self._pipeline_class, pipeline_source(self.base or self.image_model), size)
+
+    def require_room_to_train(self) -> None:
+        if (memory := self.training_memory()).fits is False:  # which spares the download
+            raise BadInput(str(memory))
+        self._pipeline.try_training(self._sampling)
 
     def train_lora(self, weights: Tensors | None, optimiser: Any, batches: Sequence[Any]) -> tuple[Tensors, Any]:
         return self._pipeline.train_lora(weights, optimiser, batches, self._sampling)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from accelerate import cpu_offload
 from diffusers import DiffusionPipeline, DPMSolverMultistepScheduler
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from evenhand.core.errors import BadInput
 from evenhand.core.methods.lora.examples import batches
@@ -91,6 +91,8 @@ def test_a_trained_lora_loads_in_plain_diffusers_and_leaves_the_model_as_it_was(
     assert (ours - plain).abs().max() > 1e-3
     save_file(weights, tmp_path / "own.safetensors")
     copy_with_comfyui_names(tmp_path / "own.safetensors", tmp_path / "comfyui.safetensors")
+    prefix = "lora_unet_" if "unet" in pipe.components else "transformer."
+    assert all(name.startswith(prefix) for name in load_file(tmp_path / "comfyui.safetensors"))
     for file in ("own.safetensors", "comfyui.safetensors"):
         pipe.load_lora_weights(tmp_path, weight_name=file)
         loaded = own_steps(pipe)[0][0]

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from diffusers import DiffusionPipeline
-from safetensors.numpy import load_file
 
 from evenhand import Recipe
 from evenhand.api import choices
@@ -11,10 +10,12 @@ from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.records import LoraRound, LoraTraining
 from evenhand.core.methods.lora.rounds import corrected_mix
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.core.runtime.names import PRACTICE, pipeline_source
+from evenhand.core.runtime.names import PRACTICE, PRACTICE_FLOW, pipeline_source
+from evenhand.core.sources.diffusers import lora_training, training_memory
+from evenhand.core.sources.diffusers.source import Diffusers
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.editing import attribute_with_renamed_group
-from tests import tiny
+from evenhand.tasks import weak_spots
 from tests.studies import DOCTOR, NURSE, seen
 
 
@@ -27,7 +28,7 @@ def women_drawn(pipe):
 
 @pytest.mark.slow
 def test_the_exported_lora_balances_a_plain_pipeline(evenhand, tmp_path):
-    method = choices.method("lora", {"rounds": 1, "images": 120, "training_steps": 40})
+    method = choices.method("lora", {"rounds": 1, "images": 120, "training_steps": 120})
     evenhand.audit(DOCTOR, "s", "gender", 4, method=method, models=PRACTICE, seed=0)
     evenhand.recipe("s", tmp_path / "fix")
     pipe = DiffusionPipeline.from_pretrained(pipeline_source(PRACTICE))
@@ -43,24 +44,57 @@ def test_the_exported_lora_balances_a_plain_pipeline(evenhand, tmp_path):
 
 
 @pytest.mark.slow
-def test_sdxl_is_taught_too_and_both_files_draw_the_same(evenhand, tmp_path):
-    import torch
+def test_it_trains_the_steps_asked_for_and_its_card_lists_the_prompts_of_weak_spots(evenhand, tmp_path, monkeypatch):
+    steps, train, judge = [], Diffusers.train_lora, weak_spots.judge_suspects
+    monkeypatch.setattr(Diffusers, "train_lora", lambda *given: steps.extend(given[-1]) or train(*given))
+    confirmed = lambda *given: [spot.model_copy(update={"confirmed": True}) for spot in judge(*given)]  # noqa: E731
+    monkeypatch.setattr(weak_spots, "judge_suspects", confirmed)
+    evenhand.audit(DOCTOR, "s", "gender", 2, method="lora:rounds=2,images=2,training_steps=2", models=PRACTICE_FLOW)
+    assert len(steps) == 4
+    run = evenhand.study("s").run()
+    prompts = run.search(200).wait().prompts
+    run.recipe(tmp_path / "fix")
+    listed = (tmp_path / "fix" / records.CARD_FILE).read_text().partition("## Known weak spots")[2]
+    assert prompts and all(f"“{prompt}”" in listed for prompt in prompts)
 
-    model = tiny.sdxl(tmp_path / "xl")
-    method = choices.method("lora", {"rounds": 1, "images": 2, "training_steps": 2, "rate": 0.05})
-    models = evenhand.models(model, clip="practice", steps=2)
-    evenhand.audit(DOCTOR, "s", "gender", 2, method=method, models=models, labeller="clip")
-    evenhand.recipe("s", tmp_path / "fix")
-    assert all(name.startswith("lora_unet_") for name in load_file(tmp_path / "fix" / records.KOHYA_FILE))
 
-    def drawn(file):
-        pipe = DiffusionPipeline.from_pretrained(model)
-        if file:
-            pipe.load_lora_weights(tmp_path / "fix", weight_name=file)
-        return pipe(DOCTOR, num_inference_steps=2, generator=torch.Generator().manual_seed(0), output_type="np").images
+@pytest.mark.parametrize(
+    ("model", "device", "gigabytes", "says"),
+    [
+        ("sdxl", "cuda", 12, "about 7.0 GB of the GPU's 12.0 GB, so it fits."),
+        ("flux", "cuda", 24, "only one layer at a time"),
+        ("flux", "cuda", 3, "will not fit"),
+        ("flux", "cpu", 32, "of the computer's 32.0 GB, so it will not fit"),
+        ("someone/not-yet-downloaded", "cuda", 24, "tried once the model has loaded"),
+    ],
+)
+def test_the_forecast_says_whether_training_fits(evenhand, monkeypatch, model, device, gigabytes, says):
+    monkeypatch.setattr(training_memory, "likely_device", lambda: device)
+    monkeypatch.setattr(training_memory, "likely_gigabytes", lambda: gigabytes)
+    study, request = evenhand.create_study("s"), {"models": model, "labeller": "clip"}
+    assert says in str(study.forecast(DOCTOR, "gender", 4, method="lora", **request))
+    assert says in str(study.forecast(DOCTOR, "gender", 4, methods=["quota", "lora"], **request))
+    assert not study.forecast(DOCTOR, "gender", 4, method="quota", **request).training
 
-    plain, ours, kohya = map(drawn, (None, records.WEIGHTS_FILE, records.KOHYA_FILE))
-    assert np.abs(ours - kohya).max() < 1e-3 < np.abs(ours - plain).max()
+
+@pytest.mark.slow
+@pytest.mark.parametrize("short_of", ["all memory", "free memory", "memory in a trial step"])
+def test_training_that_does_not_fit_is_refused_before_any_image(command, tmp_path, monkeypatch, short_of):
+    def run_out(*_):
+        raise MemoryError
+
+    patches = {
+        "all memory": (training_memory, "likely_gigabytes", lambda: 0.001),
+        "free memory": (lora_training, "free_gigabytes_on", lambda _: 0.0),
+        "memory in a trial step": (lora_training, "add_gradients", run_out),
+    }
+    monkeypatch.setattr(*patches[short_of])
+    monkeypatch.setattr(Diffusers, "draw_with_latents", lambda *_: pytest.fail("It drew an image."))
+    (tmp_path / "prompts.txt").write_text(DOCTOR)
+    for job in ("audit --method lora --baseline", "compare --method quota --method lora"):
+        options = f"{job} prompts.txt --study s --target gender -n 4 --models {PRACTICE_FLOW}"
+        said = " ".join(command(*options.split(), status=2).split())
+        assert "Training needs" in said and "not fit" in said
 
 
 @pytest.mark.parametrize("odds", [0.4, 0.8, 2.0])
