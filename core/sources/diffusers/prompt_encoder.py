@@ -43,8 +43,12 @@ class PromptEncoder:
         usual = inspect.signature(self._pipe.__call__).parameters.get("max_sequence_length")
         if not usual or not self._family.encoded:
             return {}
-        tokenizers = [part for name, part in self._pipe.components.items() if name.startswith("tokenizer") and part]
-        limits = [each.model_max_length for each in tokenizers if "CLIP" not in type(each).__name__]
+        parts = self._pipe.components
+        limits = [
+            parts[name.replace("text_encoder", "tokenizer")].model_max_length
+            for name, encoder in parts.items()
+            if name.startswith("text_encoder") and encoder and "CLIP" not in type(encoder).__name__
+        ]
         return {usual.name: min([usual.default, *limits])}
 
     @property
