@@ -98,7 +98,7 @@ class Page:
 
     def _visit(self, secret: object, rater: object, tab: BrowserTab) -> Visit:
         # Earlier releases left "me" in every browser.
-        name = rater.strip() if isinstance(rater, str) and rater != "me" else ""
+        name = rater.strip() if isinstance(rater, str) and rater.casefold() != "me" else ""
         return Visit(self.site, secret, tab, name or os.environ.get("EVENHAND_RATER", "").strip())
 
     def _cut_off(self, visit: Visit) -> Updates | None:

@@ -22,7 +22,8 @@ from evenhand.tasks.labelling.queue import LabelQueue
 
 RATER_PORT = 8960
 ADDRESS_FILE = "rater-address"  # in the workspace: where its links were last served
-_USUAL_IMAGES = 100
+# Fewer are hardly worth a rater's while. Beyond the most, it pays to deal again, to the prompts that are still open.
+_FEWEST_IMAGES, _MOST_IMAGES = 30, 100
 
 
 @user_errors
@@ -138,10 +139,11 @@ def invite(
     if packet and packet.suffix.lower() not in (".html", ".htm"):
         raise BadInput(f"A packet is a web page, so its name must end in .html, which {packet.name} does not.")
     address = None if packet else rater_address(workspace)
-    queues = [queue for run in runs for queue in _queues(run, rater, attributes, whole_images)]
-    sizes = {queue.run.id: n or _USUAL_IMAGES for queue in queues}
+    of_run = {run: _queues(run, rater, attributes, whole_images) for run in runs}
+    room = max(1, limits.IMAGES_PER_INVITATION // len(runs))
+    sizes = {run._id: n or min(room, _images_needed(run, queues)) for run, queues in of_run.items()}
     limits.at_most(sum(sizes.values()), limits.IMAGES_PER_INVITATION, "images for one invitation")
-    if not (cards := deal(queues, sizes)):
+    if not (cards := deal([queue for queues in of_run.values() for queue in queues], sizes)):
         raise BadInput(f"There is no image left for {rater} to label blind, or the images' files are missing.")
     images = len({card.subject for card in cards})
     if packet:
@@ -161,6 +163,12 @@ def _queues(run: Run, rater: str, attributes: Sequence[str], whole_images: bool)
     names = attributes or list(run.targets.attributes) or list(run.attributes)[:1]
     known = {queue.attribute.name: queue.attribute for queue in (run.label_queue(name, rater) for name in names)}
     return [run.label_queue(name, rater, "blind", has_people and each.about_people) for name, each in known.items()]
+
+
+def _images_needed(run: Run, queues: Sequence[LabelQueue]) -> int:
+    """About as many as would settle a run's verdicts, and at least as many as it waits for."""
+    to_settle = min(_MOST_IMAGES, max(queue.progress().more for queue in queues))
+    return max(_FEWEST_IMAGES, to_settle, *run.labels_awaited.values())
 
 
 def rater_address(workspace: Workspace) -> str:

@@ -8,6 +8,7 @@ import typer
 from evenhand.api import BadInput
 from evenhand.cli.common import AsJson, StudyName, open_workspace, print_json, print_table, say
 from evenhand.core.text import counted
+from evenhand.render.blind_sample import progress_sentence
 from evenhand.render.raters import raters_table
 
 
@@ -57,4 +58,8 @@ def raters(
     standings = opened.standings()
     if as_json:
         return print_json({"raters": standings})
-    print_table(raters_table(standings)) if standings else print("There are no raters. `evenhand invite` adds one.")
+    if not standings:
+        return print("There are no raters. `evenhand invite` adds one.")
+    print_table(raters_table(standings))
+    for latest in opened.runs()[-1:]:
+        say(f"Run {latest.name}: {progress_sentence(*each)}" for each in latest.report().blind_samples.items())

@@ -1,6 +1,7 @@
 """Add the fixture of a new storage format: python -m tests.formats. A fixture that exists is never changed."""
 
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -22,11 +23,19 @@ def fill(folder):
     evenhand.import_images(drawings(folder / "in", {NURSE: 15}), "kept")
     evenhand.give([row.id for row in evenhand.rows("kept")[:3]], "gender", "female", "a script", random=True)
     evenhand.give([evenhand.rows("kept")[3].id], "gender", "unclear", "a script")
+    study = evenhand.study("kept")
+    evenhand.give([evenhand.rows("kept")[4].id], "gender", "male", "a careless script", random=True)
+    study.rater("a careless script").leave_out("Guessed")
+    link = study.invite("by link", 2, attributes="gender").link
+    packet = study.invite("by packet", 2, attributes="gender", packet=folder / "in" / "packet.html").packet
+    code = re.search(r'"code": "(\w+)"', packet.read_text())[1]
+    (folder / "answers.json").write_text(json.dumps({"evenhand_packet": code, "saved": 1, "answers": {0: "female"}}))
     evenhand.export("kept", folder / "study.zip")
     reports = {number: evenhand.report("kept", run=number) for number in (1, 2, 3, 4)}
     queued = Inline(evenhand.home, jobs="queued")
     expected = {
         "runs": {n: [prompt.model_dump(include=_STORED) for prompt in found.prompts] for n, found in reports.items()},
+        "token": link.rpartition("/")[2],
         "queued job": queued.start(DOCTOR, "queued", "gender", 2).id,
     }
     (folder / "expected.json").write_text(json.dumps(expected))

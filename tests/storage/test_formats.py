@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from evenhand import Recipe
-from evenhand.api import screens
+from evenhand.api import hosting, screens
 from evenhand.core.errors import BadInput
 from evenhand.storage import tables
 from evenhand.storage.workspace import Workspace
@@ -69,6 +69,10 @@ def test_what_any_release_stored_opens_whole(fixture, tmp_path):
         assert [run.baseline and run.baseline.number for run in study.runs()] == [None, 1, 1, None]
         pushed = next(image for image in study.run(2).images() if image.asked)
         assert np.abs(np.asarray(pushed.remake(), int) - pushed.open()).max() <= 2
+        if "token" in expected:  # from format 5 on
+            assert bool(hosting.deck_of_link(evenhand, expected["token"])) == (evenhand is opened)
+            assert study.import_labels(tmp_path / "answers.json").raters == {"by packet": 1}
+            assert [each.left_out for each in study.standings() if each.left_out] == ["Guessed"]
     assert [(job.id, job.state) for job in opened.resume()] == [(expected["queued job"], "done")]
     assert len(opened.rows("queued")) == 2
     assert len(Recipe.load(tmp_path / "recipe").rewrite(DOCTOR, n=3)) == 3

@@ -3,6 +3,7 @@
 import gradio as gr
 
 from evenhand.api import BadInput, Run, choices, files, screens
+from evenhand.render.blind_sample import progress_sentence
 from evenhand.render.machine_agreement import agreement_table
 from evenhand.render.tables import labeller_tables, track_records
 from evenhand.render.wording import spaced
@@ -114,7 +115,8 @@ class Label(Screen):
         }
         between = [agreement_table(list(pairs.values()))] if pairs else []
         tables = FRAGMENTS.tables([*labeller_tables(report), *between, *track_records(report)], run.number)
-        return {self._agreement: raters_panel(visit) + _HTML.machines(run.labellers) + tables}
+        enough = FRAGMENTS.notes([progress_sentence(*each) for each in report.blind_samples.items()])
+        return {self._agreement: raters_panel(visit) + enough + _HTML.machines(run.labellers) + tables}
 
     def show(self, visit: Visit) -> Updates:
         if not (run := visit.run):
