@@ -23,20 +23,15 @@ from evenhand.serving_files import light_requirements, write_serving_files
 from tests.browser import free_port
 from tests.dockerfile import Image
 from tests.evenhand.gateway.process import running_gateway
+from tests.guides import GUIDES, run_command, steps_in
 from tests.installs import ROOT, bare_python, whole_requirements
 from tests.processes import until
 from tests.served import KnownRecipe, serve
 from tests.studies import DOCTOR, lacking
 
-GUIDE = (ROOT / "docs" / "guides" / "ship-a-fix.md").read_text().replace("\\\n", "")
+GUIDE = (GUIDES / "ship-a-fix.md").read_text()
 OWN_MODEL = "## If you run the model yourself"
 OPENAI, PILOT = "https://api.openai.com/v1", "a pilot on a night flight"
-
-
-def steps_in(text):
-    """Each command and each block of Python, in order."""
-    found = re.findall(r"^```python\n([\s\S]*?)^```|^    (\S.*)", text, re.MULTILINE)
-    return [python or " ".join(command.split()) for python, command in found]
 
 
 def light_python(folder):
@@ -68,16 +63,14 @@ class Terminal:
                 self._serve([sys.executable, "-m", "evenhand", "gateway", *rest])
             case ["serving/bin/evenhand", *_] as words:
                 self._serve(words, env=self._environment)
-            case ["evenhand", *words, ">", file]:
-                Path(file).write_text(self._command(*words))
-            case ["evenhand", *words]:
-                return self._command(*words)
+            case ["evenhand", *_]:
+                return run_command(self._command, step)
             case ["docker", "build", *_, context]:
                 (root := self._folder / "image").mkdir()
                 (root / "models").symlink_to(HF_HOME)
                 self._image = Image(Path(context), root, light_python(root / "python"), PIP_NO_INDEX="1", PIP_QUIET="1")
                 self._environment = self._image.environment
-            case ["docker", "run", "-p", _, _, *rest]:
+            case ["docker", "run", "--stop-timeout", _, "-p", _, _, *rest]:
                 self._serve(
                     self._image.entry_point(*rest, "--port", self._port),
                     cwd=self._image.folder,
@@ -145,16 +138,19 @@ def has_followed(terminal, folder):
 
 
 @pytest.mark.slow
-def test_the_guides_commands_for_a_model_of_ones_own_run(command):
+def test_the_guides_commands_for_a_model_of_ones_own_run(command, monkeypatch):
     Path("prompts.txt").write_text(DOCTOR)
+    monkeypatch.setattr("evenhand.tasks.reports.stereotypes.SIGLIP", "practice")
+    Path("things.txt").write_text("with dark skin")
     cheaper = {
+        "evenhand stereotypes": "evenhand stereotypes --vocabulary things.txt",
         "-n 200 --models sd15": "-n 4 --models practice --labeller pixels --option steps=2",
         "--method lora": "--method lora --option rounds=1 --option images=4 --option training_steps=2",
     }
     for step in steps_in(GUIDE.partition(OWN_MODEL)[2]):
         for slow, cheap in cheaper.items():
             step = step.replace(slow, cheap)
-        command(*shlex.split(step)[1:])
+        run_command(command, step)
     assert Recipe.load("fair").card.method.steers and Path("fair-lora/pytorch_lora_weights.safetensors").exists()
     assert not Path("fair-lora/Dockerfile").exists()
 
