@@ -100,8 +100,16 @@ def tiny_adapter(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def _chromium():
     if not CHROMIUM:
         lacking("Chromium")
     with chromium() as started:
         yield started
+
+
+@pytest.fixture
+def browser(_chromium):
+    """The pages that a test leaves open are closed, since they would go on asking their server for news."""
+    yield _chromium
+    for context in _chromium.contexts:
+        context.close()

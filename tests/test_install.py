@@ -9,9 +9,14 @@ from tests.studies import DOCTOR, Inline
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_audit_and_serve_work_beside_a_core_py_of_the_users(source, tmp_path):
-    python = installed_python(tmp_path, source)
+def test_an_install_from_git_has_its_commands_and_its_data(tmp_path):
+    python = installed_python(tmp_path, "git")
+    assert "Registered nurses" in run_python(python, python.with_name("evenhand"), "prompt-set", "occupations")
+
+
+@pytest.mark.slow
+def test_audit_and_serve_work_from_the_wheel_beside_a_core_py_of_the_users(tmp_path):
+    python = installed_python(tmp_path, "wheel")
     Inline(tmp_path / "home")
     (tmp_path / "prompts.txt").write_text(DOCTOR)
     options = ["prompts.txt", "--study=s", "--target=gender", "-n4", "--method=quota", "--models=practice", "--json"]

@@ -124,20 +124,27 @@ def test_it_offers_no_method_that_it_refuses(tmp_path):
         evenhand.start(DOCTOR, "s", "gender", 1, method="lora:rounds=1,images=2", models="practice")
 
 
-def test_a_login_is_honoured_and_visitors_files_go_when_the_demo_is_stopped(tmp_path, browser):
-    own = {"EVENHAND_DEMO": "1", "EVENHAND_LOGIN": "ada:secret", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    with serving(tmp_path, TMPDIR=str(tmp_path), EVENHAND_DEMO_MODELS="practice", **own) as server:
-        page = browser.new_page()
+def test_a_visitor_is_told_of_an_expired_workspace_or_login_and_their_files_go_with_the_demo(tmp_path, browser):
+    own = {"EVENHAND_DEMO": "1", "EVENHAND_LOGIN": "ada:secret", "EVENHAND_DEMO_MINUTES": "0.1"}
+    own |= {"EVENHAND_DEMO_MODELS": "practice", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    with serving(tmp_path, TMPDIR=str(tmp_path), **own) as server, browser.new_page() as page:
         page.goto(server.url)
         expect(page.get_by_role("heading", name="Evenhand")).to_be_visible()
         page.get_by_label("username").fill("ada")
         page.get_by_label("password").fill("secret")
         page.get_by_role("button", name="Login").click()
         expect(page.get_by_role("link", name="Sign out")).to_be_visible()
+
+        until(lambda: not list(tmp_path.glob("evenhand-demo-*/*")))
+        page.get_by_role("button", name="Rename study").click()
+        expect(page.get_by_role("dialog")).to_contain_text("your studies have been deleted: you were idle for too long")
+        page.get_by_role("button", name="Reload").click()
+        expect(page.locator(".toast-body")).to_contain_text("your studies have been deleted")
+
         page.context.clear_cookies()
         page.get_by_role("tab", name="Targets").dispatch_event("click")  # another request may have noticed first
         expect(page.get_by_text("Your login has expired")).to_be_visible()
-        assert list(tmp_path.glob("evenhand-demo-*/*/evenhand.sqlite"))
+        assert list(tmp_path.glob("evenhand-demo-*"))
         server.process.terminate()
         server.process.wait(60)
     assert not list(tmp_path.glob("evenhand-demo-*"))
@@ -170,17 +177,6 @@ def test_a_model_is_offered_only_with_its_safety_checker(tmp_path, monkeypatch, 
     site = Demo()
     assert list(site.presets) == ["xl", "practice"][not has_checker :]
     assert site.source(Evenhand.models("sdxl")).draw(plain_specs(DOCTOR, 0, 1))[0].blocked == has_checker
-
-
-def test_a_visitor_whose_workspace_expired_is_told_so(tmp_path, browser):
-    own = {"EVENHAND_DEMO": "1", "EVENHAND_DEMO_MINUTES": "0.1", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    with serving(tmp_path, TMPDIR=str(tmp_path), EVENHAND_DEMO_MODELS="practice", **own) as server:
-        user = Dashboard(browser, server.url)
-        until(lambda: not list(tmp_path.glob("evenhand-demo-*/*")))
-        user.button("Rename study").click()
-        user.expect_message("your studies have been deleted: you were idle for too long")
-        user.button("Reload").click()
-        expect(user.page.locator(".toast-body")).to_contain_text("your studies have been deleted")
 
 
 def test_an_idle_workspace_expires(tmp_path):

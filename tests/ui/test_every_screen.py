@@ -66,14 +66,16 @@ def test_it_fits_and_has_no_serious_violation(visit, width, theme):
     expect(user.dialog.locator("select").first).to_have_css("appearance", "auto")  # which draws its arrow
 
 
-@pytest.mark.parametrize(("width", "height"), [(1366, 768), (1280, 800), (390, 844)])
-def test_the_image_to_label_and_every_answer_are_in_view(visit, width, height):
-    user = visit("label", width=width, height=height)
+def test_the_image_to_label_and_every_answer_are_in_view(visit):
+    user = visit("label")
     image = user.page.locator(".eh-stage[data-ready] img")
-    if width < 800:
-        image.evaluate("image => image.scrollIntoView()")
-    assert image.bounding_box()["width"] > 300 and user.in_view(".eh-stage img") == 1
-    assert user.in_view(".eh-side > button") == user.page.locator(".eh-side > button").count() > 3
+    for width, height in ((1366, 768), (1280, 800), (390, 844)):
+        user.page.set_viewport_size({"width": width, "height": height})
+        user.settle()
+        if width < 800:
+            image.evaluate("image => image.scrollIntoView()")
+        assert image.bounding_box()["width"] > 300 and user.in_view(".eh-stage img") == 1, width
+        assert user.in_view(".eh-side > button") == user.page.locator(".eh-side > button").count() > 3, width
 
 
 @pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 844)])

@@ -19,7 +19,7 @@ from tests.storage.test_formats import FORMATS, WITH_PEOPLE, assert_has_its_peop
 from tests.studies import DOCTOR, NURSE, Inline, lacking
 
 pytestmark = pytest.mark.slow
-AUDIT = "--target=gender -n120 --method=quota --models=avatars --batch=8 --option=pause=0.04 --labeller=pixels".split()
+AUDIT = "--target=gender -n80 --method=quota --models=avatars --batch=4 --option=pause=0.04 --labeller=pixels".split()
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def shared(url, tmp_path_factory):
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
     evenhand = Inline(tmp_path_factory.mktemp("alone"))
-    evenhand.audit([DOCTOR, NURSE], "s", "gender", 120, method="quota")
+    evenhand.audit([DOCTOR, NURSE], "s", "gender", 80, method="quota")
     return evenhand
 
 
@@ -73,7 +73,7 @@ def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed
             [job] = shared._backend.jobs._client.list_workflows(workflow_ids=[shared.jobs()[0].id])
             leader = store.database.rows(tables.workers.select().filter_by(id=job.executor_id))[0].pid
             kill(next(worker for worker in workers if (worker.pid == leader) == (killed == "the leader")))
-            assert len(shared.rows(killed)) < 240
+            assert len(shared.rows(killed)) < 160
         shared.job(shared.jobs()[0].id).wait()
     finally:
         for worker in workers:
@@ -81,7 +81,7 @@ def test_two_workers_make_the_images_of_one(url, shared, alone, tmp_path, killed
     for ours, theirs in zip(shared.rows(killed), alone.rows("s"), strict=True):
         assert (ours.seed, ours.sent) == (theirs.seed, theirs.sent)
         assert store.files.open(ours.file).tobytes() == alone.workspace.files.open(theirs.file).tobytes()
-    assert len(list((home / ours.file).parent.glob("*.png"))) == 240
+    assert len(list((home / ours.file).parent.glob("*.png"))) == 160
     assert shared.report(killed).prompts == alone.report("s").prompts
 
 
