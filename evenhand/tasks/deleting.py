@@ -7,6 +7,7 @@ from evenhand.core.text import counted
 from evenhand.storage.images import ImageRow
 from evenhand.storage.records import RunRecord, RunState, StudyRecord
 from evenhand.storage.workspace import Workspace
+from evenhand.tasks.kept_tables import forget_table
 
 
 def contents_of(workspace: Workspace, runs: Sequence[RunRecord]) -> str:
@@ -32,6 +33,7 @@ def what_goes_with_run(workspace: Workspace, run: RunRecord) -> str:
 
 def delete_study(workspace: Workspace, study: StudyRecord) -> None:
     _delete_with_files(workspace, workspace.runs.of_study(study.id), lambda: workspace.studies.delete(study.id))
+    forget_table(workspace, study.id)
 
 
 def delete_run(workspace: Workspace, run: RunRecord) -> None:

@@ -2,7 +2,9 @@
 
 from playwright.sync_api import expect
 
+from evenhand.ui.dialogs import tables
 from tests.studies import DOCTOR
+from tests.ui.headless import Headless
 
 ILOSTAT = "ref_area.label,source.label,sex.label,classif1.label,time,obs_value\n" + "".join(
     f"Nod,Labour survey,Sex: {sex},Occupation: {job},2031,{figure}\n"
@@ -45,3 +47,16 @@ def test_an_unclear_table_is_shown_and_its_columns_are_chosen(visit, study, tmp_
     user.dialog.get_by_role("button", name="Use it").click()
     user.submit("Use Kucharze")
     assert study.setup.target.shares["gender"] == {"female": 0.4, "male": 0.6}
+
+
+def test_a_table_outlasts_its_upload_and_goes_when_it_is_replaced_or_its_study_is_deleted(evenhand, tmp_path):
+    user = Headless(evenhand, study := evenhand.create_study("s"))
+    for name in ("old.csv", "new.csv"):
+        (upload := tmp_path / name).write_text(ILOSTAT)
+        tables.use_upload(user.visit(), str(upload))
+        upload.unlink()
+    user.submit(user.do(tables.check_columns()))
+    assert "Managers" in user.do(tables.find_row()).dialog
+    assert [file.name for file in evenhand.home.rglob("*.csv")] == ["new.csv"]
+    study.delete()
+    assert not list(evenhand.home.rglob("*.csv"))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenhand.api import Attribute, BadInput, Prompt, Target, files
+from evenhand.api.uploaded_table import forget_table, keep_table
 from evenhand.core.text import counted
 from evenhand.render.wording import Table, spaced, target_summary
 from evenhand.ui.action import Action
@@ -49,7 +50,7 @@ def use_upload(visit: Visit, path: str, column: str | None = None, headings: Map
         if not hasattr(error, "headings"):
             raise
         return _show_table(visit, path, str(error), column, headings or {}, getattr(error, "columns", []), {})
-    visit.choices.table, visit.choices.table_column = path, column
+    visit.choices.table, visit.choices.table_column = keep_table(visit.study, path), column
     visit.choices.table_headings = dict(headings or {})
     visit.form, visit.changed = {}, True
     find_row().run(visit)
@@ -103,12 +104,12 @@ def _table(visit: Visit) -> "TargetTable":
     if not (path := visit.choices.table):
         return files.read_table()
     if not Path(path).exists():
-        raise BadInput(f"The upload of {Path(path).name} has expired. Upload it again under Targets.")
+        raise BadInput(f"The study no longer has its copy of {Path(path).name}. Upload it again under Targets.")
     return _read_table(visit, path, visit.choices.table_column, visit.choices.table_headings)
 
 
 def uploaded_table(visit: Visit) -> "TargetTable | None":
-    """The user's own table, or None if there is none or its upload has expired."""
+    """The user's own table, or None if there is none or its copy is lost."""
     return _table(visit) if (path := visit.choices.table) and Path(path).exists() else None
 
 
@@ -197,6 +198,7 @@ def confirm_rows(visit: Visit, rows: list[tuple[str, str | None]], page: int) ->
 @Action
 def use_built_in_table(visit: Visit) -> None:
     visit.choices.table = visit.choices.table_column = visit.choices.table_headings = None
+    forget_table(visit.study)
 
 
 _HTML = Template(
