@@ -31,7 +31,7 @@ def singular(word: str) -> str:
     return _ENGLISH.singular(word)
 
 
-def listing(names: Sequence[str], most: int = 12, longest: int = 120) -> str:
-    """Names for a message, which stays short however many and however long they are."""
+def itemised(names: Sequence[str], most: int = 12, longest: int = 120) -> str:
+    """Names that may hold commas, for a message that stays short however many and however long they are."""
     shown = [name if len(name) <= longest else f"{name[:longest]}…" for name in names[:most]]
     return "; ".join(shown) + (f"; and {len(names) - most:,} more" if len(names) > most else "")

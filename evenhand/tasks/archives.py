@@ -15,7 +15,7 @@ from evenhand.core.manifest import MANIFEST, differences, digests_in_zip, manife
 from evenhand.core.prompts.reading import KnownReadings, Reading
 from evenhand.core.record import Record
 from evenhand.core.targets.attributes import Attribute
-from evenhand.core.text import listing
+from evenhand.core.text import itemised
 from evenhand.storage.adapters import pack_adapters, places_for_adapters
 from evenhand.storage.archive import FORMAT, SIGNS_OF_DAMAGE, read_study, write_study
 from evenhand.storage.directions import directions_of
@@ -120,5 +120,5 @@ def _require_unchanged(archive: ZipFile, file: Path, format: str) -> None:
     else:
         problems = [f"{MANIFEST} is missing."] if format >= _FIRST_FORMAT_WITH_A_MANIFEST else []
     if problems:
-        named = listing([problem.removesuffix(".") for problem in problems], most=5)
+        named = itemised([problem.removesuffix(".") for problem in problems], most=5)
         raise BadInput(f"{file.name} was edited or damaged after it was exported, so nothing was restored: {named}.")

@@ -11,7 +11,7 @@ from evenhand.core.formats.target_tables.headings import TOTAL, Headings, Meanin
 from evenhand.core.formats.target_tables.layout import Column, Layout
 from evenhand.core.formats.target_tables.words import has, plain
 from evenhand.core.formats.text import header_key
-from evenhand.core.text import listing
+from evenhand.core.text import itemised
 
 
 class UnclearTable(BadInput):
@@ -27,7 +27,7 @@ class AmbiguousColumn(UnclearTable):
 
     def __init__(self, columns: Sequence[str]) -> None:
         self.columns = list(dict.fromkeys(columns))
-        super().__init__(f"Several columns could give the shares. Choose one column of: {listing(self.columns)}.")
+        super().__init__(f"Several columns could give the shares. Choose one column of: {itemised(self.columns)}.")
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _chosen(candidates: list[GroupColumn], wanted: str) -> GroupColumn:
         return (exact or partial)[0]
     if partial:
         raise AmbiguousColumn([c.column.name for c in partial])
-    names = listing(list(dict.fromkeys(c.column.name for c in candidates)))
+    names = itemised(list(dict.fromkeys(c.column.name for c in candidates)))
     raise BadInput(f"No column of shares is named '{wanted}'. The columns of shares are: {names}.")
 
 

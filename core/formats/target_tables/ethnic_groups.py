@@ -10,7 +10,7 @@ from evenhand.core.formats.target_tables.layout import Column, Layout
 from evenhand.core.formats.target_tables.words import has
 from evenhand.core.targets.attributes import BUILT_IN, OTHER
 from evenhand.core.targets.names import group_meant
-from evenhand.core.text import listing
+from evenhand.core.text import itemised
 
 _PARENTS = {group.key: group.parent for group in BUILT_IN[DETAILED].groups}
 _ROUNDING = 0.02
@@ -48,7 +48,7 @@ def fitted(
             moved.setdefault(after.meaning.group, []).append(
                 ("the rest of " if after.within else "") + after.column.name
             )
-    notes = {group: f"Counted as {group}: {listing(names)}." for group, names in moved.items()}
+    notes = {group: f"Counted as {group}: {itemised(names)}." for group, names in moved.items()}
     return [*(column for column in used if column not in ethnic), *result], notes
 
 
@@ -109,7 +109,7 @@ def _includes(
     if [part.meaning.part for part in parts] == ["chinese"]:  # British statistics long listed Chinese beside Asian
         return False
     raise UnclearTable(
-        f"The table has no total to show whether '{whole.column.name}' includes {listing(names)}. "
+        f"The table has no total to show whether '{whole.column.name}' includes {itemised(names)}. "
         f"If it does, skip those columns. If not, count them as {whole.meaning.group}.",
         names,
     )
@@ -130,5 +130,6 @@ def _refuse_unknown_counts(
     ]
     if unknown:
         raise UnclearTable(
-            f"The table has no total, and it is not clear whether this is an ethnic group: {listing(unknown)}.", unknown
+            f"The table has no total, and it is not clear whether this is an ethnic group: {itemised(unknown)}.",
+            unknown,
         )

@@ -10,7 +10,7 @@ from rapidfuzz import fuzz, process
 from evenhand.core.errors import BadInput
 from evenhand.core.formats.target_tables.cells import clean_name, is_text, is_year
 from evenhand.core.formats.target_tables.layout import Layout
-from evenhand.core.text import listing, singular
+from evenhand.core.text import itemised, singular
 
 _LISTED = 25
 _SUGGESTED, _ALIKE = 5, 60  # rows, and their least likeness out of 100
@@ -58,12 +58,12 @@ def _qualifiers(layout: Layout, rows: list[int]) -> Iterator[list[str]]:
 def find_row(names: Sequence[str], wanted: str) -> tuple[str, bool]:
     """The one row that `wanted` names, and whether it names it in full."""
     if not plain_words(wanted) and wanted not in names:
-        raise BadInput(f"Name a row of the table. Its rows are: {listing(names, _LISTED)}.")
+        raise BadInput(f"Name a row of the table. Its rows are: {itemised(names, _LISTED)}.")
     for matches, exact in _matches(names, wanted):
         if len(matches) == 1:
             return matches[0], exact
         if matches:
-            raise BadInput(f"{len(matches)} rows match '{wanted}'. Choose one of: {listing(matches, _LISTED)}.")
+            raise BadInput(f"{len(matches)} rows match '{wanted}'. Choose one of: {itemised(matches, _LISTED)}.")
     raise NoSuchRow(f"No row matches '{wanted}'. {_hint(names, wanted)}")
 
 
@@ -86,4 +86,4 @@ def _hint(names: Sequence[str], wanted: str) -> str:
         wanted, names, scorer=fuzz.ratio, processor=str.lower, limit=_SUGGESTED, score_cutoff=_ALIKE
     )
     close = [name for name, _, _ in found]
-    return f"The closest are: {listing(close)}." if close else f"The rows are: {listing(names, 8)}."
+    return f"The closest are: {itemised(close)}." if close else f"The rows are: {itemised(names, 8)}."

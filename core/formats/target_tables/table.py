@@ -29,7 +29,7 @@ from evenhand.core.formats.target_tables.shares import figures_by_attribute, row
 from evenhand.core.targets.attributes import Attribute, attribute_key
 from evenhand.core.targets.editing import restricted
 from evenhand.core.targets.target import Target
-from evenhand.core.text import listing
+from evenhand.core.text import itemised
 
 __all__ = ["AmbiguousColumn", "TargetTable", "UnclearTable", "bls_2022", "read_table"]
 
@@ -125,7 +125,7 @@ class TargetTable:
             if not (fitting := [name for name in self.suggest(row) if not self.is_sum(name)]):
                 raise
         if len(fitting) > 1 or len(row.split()) > 1:
-            raise BadInput(f"No row is named '{row}'. Choose one of: {listing(fitting)}.")
+            raise BadInput(f"No row is named '{row}'. Choose one of: {itemised(fitting)}.")
         return fitting[0], False
 
     def is_sum(self, row: str) -> bool:
@@ -217,7 +217,7 @@ def _ignored(layout: Layout, used: Sequence[GroupColumn], size: object) -> list[
     # Columns that lost to a rival come first, since the list is cut short.
     spare = sorted((c for c in layout.columns if c.name not in taken and c is not size), key=lambda c: not c.meaning)
     names = list(dict.fromkeys(column.name for column in spare))
-    return [f"Ignored: {listing(names, _NAMED_IN_NOTE)}."] if names else []
+    return [f"Ignored: {itemised(names, _NAMED_IN_NOTE)}."] if names else []
 
 
 def _credit(sheet: Sheet, layout: Layout) -> str:
