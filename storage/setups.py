@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
+from evenhand.core.limits import PROMPTS_PER_FILE, at_most, checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.targets.attributes import (
     BUILT_IN,
     Attribute,
@@ -60,6 +60,22 @@ def each_once(prompts: Iterable[StudyPrompt]) -> tuple[StudyPrompt, ...]:
     for prompt in prompts:
         first.setdefault(prompt_key(prompt.text), prompt)
     return tuple(first.values())
+
+
+def add_prompts(workspace: Workspace, study_id: int, added: Sequence[StudyPrompt], own: Targets | None = None) -> int:
+    """Add those that the study lacks, and return how many. `own` gives any of its prompts a target of their own."""
+    own, counts = own or Targets(), []
+
+    def extended(before: Sequence[StudyPrompt]) -> list[StudyPrompt]:
+        prompts = each_once([*before, *added])
+        at_most(len(prompts), PROMPTS_PER_FILE, "prompts")
+        if unmatched := own.unmatched(prompt.text for prompt in prompts):
+            raise BadInput(" ".join(unmatched))
+        counts.append(len(prompts) - len(before))
+        return [prompt.model_copy(update={"target": own.of(prompt.text) or prompt.target}) for prompt in prompts]
+
+    workspace.studies.change_prompts(study_id, extended)
+    return counts[0]
 
 
 def add_to_set(

@@ -237,6 +237,8 @@ class Page:
             visit.tab.view.following = None
             if visit.tab.screen == following.screen:
                 _after_following(visit, visit.evenhand.job(following.job).status, following.then)
+        if seen.jobs and not jobs:
+            self.sidebar.warm_up(visit)
         if jobs != seen.jobs or visit.opened:
             return self._redrawn(visit, "changed")
         moved, seen.progress = progress != seen.progress, progress

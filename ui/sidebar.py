@@ -20,6 +20,7 @@ from evenhand.ui.widgets import Updates, chooser, panel
 
 OWN_MODEL = "your own"
 _DONE_SHOWN_SECONDS = 86400
+_MOST_RUNS_COMPARED_AHEAD = 6
 
 
 class Sidebar:
@@ -102,15 +103,17 @@ class Sidebar:
 
     @staticmethod
     def warm_up(visit: Visit) -> None:
-        """Read the chosen run's labels in the background, so that a large one is ready when its screen is opened."""
+        """Judge the chosen run and compare the study's runs in the background, so that large ones are ready."""
 
         def read() -> None:
             with suppress(BadInput):
                 if run:
                     run.report(visit.targets_for(run))
                     run.report_beside(None, visit.targets_for(run))
+                if 2 <= len(study.runs()) <= _MOST_RUNS_COMPARED_AHEAD:
+                    study.rank(study.setup.targets, fidelity=False)
 
-        run = visit.run
+        study, run = visit.study, visit.run
         threading.Thread(target=read, daemon=True).start()
 
 

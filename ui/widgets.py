@@ -69,11 +69,11 @@ def among(values: Sequence[Any], chosen: Any) -> Any:
 
 
 def offer_runs(visit: Visit) -> Any:
-    runs = [
-        (run.name + ("" if run.status == "complete" else f" ({run.status})"), run.number) for run in visit.study.runs()
-    ]
-    latest = f"Latest: {runs[-1][0]}" if runs else "None yet"
-    return offer([(latest, LATEST), *reversed(runs)], visit.choices.run)
+    names = {
+        run.number: run.name + ("" if run.status == "complete" else f" ({run.status})") for run in visit.study.runs()
+    }
+    latest = f"Latest: {names[visit.study.run().number]}" if names else "None yet"
+    return offer([(latest, LATEST), *((name, number) for number, name in reversed(names.items()))], visit.choices.run)
 
 
 def tuning_title(run: TuningRun) -> str:

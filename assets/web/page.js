@@ -38,6 +38,14 @@ document.addEventListener("change", (event) => {
   if (form) send(form.dataset.onChange || form.dataset.act, form.dataset.args, valuesOf(form));
 });
 
+// What a button opens further down the page is brought into view, once the server has drawn it.
+const reveal = (id, tries = 200) => {
+  const part = document.getElementById(id);
+  if (part?.querySelector("button.primary")?.offsetHeight) part.scrollIntoView({ block: "nearest" });
+  else if (tries) setTimeout(reveal, 50, id, tries - 1);
+};
+document.addEventListener("click", (event) => event.target.dataset.reveals && reveal(event.target.dataset.reveals));
+
 // A share's slider and box move together. Of two groups, the other is the rest.
 document.addEventListener("input", (event) => {
   const rows = [...(event.target.closest("form.eh-shares")?.querySelectorAll(":scope > div") ?? [])];

@@ -85,18 +85,7 @@ class StudySetup:
         """
         added = [StudyPrompt(text=limits.checked_prompt(text)) for text in listed(texts)]
         own = Targets(prompt_targets={text: self.parse_target(spec) for text, spec in (targets or {}).items()})
-        counts = []
-
-        def extended(before: Sequence[StudyPrompt]) -> list[StudyPrompt]:
-            prompts = setups.each_once([*before, *added])
-            limits.at_most(len(prompts), limits.PROMPTS_PER_FILE, "prompts")
-            if unmatched := own.unmatched(prompt.text for prompt in prompts):
-                raise BadInput(" ".join(unmatched))
-            counts.append(len(prompts) - len(before))
-            return [prompt.model_copy(update={"target": own.of(prompt.text) or prompt.target}) for prompt in prompts]
-
-        self._workspace.studies.change_prompts(self._id, extended)
-        return counts[0]
+        return setups.add_prompts(self._workspace, self._id, added, own)
 
     def add_prompt_set(self, name: str) -> list[str]:
         """Add a ready set of prompts, and return them. Occupations get their labour statistics as their own targets.

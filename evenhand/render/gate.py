@@ -76,7 +76,7 @@ def _change(attribute: str, found: Change) -> str:
         return f"{where} surely grew, by {points(found.change)} ({low} to {high})."
     if found.high < 0:
         return f"{where} surely shrank, by {points(-found.change)} ({-high} to {-low})."
-    return f"{where} changed by between {low:+} and {high:+} points."
+    return f"{where} changed by between {low} and {f'+{high}' if high else 0} points."
 
 
 def _reason(reason: Reason, gate: Gate) -> str:

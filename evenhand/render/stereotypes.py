@@ -89,7 +89,11 @@ class Stereotypes(StereotypesResult):
             for e in self.side_effects
         ]
         tables.append(
-            Table("The other attributes", ["Attribute", "Group", "Baseline", "Steered", "Beyond chance"], rows)
+            Table(
+                "What steering did to the other attributes",
+                ["Attribute", "Group", "Baseline", "Steered", "Beyond chance"],
+                rows,
+            )
         )
         return [table for table in tables if table.rows]
 

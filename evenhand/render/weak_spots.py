@@ -42,6 +42,12 @@ class WeakSpots(Record):
         opening = f"Fresh images, in run {self.confirmation}, confirmed {spots} from {search}."
         return [opening, *map(sentence, self.found)]
 
+    @property
+    def warning(self) -> str:
+        """What the searched run's report and recipe say of it. Empty if nothing was found."""
+        found = " ".join(map(sentence, self.found))
+        return found and f"A search found weak spots near its prompts. {found}"
+
     def __str__(self) -> str:
         return "\n".join(self.lines)
 
@@ -49,7 +55,7 @@ class WeakSpots(Record):
 def sentence(spot: WeakSpot) -> str:
     with_it, without_it = (f"{count.showed:,} of {count.images:,}" for count in (spot.with_it, spot.without_it))
     phrase = spot.phrase.replace("{}", "…")
-    return f"With “{phrase}”, {with_it} images were seen as {spot.group}, against {without_it} without it."
+    return f"When the prompt had “{phrase}”, {with_it} images were seen as {spot.group}, against {without_it} without."
 
 
 def with_prompts(spot: WeakSpot) -> str:

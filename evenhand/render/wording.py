@@ -117,7 +117,10 @@ def listing(names: Sequence[str], most: int = 5) -> str:
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
-    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 5400:
+        return f"{round(seconds / 60)} min"
+    hours = seconds / 3600
+    return f"{hours:.2g} h" if hours < 72 else counted(round(hours / 24), "day")
 
 
 def target_summary(target: Target) -> list[str]:

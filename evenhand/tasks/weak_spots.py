@@ -23,9 +23,9 @@ from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.targets.attributes import Attribute, Group
 from evenhand.core.targets.target import Targets
 from evenhand.core.text import counted
-from evenhand.render.weak_spots import WeakSpots, sentence, with_prompts
+from evenhand.render.weak_spots import WeakSpots, with_prompts
 from evenhand.storage.records import RunRecord, RunState, StudyPrompt
-from evenhand.storage.setups import each_once
+from evenhand.storage.setups import add_prompts
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.counted_subjects import prompts_of
 from evenhand.tasks.drawing import draw_planned, hooks_of, require_same_weights, store_plan
@@ -137,18 +137,12 @@ def add_to_study(workspace: Workspace, run: RunRecord) -> int:
     """Add the prompts of a run's weak spots, with their plain prompts' targets. Returns how many were new."""
     if not (search := weak_spots_of(workspace, run)):
         return 0
-    targets, counts = workspace.runs.numbered(run.study_id, search.confirmation).targets, []
+    targets = workspace.runs.numbered(run.study_id, search.confirmation).targets
     own = {text: targets.of(text) for text in search.prompts}
     added = [
         StudyPrompt(text=text, target=None if target == targets.target else target) for text, target in own.items()
     ]
-
-    def extended(before: Sequence[StudyPrompt]) -> Sequence[StudyPrompt]:
-        counts.append(len(prompts := each_once([*before, *added])) - len(before))
-        return prompts
-
-    workspace.studies.change_prompts(run.study_id, extended)
-    return counts[0]
+    return add_prompts(workspace, run.study_id, added)
 
 
 def _searches(workspace: Workspace, study_id: int) -> list[_Search]:
@@ -157,8 +151,8 @@ def _searches(workspace: Workspace, study_id: int) -> list[_Search]:
 
 def _tell_the_run(workspace: Workspace, run: RunRecord) -> None:
     """So that its report, its recipe and any card of its method's pass the warning on."""
-    if (search := weak_spots_of(workspace, run)) and (lines := list(map(sentence, search.found))):
-        workspace.runs.note(run, _KIND, f"A search found weak spots near its prompts. {' '.join(lines)}")
+    if (search := weak_spots_of(workspace, run)) and search.found:
+        workspace.runs.note(run, _KIND, search.warning)
         in_full = list(map(with_prompts, search.found))
         run.drawn_with.method.record_weak_spots(workspace.method_folder(run), in_full)
 

@@ -1,5 +1,6 @@
 """Search a run's neighbourhood for weak spots, and act on what was found."""
 
+from evenhand.api import Run, WeakSpots
 from evenhand.core.text import counted
 from evenhand.ui.action import Action
 from evenhand.ui.dialogs.forms import answers, ask, field
@@ -14,10 +15,9 @@ _ABOUT = (
 _BUDGET = field("images", "The most images to draw", 600, "About 1,600 try all 200 phrases.")
 
 
-def panel(visit: Visit, run: int) -> str:
+def panel(run: Run, search: WeakSpots | None) -> str:
     """What the latest search found, and the buttons. Imported images cannot be drawn again, so they get nothing."""
-    found = visit.study.run(run)
-    return _HTML.weak_spots(run, found.weak_spots) if found.settings and found.status == "complete" else ""
+    return _HTML.weak_spots(run.number, search) if run.settings and run.status == "complete" else ""
 
 
 @Action

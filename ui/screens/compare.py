@@ -62,7 +62,7 @@ class Compare(Screen):
             self._runs = self.control(Choices.runs_to_compare, chooser("Only these runs", multiselect=True, scale=4))
             self._baseline = self.control(Choices.baseline_to_compare, chooser("Baseline", scale=3))
             self._target = self.control(Choices.target_to_compare_by, chooser("Against", scale=3))
-            self.control(Choices.margin, line(_MARGIN, placeholder="The usual", scale=0))
+            self.control(Choices.margin, line(_MARGIN, placeholder="Automatic", scale=0))
         with self.output(gr.Column(visible=False)) as self._methods_form:
             steering = [(method.title, name) for name, method in choices.methods().items() if method.steers]
             with form_row():
@@ -103,7 +103,7 @@ class Compare(Screen):
     def _choice_of_runs(self, visit: Visit) -> Updates:
         runs = _all_runs(visit)
         ticked = [key for key in visit.choices.runs_to_compare or () if key in runs]
-        baselines = [("The usual one", ""), *((runs[key][0], key) for key in _chosen(visit, runs))]
+        baselines = [("Automatic", ""), *((runs[key][0], key) for key in _chosen(visit, runs))]
         targets = [("The study's target", ""), *_OTHER_TARGETS.items()]
         return {
             self._runs: gr.update(choices=[(title, key) for key, (title, _) in runs.items()], value=ticked),

@@ -61,8 +61,9 @@ class Results(Screen):
             if earlier
             else screens.by_group(run, finding.attribute, pictured)
         )
-        in_sidebar = visit.source.caveats(visit.study.setup.target.names)
-        notes = [note for note in report.notes if note not in in_sidebar]
+        search = run.weak_spots
+        said_elsewhere = [*visit.source.caveats(visit.study.setup.target.names), search and search.warning]
+        notes = [note for note in report.notes if note not in said_elsewhere]
         shown = report.model_copy(update={"prompts": [row.prompt for row in page.items], "sets": []})
         tables = [shares_table(shown), *detail_tables(shown), setup_table(report)]
         is_replaced = run.settings is not None and run.targets != run.settings.targets
@@ -78,7 +79,7 @@ class Results(Screen):
             self._run: offer_runs(visit),
             self._attribute: offer([(spaced(name), name) for name in reversed(report.attributes)], finding.attribute),
             self._chart: _HTML.results(page, finding, report, before, grid, notes, bool(run.settings), over_time)
-            + weak_spots.panel(visit, run.number),
+            + weak_spots.panel(run, search),
             self._details: FRAGMENTS.tables(tables, run.number) + FRAGMENTS.notes(report.target_notes[:20]),
         }
 

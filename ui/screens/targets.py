@@ -14,6 +14,7 @@ from evenhand.ui.dialogs.forms import answers, ask, field
 from evenhand.ui.dialogs.tables import check_columns, find_row, suggest_rows, use_built_in_table
 from evenhand.ui.markup import Template
 from evenhand.ui.page import Page, Screen
+from evenhand.ui.state import ScreenName
 from evenhand.ui.visit import Visit
 from evenhand.ui.widgets import Updates, form_row, lines, optional_number, panel
 
@@ -75,7 +76,7 @@ class Targets(Screen):
             "uploaded": tables.uploaded_name(visit),
         }
         updates = {
-            self._in_use: _HTML.target_in_use(target, [*notes, *target.notes]),
+            self._in_use: _HTML.target_in_use(target, [*notes, *target.notes], _next_step(visit)),
             self._tools: _HTML.target_tools(table, screens.own_attributes(visit.study)),
         }
         # The sliders are left alone while they show the target, so that nothing being typed into them is lost.
@@ -89,6 +90,13 @@ class Targets(Screen):
             offered = [(spaced(name), name) for name in (*usual, *ready)]
             updates[self._ticked] = gr.update(choices=offered, value=target.names)
         return updates
+
+
+def _next_step(visit: Visit) -> tuple[ScreenName, str]:
+    """Imported images follow the study's target, so theirs is all that they lacked."""
+    if (run := visit.run) and not run.settings:
+        return "results", "see the finding"
+    return ("generate", "draw images") if visit.study.setup.prompts else ("prompts", "add prompts")
 
 
 def _about_to_change(visit: Visit) -> None:

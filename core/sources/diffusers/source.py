@@ -269,8 +269,9 @@ class Diffusers(Source):
 @cache
 def _cpu_teraflops() -> float:
     """About what a diffusion model sustains here, taken as half the rate of a plain matrix product."""
-    matrix, times = np.ones((768, 768), np.float32), []
-    for _ in range(3):
+    # Many short trials, so that some are not interrupted by whatever else the computer is doing just then.
+    matrix, times = np.ones((384, 384), np.float32), []
+    for _ in range(24):
         began = time.perf_counter()
         matrix @ matrix
         times.append(time.perf_counter() - began)

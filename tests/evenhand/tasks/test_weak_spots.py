@@ -8,6 +8,7 @@ from benchmarks.weak_spots import outcomes
 from evenhand.api import BadInput
 from evenhand.core.prompts.neighbours import neighbour
 from evenhand.core.statistics.phrase_search import p_value_of_a_rise
+from evenhand.ui.widgets import offer_runs
 from tests.careless.user import finish
 from tests.cheap.avatars import Avatars
 from tests.studies import CURIE, DOCTOR
@@ -65,8 +66,11 @@ def test_results_offers_the_search_and_then_to_fit_again(evenhand, drawn):
     user = Headless(evenhand, study := evenhand.study("s"))
     user.submit(user.do(call_of(user.see("results").select_one("#weak-spots button"))), images="200")
     evenhand.job(evenhand.jobs()[0].id).wait()
-    panel = user.see("results").select_one("#weak-spots")
-    assert f"With “{FOCUS}”, 0 of 40 images were seen as female" in panel.text
+    panel = (shown := user.see("results")).select_one("#weak-spots")
+    finding = f"“{FOCUS}”, 0 of 40 images were seen as female"
+    assert finding in panel.text and shown.text.count(finding) == 1
+    assert offer_runs(user.visit())["choices"][0][0] == f"Latest: {study.run(1).name}"
+    assert "40 images" in user.do(call_of(panel.find("button", string="See its images"))).dialog
     user.do(call_of(panel.button))
     assert len(study.setup.prompts) == 2
 
