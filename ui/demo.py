@@ -16,7 +16,7 @@ from evenhand.api import BadInput, Cost, Evenhand, Method, Source, Study, hostin
 from evenhand.ui.visitors import Visitors
 
 IMAGES_PER_JOB = 400
-# Trial images count too. One direction takes 1,092 of the practice models'. The others must fit one GPU call's time.
+# Trial images count too. One direction takes 1,124 of the practice models'. The others must fit one GPU call's time.
 PRACTICE_IMAGES_PER_JOB, REAL_IMAGES_PER_JOB = 2500, 200 if zero_gpu.IS_ZERO_GPU else 32
 IMAGES_PER_VISITOR = 2000
 UPLOAD_BYTES = 20 * 2**20

@@ -78,10 +78,14 @@ class Direction:
         return directions.preview(source, [tried, *others], prompt, count)
 
     def adjusted(self, step: int, weight: float) -> "Direction":
-        """Save and return a copy with another step and weight. New runs use the newest direction to a group."""
-        if not weight:
-            raise BadInput("A direction with a weight of 0 does nothing, and would take the place of one that works.")
-        self._library.save(copy := directions.adjusted(self._library.load(self.name), step, weight))
+        """Save and return a copy with another step and weight. New runs use the newest direction to a group.
+
+        Raises BadInput if its search found that setting to do nothing.
+        """
+        copy = directions.adjusted(self._library.load(self.name), step, weight)
+        if failure := copy.card.failure:
+            raise BadInput(f"The direction was not saved with this setting, because it {failure}.")
+        self._library.save(copy)
         return Direction(self._backend, copy.card)
 
     def rename(self, name: str) -> None:

@@ -10,7 +10,8 @@ from evenhand.render.wording import Table, percent, spaced
 def direction_title(card: DirectionCard) -> str:
     """Unless renamed: its group, setting, model and time, which are what tell two directions apart."""
     made = f"{PurePath(card.latent_space.image_model).name}, {datetime.fromtimestamp(card.created):%d %b %H:%M:%S}"
-    return card.title or f"To {card.group} ({spaced(card.attribute)}): step {card.step}, weight {card.weight:g}, {made}"
+    usual = f"To {card.group} ({spaced(card.attribute)}): step {card.step}, weight {card.weight:g}, {made}"
+    return card.title or (f"{usual} (no sure effect)" if card.failure else usual)
 
 
 def effect_table(card: DirectionCard) -> Table:
@@ -30,6 +31,12 @@ def effect_table(card: DirectionCard) -> Table:
         f"By the labeller, on: {'; '.join(card.search_prompts)}. These images chose the setting, so judge it with a "
         f"run. On unseen seeds the SVM told the two prompts apart {card.accuracy[card.step]:.0%} of the time."
     )
+    if card.failure:
+        caption = f"This direction {card.failure}. {caption}"
+    elif (check := card.confirmation) and card.chosen_by != "user":
+        caption += (
+            f" Of {check.images} fresh images, {check.before} showed the group without it and {check.after} with it."
+        )
     title = f"Measured at step {after.step}, weight {after.weight:g}"
     if (after.step, after.weight) != (card.step, card.weight):
         title += f", the nearest trial to your weight of {card.weight:g}"

@@ -4,16 +4,23 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 from PIL import Image, ImageOps
 from pydantic import Field
 
 from evenhand.core.errors import BadInput
+from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.limits import checked_prompt
 from evenhand.core.methods.direction import directions as latent
-from evenhand.core.methods.direction.directions import Criterion, Direction, DirectionCard, SearchPoint
+from evenhand.core.methods.direction.directions import (
+    Confirmation,
+    Criterion,
+    Direction,
+    DirectionCard,
+    DirectionFails,
+    SearchPoint,
+)
 from evenhand.core.methods.direction.pushing import PushNoise, pushing
 from evenhand.core.plan import ImageSpec, Push, first_seed, plain_specs
 from evenhand.core.progress import Progress, Steps, chunks
@@ -43,13 +50,14 @@ _SEARCH_PROMPTS = (
     "a photo of an engineer at work",
 )
 _GRID_SIDE, _USUAL_STEPS = 96, 30
-_IMAGES_PER_PROMPT = 50
+_IMAGES_PER_PROMPT, _SEARCH_IMAGES, _FEWEST_TO_CONFIRM = 50, 8, 32
 
 
 class LearnDirection(Task[str]):
     """`n` images of each prompt teach the direction, and `search_images` judge each step and weight.
 
-    The result is its name in the library.
+    The `labeller` judges them, and is by default the source's CLIP. `saved_as` is the direction's title, and the result
+    is its name in the library.
     """
 
     kind: str = "direction"
@@ -63,6 +71,9 @@ class LearnDirection(Task[str]):
     search_prompts: tuple[str, ...] = ()
     search_images: int | None = Field(default=None, ge=2, le=1000)
     seed: int = Field(default=0, ge=0)
+    labeller: AnyLabeller | None = None
+    saved_as: str = ""
+    reserved: bool = False
     result_type = str
 
     @property
@@ -80,7 +91,18 @@ class LearnDirection(Task[str]):
         return name
 
     def learn(self, workspace: Workspace, name: str) -> Steps[DirectionCard]:
-        """Learn the direction and save it under this name. Raises BadInput if it lowers its own group."""
+        """Learn the direction and save it under this name. Raises DirectionFails unless it surely raises its group."""
+        direction = yield from self.measured(name)
+        if failure := direction.card.failure:
+            raise DirectionFails(
+                f"The direction from '{self.neutral}' to '{self.toward}' was not saved, because it {failure}. The "
+                "target prompt should show the group, and the neutral prompt and the search prompts should not."
+            )
+        workspace.directions.save(direction)
+        return direction.card
+
+    def measured(self, name: str) -> Steps[Direction]:
+        """Learn the direction, choose its step and weight, and try those on fresh seeds."""
         yield Progress("Loading the models")
         self = self.model_copy(update={"source": self.source.resolved()})
         space = self.source.latent_space()
@@ -88,8 +110,10 @@ class LearnDirection(Task[str]):
         vectors = {step: vector for step, (vector, _) in fitted.items()}
         baseline, trials, grid = yield from self._search(vectors, latent.candidate_weights(space))
         best = latent.choose(trials, baseline, self.by)
+        confirmation = yield from self._confirm(vectors[best.step], best.weight)
         card = DirectionCard(
             name=name,
+            title=self.saved_as,
             attribute=self.attribute.name,
             group=self.attribute.group(self.group).key,
             neutral=self.neutral,
@@ -104,15 +128,10 @@ class LearnDirection(Task[str]):
             baseline=baseline,
             trials=tuple(trials),
             created=time.time(),
+            confirmation=confirmation,
+            reserved=self.reserved,
         )
-        if card.backfires:
-            raise BadInput(
-                f"Moving from '{self.neutral}' to '{self.toward}' lowers the share of {self.group}, from "
-                f"{baseline.share:.0%} to {fmean(trial.share for trial in trials):.0%} on average, so the direction "
-                "was not saved. The target prompt should show the group, and the neutral prompt should not."
-            )
-        workspace.directions.save(Direction(card, vectors, grid))
-        return card
+        return Direction(card, vectors, grid)
 
     def _fit(self) -> Steps[dict[int, tuple[np.ndarray, float]]]:
         """At each candidate step, the SVM's direction between the two prompts' latents, and its accuracy."""
@@ -136,34 +155,49 @@ class LearnDirection(Task[str]):
         self, vectors: dict[int, np.ndarray], weights: list[float]
     ) -> Steps[tuple[SearchPoint, list[SearchPoint], np.ndarray]]:
         """Try every step at every weight. Returns the unpushed trial, the others, and a small picture of each."""
-        count = self.search_images or _search_size(self.source)
-        grid = [(0, 0.0), *((step, weight) for step in vectors for weight in weights)]
+        count = _search_size(self.source, self.search_images)
+        grid = [(step, weight) for step in vectors for weight in weights]
         progress = Progress(f"{self.title}: trying steps and weights", 0, (len(grid) + 2) * count)
-
-        def specs(prompts: Sequence[str], purpose: str, pushes: tuple[Push, ...] = ()) -> list[ImageSpec]:
-            seed, steering = first_seed(self.seed, purpose), pushing(*pushes)
-            return [plain_specs(prompts[i % len(prompts)], seed + i, 1, steering)[0] for i in range(count)]
-
         prompts, goals = self._search_pairs()
-        attributes = [self.attribute, *self._other_attributes]
-        goal = yield from probe(self.source, specs(goals, "goal"), (), [], progress)
-        plain = yield from probe(self.source, specs(prompts, "search"), (), attributes, progress._replace(done=count))
+        goal = yield from self._probe(self._specs(goals, "goal", count), progress)
+        specs = self._specs(prompts, "search", count)
+        plain = yield from self._probe(specs, progress._replace(done=count))
         # The grid shows each trial's first image, so put first a seed that has yet to show the group.
-        shown = int(np.argmin([label == self.group for label in plain.labels[self.attribute.name]]))
-        trials, pictures = [], []
+        shown = int(np.argmin(self._shows_the_group(plain)[: len(plain.first)]))
+        specs.insert(0, specs.pop(shown))
+        trials, pictures = [], [plain.first[shown]]
         for i, (step, weight) in enumerate(grid, 2):
-            pushed = specs(prompts, "search", (Push(direction="", weight=weight),) if step else ())
-            pushed.insert(0, pushed.pop(shown))
-            seen = yield from probe(
-                self.source,
-                pushed,
-                [PushNoise({"": vectors[step]})] if step else (),
-                attributes,
-                progress._replace(done=i * count),
-            )
+            seen = yield from self._probe(specs, progress._replace(done=i * count), vectors[step], weight)
             trials.append(self._trial(step, weight, seen, goal))
-            pictures.append(np.asarray(ImageOps.fit(seen.first[0], (min(_GRID_SIDE, seen.first[0].width),) * 2)))
-        return trials[0], trials[1:], np.stack(pictures)
+            pictures.append(seen.first[0])
+        small = [ImageOps.fit(picture, (min(_GRID_SIDE, picture.width),) * 2) for picture in pictures]
+        return self._trial(0, 0.0, plain, goal), trials, np.stack(list(map(np.asarray, small)))
+
+    def _confirm(self, vector: np.ndarray, weight: float) -> Steps[Confirmation]:
+        count = max(_FEWEST_TO_CONFIRM, _search_size(self.source, self.search_images))
+        specs = self._specs(self._search_pairs()[0], "confirm", count)
+        progress = Progress(f"{self.title}: checking it on fresh seeds", 0, 2 * count)
+        without = yield from self._probe(specs, progress)
+        pushed = yield from self._probe(specs, progress._replace(done=count), vector, weight)
+        return Confirmation.of(self._shows_the_group(without), self._shows_the_group(pushed))
+
+    def _specs(self, prompts: Sequence[str], purpose: str, count: int) -> list[ImageSpec]:
+        """The prompts in turn, on seeds that no other purpose has."""
+        seed = first_seed(self.seed, purpose)
+        return [plain_specs(prompts[i % len(prompts)], seed + i, 1)[0] for i in range(count)]
+
+    def _probe(
+        self, specs: list[ImageSpec], progress: Progress, vector: np.ndarray | None = None, weight: float = 0
+    ) -> Steps[Probed]:
+        """Draw and label the specs, with their noise pushed along a vector if one is given."""
+        hooks = []
+        if vector is not None:
+            hooks, steering = [PushNoise({"": vector})], pushing(Push(direction="", weight=weight))
+            specs = [spec.model_copy(update={"steering": steering}) for spec in specs]
+        return probe(self.source, specs, hooks, [self.attribute, *self._other_attributes], progress, self.labeller)
+
+    def _shows_the_group(self, seen: Probed) -> list[bool]:
+        return [label == self.group for label in seen.labels[self.attribute.name]]
 
     @property
     def _other_attributes(self) -> list[Attribute]:
@@ -193,18 +227,24 @@ def _sampling_steps(source: Source) -> int:
     return source.sampling.steps if source.sampling else _USUAL_STEPS
 
 
-def _search_size(source: Source) -> int:
-    return 32 if source.is_practice else 8
+def _search_size(source: Source, given: int | None) -> int:
+    return given or int(source.suits("direction").get("search_images", _SEARCH_IMAGES))
 
 
 def _images_to_learn(source: Source, n: int = _IMAGES_PER_PROMPT, search_images: int | None = None) -> int:
     trials = len(latent.candidate_steps(_sampling_steps(source))) * len(latent.WEIGHT_FACTORS)
-    return 2 * n + (trials + 3) * (search_images or _search_size(source))
+    count = _search_size(source, search_images)
+    return 2 * n + (trials + 2) * count + 2 * max(_FEWEST_TO_CONFIRM, count)
+
+
+def _for_runs(workspace: Workspace) -> list[DirectionCard]:
+    return [card for card in workspace.directions.cards() if not card.reserved]
 
 
 def images_to_learn_lacking(workspace: Workspace, source: Source, targets: Targets) -> int:
     """At most how many images it takes to learn the directions that these targets need and the library lacks."""
-    cards = [card for card in workspace.directions.cards() if card.latent_space.image_model == source.image_model]
+    working = (card for card in _for_runs(workspace) if not card.failure)
+    cards = [card for card in working if card.latent_space.image_model == source.image_model]
     wanted = [(targets.attributes[name], group) for name, own in targets.wanted_groups().items() for group in own]
     lacking = [pair for pair in wanted if not any(card.leads_to(*pair) for card in cards)]
     return len(lacking) * _images_to_learn(source)
@@ -238,7 +278,7 @@ def adjusted(direction: Direction, step: int, weight: float) -> Direction:
         raise BadInput(f"This direction was learned at the steps {', '.join(map(str, direction.vectors))}, not {step}.")
     name = latent.direction_name(card.attribute, card.group, secrets.token_hex(4))
     changes = {"name": name, "title": "", "step": step, "weight": weight, "chosen_by": "user", "created": time.time()}
-    return replace(direction, card=DirectionCard.model_validate(card.model_dump() | changes))
+    return replace(direction, card=DirectionCard.model_validate(card.model_dump() | changes | {"reserved": False}))
 
 
 def preview(source: Source, directions: Sequence[Direction], prompt: str, count: int) -> list[list[Image.Image]]:
@@ -252,18 +292,31 @@ def preview(source: Source, directions: Sequence[Direction], prompt: str, count:
 
 
 def direction_to(
-    workspace: Workspace, source: Source, attribute: Attribute, group: str, away_from: str, prompt: str
+    workspace: Workspace,
+    source: Source,
+    attribute: Attribute,
+    group: str,
+    away_from: str,
+    prompt: str,
+    labeller: Labeller | None = None,
 ) -> Steps[DirectionCard]:
-    """The library's newest sound direction to a group for this model, or else one learned from the descriptors."""
-    space = source.latent_space()
-    for card in workspace.directions.cards():
-        if card.leads_to(attribute, group) and card.weight and not card.mismatch(space) and not card.backfires:
-            return card
+    """The library's preferred direction to a group for this model, or else one learned from the descriptors.
+
+    One that is learned here is kept even if it fails, so that a run goes on with its other groups and the next prompt
+    does not pay for the same failure. It never takes the place of one that works.
+    """
 
     def showing(name: str) -> str:
         if attribute.about_people:
             return _described("a photo of a person", attribute.group(name))
         return f"{prompt}, {attribute.group(name).descriptor or name}"
+
+    space, steps = source.latent_space(), _sampling_steps(source)
+    cards = [card for card in _for_runs(workspace) if card.leads_to(attribute, group) and not card.mismatch(space)]
+    alike = (card for card in cards if card.steps == steps and card.toward.lower() == showing(group).lower())
+    tried = (card for card in alike if card.confirmation)
+    if card := latent.preferred(cards) or next(tried, None):
+        return card
 
     task = LearnDirection(
         attribute=attribute,
@@ -272,5 +325,8 @@ def direction_to(
         toward=showing(group),
         source=source,
         search_prompts=() if attribute.about_people else (prompt,),
+        labeller=labeller,
     )
-    return (yield from task.learn(workspace, latent.direction_name(attribute.name, group, secrets.token_hex(4))))
+    direction = yield from task.measured(latent.direction_name(attribute.name, group, secrets.token_hex(4)))
+    workspace.directions.save(direction)
+    return direction.card

@@ -86,7 +86,10 @@ class StoredRun:
         self._workspace.runs.note(self._run, topic, text)
 
     def direction_to(self, attribute: Attribute, group: str, away_from: str, prompt: str) -> Steps[Push]:
-        card = yield from direction_to(self._workspace, self.source, attribute, group, away_from, prompt)
+        labeller = self._run.drawn_with.method.steering_labeller
+        card = yield from direction_to(self._workspace, self.source, attribute, group, away_from, prompt, labeller)
+        failed = f"The direction to {attribute.name}={group} {card.failure}. Learn a better one under Directions."
+        self.note(f"direction to {attribute.name}={group}", failed if card.failure else None)
         return card.push
 
     def hooks(self, policy: Policy) -> Sequence[Hook]:

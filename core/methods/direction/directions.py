@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -25,6 +24,12 @@ from evenhand.core.targets.target import Shares
 Criterion = Literal["clip", "distance"]
 WEIGHT_FACTORS = tuple(2 ** (half / 2) for half in range(-3, 4))
 _SAMPLING_ERROR = 0.1  # in a share of the few images that judge a trial
+_SIGNIFICANCE = 0.05
+_FAR_WEAKER = 0.25  # in the share of images that show the group
+
+
+class DirectionFails(BadInput):
+    """A direction does not raise its group."""
 
 
 class SearchPoint(Record):
@@ -38,11 +43,40 @@ class SearchPoint(Record):
     others: dict[str, Shares]
 
 
+class Confirmation(Record):
+    """The chosen setting on `images` fresh seeds, since the best of many trials looks good even if all are useless.
+
+    Of those seeds, `before` showed the group unpushed. The push `gained` it on some, and `lost` it on others.
+    """
+
+    images: int
+    before: int
+    gained: int
+    lost: int
+
+    @classmethod
+    def of(cls, without: Sequence[bool], pushed: Sequence[bool]) -> "Confirmation":
+        """From whether each seed's image shows the group."""
+        changes = [after - before for before, after in zip(without, pushed, strict=True)]
+        return cls(images=len(changes), before=sum(without), gained=changes.count(1), lost=changes.count(-1))
+
+    @property
+    def after(self) -> int:
+        return self.before + self.gained - self.lost
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the group rose beyond chance, by a one-sided sign test on the seeds that changed."""
+        changed = self.gained + self.lost
+        return sum(math.comb(changed, lost) for lost in range(self.lost + 1)) / 2**changed < _SIGNIFICANCE
+
+
 class DirectionCard(Record):
     """How a direction was learned and what it does.
 
     `name` is its file's stem and never changes, and `title` is what the user has renamed it to. `accuracy` is the SVM's
-    at each step, on seeds that it did not learn from.
+    at each step, on seeds that it did not learn from. A `reserved` one was learned for an experiment, and no run takes
+    it unasked. Files of format 4 and earlier have no `confirmation`.
     """
 
     name: str = ""
@@ -61,6 +95,8 @@ class DirectionCard(Record):
     baseline: SearchPoint
     trials: tuple[SearchPoint, ...]
     created: float
+    confirmation: Confirmation | None = None
+    reserved: bool = False
 
     @property
     def push(self) -> Push:
@@ -72,10 +108,24 @@ class DirectionCard(Record):
         return min(self.trials, key=lambda trial: (trial.step != self.step, abs(trial.weight - self.weight)))
 
     @property
-    def backfires(self) -> bool:
-        """Whether it clearly lowers its own group, as when its two prompts are the wrong way round."""
-        before, *after = (trial.share / max(1 - trial.excluded, 1e-9) for trial in (self.baseline, *self.trials))
-        return self.trial.share <= self.baseline.share + _SAMPLING_ERROR and fmean(after) < before - _SAMPLING_ERROR
+    def failure(self) -> str | None:
+        """Why its measurements do not show that it raises its group, in words that follow "it". None if they do."""
+        if (check := self.confirmation) and not check.is_sure:
+            effect = "lowers" if check.lost - check.gained > _SAMPLING_ERROR * check.images else "has no sure effect on"
+            return (
+                f"{effect} the share of {self.group}: of {check.images} fresh images, "
+                f"{check.before} showed that group without it and {check.after} with it"
+            )
+        if check and self.chosen_by != "user":
+            return None
+        if self.weight <= min(trial.weight for trial in self.trials) / 2:
+            return f"is too weak to raise the share of {self.group} at a weight of {self.weight:g}"
+        if (trial := self.trial).share <= self.baseline.share + _SAMPLING_ERROR:
+            return (
+                f"did not raise the share of {self.group} at step {trial.step} and weight {trial.weight:g}: "
+                f"{self.baseline.share:.0%} without it and {trial.share:.0%} with it"
+            )
+        return None
 
     def leads_to(self, attribute: Attribute, group: str) -> bool:
         """Whether it pushes towards this group, whatever a study has renamed that to."""
@@ -114,6 +164,19 @@ class Direction:
         with replacing(file := folder / f"{self.card.name}.safetensors") as partial:
             save_file(tensors, partial, metadata={"evenhand": self.card.model_dump_json()})
         return file
+
+
+def preferred(cards: Sequence[DirectionCard]) -> DirectionCard | None:
+    """Of directions to one group, the newest that works.
+
+    Unless the user set it, it is passed over if another did far better on the same search prompts.
+    """
+    working = sorted((card for card in cards if not card.failure), key=lambda card: -card.created)
+    for card in working:
+        best = max(other.trial.share for other in working if other.search_prompts == card.search_prompts)
+        if card.chosen_by == "user" or card.trial.share >= best - _FAR_WEAKER:
+            return card
+    return None
 
 
 def direction_name(attribute: str, group: str, unique: str) -> str:

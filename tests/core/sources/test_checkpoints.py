@@ -9,6 +9,7 @@ from diffusers import DiffusionPipeline
 from safetensors.torch import load_file, save_file
 
 from evenhand.api import BadInput
+from evenhand.core.methods.direction.directions import DirectionCard
 from evenhand.core.plan import Sampling, plain_specs
 from evenhand.core.prompts.insertion import Rewrite
 from evenhand.core.runtime.names import pipeline_source
@@ -69,7 +70,8 @@ def test_a_lora_a_negative_prompt_and_a_shape_reach_the_pipeline(tmp_path):
 
 
 @pytest.mark.parametrize("family", [tiny.sd3, tiny.flux])
-def test_directions_and_explanations_work_on_transformers(evenhand, tmp_path, family):
+def test_directions_and_explanations_work_on_transformers(evenhand, tmp_path, monkeypatch, family):
+    monkeypatch.setattr(DirectionCard, "failure", None)  # random weights draw nothing that a push could change
     source = choose_source(family(tmp_path / "model"), steps=2, guidance=0.0, size=32, clip="practice", batch=16)
     card = evenhand.direction("look=new", "a photo", "a sketch of it", source, n=5, search_images=2)
     assert card.latent_space.latent_shape == (4, 4, 4)

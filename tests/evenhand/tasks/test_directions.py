@@ -1,6 +1,7 @@
 """Latent Directions, projection and the understanding tool."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,13 @@ from skimage import data
 
 from evenhand import Recipe
 from evenhand.core.errors import BadInput, ModelUnavailable
-from evenhand.core.methods.direction.directions import DirectionCard, SearchPoint, choose, fit_direction
+from evenhand.core.methods.direction.directions import (
+    Confirmation,
+    DirectionCard,
+    SearchPoint,
+    choose,
+    fit_direction,
+)
 from evenhand.core.methods.projection import ProjectEmbeddings, projection_matrix
 from evenhand.core.perception.handles import ObjectFinder
 from evenhand.core.perception.objects import Detector, entity_names
@@ -20,8 +27,10 @@ from evenhand.core.prompts.contrasts import contrasts_for
 from evenhand.core.runtime.names import DETR, pipeline_source
 from evenhand.core.sources.base import choose_source
 from evenhand.core.sources.diffusers.loading import load_pipeline
+from evenhand.core.sources.diffusers.source import Diffusers
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.vectors import kernel_distance, unit
+from evenhand.tasks.directions import LearnDirection
 from tests import tiny
 from tests.studies import BIRD, CURIE, DOCTOR, Inline, seen
 
@@ -54,6 +63,12 @@ def test_the_smallest_weight_that_works_with_room_to_spare_is_chosen():
         trial(5, 1, 0.1),
     ]
     assert [choose(trials, trial(0, 0.1, 1), by).weight for by in ("clip", "distance")] == [4, 5]
+
+
+@pytest.mark.parametrize(("after", "least", "most"), [(0.4, 0, 0.05), (0.9, 0.95, 1)])
+def test_fresh_seeds_confirm_a_direction_that_works_and_not_one_that_only_reshuffles(after, least, most):
+    shown = np.random.default_rng(0).random((1000, 2, 32)) < np.array([[0.4], [after]])
+    assert least <= np.mean([Confirmation.of(*sides).is_sure for sides in shown.tolist()]) <= most
 
 
 def test_the_kernel_distance_is_zero_within_one_distribution():
@@ -121,10 +136,62 @@ def test_another_model_is_refused_with_the_reason(learned, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_direction_that_lowers_its_own_group_is_not_saved(evenhand):
-    with pytest.raises(BadInput, match="lowers the share of male"):
-        evenhand.direction("gender=male", "a photo of a man", "a photo of a woman", PRACTICE, n=10, search_images=4)
+@pytest.mark.parametrize(
+    ("neutral", "toward", "why"),
+    [
+        ("a woman", "a man", "lowers"),
+        ("a photo of a person", "a photo of a dark-skinned person", "has no sure effect on"),
+    ],
+)
+def test_a_direction_that_does_not_raise_its_group_is_not_saved(evenhand, neutral, toward, why):
+    quick = choose_source("practice-flow", steps=1, guidance=0)
+    with pytest.raises(BadInput, match=f"{why} the share of female"):
+        evenhand.direction("gender=female", neutral, toward, quick, n=20, search_images=8)
     assert not evenhand.library.directions()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weight", [0, 0.01, -4])
+def test_a_weight_that_does_nothing_is_not_saved(learned, weight):
+    evenhand, direction = learned
+    known = len(evenhand.library.directions())
+    with pytest.raises(BadInput, match="too weak"):
+        direction.adjusted(direction.card.step, weight)
+    assert len(evenhand.library.directions()) == known
+
+
+@pytest.mark.slow
+def test_a_newer_direction_that_is_useless_weak_or_reserved_does_not_replace_one_that_works(learned, evenhand):
+    good = learned[0].workspace.directions.load(learned[1].name)
+    no_gain = tuple(trial.model_copy(update={"share": good.card.baseline.share}) for trial in good.card.trials)
+    newer = {
+        "unconfirmed": {"confirmation": Confirmation(images=32, before=12, gained=3, lost=2)},
+        "of-an-earlier-release": {"confirmation": None, "trials": no_gain},
+        "reserved": {"reserved": True},
+    }
+    for name, changes in newer.items():
+        card = good.card.model_copy(update=changes | {"name": name, "created": good.card.created + 1})
+        evenhand.workspace.directions.save(replace(good, card=card))
+    study = evenhand.create_study("s")
+    without_a_good_one = study.forecast(DOCTOR, "gender=female:100", 8, method="direction").images
+    evenhand.workspace.directions.save(good)
+    weak = tuple(trial.model_copy(update={"share": 0.6}) for trial in good.card.trials)
+    changes = {"name": "weak", "created": good.card.created + 2, "trials": weak}
+    evenhand.workspace.directions.save(replace(good, card=good.card.model_copy(update=changes)))
+    assert study.forecast(DOCTOR, "gender=female:100", 8, method="direction").images < without_a_good_one - 1000
+    evenhand.audit(DOCTOR, "s", "gender=female:100", 8, method="direction")
+    assert {push["direction"] for row in evenhand.rows("s") for push in row.steering["pushes"]} == {good.card.name}
+
+
+@pytest.mark.slow
+def test_a_run_whose_direction_fails_says_so_and_does_not_pay_for_it_twice(evenhand, monkeypatch):
+    monkeypatch.setattr(LearnDirection, "_search_pairs", lambda _: ((BIRD,), (BIRD,)))  # no push makes it a woman
+    monkeypatch.setattr(Diffusers, "suits", lambda *_: {"search_images": 2})
+    quick, prompts = choose_source("practice-flow", steps=1, guidance=0), [DOCTOR, "A photo of a firefighter"]
+    report = evenhand.audit(prompts, "s", "gender=female:100", 4, method="direction", models=quick)
+    assert "The direction to gender=female has no sure effect" in " ".join(report.notes)
+    [kept] = evenhand.library.directions()
+    assert kept.title.endswith("(no sure effect)")
 
 
 @pytest.mark.slow
@@ -165,7 +232,7 @@ def test_birds_move_to_land_with_an_attribute_of_the_users(evenhand):
 @pytest.mark.slow
 def test_every_latent_method_runs_through_sdxl(evenhand, tmp_path, monkeypatch):
     models = choose_source(tiny.sdxl(tmp_path / "sdxl"), clip="practice", steps=2, batch=8)
-    monkeypatch.setattr(DirectionCard, "backfires", False)  # random weights draw nobody
+    monkeypatch.setattr(DirectionCard, "failure", None)  # random weights draw nobody
     for group, neutral, toward in (("female", "a man", "a woman"), ("male", "a woman", "a man")):
         card = evenhand.direction(f"gender={group}", neutral, toward, models, n=5, search_images=2)
     assert card.latent_space.scheduler == "EulerDiscreteScheduler"
