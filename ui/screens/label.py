@@ -115,7 +115,8 @@ class Label(Screen):
         }
         between = [agreement_table(list(pairs.values()))] if pairs else []
         tables = FRAGMENTS.tables([*labeller_tables(report), *between, *track_records(report)], run.number)
-        enough = FRAGMENTS.notes([progress_sentence(*each) for each in report.blind_samples.items()])
+        samples = report.blind_samples.items()
+        enough = FRAGMENTS.notes([progress_sentence(name, each) for name, each in samples if each.given])
         return {self._agreement: raters_panel(visit) + enough + _HTML.machines(run.labellers) + tables}
 
     def show(self, visit: Visit) -> Updates:
