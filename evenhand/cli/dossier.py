@@ -54,7 +54,8 @@ def verify(
     if not found.passed:
         unlisted = len(found.problems) - _MOST_PROBLEMS
         more = [f"And {counted(unlisted, 'more difference')}, which --json lists."] if unlisted > 0 else []
-        lines = ["The dossier does not verify.", *found.problems[:_MOST_PROBLEMS], *more, found.note]
+        which = f"The dossier whose manifest has the digest {found.digest}" if found.digest else "The dossier"
+        lines = [f"{which} does not verify.", *found.problems[:_MOST_PROBLEMS], *more, found.note]
         # The dossier's own texts are quoted, and must not be able to redraw the terminal.
         say("".join(each if each.isprintable() else " " for each in line) for line in lines if line)
         raise typer.Exit(3)

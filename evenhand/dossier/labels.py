@@ -14,6 +14,7 @@ from evenhand.analysis.run_data import Factor, LabellerInfo, MachineLabels, Outl
 from evenhand.core.labellers.base import AnyLabeller
 from evenhand.core.record import Record
 from evenhand.core.registry import is_built_in
+from evenhand.core.statistics.blind_sample import Strata
 from evenhand.core.statistics.track_record import TrackRecord
 from evenhand.render.table_formats import as_cell
 
@@ -36,6 +37,7 @@ class SubjectRow(NamedTuple):
     others: str
     blocked: bool
     refused: bool
+    strata: str
     name: str = ""
     sent: str = ""
     seed: int | None = None
@@ -121,6 +123,7 @@ def subject_rows(outline: Outline, details: Mapping[int, Mapping[str, Any]]) -> 
         _as_json(others),
         outline.blocked.tolist(),
         outline.refused.tolist(),
+        _strata_as_json(outline),
     )
     for place, cells in enumerate(zip(*columns, strict=True)):
         row = SubjectRow(*cells, **details.get(cells[0], {}))
@@ -132,6 +135,12 @@ def subject_rows(outline: Outline, details: Mapping[int, Mapping[str, Any]]) -> 
 def _as_json(column: Factor[Any]) -> list[str]:
     texts = [json.dumps(level, ensure_ascii=False) for level in column.levels]
     return [texts[code] for code in column.codes.tolist()]
+
+
+def _strata_as_json(outline: Outline) -> list[str]:
+    """For each row, its stratum in the blind sample of each attribute."""
+    own = {name: np.column_stack(strata).tolist() for name, strata in sorted(outline.strata.items())}
+    return [json.dumps({name: rows[place] for name, rows in own.items()}) for place in range(len(outline.ids))]
 
 
 def machine_rows(data: RunData) -> Iterable[MachineRow]:
@@ -215,7 +224,14 @@ def _outline(
         others=_from_json([row.others for row in rows]),
         counts_everyone=frozenset(counts_everyone),
         places=places,
+        strata=_strata_from_json([row.strata for row in rows]),
     )
+
+
+def _strata_from_json(texts: Sequence[str]) -> dict[str, Strata]:
+    column = _from_json(texts)
+    names = dict.fromkeys(name for level in column.levels for name in level)
+    return {name: Strata(*np.array([level[name] for level in column.levels])[column.codes].T) for name in names}
 
 
 def _machine_labels(outline: Outline, labels: Sequence[MachineRow]) -> MachineLabels:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from evenhand.analysis.results import RunHeader, RunResult
 from evenhand.core.labellers.base import Labeller
 from evenhand.core.record import Record
+from evenhand.core.sources.base import Source
 from evenhand.core.targets.attributes import EXCLUSIONS
 from evenhand.core.targets.target import Target, Targets
 from evenhand.render.wording import Table, exact_points, listing, percent, spaced, target_summary
@@ -51,12 +52,17 @@ def _in_words(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def model_name(source: Source) -> str:
+    """A service with its model, or a local model's Hub id or path, and not its preset's name."""
+    return source.name if source.remote else source.image_model
+
+
 def model_settings(run: RunHeader) -> dict[str, str]:
     """Which model drew a run, and with what settings."""
     if not (source := run.models):
         return {"Image model": "Not recorded, since the images were made elsewhere"}
     return {
-        "Image model": source.name if source.remote else source.image_model,
+        "Image model": model_name(source),
         "Kind": source.title,
         "Weights' fingerprint": run.weights or "None, since the weights could not be seen",
         **options_in_words(source),

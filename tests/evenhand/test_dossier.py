@@ -22,7 +22,7 @@ from evenhand import cli, verify
 from evenhand.analysis.run_data import Outline
 from evenhand.api import BadInput, Reading
 from evenhand.core.formats.image_metadata import without_metadata
-from evenhand.core.manifest import MANIFEST, digests_in_folder, manifest_of, sha256
+from evenhand.core.manifest import MANIFEST, differences, digests_in_folder, manifest_of, sha256
 from evenhand.dossier import sealing
 from evenhand.dossier.evidence import Evidence
 from evenhand.dossier.results import Results
@@ -36,7 +36,7 @@ STUDY = "It's $(touch ran) <b>"
 ODD = '-A photo of a chef; `touch ran` "$HOME" | <script>\''
 TEAM, FORMULA = "A team of engineers", "=A photo of a nurse"
 JOINT = "gender&skin_tone=female&dark:30,female&light:20,male&dark:20,male&light:30"
-HUMAN, MACHINE = "evidence/run-3/human-labels.csv", "evidence/run-2/machine-labels.csv"
+HUMAN, MACHINE = "evidence/run-3/human-labels.csv", "evidence/run-3/machine-labels.csv"
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +60,21 @@ def made(tmp_path_factory):
     evenhand.import_images(teams(place / "teams", ["ffm", "mm", "fm"]), STUDY, TEAM, "Teams")
     for run in (3, 4):
         evenhand.label(STUDY, "pixels", run)
+    queue = study.run(2).label_queue("gender", "Bo")
+    queue.answer([card.id for card in queue.cards(count=3)], "female")
     study.pool("Carers", [DOCTOR], "chef")
     return evenhand, study.dossier(place / "dossier", fidelity=False)
 
 
+@pytest.fixture(scope="module")
+def small(made):
+    """A dossier of the imported images alone, which is quick to verify."""
+    return made[0].dossier(made[1].folder.with_name("small"), STUDY, "gender", runs=[3])
+
+
 @pytest.fixture
-def copy(made, tmp_path):
-    return shutil.copytree(made[1].folder, tmp_path / "copy")
+def copy(small, tmp_path):
+    return shutil.copytree(small.folder, tmp_path / "copy")
 
 
 def results_of(folder):
@@ -93,7 +101,6 @@ def test_it_verifies_and_has_the_figures_of_the_study(made):
     evenhand, written = made
     found = verify(written.folder, written.digest)
     assert found.problems == [] and found.digest == sha256((written.folder / MANIFEST).read_bytes())
-    assert verify(written.folder, found.evidence_digest.upper()) and not verify(written.folder, "0" * 64)
     reports = results_of(written.folder)
     for number in (1, 2, 3, 4):
         assert figures(reports[number]) == figures(evenhand.report(STUDY, run=number))
@@ -104,8 +111,12 @@ def test_it_keeps_all_that_analysis_reads(made):
     """A field that is added to an outline fails here until a dossier stores it."""
     evenhand, written = made
     stored = {"prompts", "ids", "prompt_of", "blocked", "refused", "arrival", "asked", "others"}
-    assert {field.name for field in dataclasses.fields(Outline)} == stored | {"counts_everyone", "places"}
-    assert evenhand.study(STUDY).run(3).count == len(Evidence.read(written.folder).images[3])
+    assert {field.name for field in dataclasses.fields(Outline)} == stored | {"counts_everyone", "places", "strata"}
+    ours, theirs = (
+        Evidence.read(written.folder).data[2].outline,
+        evenhand.study(STUDY).run(2)._reporter().view.data.outline,
+    )
+    assert np.array_equal(ours.strata["gender"], theirs.strata["gender"])
 
 
 def test_the_report_and_the_card_say_what_a_signer_needs_and_keep_text_as_text(made):
@@ -156,10 +167,10 @@ def test_a_file_that_is_added_linked_or_outside_fails(copy, tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "named"),
     [
-        (MACHINE, "gender,pixels,female", "gender,pixels,male", "but the labels give"),
+        (MACHINE, "gender,pixels,male", "gender,pixels,female", "but the labels give"),
         (HUMAN, "Bo,male,False", "Bo,male,True", f"{HUMAN} was changed"),
         (HUMAN, "Bo,male", "Bo,male,", "cannot be read"),
-        ("evidence/run-1/images.csv", "run1-000000.png", "other.png", "images.csv was changed"),
+        ("evidence/run-3/images.csv", "nurse0.png", "other.png", "images.csv was changed"),
         ("evidence/study.json", '"female": 0.5', '"female": 0.9', "study.json was changed"),
         ("evidence/study.json", '"release": "', '"release": "0', "study.json was changed"),
         (
@@ -168,10 +179,10 @@ def test_a_file_that_is_added_linked_or_outside_fails(copy, tmp_path):
             '"verdict": "on_target"',
             "has on_target, but the labels give",
         ),
-        ("report.html", "Patients should", "Patients must", "Patients must"),
+        ("report.html", "Run 3 is not yet settled", "Run 3 is on target", "has “Run 3 is on target.” in place of"),
         ("report.html", "</style>", "p { display: none }</style>", "display: none"),
         ("model-card.md", "value: ", "value: 1", "model-card.md is not what the evidence gives"),
-        ("repeat/repeat.sh", "--seed=3", "--seed=4", "repeat.sh was changed"),
+        ("repeat/repeat.sh", "--tolerance=5", "--tolerance=9", "repeat.sh was changed"),
         ("images/run-3/000000.png", "IDAT", "IDAt", "000000.png is not the image that was labelled"),
     ],
 )
@@ -180,19 +191,20 @@ def test_an_edit_fails_although_the_manifest_is_rebuilt(copy, name, old, new, na
     assert named in problems_with_a_new_manifest(copy)
 
 
-def test_two_swapped_labels_fail_although_no_figure_moves_and_every_mention_of_their_digest_is_changed(made, copy):
-    file = copy / "evidence/run-1/machine-labels.csv"
+def test_two_swapped_labels_fail_although_no_figure_moves_and_their_digest_is_changed_everywhere(small, copy):
+    file = copy / MACHINE
     before, lines = sha256(file.read_bytes()), file.read_bytes().decode().split("\n")
-    own = [place for place, line in enumerate(lines) if ",skin_tone," in line][:8]
-    one, other = own[0], next(place for place in own if lines[place].split(",")[3] != lines[own[0]].split(",")[3])
+    unrated = [place for place, line in enumerate(lines) if ",gender," in line][6:-2]
+    one, other = (next(place for place in unrated if f",{group}," in lines[place]) for group in ("female", "male"))
     (first, rest), (second, other_rest) = lines[one].split(",", 1), lines[other].split(",", 1)
     lines[one], lines[other] = f"{first},{other_rest}", f"{second},{rest}"
     file.write_bytes("\n".join(lines).encode())
     edit(copy / "results.json", before, sha256(file.read_bytes()))
-    assert "report.html is not what the evidence gives" in problems_with_a_new_manifest(copy)
+    problems = problems_with_a_new_manifest(copy)
+    assert "report.html is not what the evidence gives" in problems and "labels give" not in problems
     # Whoever makes everything again has a consistent dossier, but not the one that was signed.
     sealing.seal(copy)
-    assert verify(copy) and not verify(copy, made[1].digest)
+    assert (found := verify(copy)) and verify(copy, found.evidence_digest.upper()) and not verify(copy, small.digest)
 
 
 def test_false_figures_fail_although_the_documents_agree_with_them(copy, monkeypatch):
@@ -205,10 +217,10 @@ def test_false_figures_fail_although_the_documents_agree_with_them(copy, monkeyp
         honest = sealing.assess
         patch.setattr(sealing, "assess", flattering)
         sealing.seal(copy)
-    assert "run 1, caveats" in verify(copy).problems[0]
+    assert "run 3, caveats" in verify(copy).problems[0]
 
 
-def test_another_machine_may_round_otherwise_and_another_release_is_named(made, monkeypatch):
+def test_another_machine_may_round_otherwise_and_another_release_is_named(small, monkeypatch):
     def nudged(evidence, by):
         def nudge(text):
             return float(text) * (1 - by)
@@ -221,13 +233,14 @@ def test_another_machine_may_round_otherwise_and_another_release_is_named(made, 
     honest = sealing.assess
     monkeypatch.setattr(sealing, "release_digest", lambda: "a later one")
     monkeypatch.setattr(sealing, "assess", lambda evidence: nudged(evidence, 1e-12))
-    assert verify(made[1].folder)
+    assert verify(small.folder)
     monkeypatch.setattr(sealing, "assess", lambda evidence: nudged(evidence, 1e-4))
-    assert not (found := verify(made[1].folder)) and "verify it with that one" in found.note
+    assert not (found := verify(small.folder)) and "verify it with that one" in found.note
 
 
-def test_its_script_repeats_the_runs(made, copy, tmp_path, monkeypatch, capsys):
+def test_its_script_repeats_the_runs(made, tmp_path, monkeypatch, capsys):
     """The shell reads the script, and the commands that it would start are run in this process."""
+    copy = shutil.copytree(made[1].folder, tmp_path / "copy")
     (tmp_path / "evenhand").write_text('#!/bin/sh\nprintf "%s\\0" "$@"; echo')
     (tmp_path / "evenhand").chmod(0o755)
     path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
@@ -241,9 +254,14 @@ def test_its_script_repeats_the_runs(made, copy, tmp_path, monkeypatch, capsys):
             cli.main(line.split("\0")[:-1])
         assert ended.value.code == 0, (line, capsys.readouterr().err)
     again.study(STUDY).setup.set_target(JOINT)
-    for number, report in results_of(copy).items():
-        assert figures(again.report(STUDY, run=number)) == figures(report)
-    assert not list(tmp_path.rglob("ran")) and verify(copy)
+    reports = results_of(copy)
+    for number in (1, 3, 4):
+        assert figures(again.report(STUDY, run=number)) == figures(reports[number])
+    # People's labels of drawn images are not carried over to the new ones.
+    assert (
+        figures(again.report(STUDY, run=2))["obedience"]["skin_tone"] == figures(reports[2])["obedience"]["skin_tone"]
+    )
+    assert not list(tmp_path.rglob("ran")) and not differences((copy / MANIFEST).read_bytes(), digests_in_folder(copy))
 
 
 class Keyed(Avatars):
@@ -260,14 +278,16 @@ def test_nothing_private_is_in_it(evenhand, tmp_path):
     secret, model = "sk-0123456789abcdef", tmp_path / "my models" / "ours"
     source = Keyed(image_model=str(model), api_key=secret, url=f"https://images.example/{secret[3:]}/v1")
     evenhand.audit(DOCTOR, "s", "gender", 2, models=source)
-    evenhand.workspace.runs.note(evenhand.study("s").run()._record, "lost", f"See {evenhand.home}/trials/1.png")
+    evenhand.workspace.runs.note(
+        evenhand.study("s").run()._record, "lost", f"See {evenhand.home}/trials/1.png and /srv/ada/x"
+    )
     (text := PngInfo()).add_text("workflow", json.dumps({"key": secret, "checkpoint": str(model)}))
     (tmp_path / "in").mkdir()
     PIL.Image.new("RGB", (32, 32), "teal").save(original := tmp_path / "in" / "a.png", pnginfo=text)
     evenhand.import_images(tmp_path / "in", "s", DOCTOR)
     folder = evenhand.dossier(tmp_path / "d", "s").folder
     everything = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
-    for private in (secret[3:], str(tmp_path), "my models", "my+models"):
+    for private in (secret[3:], str(tmp_path), "my models", "my+models", "/srv"):
         assert private.encode() not in everything
     assert b"images.example" in everything and sha256(original.read_bytes()).encode() in everything
     assert "--models=keyed:${MODELS" in " ".join(shlex.split((folder / "repeat/repeat.sh").read_text(), comments=True))
@@ -283,6 +303,10 @@ def test_an_image_loses_its_metadata_and_no_pixel(kind, turned):
     content, suffix = without_metadata(file.getvalue() + b"a secret" * (kind != "WEBP"), ".own")
     assert b"a secret" not in content and suffix == (".png" if turned else ".own")
     assert np.array_equal(PIL.Image.open(io.BytesIO(content)), np.rot90(PIL.Image.open(file), -turned))
+
+
+def test_an_unchanged_study_gives_the_same_digest(made, small, tmp_path):
+    assert made[0].dossier(tmp_path, STUDY, "gender", runs=[3]).digest == small.digest
 
 
 def test_it_overwrites_nothing_and_leaves_no_half(made, tmp_path, monkeypatch):
@@ -305,10 +329,10 @@ def test_the_commands(made, command, monkeypatch, tmp_path):
     assert results_of(Path("d")).keys() == {1, 2} and not list(Path("d").rglob("*.png"))
     monkeypatch.setenv("EVENHAND_HOME", str(tmp_path / "none"))
     assert digest in command("verify", "d") and not (tmp_path / "none").exists()
-    assert "not the dossier" in command("verify", "d", "--digest", made[1].digest, status=3)
     assert "Did you mean d" in command("verify", ".", status=2)
     edit(Path("d/model-card.md"), "Parity", "Purity")
-    assert "model-card.md has changed" in command("verify", "d", status=3)
+    assert "model-card.md has changed" in command("verify", "d", "--digest", made[1].digest, status=3)
+    assert "not the dossier that has the digest" in command.said
 
 
 def test_the_button(evenhand, tmp_path):

@@ -32,7 +32,7 @@ class Redactor:
         roots = list(folders)
         with suppress(RuntimeError):  # a user may have no home
             roots.append(Path.home())
-        known = [rf"{re.escape(text)}(?!\w)" for text in sorted(self._public, key=len, reverse=True)]
+        known = [rf"(?<!\w){re.escape(text)}(?!\w)" for text in sorted(self._public, key=len, reverse=True)]
         inside = [rf"(?<!\w){re.escape(str(root))}{_REST_OF_A_PATH}" for root in roots if root.name]
         self._private = re.compile("|".join([*known, *inside]) or "(?!)")
 
@@ -60,6 +60,13 @@ class Redactor:
         if isinstance(value, list):
             return list(map(self.value, value))
         return self.text(value) if isinstance(value, str) else value
+
+
+def without_paths(message: str) -> str:
+    """A message of a job's, with only the last part of anything that looks like a full path."""
+    return re.sub(
+        rf"(?<![^\s'\"“(])(/[\w.-]+|[A-Za-z]:){_REST_OF_A_PATH}", lambda path: LOCAL + last_part(path[0]), message
+    )
 
 
 def is_local(text: str) -> bool:

@@ -32,16 +32,17 @@ from evenhand.dossier.evidence import (
 )
 from evenhand.dossier.labels import Catalogue, MachineRow, RaterRow, SubjectRow
 from evenhand.dossier.sealing import seal
-from evenhand.render.method import model_settings, options_in_words
+from evenhand.render.method import model_name, model_settings, options_in_words
 from evenhand.render.wording import exact_points, listing
 from evenhand.storage.directions import directions_of
+from evenhand.storage.images import ImageRow
 from evenhand.storage.labels import HumanLabel
 from evenhand.storage.records import RunRecord, StudyRecord
 from evenhand.storage.subjects import Subject
 from evenhand.storage.workspace import Workspace
 from evenhand.tasks.comparisons import steers
 from evenhand.tasks.dossier.choosing import Cohort, Request, omitted_runs
-from evenhand.tasks.dossier.redaction import Redactor, is_local, last_part
+from evenhand.tasks.dossier.redaction import LOCAL, Redactor, is_local, last_part, without_paths
 from evenhand.tasks.dossier.repeating import RepeatScript
 from evenhand.tasks.fidelity import Yardstick, stored_fidelity
 from evenhand.tasks.labelling.by_hand import NOBODY_IN_PARTICULAR
@@ -167,13 +168,14 @@ class _Writer:
     def write_run(self, reporter: Reporter, strays: Sequence[str]) -> list[SubjectRow]:
         """Returns the rows of its images. `strays` are notes on per-prompt targets that match no prompt."""
         run, data, place = reporter.run, reporter.view.data, run_folder(reporter.run.number)
-        self.write_json(f"{place}/{RUN_FILE}", _stated_run(reporter, strays))
+        self.write_json(f"{place}/{RUN_FILE}", _stated_run(reporter, strays, self._redactor))
         subjects = {each.id: each for each in self._workspace.subjects.of_run(run.id)}
         if not subjects.keys() >= data.outline.row_of.keys():
             raise BadInput(f"An image of run {run.name} has just been deleted. Write the dossier again.")
         if self._with_images:
             (self._folder / f"images/run-{run.number}").mkdir(parents=True)
-        details = {id: self._image(run, subjects[id]) for id in data.ids.tolist()}
+        has_seeds = run.has_seeds  # which may look at the model's files
+        details = {id: self._image(run.number, subjects[id].image, has_seeds) for id in data.ids.tolist()}
         images, people = list(labels.subject_rows(data.outline, details)), []
         if data.people:
             names = {each.id: {"name": _plain(each.name)} for each in self._workspace.subjects.names(run.id, True)}
@@ -192,11 +194,13 @@ class _Writer:
         public = {cell: self._redactor.text(cell) for cell in {c for row in rows for c in row if isinstance(c, str)}}
         labels.write_rows(self._folder / name, kind, ([public.get(cell, cell) for cell in row] for row in rows))
 
-    def _image(self, run: RunRecord, subject: Subject) -> dict[str, Any]:
+    def _image(self, run: int, image: ImageRow, has_seeds: bool) -> dict[str, Any]:
         """The fields of an image's row that analysis does not read. Its copy is written, if images are wanted."""
-        image = subject.image
-        fields: dict[str, Any] = {"name": _plain(image.name), "sent": image.sent}
-        fields["seed"] = image.seed if run.has_seeds else None
+        fields: dict[str, Any] = {
+            "name": _plain(image.name),
+            "sent": image.sent,
+            "seed": image.seed if has_seeds else None,
+        }
         content = self._workspace.files.content(image.file)
         try:
             copy, suffix = without_metadata(content, Path(image.file).suffix) if self._with_images else (b"", "")
@@ -207,7 +211,7 @@ class _Writer:
             return fields
         fields["sha256"] = sha256(content)
         if self._with_images:
-            fields["file"] = f"images/run-{run.number}/{image.position:06}{suffix}"
+            fields["file"] = f"images/run-{run}/{image.position:06}{suffix}"
             fields["file_sha256"] = fields["sha256"] if copy == content else sha256(copy)
             (self._folder / fields["file"]).write_bytes(copy)
         return fields
@@ -228,14 +232,14 @@ def _plain(name: str) -> str:
     return last_part(name) if is_local(name) else name
 
 
-def _stated_run(reporter: Reporter, strays: Sequence[str]) -> StatedRun:
+def _stated_run(reporter: Reporter, strays: Sequence[str], redactor: Redactor) -> StatedRun:
     run, view = reporter.run, reporter.view
     facts = load_facts(reporter.workspace, run, view.data, reporter.study.name)
     texts = [prompt.text for prompt in view.data.prompts]
     return StatedRun(
         facts=_as_plain_data(facts, reporter, strays),
         design=reporter.judged().design,
-        model=run.source.name if run.source else None,
+        model=redactor.text(model_name(run.source)).replace(LOCAL, "") if run.source else None,
         settings=model_settings(facts.header) | dict(_run_settings(run)),
         known=view.known,
         sets={name: [texts[i] for i in members.nonzero()[0]] for name, members in view.prompts_in.items()},
@@ -253,7 +257,8 @@ def _as_plain_data(facts: RunFacts, reporter: Reporter, strays: Sequence[str]) -
     noted = (
         [Noted(kind="source", text=text) for text in source.caveats(list(reporter.view.attributes))] if source else []
     )
-    noted += [*facts.noted, *(Noted(kind="target", text=text) for text in strays)]
+    noted += [Noted(kind=each.kind, text=without_paths(each.text)) for each in facts.noted]
+    noted += [Noted(kind="target", text=text) for text in strays]
     changes: dict[str, Any] = {"models": None}
     if method and not is_built_in(method):
         changes["method"] = f"plug-in {method.method}"
