@@ -13,7 +13,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
-from evenhand import BadInput, ImageFilter, Reading, Recipe
+from evenhand import BadInput, ImageFilter, Reading, Recipe, verify
 from evenhand.api import hosting
 from evenhand.jobs import attempt
 from tests.careless.promises import Promises
@@ -463,6 +463,15 @@ class CarelessUser(Promises):
             }
             assert asked.after.labels == renamed
             assert _figures(asked.after) == _figures(asked.before), "A share or a verdict moved."
+
+    @rule(side=sides, run=picks, images=st.booleans())
+    def write_a_dossier(self, side, run, images):
+        with self.step(side):
+            chosen, folder = self.run(side, run), Path(mkdtemp(dir=self.folder))
+            self.studies[side].dossier(folder, runs=[chosen.number], images=images, fidelity=False)
+            assert verify(folder).problems == []
+            stated = json.loads((folder / "results.json").read_bytes())["assessments"][0]["reports"][-1]
+            assert stated["prompts"] == chosen.report().model_dump(mode="json")["prompts"]
 
     # Deleting
 
