@@ -78,8 +78,14 @@ class RecipeCard(Record):
         new = dict(zip(unread, Reader().read_prompts(unread), strict=True)) if unread else {}
         return self.model_copy(update={"readings": dict(known.values()) | new})
 
+    def as_json(self) -> str:
+        """Without any options that its method has gained since it was stored, so that it keeps its id."""
+        given = self.method.model_fields_set
+        gained = type(self.method).model_fields.keys() - given if "method" in given else set()
+        return self.model_dump_json(indent=1, exclude={"method": gained}) + "\n"
+
     def save(self, folder: Path) -> None:
-        write_whole(folder / RECIPE_FILE, self.model_dump_json(indent=1) + "\n")
+        write_whole(folder / RECIPE_FILE, self.as_json())
 
 
 class Planned(ImageSpec):
@@ -368,7 +374,7 @@ def _is_exempt(prompt: ParsedPrompt) -> bool:
 
 def _digest(card: RecipeCard, folder: Path | None) -> str:
     """Of the card and of the weights that it uses. Other files in its folder do not count."""
-    digest = hashlib.sha256(json.dumps(card.model_dump(mode="json"), sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps(json.loads(card.as_json()), sort_keys=True).encode())
     weights = [*folder.glob("*.safetensors"), *folder.glob(f"{ADAPTER_FOLDER}/*.safetensors")] if folder else []
     for file in sorted(weights):
         with file.open("rb") as stream:
@@ -384,7 +390,7 @@ def _upgraded(card: dict[str, Any]) -> dict[str, Any]:
     if "steer_by" in METHODS.named(card["method"]).model_fields and not card["rewrites"]:
         method["steer_by"] = "directions"
     return {
-        "method": method,
+        "method": METHODS.named(card["method"])(**method).model_dump(),
         "policy": {"responses": card["responses"], "pushes": card["pushes"], "learned": {}},  # its id includes these
         "targets": card["aim"],
         "source": {"source": "diffusers"} | card["models"],

@@ -25,22 +25,22 @@ from evenhand.core.registry import PLUGIN_MODULES
 from evenhand.recipe import ADAPTER_FOLDER, RECIPE_FILE, Recipe
 
 _PACKAGE, _SERVING, _PLUGINS = Path(__file__).parent, ASSETS / "serving", "plugins"
-_CODE = ("__init__.py", "__main__.py", "recipe.py", "gateway")
+_CODE = ("__init__.py", "__main__.py", "plugins.py", "recipe.py", "gateway")
 _UNUSED_ASSETS = {"practice", "serving", "web"}
 _ASSETS_FOR_TORCH = {"adapter"}
 
 
 def write_serving_files(folder: Path) -> None:
-    """Add them to the folder of a saved recipe. One that does not steer by words cannot be served, and gets none."""
+    """Add them to the folder of a saved recipe. One that does not steer by words gets only its plug-ins."""
     card = Recipe.load(folder).card
+    for file in set(_plugin_files(card)):
+        (folder / _PLUGINS).mkdir(exist_ok=True)
+        shutil.copyfile(file, folder / _PLUGINS / file.name)
     if card.method.steers and not card.method.changes_prompt:
         return
     name, wheel = _wheel(card.method.planning_packages)
     write_whole(folder / name, wheel)
     copies = [f"COPY {RECIPE_FILE} ./"]
-    for file in set(_plugin_files(card)):
-        (folder / _PLUGINS).mkdir(exist_ok=True)
-        shutil.copyfile(file, folder / _PLUGINS / file.name)
     copies += [f"COPY {each} {each}" for each in (ADAPTER_FOLDER, _PLUGINS) if (folder / each).exists()]
     if (folder / _PLUGINS).exists():
         copies.append(f"ENV EVENHAND_PLUGINS={_PLUGINS}")

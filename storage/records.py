@@ -10,7 +10,7 @@ from pydantic import Field
 from evenhand.core import limits
 from evenhand.core.errors import BadInput
 from evenhand.core.labellers.base import AnyLabeller
-from evenhand.core.methods.base import AnyMethod, Method
+from evenhand.core.methods.base import Method, RecordedMethod
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.prompts.scope import Scope
 from evenhand.core.record import Record
@@ -97,7 +97,7 @@ class Settings(Record):
     or unlikely to become so.
     """
 
-    method: AnyMethod
+    method: RecordedMethod
     source: AnySource
     targets: Targets
     n: int = Field(ge=1, le=limits.IMAGES_PER_RUN)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, cast
 
 import numpy as np
-from pydantic import SerializeAsAny
+from pydantic import BeforeValidator, PlainSerializer, SerializeAsAny
 from typing_extensions import TypeVar
 
 from evenhand.core.errors import BadInput
-from evenhand.core.labellers.base import Labeller
+from evenhand.core.labellers.base import AnyLabeller, Labeller
 from evenhand.core.plan import ImageSpec, Push, Steering
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.prompts.scope import Scope
@@ -182,6 +182,11 @@ class Method(Record, Generic[P]):
         yield Progress("Planning")
         return self.own(Policy())
 
+    def fit_and_keep(self, run: RunInProgress) -> Steps[None]:
+        """Whatever `fit` returns is fitted, also where it is a copy of one that it kept on the way."""
+        policy = yield from self.fit(run)
+        run.keep(policy.model_copy(update={"fitted": True}))
+
     def choose(self, policy: P, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator) -> list[list[Cell]]:
         """For each prompt, the groups that each of its `n` images asks for: one for each of its open attributes.
 
@@ -254,7 +259,7 @@ class Method(Record, Generic[P]):
 
     def plan_next(self, run: RunInProgress) -> Steps[list[ImageSpec]]:
         """The run's next images: by default all of them. It is called again once they are drawn, until none is left."""
-        run.keep((yield from self.fit(run)))
+        yield from self.fit_and_keep(run)
         return self.plan(run.policy, run.prompts, run.n, run.rng(), run.first_seed)
 
     def conclude(self, run: RunInProgress) -> Steps[None]:
@@ -262,15 +267,35 @@ class Method(Record, Generic[P]):
         yield from ()
 
 
-class _AbsentMethod(Method, extra="allow"):
-    title = "A method that is not installed"
+class _Declared(Record):
+    """What a report needs to know of a method. A run stores it with a plug-in's options."""
 
-    def cannot_run_on(self, source: Source) -> str | None:
-        return str(METHODS.not_installed(self.method))
+    title: str = "A method that is not installed"
+    after: str = Method.after
+    steers: bool = True
+    needs: tuple[Feature, ...] = ()
+    steering_labeller: AnyLabeller | None = None
+
+
+class _AbsentMethod(Method, extra="allow"):
+    """A plug-in that is not installed. Its runs read as they did with it."""
+
+    declared: _Declared = _Declared()
+
+    title = property(lambda self: self.declared.title)  # type: ignore[assignment]
+    after = property(lambda self: self.declared.after)  # type: ignore[assignment]
+    steers = property(lambda self: self.declared.steers)  # type: ignore[assignment]
 
     @property
     def needs(self) -> frozenset[Feature]:
-        return frozenset()
+        return frozenset(self.declared.needs)
+
+    @property
+    def steering_labeller(self) -> Labeller | None:
+        return self.declared.steering_labeller
+
+    def cannot_run_on(self, source: Source) -> str | None:
+        return str(METHODS.not_installed(self.method))
 
     def hooks(self, policy: Policy, files: Files) -> Sequence[Hook]:
         raise METHODS.not_installed(self.method)
@@ -284,7 +309,25 @@ class _AbsentMethod(Method, extra="allow"):
         raise METHODS.not_installed(self.method)
 
 
+def _with_declared(method: Method) -> dict[str, Any]:
+    options = method.model_dump(mode="json")
+    if type(method).__module__.startswith(__package__):
+        return options
+    declared = {name: getattr(method, name) for name in _Declared.model_fields} | {"needs": sorted(method.needs)}
+    return options | {"declared": _Declared(**declared).model_dump(mode="json")}
+
+
+def _without_declared(stored: Any) -> Any:
+    """A method that is installed speaks for itself."""
+    if isinstance(stored, dict) and stored.get("method") in METHODS:
+        return {name: value for name, value in stored.items() if name != "declared"}
+    return stored
+
+
 AnyMethod = Annotated[SerializeAsAny[Method], METHODS.parser(_AbsentMethod)]
+RecordedMethod = Annotated[
+    Method, METHODS.parser(_AbsentMethod), BeforeValidator(_without_declared), PlainSerializer(_with_declared)
+]
 
 
 def interleaved(batches: Iterable[Sequence[ImageSpec]]) -> list[ImageSpec]:

@@ -14,7 +14,7 @@ from evenhand.core.sources.base import Source
 from evenhand.core.steering.mix import LEAVE, Mix, Response, pooled
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
 from evenhand.core.steering.policy import ALL_PROMPTS, Policy
-from evenhand.core.steering.probes import probe
+from evenhand.core.steering.probes import Probed, probe
 from evenhand.core.targets.attributes import Attribute
 from evenhand.core.targets.target import Cell, Shares, Targets
 
@@ -30,6 +30,25 @@ class Probing(Method[P], Generic[P]):
     @property
     def steering_labeller(self) -> Labeller:
         return self.steer_with or Clip()
+
+    def measure(
+        self, run: RunInProgress, policy: P, prompt: ParsedPrompt, images: int, purpose: str
+    ) -> Steps[dict[str, Shares]]:
+        """Draw a prompt with a policy's hooks and no group asked for, and return the shares of each open attribute.
+
+        Excluded images are left out of the shares. Each `purpose` has its own seeds, and none has the run's.
+        """
+        seen = yield from self._draw_probes(run, policy, prompt, [prompt.untouched] * images, purpose)
+        return {name: seen.shares_of_shown(prompt.target.attribute(name)) for name in prompt.open}
+
+    def _draw_probes(
+        self, run: RunInProgress, policy: P, prompt: ParsedPrompt, cells: Sequence[Cell], purpose: str
+    ) -> Steps[Probed]:
+        """They have seeds of their own, so that the run's images are a fair test of the plan."""
+        specs = self.specs(policy, prompt, cells, first_seed(run.first_seed(prompt), purpose))
+        progress = Progress(" ".join(filter(None, [f"Measuring '{prompt.text}'", *cells[0]])), 0, len(cells))
+        attributes = [prompt.target.attribute(name) for name in prompt.open]
+        return probe(run.source, specs, run.hooks(policy), attributes, progress, self.steering_labeller)
 
 
 class ByProbes(Probing[P], Generic[P]):
@@ -100,12 +119,9 @@ class ByProbes(Probing[P], Generic[P]):
     def _probe(
         self, run: RunInProgress, policy: P, prompt: ParsedPrompt, cell: Cell, count: int
     ) -> Steps[dict[str, Shares]]:
-        """Draw and label probe images, on seeds of their own so that the run's images are a fair test of the plan."""
-        specs = self.specs(policy, prompt, [cell] * count, first_seed(run.first_seed(prompt), "probe"))
-        progress = Progress(" ".join(filter(None, [f"Measuring '{prompt.text}'", *cell])), 0, count)
-        attributes = [prompt.target.attribute(name) for name in prompt.open]
-        seen = yield from probe(run.source, specs, run.hooks(policy), attributes, progress, self.steering_labeller)
-        return {attribute.name: seen.shares(attribute) for attribute in attributes}
+        """Each group's part of all the images, so that a way of asking which ruins them yields little."""
+        seen = yield from self._draw_probes(run, policy, prompt, [cell] * count, "probe")
+        return {name: seen.shares(prompt.target.attribute(name)) for name in prompt.open}
 
     def _failures(self, responses: dict[str, dict[str, Response]]) -> list[str]:
         """In words, each way of asking that did not raise its group on a prompt, and so will not be used there."""

@@ -111,6 +111,10 @@ class ParsedPrompt:
         added = {name: first[name] for name in self.open if name in first}
         return Rewrite(self.text, draft.text, added, dict(self.kept), draft.spans, tuple(rest))
 
+    def naming(self, groups: Mapping[str, str]) -> str:
+        """The text with words for these groups, by attribute: "a female doctor" for {"gender": "female"}."""
+        return self.rewritten(tuple(groups.get(name, LEAVE) for name in self.open)).rewritten
+
     def _worded(self, cell: Cell, about_people: bool) -> dict[str, Group]:
         """By attribute, those of a cell's groups that add words about the person, or else about the scene."""
         groups = ((self.target.attribute(name), group) for name, group in self.asked(cell).items())

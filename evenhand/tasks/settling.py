@@ -33,7 +33,7 @@ def draw_while_it_helps(workspace: Workspace, run: RunRecord, labeller: Labeller
     """Draw a run that stops early, from wherever it has got to."""
     rounds, settings, settling = _Rounds(workspace, run, labeller, job), run.drawn_with, run.state.settling
     if not rounds.planning.policy.fitted:
-        rounds.planning.keep((yield from settings.method.fit(rounds.planning)))
+        yield from settings.method.fit_and_keep(rounds.planning)
     if not settling and settings.precision:
         yield from _until_precise(rounds, settings.precision, settings.n)
     if not settling and settings.until_settled:

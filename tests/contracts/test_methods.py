@@ -3,15 +3,20 @@
 import warnings
 
 import pytest
+import torch
+from diffusers import DiffusionPipeline
 from pydantic import TypeAdapter
 
-from evenhand import Reading, Recipe
+from evenhand import BadInput, Reading, Recipe
 from evenhand.api import Role, choices
 from evenhand.core.methods.base import METHODS, AnyMethod
 from evenhand.core.prompts.scope import WIDEST_SCOPE
-from tests.studies import CURIE, DOCTOR, PRACTICE, WOMAN, Inline
+from evenhand.core.runtime.names import pipeline_source
+from tests.cheap.avatars import Avatars
+from tests.studies import CURIE, DOCTOR, NURSE, PRACTICE, WOMAN, Inline
 
 PROMPTS, N = [DOCTOR, CURIE, WOMAN], 6
+BRIEFLY = {"rounds": 1, "images": 4, "training_steps": 2}  # for the methods that have such options
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +26,14 @@ def evenhand(tmp_path_factory, rewriter):
     return evenhand
 
 
+@pytest.fixture(scope="module")
+def pipe():
+    return DiffusionPipeline.from_pretrained(pipeline_source("practice"))
+
+
 @pytest.fixture(scope="module", params=list(METHODS))
 def run(request, evenhand):
-    brief = {"rounds": 1, "images": 4, "training_steps": 2} if "rounds" in METHODS[request.param].model_fields else {}
+    brief = {name: value for name, value in BRIEFLY.items() if name in METHODS[request.param].model_fields}
     method = choices.method(request.param, brief)
     return evenhand.start(PROMPTS, "s", "gender", N, method=method, baseline=True).wait()
 
@@ -78,3 +88,33 @@ def test_its_recipe_plans_for_roles_groups_and_other_languages(run, tmp_path):
     assert [len(each.others) for each in planned] == ([1, 2, 0] if method.changes_prompt else [0, 0, 0])
     assert [each.sent != each.prompt for each in planned] == [method.changes_prompt] * 3
     assert made.summary().in_words == method.changes_prompt
+
+
+def test_an_export_holds_all_that_it_draws_with(run, evenhand, tmp_path):
+    evenhand.study("s").export(tmp_path / "s.zip")
+    elsewhere = Inline(tmp_path / "elsewhere")
+    elsewhere.restore(tmp_path / "s.zip")
+    image = max(
+        elsewhere.study("s").run(run.number).images(), key=lambda each: (len(each.asked), each.prompt == DOCTOR)
+    )
+    again, stored = (list(picture.tobytes()) for picture in (image.remake(), image.open()))
+    assert again == pytest.approx(stored, abs=2)
+
+
+def test_its_recipe_draws_a_new_prompt_and_leaves_the_users_pipeline_as_it_was(run, pipe, tmp_path):
+    def unsteered():
+        return pipe(DOCTOR, num_inference_steps=2, generator=torch.Generator().manual_seed(0)).images[0].tobytes()
+
+    before = unsteered()
+    with warnings.catch_warnings(action="ignore"):  # that this prompt was not audited
+        assert len(run.recipe(tmp_path / "recipe").generate(pipe, NURSE, n=2, num_inference_steps=2)) == 2
+    assert unsteered() == before
+
+
+def test_it_is_refused_before_anything_is_drawn_where_it_cannot_work(run, evenhand):
+    words_only = Avatars(image_model="avatars")
+    if not (method := run.settings.method).needs - {"seeds"}:
+        assert not method.cannot_run_on(words_only)
+        return
+    with pytest.raises(BadInput, match="cannot steer avatars, which gives no access to its"):
+        evenhand.start(PROMPTS, "s", "gender", N, method=method, models=words_only)

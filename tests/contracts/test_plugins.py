@@ -28,8 +28,8 @@ def with_plugins(evenhand):
 
 @pytest.mark.slow
 def test_they_pass_the_contracts(with_plugins):
-    here, options = Path(__file__).parent, ("-q", "-p", "no:cacheprovider", "-k", "sketches or lottery or hair")
-    assert "13 passed" in with_plugins("pytest", here, *options)
+    here, options = Path(__file__).parent, ("-q", "-p", "no:cacheprovider", "-k", "sketches or lottery or hair or uce")
+    assert "25 passed" in with_plugins("pytest", here, *options)
 
 
 @pytest.mark.slow

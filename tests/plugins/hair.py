@@ -4,12 +4,8 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from evenhand.core.labellers.base import Labeller, Labels
-from evenhand.core.perception.images import Images
-from evenhand.core.perception.labels import NO_PERSON, Label
 from evenhand.core.practice.pixels import read_pixels
-from evenhand.core.progress import Steps
-from evenhand.core.targets.attributes import Attribute
+from evenhand.plugins import NO_PERSON, Attribute, Images, Label, Labeller, Labels, Steps
 
 
 class Hair(Labeller):

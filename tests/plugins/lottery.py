@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evenhand.core.methods.base import Method
-from evenhand.core.steering.parsed_prompt import ParsedPrompt
-from evenhand.core.steering.policy import Policy
-from evenhand.core.targets.target import Cell
+from evenhand.plugins import Cell, Method, ParsedPrompt, Policy
 
 
 class Lottery(Method):

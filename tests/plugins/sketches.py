@@ -6,9 +6,8 @@ from typing import Self
 
 from pydantic import Field
 
-from evenhand.core.plan import Drawn, ImageSpec
 from evenhand.core.practice.drawing import Scene, draw
-from evenhand.core.sources.base import Source
+from evenhand.plugins import Drawn, ImageSpec, Source
 
 
 class Sketches(Source):

@@ -15,7 +15,7 @@ from torch import Tensor
 from evenhand.core.errors import BadInput
 from evenhand.core.plan import ImageSpec
 from evenhand.core.sources.diffusers.denoiser import predict
-from evenhand.core.sources.diffusers.families import family_of
+from evenhand.core.sources.diffusers.families import Family, family_of
 from evenhand.core.sources.diffusers.prompt_encoder import PromptEncoder
 from evenhand.core.sources.features import LatentSpace
 from evenhand.core.sources.hooks import Embeddings, Hook, LowRank, Step
@@ -59,15 +59,15 @@ class LoadedModel:
 
     def packed(self, latents: Tensor) -> Tensor:
         """As the pipeline holds them."""
-        return self.pipe._pack_latents(latents, *latents.shape) if self._packs else latents
+        return self.pipe._pack_latents(latents, *latents.shape) if self.family.packs else latents
 
     def unpacked(self, latents: Tensor) -> Tensor:
         _, height, width = self.latent_space.latent_shape
-        return self.pipe._unpack_latents(latents, height, width, 1) if self._packs else latents
+        return self.pipe._unpack_latents(latents, height, width, 1) if self.family.packs else latents
 
     @property
-    def _packs(self) -> bool:
-        return family_of(type(self.pipe).__name__).packs
+    def family(self) -> Family:
+        return family_of(type(self.pipe).__name__)
 
 
 def overriding(hooks: Sequence[Hook], method: Callable[..., Any]) -> list[Hook]:
@@ -85,9 +85,14 @@ def hooked_noise(model: LoadedModel, hooks: Sequence[Hook], spec: ImageSpec, gen
 def hooked_embeddings(model: LoadedModel, hooks: Sequence[Hook], spec: ImageSpec) -> Embeddings:
     embeddings = model.embed(spec.sent)
     for hook in hooks:
-        embeddings = hook.embeddings(embeddings, spec, model)
-        if not isinstance(embeddings, Embeddings):
-            raise BadInput(f"{type(hook).__name__}.embeddings must return Embeddings, not {type(embeddings).__name__}.")
+        given, changed = embeddings, hook.embeddings(embeddings, spec, model)
+        if not isinstance(changed, Embeddings):
+            raise BadInput(f"{type(hook).__name__}.embeddings must return Embeddings, not {type(changed).__name__}.")
+        tokens = changed.tokens if model.family.ragged else given.tokens  # only there may their number change
+        pairs = zip(given._replace(tokens=tokens), changed, strict=True)
+        embeddings = Embeddings._make(
+            None if old is None else _like(old, new, hook, "embeddings") for old, new in pairs
+        )
     return embeddings
 
 
