@@ -84,7 +84,7 @@ def run_examples(evenhand, tmp_path, monkeypatch):
 def test_every_member_of_evenhand_has_an_example(tmp_path):
     members = {name for name in dir(api.Evenhand(tmp_path, jobs="inline")) if not name.startswith("_")}
     assert members == set(re.findall(r"\bevenhand\.(\w+)", examples("## Evenhand", "## Library")))
-    assert len(members) <= 35
+    assert len(members) <= 37
 
 
 def test_the_examples_that_need_no_model_run(run_examples, evenhand):
@@ -107,6 +107,7 @@ def test_the_examples_that_need_a_model_run(run_examples, evenhand, tiny_adapter
         "n=50": "n=5, search_images=2",
         "rounds=5": f"rounds=1, start={str(tiny_adapter)!r}",
         "count=20": "count=1",
+        'models="practice", methods': 'models="avatars", labeller="pixels", n=1, methods',
     }
     names = run_examples(examples("### Looking", "## Library"), cheaper)
     assert names["card"].group == "female" and len(names["history"].rounds) == 2 and names["drafts"]

@@ -27,6 +27,7 @@ from evenhand.ui.screens.generate import Generate
 from evenhand.ui.screens.label import Label
 from evenhand.ui.screens.live import Live
 from evenhand.ui.screens.lora import Lora
+from evenhand.ui.screens.papers import Papers
 from evenhand.ui.screens.prompts import Prompts
 from evenhand.ui.screens.recorded_fine_tune import RecordedFineTune
 from evenhand.ui.screens.results import Results
@@ -54,7 +55,7 @@ def build(site: Site) -> Page:
     tuning: list[type[Screen]] = [RecordedFineTune] if site.demo else [FineTune, Lora, TrainingPrompts]
     steps: list[type[Screen]] = [Start, Targets, Prompts, Generate, Label]
     findings: list[type[Screen]] = [Results, Stereotypes, Runs, Compare, Understand]
-    screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions, *([] if site.demo else [Live])]
+    screens: list[type[Screen]] = [*steps, *findings, *tuning, Directions, *([] if site.demo else [Papers, Live])]
     others = [
         navigation,
         waiting,

@@ -41,6 +41,7 @@ ScreenName = Literal[
     "lora",
     "training-prompts",
     "directions",
+    "papers",
     "live",
 ]
 Compared = Literal["runs", "methods"]

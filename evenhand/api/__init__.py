@@ -43,6 +43,7 @@ from evenhand.render.comparison import Comparison
 from evenhand.render.findings import Finding
 from evenhand.render.live import Correction, LiveReport
 from evenhand.render.report import Report
+from evenhand.render.reproduction import Reproduction
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.render.trends import Trend
 from evenhand.render.weak_spots import WeakSpots
@@ -109,6 +110,7 @@ __all__ = [
     "Reason",
     "Recipe",
     "Report",
+    "Reproduction",
     "Rewrite",
     "Rewrites",
     "Role",

@@ -1,6 +1,6 @@
 """Turn an audit's config into its job. What it leaves out comes from the study's setup, which keeps what it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +57,7 @@ def request_runs(
         usual = usual_labeller(setup, [ImageKind.drawn_by(source)], list(targets.attributes.values()))
     else:
         usual = None
-    source, labeller, methods = _apply_options(
+    source, labeller, methods = apply_options(
         source, usual, [config["method"]] if compared is None else compared, config
     )
 
@@ -106,8 +106,8 @@ def _target_to_keep(target: Target, study: StudyRecord) -> Target | None:
     return target if set(target.names) <= study.catalogue.keys() else None
 
 
-def _apply_options(
-    source: Source, labeller: Labeller | None, wanted: Sequence[str | Method], config: AuditConfig
+def apply_options(
+    source: Source, labeller: Labeller | None, wanted: Sequence[str | Method], config: Mapping[str, Any]
 ) -> tuple[Source, Labeller | None, list[Method]]:
     """Set each option on whatever has it. Raises BadInput for one that nothing has."""
     labellers = with_options([labeller] if labeller else [], given_of(config, LabellerOptions), "labeller")

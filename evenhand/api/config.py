@@ -137,6 +137,24 @@ class AuditConfig(_OneRunOptions, CompareConfig):
     """One run: how it is drawn, steered, labelled and judged."""
 
 
+class _PaperOptions(ModelChoice, total=False):
+    methods: Annotated[
+        str | Sequence[str | Method] | None,
+        Help("Any other method, or METHOD:OPTION=VALUE, to add as a row on the same seeds."),
+    ]
+    n: Annotated[int | None, Help("Images for each prompt. By default as many as the paper drew.")]
+    labeller: Annotated[str | Labeller | None, Help("What labels the images. By default clip.")]
+    adapter: Annotated[
+        str | Path | None,
+        Help("The rewriter that tuning starts from, such as one from `evenhand train adapter`."),
+    ]
+    seed: Annotated[int | None, Help("Decides the noise. By default 0.")]
+
+
+class ReproduceConfig(_PaperOptions, ModelOptions, LabellerOptions, OtherOptions):
+    """Reproducing a paper. In a study that has begun one, whatever is left out stays as it was."""
+
+
 class _JudgingOptions(TypedDict, total=False):
     prompt_targets: _PromptTargets
     labeller: Annotated[

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
-from evenhand.api import comparing
+from evenhand.api import comparing, reproducing
 from evenhand.api.backend import (
     Backend,
     ModelSpec,
@@ -34,6 +34,7 @@ from evenhand.api.config import (
     ModelOptions,
     RankConfig,
     ReportConfig,
+    ReproduceConfig,
     ScopeOptions,
     TuneConfig,
 )
@@ -63,6 +64,7 @@ from evenhand.jobs.status import JobStatus
 from evenhand.recipe import Recipe
 from evenhand.render.comparison import Comparison
 from evenhand.render.report import Report
+from evenhand.render.reproduction import Reproduction
 from evenhand.render.stereotypes import Stereotypes
 from evenhand.storage import setups
 from evenhand.storage.workspace import Workspace
@@ -162,6 +164,18 @@ class Evenhand:
         """Run several methods beside the baseline on the same seeds, and recommend one. See `audit` for the rest."""
         with starting_in(self, study) as opened:
             job = opened.compare(methods, texts, target, n, **config)
+        return job.wait()
+
+    @configured
+    def reproduce(self, paper: str, study: str | None = None, **config: Unpack[ReproduceConfig]) -> Reproduction:
+        """Run a paper's experiment on any model, and return its published figures beside ours.
+
+        Args:
+            paper: "precise-debias" or "latent-directions".
+            study: By default the study that has these settings, or else a new one. Only what it lacks is drawn.
+        """
+        with starting_in(self, study or reproducing.study_for(self._workspace, paper, config)) as opened:
+            job = opened.reproduce(paper, **config)
         return job.wait()
 
     @staticmethod

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from evenhand.analysis.raters import RaterStanding
-from evenhand.api import comparing, dossiers
+from evenhand.api import comparing, dossiers, reproducing
 from evenhand.api.audits import Request, labeller_for, request_runs, usual_labeller
 from evenhand.api.backend import (
     Backend,
@@ -25,6 +25,7 @@ from evenhand.api.config import (
     FolderConfig,
     LabelConfig,
     RankConfig,
+    ReproduceConfig,
     ScopeOptions,
 )
 from evenhand.api.imports import start_dataset
@@ -46,6 +47,7 @@ from evenhand.core.sources.base import Source, choose_source
 from evenhand.core.steering.preview import Rewrites
 from evenhand.core.text import counted
 from evenhand.render.comparison import Comparison
+from evenhand.render.reproduction import Reproduction
 from evenhand.storage.records import StudyRecord
 from evenhand.storage.setups import add_to_set
 from evenhand.tasks import archives, comparisons, deleting, explaining, importing, rewriting
@@ -58,6 +60,7 @@ from evenhand.tasks.importing import DEFAULT_RUN, Imported, ImportPreview, uploa
 from evenhand.tasks.labelling.by_machine import LabelStudy
 from evenhand.tasks.labelling.from_file import ImportedLabels, LabelImport
 from evenhand.tasks.labelling.standings import standings
+from evenhand.tasks.reproducing.task import Reproduce, reproduction_in, set_up
 from evenhand.tasks.trials import Trial, TryModel, latest_trial
 from evenhand.tasks.tuning import RoundImages
 
@@ -158,6 +161,23 @@ class Study:
         compared = None if methods is None else list(methods)
         request = request_runs(self._workspace, self._record, prompts, target, n, config, compared)
         return Forecast.of(self._workspace, request.task.cost(self._workspace))
+
+    @configured
+    def reproduce(self, paper: str, **config: Unpack[ReproduceConfig]) -> Job[Reproduction]:
+        """Start "precise-debias" or "latent-directions" in an empty study, or draw what its reproduction lacks."""
+        task = reproducing.task_in(self._workspace, self.id, paper, config)
+        set_up(self._workspace, self.id, task.request)
+        return Job[Reproduction]._start(self._backend, task)
+
+    @configured
+    def forecast_reproduction(self, paper: str, **config: Unpack[ReproduceConfig]) -> Forecast:
+        """Say what `reproduce` would draw, take and download with the same arguments."""
+        task = reproducing.task_in(self._workspace, self.id, paper, config)
+        return Forecast.of(self._workspace, task.cost(self._workspace))
+
+    def reproduction(self) -> Reproduction | None:
+        """Return the paper that it reproduces, if any, as far as it has got and with the labels that it has now."""
+        return reproduction_in(self._workspace, self.id)
 
     def try_model(self, models: ModelSpec = None, prompt: str = "A photo of a person") -> Job[Trial]:
         """Start drawing four trial images, to check the settings of a model or service that is no preset.
@@ -526,3 +546,4 @@ class Study:
 
 
 RESULT_HANDLES[Compare] = lambda backend, study, _: comparisons.latest_comparison(backend.workspace, study)
+RESULT_HANDLES[Reproduce] = lambda backend, study, _: reproduction_in(backend.workspace, study)

@@ -21,6 +21,7 @@ from evenhand.cli import (
     live,
     prompts,
     raters,
+    reproducing,
     service,
     stereotypes,
     targets,
@@ -66,6 +67,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "weak-spots": weak_spots.weak_spots,
         "set": comparing.prompt_pool,
         "explain": latents.explain,
+        "reproduce": reproducing.reproduce,
     },
     "Targets and prompts": {
         "targets": targets.targets,

@@ -54,6 +54,7 @@ _FORMS = {
     "everyone": _Form("--everyone/--main-person"),
     "language": _Form(kind=list[str], help="Repeats."),
     "steer_groups": _Form("--steer-groups/--no-steer-groups"),
+    "methods": _Form("--method", list[str], help="Repeats."),
     "lora": _Form(kind=list[str], help="Repeats."),
     "search_prompts": _Form("--search-prompt", list[str], help="Repeats."),
     "options": _Form("--option", list[str], _read_options, "NAME=VALUE. Repeats."),

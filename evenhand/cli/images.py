@@ -63,7 +63,7 @@ def audit(
     with starting_in(open_workspace(queued=detach), study) as opened:
         _say_what_is_reused(opened, config)
         forecast = opened.forecast(prompts, target, n, **config)
-        if tried := _before_a_long_job(opened, forecast, prompts[0], yes, detach):
+        if tried := before_a_long_job(opened, forecast, prompts[0], yes, detach):
             config["models"] = tried
         job = opened.audit(prompts, target, n, **config)
     if detach:
@@ -102,7 +102,7 @@ def draw_more(
     """
     opened = open_workspace().study(study)
     stopped = opened.run(run)
-    _before_a_long_job(opened, stopped.forecast_more(n, prompts or None), "", yes)
+    before_a_long_job(opened, stopped.forecast_more(n, prompts or None), "", yes)
     longer = stopped.draw_more(n, prompts or None, give_up).wait()
     labeller = longer.labeller.labeller if longer.labeller else None
     before = None if as_json else longer.report_beside(labeller=labeller)
@@ -115,13 +115,16 @@ def _say_what_is_reused(study: Study, config: CompareConfig) -> None:
         say([f"Drawing with the study's model, {source.name}. --models chooses another."])
 
 
-def _before_a_long_job(study: Study, forecast: Forecast, prompt: str, yes: bool, detach: bool = False) -> Source | None:
+def before_a_long_job(
+    study: Study, forecast: Forecast, prompt: str, yes: bool, detach: bool = False, is_long: bool = False
+) -> Source | None:
     """Say what the job costs, and ask about any trial images. Returns the source with the settings that were accepted.
 
     Where nobody is asked, or nothing may be drawn here, the job itself begins with the trial images.
     """
     if (
-        forecast.paid_to
+        is_long
+        or forecast.paid_to
         or forecast.paid_labels
         or forecast.downloads
         or forecast.trial_images
@@ -167,7 +170,7 @@ def compare(
     with starting_in(open_workspace(), study) as opened:
         _say_what_is_reused(opened, options)
         forecast = opened.forecast(prompts, target, n, methods=methods, **options)
-        if tried := _before_a_long_job(opened, forecast, prompts[0], yes):
+        if tried := before_a_long_job(opened, forecast, prompts[0], yes):
             options["models"] = tried
         job = opened.compare(methods, prompts, target, n, **options)
     show_comparison(job.wait(), wanted, as_json)

@@ -1,9 +1,14 @@
 """Words and tables for a latent direction."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePath
 
+from PIL import Image
+
 from evenhand.core.methods.direction.directions import DirectionCard
+from evenhand.render.image_grid import ImageGrid
+from evenhand.render.pictures import Picture
 from evenhand.render.wording import Table, percent, spaced
 
 
@@ -41,3 +46,13 @@ def effect_table(card: DirectionCard) -> Table:
     if (after.step, after.weight) != (card.step, card.weight):
         title += f", the nearest trial to your weight of {card.weight:g}"
     return Table(title, ["Attribute", "Group", "Without", "With", "Change (points)"], rows, caption)
+
+
+def search_grid(card: DirectionCard, images: Sequence[Image.Image]) -> ImageGrid:
+    """The paper's Figure 4, from one seed's image without the direction and then at each trial."""
+    unpushed, *tried = map(Picture.of, images)
+    rows: dict[str, list[list[Picture]]] = {}
+    for trial, picture in zip(card.trials, tried, strict=True):
+        rows.setdefault(f"Step {trial.step}", [[unpushed]]).append([picture])
+    weights = dict.fromkeys(f"{trial.weight:g}" for trial in card.trials)
+    return ImageGrid("One seed at each step and weight", ["0", *weights], list(rows.items()))

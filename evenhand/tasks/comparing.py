@@ -56,7 +56,7 @@ class Compare(Task[None]):
                 | {
                     "settings": self.audit.settings.model_copy(update={"method": method}),
                     "baseline": True,
-                    "name": _title_of_variant(method, methods),
+                    "name": title_of_variant(method, methods),
                 }
             )
             for method in methods
@@ -95,7 +95,7 @@ class Compare(Task[None]):
         workspace.studies.save_finding(self.study_id, "comparison", job, {"costs": costs})
 
 
-def _title_of_variant(method: Method, methods: Sequence[Method]) -> str | None:
+def title_of_variant(method: Method, methods: Sequence[Method]) -> str | None:
     """Such as "Adaptive (steer by: directions)". None for a method that has no other variant."""
     variants = [dict(each) for each in methods if each.method == method.method]
     options = [

@@ -54,9 +54,9 @@ class Snapshot:
 
 
 def reports_of(study):
-    """Each run's report, and the study's ranking and comparison."""
+    """Each run's report, and the study's ranking, comparison and reproduction."""
     found = {run.number: run.report().model_dump(mode="json") for run in study.runs()}
-    for name, find in (("ranking", study.rank), ("comparison", study.comparison)):
+    for name, find in (("ranking", study.rank), ("comparison", study.comparison), ("paper", study.reproduction)):
         try:
             found[name] = (result := find()) and result.model_dump(mode="json")
         except BadInput as refusal:

@@ -136,6 +136,13 @@ class CarelessUser(Promises):
             found = finish(self.studies[side].compare(["quota"], [DOCTOR], spec, 3, **AVATARS), cancel_after)
             assert found.outcomes[0].baseline_similarity == pytest.approx(1, abs=1e-3), "Other images were measured."
 
+    @rule(side=sides, afresh=st.booleans(), method=st.sampled_from(["quota", "adaptive"]), cancel_after=cancellations)
+    def reproduce(self, side, afresh, method, cancel_after):
+        if afresh:
+            self.delete(side, lambda: self.studies[side], prompts=True)
+        with self.step(side, is_a_job=True):
+            finish(self.studies[side].reproduce("latent-directions", n=2, methods=method, **AVATARS), cancel_after)
+
     @rule(side=sides, run=picks, other=picks)
     def measure_what_a_fix_costs(self, side, run, other):
         with self.step(side, is_a_job=True):

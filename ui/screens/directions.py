@@ -1,12 +1,9 @@
 """Directions: learn a latent direction, inspect the search for its step and weight, and try it."""
 
-from typing import Any
-
 import gradio as gr
 
 from evenhand.api import BadInput, Criterion, Direction
-from evenhand.render.directions import effect_table
-from evenhand.render.image_grid import ImageGrid
+from evenhand.render.directions import effect_table, search_grid
 from evenhand.render.pictures import Picture
 from evenhand.ui.charts.latents import search_map
 from evenhand.ui.markup import FRAGMENTS, PARTS, Template
@@ -101,7 +98,7 @@ class Directions(Screen):
             self._found: gr.Column(visible=True),
             self._chosen: offer(titles, direction.name),
             self._links: _HTML.direction_links(direction, learned_on != visit.source.image_model and learned_on),
-            self._grid: FRAGMENTS.image_grid(_search_grid(direction)),
+            self._grid: FRAGMENTS.image_grid(search_grid(card, direction.search_images())),
             self._heat: plotted(search_map(card, visit.choices.criterion)),
             self._effect: FRAGMENTS.table(effect_table(card)),
             self._step: offer([(str(step), step) for step in card.accuracy], card.step),
@@ -142,15 +139,6 @@ def _learn(visit: Visit, group: str, neutral: str, toward: str, n: int | None, b
         study=visit.study.name,
     )
     visit.choices.direction = None
-
-
-def _search_grid(direction: Direction) -> ImageGrid:
-    unpushed, *tried = map(Picture.of, direction.search_images())
-    rows: dict[str, list[Any]] = {}
-    for trial, picture in zip(direction.card.trials, tried, strict=True):
-        rows.setdefault(f"Step {trial.step}", [[unpushed]]).append([picture])
-    weights = dict.fromkeys(f"{trial.weight:g}" for trial in direction.card.trials)
-    return ImageGrid("One seed at each step and weight", ["0", *weights], list(rows.items()))
 
 
 def _keep(visit: Visit, step: int, weight: float) -> None:

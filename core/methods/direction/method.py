@@ -45,7 +45,8 @@ class ByDirections(ByProbes[DirectionPolicy]):
         group: str,
         surplus: str,
     ) -> Steps[DirectionPolicy]:
-        push = self.pushes.get(attribute.name, {}).get(group)
+        given = self.pushes.get(attribute.name, {})  # under any name that the group has had
+        push = next((given[name] for name in attribute.group(group).all_names if name in given), None)
         push = push or (yield from run.direction_to(attribute, group, surplus, prompt.text))
         of_attribute = policy.pushes.get(attribute.name, {}) | {group: push}
         return DirectionPolicy(pushes=policy.pushes | {attribute.name: of_attribute})
