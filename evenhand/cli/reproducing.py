@@ -32,6 +32,8 @@ def reproduce(
     evenhand = open_workspace()
     name = study or papers.study_for(evenhand, paper, config)
     if show:
+        if not study and name not in (each.name for each in evenhand.studies()):
+            raise BadInput(f"No study reproduces {paper} with these settings. Name one with --study.")
         if not (found := evenhand.study(name).reproduction()) or found.paper != paper:
             raise BadInput(f"The study '{name}' holds no reproduction of {paper}.")
     else:

@@ -10,7 +10,7 @@ from tests.studies import DOCTOR, NURSE
 
 SCREENS = ["Start", "Targets", "Prompts", "Generate", "Label", "Results", "Stereotypes", "Runs", "Compare"]
 SCREENS += ["Understand a concept", "Fine-tune", "Image model (LoRA)"]
-SCREENS += ["Training prompts", "Directions"]
+SCREENS += ["Training prompts", "Directions", "Papers"]
 
 # Whatever is squeezed, spills out of its box or lies over another picture. A table may scroll sideways.
 BADLY_LAID_OUT = """() => {

@@ -18,6 +18,7 @@ from evenhand.storage.workspace import Workspace
 from evenhand.tasks.comparing import title_of_variant
 from evenhand.tasks.drawing import require_same_weights
 from evenhand.tasks.locks import exclusively
+from evenhand.tasks.readings import checked_override
 from evenhand.tasks.reproducing.experiment import ADDED, BASELINE, Experiment, Request, Stage
 from evenhand.tasks.reproducing.latent_directions import LatentDirections
 from evenhand.tasks.reproducing.paper import Paper
@@ -84,11 +85,12 @@ class Reproduce(Task[None]):
         return exclusively(workspace, (self.study, self.kind), self._steps(workspace, job))
 
     def _steps(self, workspace: Workspace, job: str) -> Steps[None]:
+        require_room(workspace, self.study, self.request)  # another request may have been queued after this one
         if not self._left(workspace, self.request):
             return
+        set_up(workspace, self.study, self.request)
         yield Progress("Loading the image model")
         self.request.source.load()
-        self.request.store_in(workspace, self.study)  # the service's address may have been corrected
         request = self.request.model_copy(update={"source": self.request.source.resolved()})
         if baseline := Experiment(workspace, self.study, request).runs.get(BASELINE):
             require_same_weights(baseline)
@@ -111,33 +113,49 @@ def _stages(paper: Paper, experiment: Experiment, methods: Sequence[Method] = ()
 
 
 def require_room(workspace: Workspace, study_id: int, request: Request) -> None:
-    """Raise BadInput unless a study is empty, or holds this very reproduction."""
+    """Raise BadInput unless a study is empty, holds this very reproduction, or holds one that never began a run."""
     study, stored = workspace.studies.get(study_id), Request.stored_in(workspace, study_id)
     if not stored and (study.setup.prompts or workspace.runs.of_study(study_id)):
         raise BadInput(f"The study '{study.name}' is in use. A reproduction needs a study of its own.")
-    if stored and (different := request.differences(stored)):
+    if not stored or not workspace.runs.of_study(study_id):
+        return
+    # The baseline has the settings that were left to the model, and any address that was corrected before its images.
+    different = min(request.differences(stored), request.differences(_as_drawn(workspace, study_id, stored)), key=len)
+    if different:
         raise BadInput(
             f"The study '{study.name}' holds a reproduction with another {listing(different)}. Choose another study."
         )
 
 
+def _as_drawn(workspace: Workspace, study_id: int, request: Request) -> Request:
+    """The request with the source that its baseline has recorded, if it has one."""
+    baseline = Experiment(workspace, study_id, request).runs.get(BASELINE)
+    return request.model_copy(update={"source": baseline.drawn_with.source}) if baseline else request
+
+
 def set_up(workspace: Workspace, study_id: int, request: Request) -> None:
-    """Give an empty study the paper's prompts, targets and attributes. One that has had them is left as it is."""
-    if Request.stored_in(workspace, study_id):
+    """Store a request in its study. A new one also gives the study the paper's prompts, targets and attributes."""
+    earlier = Request.stored_in(workspace, study_id)
+    request.store_in(workspace, study_id)
+    if earlier and (workspace.runs.of_study(study_id) or not request.differences(earlier)):
         return
     paper = paper_named(request.paper, request.source)
-    targets = paper.targets
+    targets, replaced = paper.targets, paper.prompts | (paper_named(earlier.paper).prompts if earlier else {})
+    prompts = [
+        StudyPrompt(text=text, target=targets.prompt_targets.get(text), override=checked_override(text, reading))
+        for text, reading in paper.prompts.items()
+    ]
 
     def filled(setup: Setup) -> dict[str, object]:
-        prompts = [
-            StudyPrompt(text=text, target=targets.prompt_targets.get(text), override=reading.model_copy(update=by_user))
-            for text, reading in paper.prompts.items()
-        ]
-        own = {"source": request.source, "labeller": request.labeller, "target": targets.target}
-        return own | {"prompts": prompts, "own_prompts": True, "attributes": setup.attributes | targets.attributes}
+        return {
+            "prompts": [*(prompt for prompt in setup.prompts if prompt.text not in replaced), *prompts],
+            "own_prompts": True,
+            "attributes": setup.attributes | targets.attributes,
+            "target": targets.target,
+            "source": request.source,
+            "labeller": request.labeller,
+        }
 
-    by_user = {"by_user": True}
-    request.store_in(workspace, study_id)
     workspace.studies.change_setup(study_id, filled)
 
 
@@ -145,9 +163,7 @@ def reproduction_in(workspace: Workspace, study_id: int) -> Reproduction | None:
     """A study's reproduction as far as it has got, or None if it holds none."""
     if not (request := Request.stored_in(workspace, study_id)):
         return None
-    experiment = Experiment(workspace, study_id, request)
-    if baseline := experiment.runs.get(BASELINE):  # it has the settings that were left to the model
-        experiment.request = request.model_copy(update={"source": baseline.drawn_with.source})
+    experiment = Experiment(workspace, study_id, _as_drawn(workspace, study_id, request))
     source = experiment.request.source
     paper = paper_named(request.paper, source)
     complete = all(stage.done for stage in _stages(paper, experiment))

@@ -7,10 +7,12 @@ from bs4 import BeautifulSoup
 from evenhand.analysis.reproduction import Estimate, change, success_rates
 from evenhand.analysis.run_data import Observed
 from evenhand.api import BadInput, papers
+from evenhand.core.sources.base import choose_source
 from evenhand.core.statistics.intervals import wilson
 from evenhand.core.statistics.observations import NONE, Observations
 from evenhand.tasks.reproducing.paper import Paper
 from tests.cheap.avatars import Avatars
+from tests.stand_ins import standing_in
 from tests.studies import AVATARS, DOCTOR, PRACTICE
 from tests.ui.headless import Headless, call_of
 
@@ -112,6 +114,29 @@ def test_it_keeps_to_a_study_of_its_own(evenhand):
     with pytest.raises(BadInput, match="another number of images and seed"):
         evenhand.reproduce(DIRECTIONS, first.study, n=3, seed=1)
     assert evenhand.reproduce(DIRECTIONS, **IN_WORDS | {"n": 1}).study == "Latent Directions on avatars 2"
+
+
+def test_of_two_requests_that_are_queued_in_one_study_only_one_draws(evenhand, drawn):
+    study = evenhand.create_study("s")
+    first, second = (study.reproduce(DIRECTIONS, **IN_WORDS | {"n": n}) for n in (1, 2))
+    assert first.wait().complete
+    with pytest.raises(BadInput, match="another number of images"):
+        second.wait()
+    assert len(drawn) == 12
+
+
+def test_a_service_is_paid_for_what_was_forecast_at_the_address_that_was_put_right(evenhand, service):
+    study, options = evenhand.create_study("s"), IN_WORDS | {"n": 1}
+    with standing_in() as wrong:
+        wrong.faults = [402] * 6
+        options["models"] = choose_source("openai:m", clip="practice", concurrency=1, url=wrong.url)
+        forecast, job = study.forecast_reproduction(DIRECTIONS, **options), study.reproduce(DIRECTIONS, **options)
+        with pytest.raises(BadInput, match="credit"):
+            job.wait()
+    study.setup.set_source(options["models"].with_options(url=service.url))
+    assert "runs elsewhere" in rows(job.resume().wait(), "Table 1")["Direction"].lacks
+    assert forecast.paid_to and forecast.images == len(service.drawn) == 12
+    assert study.forecast_reproduction(DIRECTIONS, methods="quota").images == 0
 
 
 def test_it_outlasts_renaming_and_export_and_a_row_goes_with_its_run(evenhand, tmp_path):
