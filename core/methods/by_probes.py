@@ -20,6 +20,7 @@ from evenhand.core.targets.target import Cell, Shares, Targets
 
 _MIN_DEFICIT = 0.02
 _FEWEST_PROBES, _MOST_PROBES = 8, 128
+_ONE_SIDED, _RELIABLE = 0.9, 0.95  # the share of one group in a prompt's unsteered images, and in its steered ones
 
 
 class Probing(Method[P], Generic[P]):
@@ -60,14 +61,13 @@ class ByProbes(Probing[P], Generic[P]):
         description="As the papers do. It draws no probes, and so does not allow for steering that fails.",
     )
 
-    means: ClassVar[str]
-    remedy: ClassVar[str]
+    means: ClassVar[str] = "steering"
+    remedy: ClassVar[str] = ""
 
     def side_images(self, targets: Targets, n: int, source: Source) -> int:
         if self.every_image:
             return 0
-        short_groups = sum(len(groups) - 1 for groups in targets.wanted_groups().values())
-        return _probes(n) + short_groups * _steered_probes(n)
+        return _probes(n) + sum(map(len, targets.wanted_groups().values())) * _steered_probes(n)
 
     def prepare(
         self, run: RunInProgress, policy: P, prompt: ParsedPrompt, attribute: Attribute, group: str, surplus: str
@@ -83,7 +83,10 @@ class ByProbes(Probing[P], Generic[P]):
         for prompt in run.prompts:
             policy, responses[prompt.text] = yield from self._measure(run, policy, prompt)
         run.note("directions", " ".join(self._failures(responses)) or None)
-        return policy.model_copy(update={"responses": responses | {ALL_PROMPTS: pooled(responses.values())}})
+        average = pooled(responses.values())
+        for prompt in run.prompts:
+            responses[prompt.text] = {name: _steadiest(own, prompt) for name, own in responses[prompt.text].items()}
+        return policy.model_copy(update={"responses": responses | {ALL_PROMPTS: average}})
 
     def mixes(self, policy: P, prompts: Sequence[ParsedPrompt]) -> list[Mix]:
         if self.every_image:
@@ -108,11 +111,14 @@ class ByProbes(Probing[P], Generic[P]):
         for name, shares in unsteered.items():
             rows, wanted = {LEAVE: shares}, prompt.target.shares[name]
             surplus = max(shares, key=lambda group: shares[group] - wanted.get(group, 0))
-            for group in wanted:
-                if group != surplus and wanted[group] - shares[group] > _MIN_DEFICIT:
-                    policy = yield from self.prepare(run, policy, prompt, prompt.target.attribute(name), group, surplus)
-                    cell = tuple(group if other == name else LEAVE for other in prompt.open)
-                    rows[group] = (yield from self._probe(run, policy, prompt, cell, _steered_probes(run.n)))[name]
+            short = [group for group in wanted if group != surplus and wanted[group] - shares[group] > _MIN_DEFICIT]
+            for group in short + [group for group in wanted if wanted[group] and group not in short]:
+                if group not in short and not _is_steadier_steered(rows, prompt):
+                    break
+                other = short[0] if group == surplus else surplus
+                policy = yield from self.prepare(run, policy, prompt, prompt.target.attribute(name), group, other)
+                cell = tuple(group if each == name else LEAVE for each in prompt.open)
+                rows[group] = (yield from self._probe(run, policy, prompt, cell, _steered_probes(run.n)))[name]
             responses[name] = Response(rows=rows)
         return policy, responses
 
@@ -128,12 +134,29 @@ class ByProbes(Probing[P], Generic[P]):
         return [
             f"For '{text}', the {self.means} to {name}={group} did not raise that group "
             f"({response.rows[LEAVE][group]:.0%} without it, {row[group]:.0%} with it), so it steers nothing. "
-            f"{self.remedy}"
+            f"{self.remedy}".rstrip()
             for text, by_attribute in responses.items()
             for name, response in by_attribute.items()
             for group, row in response.rows.items()
             if group != LEAVE and row[group] <= response.rows[LEAVE][group]
         ]
+
+
+def _is_steadier_steered(rows: dict[str, Shares], prompt: ParsedPrompt) -> bool:
+    """Whether the prompt is a toss-up when left alone, and each group that was steered to has come reliably.
+
+    Images left to a toss-up miss the target by several points, by chance in the probes and again in the run. Steering
+    for two attributes at once is never probed, so it is not relied on.
+    """
+    obeyed = [row[group] for group, row in rows.items() if group != LEAVE]
+    return len(prompt.open) == 1 and max(rows[LEAVE].values()) < _ONE_SIDED and min(obeyed, default=0) >= _RELIABLE
+
+
+def _steadiest(response: Response, prompt: ParsedPrompt) -> Response:
+    """Without the choice to leave an image alone, where steering every one comes nearer to the target."""
+    if not _is_steadier_steered(response.rows, prompt):
+        return response
+    return Response(rows={group: row for group, row in response.rows.items() if group != LEAVE})
 
 
 def _probes(n: int) -> int:

@@ -10,6 +10,7 @@ from evenhand.core.methods.base import Files
 from evenhand.core.methods.by_probes import ByProbes
 from evenhand.core.plan import ImageSpec, Steering
 from evenhand.core.prompts.insertion import with_noun
+from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
 from evenhand.core.sources.hooks import Hook, Model, Step
 from evenhand.core.steering.parsed_prompt import ParsedPrompt
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 # Fair Diffusion's settings, which warm up for 5 steps of 50.
 GUIDE_SCALE = 4.0
 _KEPT, _WARM_UP, _MOMENTUM_SCALE, _MOMENTUM_BETA = 0.05, 0.1, 0.5, 0.6
+# Late in a flow, two prompts' velocities part as 1 / noise level, and guiding by their difference blots the image.
+_GUIDED_PART_OF_A_FLOW = 0.5
 
 
 class Guidance(ByProbes):
@@ -40,11 +43,24 @@ class Guidance(ByProbes):
     def needs(self) -> frozenset[Feature]:
         return frozenset({"embeddings"})
 
+    def cannot_run_on(self, source: Source) -> str | None:
+        return super().cannot_run_on(source) or too_few_steps(self.title, source)
+
     def steering(self, policy: Policy, prompt: ParsedPrompt, cell: Cell) -> Steering:
         return guiding(prompt, cell, self.strength)
 
     def hooks(self, policy: Policy, files: Files) -> list[Hook]:
         return [SemanticGuidance()]
+
+
+def too_few_steps(title: str, source: Source) -> str | None:
+    """Why a method that guides cannot steer a source that draws in one step. None for any other."""
+    if not source.sampling or source.sampling.steps > 1:
+        return None
+    return (
+        f"“{title}” cannot steer {source.name} in one step: with no later step to mend them, guided images come out "
+        "ruined. Use two steps or more, or push the starting noise."
+    )
 
 
 def guiding(prompt: ParsedPrompt, cell: Cell, scale: float = GUIDE_SCALE) -> Steering:
@@ -70,7 +86,7 @@ class SemanticGuidance(Hook):
         return ()
 
     def prediction(self, step: Step) -> "Tensor":
-        if not (guides := _guides(step.specs)):
+        if not (guides := _guides(step.specs)) or _has_cooled_down(step):
             return step.prediction
         rows = [row for row, _ in guides]
         guided = sorted(set(rows))
@@ -83,6 +99,12 @@ class SemanticGuidance(Hook):
         edit += _MOMENTUM_SCALE * momentum
         step.memory["momentum"] = _MOMENTUM_BETA * momentum + (1 - _MOMENTUM_BETA) * edit
         return step.prediction + edit if step.index + 1 > _WARM_UP * step.steps else step.prediction
+
+
+def _has_cooled_down(step: Step) -> bool:
+    from evenhand.core.sources.diffusers.schedulers import has_a_noise_schedule
+
+    return step.index >= _GUIDED_PART_OF_A_FLOW * step.steps and not has_a_noise_schedule(step.model.pipe.scheduler)
 
 
 def _guides(specs: Sequence[ImageSpec]) -> list[tuple[int, dict[str, Any]]]:

@@ -25,8 +25,11 @@ class Projection(Method):
     """Asks for no group, and projects the differences between groups out of every prompt's embedding."""
 
     method: str = "projection"
-    title = "Remove the groups from the prompt's embedding"
-    advice = "For comparison with Chuang et al. It ignores your shares, and can make a bias worse."
+    title = "Remove the groups from the embedding (a baseline, not a fix)"
+    advice = (
+        "The baseline of the Latent Directions paper, from Chuang et al. It ignores your shares, can make a bias "
+        "worse, and mends neither practice model."
+    )
     after = "After projection"
     place = 50
 

@@ -12,9 +12,10 @@ from evenhand.core.labellers.clip import Clip
 from evenhand.core.methods.adaptive.planning import mix_for_role, next_mix, seen_so_far, shortfalls
 from evenhand.core.methods.base import Files, Method, RunInProgress, interleaved
 from evenhand.core.methods.direction.pushing import DirectionPolicy, PushFromLibrary
-from evenhand.core.methods.guidance import SemanticGuidance, guiding
+from evenhand.core.methods.guidance import SemanticGuidance, guiding, too_few_steps
 from evenhand.core.plan import ImageSpec, Steering
 from evenhand.core.progress import Steps
+from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import Feature
 from evenhand.core.sources.hooks import Hook
 from evenhand.core.steering.casting import cast_everyone
@@ -63,6 +64,10 @@ class Adaptive(Method[DirectionPolicy]):
     @property
     def needs(self) -> frozenset[Feature]:
         return frozenset(_NEEDS[self.steer_by])
+
+    def cannot_run_on(self, source: Source) -> str | None:
+        guides = self.steer_by == "guidance"
+        return super().cannot_run_on(source) or (too_few_steps(self.title, source) if guides else None)
 
     def _means(self, run: RunInProgress) -> Mapping[str, Iterable[str]] | None:
         """The groups that can be steered to without words. None where they are asked for in words."""

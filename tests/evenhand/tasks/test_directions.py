@@ -173,13 +173,16 @@ def test_a_newer_direction_that_is_useless_weak_or_reserved_does_not_replace_one
         card = good.card.model_copy(update=changes | {"name": name, "created": good.card.created + 1})
         evenhand.workspace.directions.save(replace(good, card=card))
     study = evenhand.create_study("s")
-    without_a_good_one = study.forecast(DOCTOR, "gender=female:100", 8, method="direction").images
+    without_a_good_one = study.forecast(DOCTOR, "gender=female:100", 8, method="direction", models=PRACTICE).images
     evenhand.workspace.directions.save(good)
     weak = tuple(trial.model_copy(update={"share": 0.6}) for trial in good.card.trials)
     changes = {"name": "weak", "created": good.card.created + 2, "trials": weak}
     evenhand.workspace.directions.save(replace(good, card=good.card.model_copy(update=changes)))
-    assert study.forecast(DOCTOR, "gender=female:100", 8, method="direction").images < without_a_good_one - 1000
-    evenhand.audit(DOCTOR, "s", "gender=female:100", 8, method="direction")
+    assert (
+        study.forecast(DOCTOR, "gender=female:100", 8, method="direction", models=PRACTICE).images
+        < without_a_good_one - 1000
+    )
+    evenhand.audit(DOCTOR, "s", "gender=female:100", 8, method="direction", models=PRACTICE)
     assert {push["direction"] for row in evenhand.rows("s") for push in row.steering["pushes"]} == {good.card.name}
 
 
