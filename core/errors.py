@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import traceback
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Literal, NamedTuple
 from pydantic import ValidationError
 
 MOST_QUESTIONS = 20
+PLUGIN_MODULES = "evenhand_plugin_"  # how the name of each starts
 # What users know each option as, where its name in the code would not tell them.
 _OPTION_NAMES = {
     "n": "the number of images",
@@ -157,6 +159,17 @@ def plain_cause(error: BaseException) -> str | None:
             return "The model ran out of memory. Close other programs, or choose a smaller model or size."
         if isinstance(cause, OSError) and cause.filename:
             return f"{cause.strerror}: {cause.filename}"
+    return _fault_of_a_plugin(error)
+
+
+def _fault_of_a_plugin(error: BaseException) -> str | None:
+    """Where a plug-in failed, if its code and not Evenhand's was the last to run."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(PLUGIN_MODULES):
+            return f"The plug-in {frame.f_code.co_filename} failed at line {line}. {type(error).__name__}: {error}"
+        if module.startswith("evenhand."):
+            break
     return None
 
 

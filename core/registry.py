@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator
 
-from evenhand.core.errors import BadInput
+from evenhand.core.errors import PLUGIN_MODULES, BadInput
 
 T = TypeVar("T", bound=BaseModel)
-PLUGIN_MODULES = "evenhand_plugin_"  # how the name of each starts
 _finding = threading.RLock()
 _plugins_run: set[Path] = set()
 
@@ -97,4 +96,7 @@ def _run_plugins() -> None:
         spec = util.spec_from_file_location(PLUGIN_MODULES + file.stem, file)
         assert spec and spec.loader
         sys.modules[spec.name] = util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[spec.name])
+        try:
+            spec.loader.exec_module(sys.modules[spec.name])
+        except SyntaxError as error:
+            raise BadInput(f"The plug-in {file} is not valid Python: {error}.") from error

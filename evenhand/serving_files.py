@@ -20,8 +20,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 from pydantic import BaseModel
 
 from evenhand.assets import ASSETS
+from evenhand.core.errors import PLUGIN_MODULES
 from evenhand.core.files import write_whole
-from evenhand.core.registry import PLUGIN_MODULES
 from evenhand.recipe import ADAPTER_FOLDER, RECIPE_FILE, Recipe
 
 _PACKAGE, _SERVING, _PLUGINS = Path(__file__).parent, ASSETS / "serving", "plugins"

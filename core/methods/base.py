@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, cast
 
 import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, SerializeAsAny
+from pydantic_core import to_jsonable_python
 from typing_extensions import TypeVar
 
 from evenhand.core.errors import BadInput
@@ -43,17 +44,19 @@ class Files(NamedTuple):
 class RunInProgress(Protocol):
     """The run that a method is planning. `n` is per prompt, and `planned` counts all its images so far.
 
-    A method may keep files in `folder`. They are exported and deleted with the run. `policy` is the one last kept,
-    as the method's own type.
+    `policy` is the one last kept, as the method's own type.
     """
 
     source: Source
-    folder: Path
     prompts: Sequence[ParsedPrompt]
     adapter: str | None
     n: int
     planned: int
     policy: Any
+
+    @property
+    def folder(self) -> Path:
+        """Where a method may keep files. They are exported and deleted with the run."""
 
     def rng(self) -> np.random.Generator:
         """A random generator that is seeded by how far the run has got, so that a resumed job plans alike."""
@@ -184,7 +187,8 @@ class Method(Record, Generic[P]):
 
     def fit_and_keep(self, run: RunInProgress) -> Steps[None]:
         """Whatever `fit` returns is fitted, also where it is a copy of one that it kept on the way."""
-        policy = yield from self.fit(run)
+        fitting = self.fit(run)
+        policy = fitting if isinstance(fitting, Policy) else (yield from fitting)  # one that is quick need not yield
         run.keep(policy.model_copy(update={"fitted": True}))
 
     def choose(self, policy: P, prompts: Sequence[ParsedPrompt], n: int, rng: np.random.Generator) -> list[list[Cell]]:
@@ -235,7 +239,7 @@ class Method(Record, Generic[P]):
         """How the chosen groups are asked for: in the prompt's words, or with hooks by `steering`."""
         if not self.needs & HOOKS:
             return prompt.by_words(cells, first_seed)
-        text, steerings = prompt.text, {cell: self.steering(policy, prompt, cell) for cell in set(cells)}
+        text, steerings = prompt.text, {cell: _as_json(self.steering(policy, prompt, cell)) for cell in set(cells)}
         return [
             ImageSpec(prompt=text, sent=text, seed=first_seed + i, asked=prompt.asked(cell), steering=steerings[cell])
             for i, cell in enumerate(cells)
@@ -265,6 +269,11 @@ class Method(Record, Generic[P]):
     def conclude(self, run: RunInProgress) -> Steps[None]:
         """Called once every image is drawn, for a method that learns from them."""
         yield from ()
+
+
+def _as_json(steering: Steering) -> Steering:
+    """As it will be stored, so that probes and recipes see the same. Arrays and tensors become lists."""
+    return to_jsonable_python(steering, fallback=lambda array: array.tolist())
 
 
 class _Declared(Record):

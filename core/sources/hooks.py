@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 T = TypeVar("T")
+Attached = AbstractContextManager[Any]
 LORA_DOWN, LORA_UP = ".lora_A.weight", ".lora_B.weight"
 
 
@@ -142,8 +143,8 @@ class Hook:
         """
         return {}
 
-    def attach(self, specs: Sequence[ImageSpec], model: Model) -> Iterable[AbstractContextManager[Any]]:
-        """Context managers that are entered before each batch, and left after it however it ends.
+    def attach(self, specs: Sequence[ImageSpec], model: Model) -> Attached | Iterable[Attached]:
+        """A context manager or several, which are entered before each batch, and left after it however it ends.
 
         torch's hook handles are such, so this reaches anything else, such as attention.
         """

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
+from pathlib import Path
 
 import numpy as np
 
@@ -69,7 +70,12 @@ class StoredRun:
         self.source, self.adapter, self.n, self._seed = settings.source, settings.adapter, settings.n, settings.seed
         self.prompts: Sequence[ParsedPrompt] = prompts_of(workspace, run)
         self.planned = workspace.images.counts(run.id)[1]
-        self.policy, self.folder = settings.method.own(run.state.policy), workspace.method_folder(run)
+        self.policy = settings.method.own(run.state.policy)
+
+    @property
+    def folder(self) -> Path:
+        (folder := self._workspace.method_folder(self._run)).mkdir(parents=True, exist_ok=True)
+        return folder
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.planned])

@@ -111,3 +111,33 @@ def test_a_policy_that_cannot_start_empty_is_refused():
 
     with pytest.raises(BadInput, match=r"Give Needy\.matrix a default"):
         Method[Needy]
+
+
+QUICK = """
+import numpy as np
+from evenhand.plugins import Method, Policy
+
+class Quick(Method):
+    method: str = "quick"
+    title = "Quick"
+
+    def fit(self, run):
+        (run.folder / "learned.txt").write_text("something")
+        return Policy()
+
+    def steering(self, policy, prompt, cell):
+        return {"scale": np.float32(0.5)}
+
+    def hooks(self, policy, files):
+        return {}[(files.folder / "learned.txt").read_text()] if policy.fitted else []
+"""
+
+
+def test_a_plug_ins_mistakes_are_reported_with_their_line(evenhand, tmp_path):
+    (file := tmp_path / "quick.py").write_text(QUICK)
+    with installed(tmp_path), pytest.raises(BadInput, match=r"quick\.py failed at line 17\. KeyError: 'something'"):
+        evenhand.audit(NURSE, "s", "gender", 1, method="quick", models="practice-flow")
+    assert evenhand.rows("s")[0].steering == {"scale": 0.5}
+    file.write_text("class Quick(")
+    with pytest.raises(BadInput, match=r"quick\.py is not valid Python.*line 1"), installed(tmp_path):
+        pass

@@ -1,7 +1,7 @@
 """Apply hooks to a diffusers pipeline, for one batch."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial, wraps
 from itertools import count
@@ -102,8 +102,9 @@ def with_hooks(model: LoadedModel, hooks: Sequence[Hook], specs: Sequence[ImageS
     with ExitStack() as applied:
         for hook in hooks:
             applied.enter_context(with_added_weights(model.denoiser, hook.weights(model)))
-            for attached in hook.attach(specs, model):
-                applied.enter_context(attached)
+            attached = hook.attach(specs, model)
+            for each in [attached] if isinstance(attached, AbstractContextManager) else attached:
+                applied.enter_context(each)
         if predicting := overriding(hooks, Hook.prediction):
             applied.enter_context(_with_predictions(model, predicting, specs, steps))
         yield
