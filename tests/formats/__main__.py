@@ -19,6 +19,8 @@ def fill(folder):
     evenhand.direction("gender=female", "a photo of a man", "a photo of a woman", "practice", n=10, search_images=2)
     evenhand.compare([DOCTOR, CURIE], "kept", "gender=female:3,male:1", 4, ["direction", "adaptive"])
     evenhand.recipe("kept", folder / "recipe", run=3)
+    for wheel in (folder / "recipe").glob("*.whl"):  # it is ten times the rest, and no release reads it
+        wheel.unlink()
     evenhand.explain(DOCTOR, ["nurse", "chef"], "kept", "practice", n=4, detector=None)
     evenhand.import_images(drawings(folder / "in", {NURSE: 15}), "kept")
     evenhand.give([row.id for row in evenhand.rows("kept")[:3]], "gender", "female", "a script", random=True)
