@@ -16,7 +16,6 @@ GRADES = ("", "sure", "unsure", "doubtful")
 _CONFIDENCES = (0.85, 0.7)
 # By grade, the error rate that is presumed before any blind label, and the worth of that, in errors.
 _PRIOR_RISKS, _PRIOR_ERRORS = np.array([0.15, 0.02, 0.15, 0.4]), 0.5
-_LABELS_THAT_EARN_TRUST = 15  # of a grade, before which it is not taken to be much safer than the others
 # By grade, how often an image is drawn. Neyman's allocation would follow the standard deviation of the errors. The
 # SURE rate is a floor above that, so that a labeller that is confidently wrong is still caught.
 RATES = np.array([2.0, 1.0, 2.0, 4.0])
@@ -94,10 +93,5 @@ def _spread(lots: np.ndarray, alike: np.ndarray) -> np.ndarray:
 
 
 def risks(labels: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The labeller's error rate in each grade, from so many blind labels and errors there.
-
-    It is the mean of a gamma posterior, raised towards the whole sample's rate in a grade that has few labels.
-    """
-    rates = (errors + _PRIOR_ERRORS) / (labels + _PRIOR_ERRORS / _PRIOR_RISKS)
-    overall = (errors.sum() + _PRIOR_ERRORS) / (labels.sum() + 1)
-    return np.maximum(rates, overall * (1 - labels / _LABELS_THAT_EARN_TRUST))
+    """The labeller's error rate in each grade, from so many blind labels and errors there: a gamma posterior's mean."""
+    return (errors + _PRIOR_ERRORS) / (labels + _PRIOR_ERRORS / _PRIOR_RISKS)

@@ -1,7 +1,8 @@
 """How often the labeller is wrong in each cell: from its record, the run's blind sample, and the cell's own labels.
 
 Evidence from elsewhere is shared as a confusion table, the chance of each machine label given the truth, because
-that changes little with a prompt's shares. It counts only as far as the labels nearer to hand bear it out.
+that changes little with a prompt's shares. It counts only as far as the labels nearer to hand bear it out. The
+blind sample draws doubtful images more often, so each grade of doubt has cells and a table of its own.
 
 For one cell and one wrong label, with e such errors among n blind labels of its own, the rate's posterior mean is
 
@@ -37,8 +38,9 @@ _MISS_RATE_EXPONENT = 4
 _FEWEST_LABELS = 2
 # What a blind label that shows the group asked for says of the stratum's other cells, in labels of their own.
 _WORTH_OF_AN_OBEYED_LABEL = 0.25
-# A SURE cell gets few imagined errors, on the labeller's word. For each kind of error that is seen there it gets this
-# many more, as in the upper bound of Clopper and Pearson.
+# Where the labeller is SURE, a cell's imagined errors are few only once it, and its grade, have so many blind labels.
+_LABELS_TO_TRUST_A_CELL, _LABELS_TO_TRUST_THE_GRADE = 3, 12
+# It gets this many more of each kind of error that is seen in that grade, as in Clopper and Pearson's upper bound.
 _PRIOR_ONCE_CAUGHT = 1.0
 _EM_ROUNDS = 12  # of the adjustment of each stratum's prevalences (Saerens, Latinne and Decaestecker, 2002)
 
@@ -68,7 +70,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     sample = samples.sum(axis=0)
     checked = samples.sum(axis=(1, 2))
     risk = risks(checked, checked - np.trace(samples, axis1=1, axis2=2))
-    prior, prior_weight = _prior(tally, wrong, sample, risk)
+    prior, prior_weight = _prior(tally, wrong, samples, risk)
     records = np.zeros_like(samples) if record is None else borne_out(_shared_out(record, tally, risk), samples)
     borrowed, weight, from_record = _borrowed(tally, records, samples)
     borrowed *= wrong
@@ -76,7 +78,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
 
     # Errors that only the record has seen widen the interval at once, but move the share only as blind labels come.
     believed = borrowed * (1 - from_record * (1 - credibility(sample.sum())))
-    seen = np.maximum(labels + weight, _FEWEST_LABELS)
+    seen = np.maximum(labels + weight, _FEWEST_LABELS * tally.part_of_label(tally.images)[:, None])
     mean = (errors + weight * borrowed + prior) / (labels + weight + prior_weight)
     # However people chose the images that they corrected, the cell held at least those errors.
     mean = np.maximum(mean, ratio(tally.picked * wrong, tally.images[:, None]))
@@ -113,20 +115,28 @@ def _shared_out(record: np.ndarray, tally: Tally, risk: np.ndarray) -> np.ndarra
     return record * np.where(np.eye(len(record), dtype=bool), right, wrong)
 
 
-def _prior(tally: Tally, wrong: np.ndarray, sample: np.ndarray, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _prior(tally: Tally, wrong: np.ndarray, samples: np.ndarray, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's imagined errors by label, and the number of its imagined labels."""
     other_groups = wrong[:, :-1]
     shared_out = ratio(other_groups, other_groups.sum(axis=1, keepdims=True))
     errors = np.c_[_PRIOR_OTHER_GROUP * shared_out, _PRIOR_NO_GROUP * wrong[:, -1]]
-    right, given = np.diag(sample), sample.sum(axis=0)
+    right, given = np.diag(samples.sum(axis=0)), samples.sum(axis=(0, 1))
     # For each label, the labeller's accuracy where it gave the others, times the credibility of that many labels.
     right_elsewhere = (right.sum() - right) / (given.sum() - given + _LABELS_FOR_HALF_CREDIBILITY)
     agreeing = _PRIOR_AGREEING + np.where(tally.by_machine, _MOST_AGREEING_EARNED * right_elsewhere[tally.presumed], 0)
-    # The blind sample's strata share one prior. Its errors go where they are likeliest.
-    errors *= tally.part_of_label(tally.images * risk[tally.doubt])[:, None]
-    errors += _PRIOR_ONCE_CAUGHT * (tally.doubt == SURE)[:, None] * (tally.blind * wrong > 0)
-    agreeing *= tally.part_of_label(tally.images)
-    return errors, errors.sum(axis=1, keepdims=True) + agreeing[:, None]
+
+    # Cells that differ only in the blind sample's stratum share one prior. Its errors go where they are likeliest, but
+    # the labeller's confidence is taken on trust only as far as people have checked it.
+    part, sure = tally.part_of_label(tally.images), tally.doubt == SURE
+    trust = np.minimum(
+        tally.blind.sum(axis=1) / _LABELS_TO_TRUST_A_CELL, samples[SURE].sum() / _LABELS_TO_TRUST_THE_GRADE
+    )
+    part_of_errors = np.maximum(
+        tally.part_of_label(tally.images * risk[tally.doubt]), sure * (1 - trust) * np.sqrt(part)
+    )
+    caught = sure[:, None] * wrong * (samples[SURE].T[tally.presumed] > 0)
+    errors = errors * part_of_errors[:, None] + _PRIOR_ONCE_CAUGHT * caught
+    return errors, errors.sum(axis=1, keepdims=True) + (agreeing * part)[:, None]
 
 
 def _implied_by_obedience(tally: Tally) -> np.ndarray:
@@ -150,6 +160,7 @@ def borne_out(record: np.ndarray, sample: np.ndarray) -> np.ndarray:
 def _borrowed(tally: Tally, records: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What the record and the other strata say of each cell: P(truth | machine label), by Bayes' rule.
 
+    `records` and `samples` have a table for each grade of doubt, since the blind sample draws each at its own rate.
     Also returns how many of the cell's own labels that is worth, and the part of it that comes from the record.
     """
     agrees, by_machine = np.eye(tally.groups + 1)[tally.presumed], tally.by_machine[:, None]
@@ -160,11 +171,12 @@ def _borrowed(tally: Tally, records: np.ndarray, samples: np.ndarray) -> tuple[n
 
     images = tally.images[:, None] * by_machine
     labelled_as = tally.in_substratum(images * agrees)
-    prevalence = labelled_as
+    prevalence = tally.in_stratum(images * agrees)
+    likelihood = confusion * _grade_given_truth(tally, samples)[tally.doubt]
     for _ in range(_EM_ROUNDS):
-        joint = (prevalence + _JEFFREYS) * confusion
-        truth = joint / joint.sum(axis=1, keepdims=True)
-        prevalence = tally.in_substratum(images * truth)
+        joint = (prevalence + _JEFFREYS) * likelihood
+        truth = ratio(joint, joint.sum(axis=1, keepdims=True))
+        prevalence = tally.in_stratum(images * truth)
 
     # Labels of a group that is rare here say much about how few of this cell's images can be that group.
     evidence = np.minimum(same_answer.sum(axis=1, keepdims=True), (same_truth + 1) * (images + 1) / (labelled_as + 1))
@@ -174,6 +186,15 @@ def _borrowed(tally: Tally, records: np.ndarray, samples: np.ndarray) -> tuple[n
     # A rate p from n labels has a variance of about p / n. Adding p * doubt to that leaves n / (1 + n * doubt) labels.
     weight = np.where(by_machine, evidence / (1 + evidence * doubt), 0)
     return truth, weight, ratio(records[tally.doubt, :, tally.presumed], same_answer)
+
+
+def _grade_given_truth(tally: Tally, samples: np.ndarray) -> np.ndarray:
+    """Grades x true labels: how each group's images in the whole run are spread over the grades of doubt."""
+    images = _by_grade(tally, tally.images[:, None])
+    seen = samples.transpose(0, 2, 1) + np.eye(tally.groups + 1)
+    truly = (images * seen / seen.sum(axis=2, keepdims=True)).sum(axis=1)
+    truly += ratio(images.sum(axis=1), images.sum())  # one more image of each group, graded like the whole run
+    return ratio(truly, truly.sum(axis=0))
 
 
 def _support(

@@ -14,6 +14,8 @@ from evenhand.core.statistics.observations import NONE, Observations
 class Tally:
     """Each array has a row per cell: the images of one stratum to which the labeller gave one label.
 
+    They also have one `doubt` and `pace`, so that the blind sample drew them all with the same probability.
+
     A stratum is the images of one prompt and one import that asked for the same group. Labels are the groups, then
     one for every kind of exclusion. `blind` and `picked` count the human labels inside and outside the blind sample,
     by label; `rest` counts the images that no person has labelled.
