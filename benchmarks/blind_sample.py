@@ -84,12 +84,12 @@ def shapes(repeats: int = 400, labels: int = 100) -> None:
     """Simulated runs of other shapes, with so many labels, or with 0, as many as are said to be enough."""
     rows = [
         [name, "chosen" if chosen else "plain", f"{found.labels:.0f}", f"{100 * found.width:.1f}"]
-        + [f"{part:.1%}" for part in (found.covered, found.worst_group, found.pooled)]
+        + [f"{part:.1%}" for part in (found.covered, found.worst, found.pooled, found.gap)]
         for name, world in WORLDS.items()
         for chosen in (True, False)
         for found in [performance(world, labels, repeats, chosen)]
     ]
-    show(["Run", "Sample", "Labels", "Width", "Covered", "Worst group", "Pooled"], rows)
+    show(["Run", "Sample", "Labels", "Width", "Covered", "Worst share", "Pooled", "Gap"], rows)
 
 
 if __name__ == "__main__":

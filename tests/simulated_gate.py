@@ -82,7 +82,7 @@ EXCLUSIONS = {"none": (0, 0), "both runs": (0.3, 0.3), "later run": (0, 0.3)}
 WORSENINGS = ("outwards", "to one group", "in a quarter")
 _KINDS = 4  # of prompt, which repeat
 _POOL = 3000  # stopped prompts of each kind, from which the repeats draw
-_HEADER = RunHeader.model_construct(
+HEADER = RunHeader.model_construct(
     study="s", run=1, title="", method="none", method_title="", status="complete", created="", versions={}
 ).model_copy(update=dict.fromkeys(("models", "weights", "seed")))
 
@@ -153,7 +153,7 @@ def report_of(target, labels, prompt_of, records=None, stopped=False, blind=None
     run = JudgedRun(
         RunView(data, target.attributes, target.attributes), Targets(target=target), 0.05, Design(stopped_early=stopped)
     )
-    return analyse_run(run.projected(1), RunFacts(_HEADER))
+    return analyse_run(run.projected(1), RunFacts(HEADER))
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenhand.analysis.blind_sample import looks_by, progress, settled_prompts
 from evenhand.analysis.prompts import JudgedRun
+from evenhand.analysis.run import RunFacts, analyse_run
 from evenhand.analysis.run_data import Factor, LabellerInfo, MachineLabels, Outline, Prompt, RunData
 from evenhand.analysis.view import RunView
 from evenhand.core.labellers.clip import Clip
@@ -15,6 +16,7 @@ from evenhand.core.statistics.blind_sample import Strata
 from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.core.targets.target import Target, Targets
 from tests.simulated import draw_from
+from tests.simulated_gate import HEADER
 
 _BATCH = 10  # labels between one look at "enough" and the next, as on the Label screen
 
@@ -133,33 +135,43 @@ class Labelling:
         target = Target(attributes=(attribute,), shares=shares, given=shares)
         return JudgedRun(RunView(data, (attribute,), (attribute,)), Targets(target=target), tolerance)
 
-    def intervals(self):
-        """The low and high ends, by prompt and group. The last row is of all the prompts pooled."""
-        run, name = self.judged().projected(1), self.world.attribute.name
-        pooled = run.pooled(np.ones(len(self.lots), dtype=bool), binding=False)
-        results = [*(each.attributes[name] for each in run.prompts), pooled[name]]
-        ends = [[(each.low, each.high) for each in result.groups.values()] for result in results]
-        return np.array(ends, dtype=float)[:, : self.world.groups].transpose(2, 0, 1)
+    def report(self):
+        """It leaves out what an open verdict needs."""
+        return analyse_run(self.judged().projected(1), RunFacts(HEADER))
 
 
 class Performance(NamedTuple):
-    """How often intervals held the truth: over prompts and groups, for the worst group, and with the prompts pooled."""
+    """How often intervals held the truth: for all shares, the worst share, the prompts pooled, and the run's gap."""
 
     covered: float
-    worst_group: float
+    worst: float
     pooled: float
+    gap: float
     width: float
     labels: float
 
 
 def performance(world, labels, repeats, chosen=True):
-    """With so many blind labels, or with None, as many as are said to be enough."""
-    rng, rates = np.random.default_rng(0), np.vstack([world.seen_rates, world.seen_rates.mean(axis=0)])
+    """With so many blind labels, or with 0, as many as are said to be enough."""
+    rng, rates, name = np.random.default_rng(0), world.seen_rates, world.attribute.name
     runs = [Labelling(world, rng, chosen) for _ in range(repeats)]
-    low, high = np.stack([(run.give(labels) if labels else run.until_enough()).intervals() for run in runs], axis=1)
-    covered = (low <= rates) & (rates <= high)
-    by_group, width = covered[:, :-1].mean(axis=(0, 1)), np.mean((high - low)[:, :-1])
-    return Performance(by_group.mean(), by_group.min(), covered[:, -1].mean(), width, np.mean([r.given for r in runs]))
+    reports = [(run.give(labels) if labels else run.until_enough()).report() for run in runs]
+
+    def ends(report):
+        shares = [*(each.attributes[name].groups for each in report.prompts), report.overall[name]]
+        return [[(each.low, each.high) for each in groups.values()][: world.groups] for groups in shares]
+
+    low, high = np.array(list(map(ends, reports)), dtype=float).transpose(3, 0, 1, 2)
+    truth, gap = np.vstack([rates, rates.mean(axis=0)]), np.sqrt(np.square(rates - 1 / world.groups).sum(1).mean() / 2)
+    covered = ((low <= truth) & (truth <= high)).mean(axis=0)
+    return Performance(
+        covered=covered[:-1].mean(),
+        worst=covered[:-1].min(),
+        pooled=covered[-1].mean(),
+        gap=np.mean([report.gap.low <= gap <= report.gap.high for report in reports]),
+        width=np.mean((high - low)[:, :-1]),
+        labels=np.mean([run.given for run in runs]),
+    )
 
 
 _FOUR, _TWELVE = ((0.55, 0.2, 0.15, 0.1),), tuple((share, 1 - share) for share in np.linspace(0.05, 0.95, 12))

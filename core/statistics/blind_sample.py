@@ -5,6 +5,7 @@ as are those of prompts whose verdict is open. Within a stratum the order is by 
 and whichever of them count, an image's probability of being in the sample is the labelled part of its stratum.
 """
 
+from math import ceil
 from typing import NamedTuple
 from zlib import crc32
 
@@ -66,6 +67,14 @@ class Strata(NamedTuple):
     def chances(self, drawn: np.ndarray, eligible: np.ndarray) -> np.ndarray:
         """Each image's probability of being among those `drawn`, if it is `eligible`."""
         return (np.bincount(self.codes, drawn) / np.bincount(self.codes, eligible).clip(min=1))[self.codes]
+
+    def labels_lacking(self, drawn: np.ndarray, eligible: np.ndarray, sample: int) -> int:
+        """About how many more to draw, until even the SURE images have as many as a simple random `sample` has."""
+        sure = eligible & (self.doubt == SURE)
+        if not sure.any():
+            return max(0, sample - int(drawn.sum()))
+        short = np.floor(min(sample / eligible.sum(), 1) * sure.sum()) - (drawn & sure).sum()
+        return max(0, sample - int(drawn.sum()), ceil(short * RATES[self.doubt[eligible]].sum() / sure.sum()))
 
     def places(self, lots: np.ndarray, blocks: np.ndarray, rater: str, taken: np.ndarray) -> np.ndarray:
         """Where each image comes in one rater's order, the lowest first.

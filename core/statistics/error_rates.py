@@ -40,8 +40,8 @@ _FEWEST_LABELS = 2
 _WORTH_OF_AN_OBEYED_LABEL = 0.25
 # Where the labeller is SURE, a cell's imagined errors are few only once it, and its grade, have so many blind labels.
 _LABELS_TO_TRUST_A_CELL, _LABELS_TO_TRUST_THE_GRADE = 3, 12
-# It gets this many more of each kind of error that is seen in that grade, as in Clopper and Pearson's upper bound.
-_PRIOR_ONCE_CAUGHT = 1.0
+# Few labels measure that grade, so each kind of error that is seen in it adds the variance of this many more.
+_DOUBT_ONCE_CAUGHT = 1.5
 _EM_ROUNDS = 12  # of the adjustment of each stratum's prevalences (Saerens, Latinne and Decaestecker, 2002)
 
 
@@ -82,6 +82,8 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
     mean = (errors + weight * borrowed + prior) / (labels + weight + prior_weight)
     # However people chose the images that they corrected, the cell held at least those errors.
     mean = np.maximum(mean, ratio(tally.picked * wrong, tally.images[:, None]))
+    caught = (tally.doubt == SURE)[:, None] * wrong * (samples[SURE].T[tally.presumed] > 0)
+    total = labels + weight + prior_weight
     implied = _implied_by_obedience(tally) * wrong
     informed = tally.by_machine & (records.any() | (sample.sum(axis=0)[tally.presumed] > 0))
     return ErrorRates(
@@ -89,7 +91,7 @@ def error_rates(tally: Tally, record: np.ndarray | None) -> ErrorRates:
         if_obeyed=_at_most_all((errors + weight * believed + implied) / (seen + implied.sum(axis=1, keepdims=True))),
         forecast=_at_most_all((errors + weight * borrowed) / seen),
         mean=_at_most_all(mean),
-        weight=labels + weight + prior_weight,
+        weight=total / (1 + ratio(_DOUBT_ONCE_CAUGHT * caught, mean * total)),
         unknown=~informed & (labels[:, 0] == 0),
     )
 
@@ -134,8 +136,7 @@ def _prior(tally: Tally, wrong: np.ndarray, samples: np.ndarray, risk: np.ndarra
     part_of_errors = np.maximum(
         tally.part_of_label(tally.images * risk[tally.doubt]), sure * (1 - trust) * np.sqrt(part)
     )
-    caught = sure[:, None] * wrong * (samples[SURE].T[tally.presumed] > 0)
-    errors = errors * part_of_errors[:, None] + _PRIOR_ONCE_CAUGHT * caught
+    errors = errors * part_of_errors[:, None]
     return errors, errors.sum(axis=1, keepdims=True) + (agreeing * part)[:, None]
 
 

@@ -15,7 +15,7 @@ def advice(progress: SampleProgress) -> str:
     if progress.more and progress.to_settle >= progress.more:
         return f"About {progress.more:,} more would settle the verdicts that labels alone can."
     if progress.more:
-        return f"Give {progress.more:,} more, for a sample that is large enough to go by."
+        return f"About {progress.more:,} more would make a sample that is large enough to go by."
     if progress.open_verdicts:
         return "That is enough for now, since labels alone would settle none of the open verdicts."
     return "That is enough, since no verdict waits for more."

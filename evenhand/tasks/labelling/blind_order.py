@@ -1,6 +1,6 @@
 """Draw the blind sample: keep its strata up to date, and put each rater's subjects in order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from evenhand.analysis.results import SampleProgress
 from evenhand.analysis.run_data import Outline
 from evenhand.analysis.view import RunView
 from evenhand.core.perception.labels import Label
-from evenhand.core.statistics.blind_sample import Strata
+from evenhand.core.statistics.blind_sample import UNGRADED, Strata
 from evenhand.storage.records import RunRecord
 from evenhand.storage.strata import StoredStrata, sampled_as
 from evenhand.storage.workspace import Workspace
@@ -56,7 +56,10 @@ class BlindOrder:
 
     def progress(self) -> SampleProgress:
         """How many blind labels it has, and about how many more it needs."""
-        return progress(self._judged, self.attribute) if self._judged else SampleProgress()
+        if not self._judged:
+            return SampleProgress()
+        self._up_to_date(self._judged)  # the number depends on the strata
+        return progress(replace(self)._judged or self._judged, self.attribute)
 
     @cached_property
     def _reporter(self) -> Reporter:
@@ -81,8 +84,10 @@ class BlindOrder:
         view, outline = judged.view, judged.view.data.outline
         stored = {sampled_as(name): outline.strata_of(name) for name in self._family}
         settled = self._settled(judged)[outline.prompt_of]
-        least_sure = np.fmin.reduce([self._confidence(view, name) for name in self._family])
-        strata = {name: old.graded(least_sure).paced(settled) for name, old in stored.items()}
+        strata = {name: old.paced(settled) for name, old in stored.items()}
+        if any(((old.doubt == UNGRADED) & ~outline.blocked).any() for old in stored.values()):
+            least_sure = np.fmin.reduce([self._confidence(view, name) for name in self._family])
+            strata = {name: each.graded(least_sure) for name, each in strata.items()}
         changes = [
             (subject, name, doubt, pace)
             for name, new in strata.items()

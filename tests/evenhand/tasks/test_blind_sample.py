@@ -1,0 +1,88 @@
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from evenhand.core.perception.labels import Label
+from evenhand.render.blind_sample import progress_sentence
+from tests.studies import DOCTOR, NURSE
+
+
+@pytest.fixture
+def run(evenhand):
+    """Doctors and nurses, 100 of each. The labeller is right about all, but doubts every other one."""
+    evenhand.audit([DOCTOR, NURSE], "s", "gender", 100)
+    run = evenhand.study("s").run()
+    relabel(evenhand, lambda subject: 0.5 if subject % 2 else 0.99)
+    return run
+
+
+def truths(evenhand, attribute="gender"):
+    record = evenhand.workspace.runs.numbered(evenhand.study("s").id)
+    [labeller] = record.state.labellings
+    return labeller, {
+        row[0]: row[1] for row in evenhand.workspace.labels.machine(record.id, False, labeller, attribute)
+    }
+
+
+def relabel(evenhand, confidence):
+    labeller, values = truths(evenhand)
+    labels = {subject: Label(value, {value: confidence(subject)}) for subject, value in values.items()}
+    evenhand.workspace.labels.save_machine(labeller, {"gender": labels})
+
+
+def label(evenhand, run, count, rater="Ada", attribute="gender"):
+    """Answer the next cards rightly, and return their subjects."""
+    queue, (_, values) = run.label_queue(attribute, rater), truths(evenhand, attribute)
+    subjects = queue.next_subjects(count)
+    for value in set(values.values()):
+        queue.answer([subject.id for subject in subjects if values[subject.id] == value], value)
+    return subjects
+
+
+def test_doubtful_images_come_more_often_and_keep_their_chances_whatever_happens_next(evenhand, run, tmp_path):
+    drawn = Counter(subject.id % 2 for subject in label(evenhand, run, 28))
+    assert drawn[1] > 2 * drawn[0] > 0
+
+    def chances(study):
+        evenhand.report(study, csv=tmp_path / "labels.csv")
+        table = pd.read_csv(tmp_path / "labels.csv").query("attribute == 'gender'")
+        return table.groupby("doubt").chance.unique().map(list).to_dict()
+
+    expected = {"doubtful": [drawn[1] / 100], "sure": [drawn[0] / 100]}
+    assert chances("s") == expected
+    relabel(evenhand, lambda subject: 0.99 if subject % 2 else 0.5)
+    run.label_queue("gender", "Ada").cards()
+    label(evenhand, run, 1, "Ben")
+    evenhand.study("s").rater("Ben").leave_out("A test")
+    evenhand.export("s", tmp_path / "s.zip")
+    evenhand.restore(tmp_path / "s.zip", "copy")
+    assert chances("s") == chances("copy") == expected
+    assert evenhand.report("s").prompts == evenhand.report("copy").prompts
+
+
+def test_a_settled_prompt_is_drawn_less_often_once_the_labeller_has_been_checked(evenhand, run):
+    shares = evenhand.report("s").prompts[0].attributes["gender"].groups
+    evenhand.report("s", f"gender=female:{shares['female'].perceived},male:{shares['male'].perceived}", keep=True)
+    assert [prompt.verdicts for prompt in evenhand.report("s").prompts] == [["not_enough_data"], ["off_target"]]
+    early, late = (Counter(each.image.prompt for each in label(evenhand, run, count)) for count in (30, 40))
+    assert early[NURSE] >= 12 and 0 < late[NURSE] <= 13
+
+
+def test_it_says_how_many_more_labels_are_needed_and_then_that_there_are_enough(evenhand, run):
+    queue = run.label_queue("gender", "Ada")
+    # A simple random sample of 30 would hold 15 of the images that the labeller is sure of, and they get a fifth.
+    assert (queue.progress().given, queue.progress().more, queue.progress().enough) == (0, 75, False)
+    label(evenhand, run, 40)
+    assert progress_sentence("gender", queue.progress()).startswith("Gender has 40 blind labels. About ")
+    label(evenhand, run, 55)
+    assert queue.progress().enough and evenhand.report("s").blind_samples == {"gender": queue.progress()}
+    assert "That is enough" in progress_sentence("gender", queue.progress())
+
+
+def test_the_attributes_of_a_joint_target_are_labelled_on_the_same_images(evenhand):
+    evenhand.audit(DOCTOR, "s", "gender&skin_tone=female&dark:50,male&light:50", 60)
+    run = evenhand.study("s").run()
+    relabel(evenhand, lambda subject: 0.5 if subject % 2 else 0.99)
+    by_ada, by_ben = label(evenhand, run, 20), label(evenhand, run, 20, "Ben", "skin_tone")
+    assert {each.id for each in by_ada} == {each.id for each in by_ben}
