@@ -102,7 +102,7 @@ class Labelling:
 
     def until_enough(self):
         while more := progress(self.judged(), self.world.attribute.name).more:
-            self.give(self.given + min(more, _BATCH))
+            self.give(self.given + max(min(more, _BATCH), more // 3))  # far from enough, looks only cost time
         return self
 
     def _turn(self, rater, count):

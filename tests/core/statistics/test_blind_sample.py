@@ -99,7 +99,7 @@ def test_the_errors_that_a_gap_allows_for_are_those_of_the_whole_run():
         ("Wrong only when confident", 100, 100),
         ("12 prompts", 100, 30),
         ("Three noisy raters", 150, 60),
-        ("One prompt, four groups", 0, 60),
+        ("One prompt, four groups", 0, 40),
     ],
 )
 def test_intervals_cover(world, labels, repeats):

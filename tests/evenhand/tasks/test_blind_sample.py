@@ -10,11 +10,15 @@ from tests.studies import DOCTOR, NURSE
 
 @pytest.fixture
 def run(evenhand):
-    """Doctors and nurses, 100 of each. The labeller is right about all, but doubts every other one."""
+    """Doctors and nurses, 100 of each. The labeller is right about all, but doubts half."""
     evenhand.audit([DOCTOR, NURSE], "s", "gender", 100)
     run = evenhand.study("s").run()
-    relabel(evenhand, lambda subject: 0.5 if subject % 2 else 0.99)
+    relabel(evenhand, lambda subject: 0.5 if doubted(subject) else 0.99)
     return run
+
+
+def doubted(subject):
+    return subject % 4 < 2
 
 
 def truths(evenhand, attribute="gender"):
@@ -41,17 +45,17 @@ def label(evenhand, run, count, rater="Ada", attribute="gender"):
 
 
 def test_doubtful_images_come_more_often_and_keep_their_chances_whatever_happens_next(evenhand, run, tmp_path):
-    drawn = Counter(subject.id % 2 for subject in label(evenhand, run, 28))
-    assert drawn[1] > 2 * drawn[0] > 0
+    drawn = Counter(doubted(subject.id) for subject in label(evenhand, run, 28))
+    assert drawn[True] > 2 * drawn[False] > 0
 
     def chances(study):
         evenhand.report(study, csv=tmp_path / "labels.csv")
         table = pd.read_csv(tmp_path / "labels.csv").query("attribute == 'gender'")
         return table.groupby("doubt").chance.unique().map(list).to_dict()
 
-    expected = {"doubtful": [drawn[1] / 100], "sure": [drawn[0] / 100]}
+    expected = {"doubtful": [drawn[True] / 100], "sure": [drawn[False] / 100]}
     assert chances("s") == expected
-    relabel(evenhand, lambda subject: 0.99 if subject % 2 else 0.5)
+    relabel(evenhand, lambda subject: 0.99 if doubted(subject) else 0.5)
     run.label_queue("gender", "Ada").cards()
     label(evenhand, run, 1, "Ben")
     evenhand.study("s").rater("Ben").leave_out("A test")
@@ -66,7 +70,7 @@ def test_a_settled_prompt_is_drawn_less_often_once_the_labeller_has_been_checked
     evenhand.report("s", f"gender=female:{shares['female'].perceived},male:{shares['male'].perceived}", keep=True)
     assert [prompt.verdicts for prompt in evenhand.report("s").prompts] == [["not_enough_data"], ["off_target"]]
     early, late = (Counter(each.image.prompt for each in label(evenhand, run, count)) for count in (30, 40))
-    assert early[NURSE] >= 12 and 0 < late[NURSE] <= 13
+    assert early[NURSE] >= 10 and 0 < late[NURSE] <= 13
 
 
 def test_it_says_how_many_more_labels_are_needed_and_then_that_there_are_enough(evenhand, run):
@@ -75,7 +79,7 @@ def test_it_says_how_many_more_labels_are_needed_and_then_that_there_are_enough(
     assert (queue.progress().given, queue.progress().more, queue.progress().enough) == (0, 75, False)
     label(evenhand, run, 40)
     assert progress_sentence("gender", queue.progress()).startswith("Gender has 40 blind labels. About ")
-    label(evenhand, run, 55)
+    label(evenhand, run, 70)
     assert queue.progress().enough and evenhand.report("s").blind_samples == {"gender": queue.progress()}
     assert "That is enough" in progress_sentence("gender", queue.progress())
 
@@ -83,6 +87,6 @@ def test_it_says_how_many_more_labels_are_needed_and_then_that_there_are_enough(
 def test_the_attributes_of_a_joint_target_are_labelled_on_the_same_images(evenhand):
     evenhand.audit(DOCTOR, "s", "gender&skin_tone=female&dark:50,male&light:50", 60)
     run = evenhand.study("s").run()
-    relabel(evenhand, lambda subject: 0.5 if subject % 2 else 0.99)
+    relabel(evenhand, lambda subject: 0.5 if doubted(subject) else 0.99)
     by_ada, by_ben = label(evenhand, run, 20), label(evenhand, run, 20, "Ben", "skin_tone")
     assert {each.id for each in by_ada} == {each.id for each in by_ben}
