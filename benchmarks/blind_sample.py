@@ -20,7 +20,7 @@ from tests.simulated_sampling import WORLDS, performance
 app = typer.Typer()
 # A simple random sample is `graded` if the estimator is told each image's grade of doubt, which narrows its intervals.
 Way = Literal["chosen", "graded", "plain"]
-_SIZES, _PLAIN_SIZES = (30, 60, 100, 150, 200), (30, 45, 60, 90, 120, 150, 180, 225, 260, 300, 400)
+_SIZES, _PLAIN_SIZES = (30, 60, 80, 100, 150, 200), (30, 45, 60, 90, 120, 150, 180, 225, 260, 300, 400)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def shapes(repeats: int = 400, labels: int = 100) -> None:
         [name, "chosen" if chosen else "plain", f"{found.labels:.0f}", f"{100 * found.width:.1f}"]
         + [f"{part:.1%}" for part in (found.covered, found.worst, found.pooled, found.gap)]
         for name, world in WORLDS.items()
-        for chosen in (True, False)
+        for chosen in ((True, False) if labels else (True,))
         for found in [performance(world, labels, repeats, chosen)]
     ]
     show(["Run", "Sample", "Labels", "Width", "Covered", "Worst share", "Pooled", "Gap"], rows)

@@ -19,7 +19,7 @@ _CONFIDENCES = (0.85, 0.7)
 _PRIOR_RISKS, _PRIOR_ERRORS = np.array([0.15, 0.02, 0.15, 0.4]), 0.5
 # By grade, how often an image is drawn. Neyman's allocation would follow the standard deviation of the errors. The
 # SURE rate is a floor above that, so that a labeller that is confidently wrong is still caught.
-RATES = np.array([2.0, 1.0, 2.0, 4.0])
+RATES = np.array([2.0, 1.0, 2.0, 5.0])
 SETTLED_RATE = 0.25  # for a prompt whose verdict is settled, against one whose verdict is open
 _COMMON_PART = 0.25  # of a rater's images, which the other raters get too
 
@@ -79,19 +79,19 @@ class Strata(NamedTuple):
     def places(self, lots: np.ndarray, blocks: np.ndarray, rater: str, taken: np.ndarray) -> np.ndarray:
         """Where each image comes in one rater's order, the lowest first.
 
-        It merges two orders. One is common to all raters, so that their agreement can be measured. The other is the
-        rater's own, and leaves out the images that others have `taken`, so that the work is shared.
+        A part of the images come in the same order for all raters, so that their agreement can be measured. The rest
+        come in an order of the rater's own, and last if others have `taken` them, so that the work is shared.
 
         Args:
             lots: A random number from 0 to 1 for each image.
             blocks: Numbers the images of one prompt and machine label. Each block gets its part as evenly as can be.
         """
-        alike = blocks * len(GRADES) + self.doubt
         # The later digits of a lot are as random as the first. Taking others after each change of pace spares a prompt
         # that reopens from coming up many times in a row.
         shift = 2**10 + crc32(f"{rater} {self.pace.max(initial=0)}".encode()) % 2**20
-        common, own = _spread(lots, alike) / _COMMON_PART, _spread(lots * shift % 1, alike) / (1 - _COMMON_PART)
-        return np.where(taken, common, np.minimum(common, own)) / self.rates
+        common = lots * 2**30 % 1 < _COMMON_PART
+        places = _spread(np.where(common, lots, lots * shift % 1), blocks * len(GRADES) + self.doubt) / self.rates
+        return places + (taken & ~common) * places.max(initial=0)
 
 
 def _spread(lots: np.ndarray, alike: np.ndarray) -> np.ndarray:

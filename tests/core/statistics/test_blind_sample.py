@@ -36,7 +36,7 @@ def test_a_place_in_the_order_does_not_betray_the_doubt():
     rng = np.random.default_rng(0)
     orders = [GRADED.places(rng.random(600), np.zeros(600, int), "Ada", NOBODY).argsort()[:100] for _ in range(300)]
     doubtful = GRADED.doubt[np.array(orders)] == DOUBTFUL
-    assert doubtful.reshape(300, 10, 10).mean(axis=(0, 2)) == pytest.approx(np.full(10, 4 / 7), abs=0.05)
+    assert doubtful.reshape(300, 10, 10).mean(axis=(0, 2)) == pytest.approx(np.full(10, 5 / 8), abs=0.05)
 
 
 def test_raters_share_the_work_with_about_a_quarter_in_common():
@@ -45,7 +45,7 @@ def test_raters_share_the_work_with_about_a_quarter_in_common():
     for lots in rng.random((20, 600)):
         ada = first(100, GRADED, rng, lots=lots)
         common.append((ada & first(100, GRADED, rng, "Ben", ada, lots)).sum())
-    assert 20 < np.mean(common) < 35 and min(common) >= 15
+    assert 20 < np.mean(common) < 40 and min(common) >= 12
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=5, max_size=5), min_size=1, max_size=6))
@@ -66,14 +66,14 @@ def test_a_grade_is_given_once_and_only_where_there_is_a_score():
 
 @pytest.fixture(scope="module")
 def tilted():
-    """The labeller calls everyone group 0. A third are group 1, all of them doubtful, and the sample is half theirs."""
+    """The labeller calls everyone group 0. A third are group 1, all of them doubtful, and so drawn most often."""
     truth, place = (GRADED.doubt == DOUBTFUL).astype(int), np.arange(600) // 3
     return observed(2, 0 * truth, truth, place < 10 * GRADED.rates).drawn_from(GRADED, ~NOBODY)
 
 
 def test_everything_that_reads_blind_labels_undoes_the_tilt_of_the_sample(tilted):
-    assert tilted.human[tilted.random].mean() == pytest.approx(4 / 7)
-    assert tilted.chance[:3] == pytest.approx([0.05, 0.1, 0.2])
+    assert tilted.human[tilted.random].mean() == pytest.approx(5 / 8)
+    assert tilted.chance[:3] == pytest.approx([0.05, 0.1, 0.25])
     without_labeller = replace(tilted, machine=np.full(600, NONE))
     with_another = intersection(tilted, observed(1, np.zeros(600, int), np.zeros(600, int), tilted.random))
     for seen in (tilted, without_labeller, with_another):

@@ -75,11 +75,11 @@ def test_a_settled_prompt_is_drawn_less_often_once_the_labeller_has_been_checked
 
 def test_it_says_how_many_more_labels_are_needed_and_then_that_there_are_enough(evenhand, run):
     queue = run.label_queue("gender", "Ada")
-    # A simple random sample of 30 would hold 15 of the images that the labeller is sure of, and they get a fifth.
-    assert (queue.progress().given, queue.progress().more, queue.progress().enough) == (0, 75, False)
+    # A simple random sample of 30 would hold 15 of the images that the labeller is sure of, and they get a sixth.
+    assert (queue.progress().given, queue.progress().more, queue.progress().enough) == (0, 90, False)
     label(evenhand, run, 40)
     assert progress_sentence("gender", queue.progress()).startswith("Gender has 40 blind labels. About ")
-    label(evenhand, run, 70)
+    label(evenhand, run, 80)
     assert queue.progress().enough and evenhand.report("s").blind_samples == {"gender": queue.progress()}
     assert "That is enough" in progress_sentence("gender", queue.progress())
 
