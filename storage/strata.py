@@ -9,7 +9,7 @@ from evenhand.core.targets.attributes import BUILT_IN
 from evenhand.storage.database import Database
 from evenhand.storage.runs import mark_changed
 from evenhand.storage.subjects import in_run
-from evenhand.storage.tables import cards, strata, subjects
+from evenhand.storage.tables import cards, human_labels, strata, subjects
 
 
 def sampled_as(attribute: str) -> str:
@@ -35,6 +35,16 @@ class StoredStrata:
         """The subjects about which any link or packet asks this attribute."""
         query = sa.select(cards.c.subject_id).join(subjects).where(subjects.c.run_id == run_id)
         return [subject for (subject,) in self.db.tuples(query.where(cards.c.attribute == attribute))]
+
+    def attributes_asked(self, run_id: int, people: bool) -> set[str]:
+        """Those that have a blind label, whether or not it counts, or a card of a link or packet."""
+        labelled, dealt = (
+            sa.select(table.c.attribute).where(
+                sa.exists().where(subjects.c.id == table.c.subject_id, in_run(run_id, people))
+            )
+            for table in (human_labels, cards)
+        )
+        return {name for (name,) in self.db.tuples(sa.union(labelled.where(human_labels.c.random), dealt))}
 
     def lots(self, run_id: int, people: bool) -> dict[int, float]:
         """Each subject's random number."""

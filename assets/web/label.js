@@ -187,7 +187,7 @@ class Screen {
 
   sayIfEnough() {
     const { enough, advice, more } = this.sample;
-    this.enough.textContent = enough ? advice : `About ${more} more ${more === 1 ? "is" : "are"} needed, from any rater.`;
+    this.enough.textContent = enough ? advice : `The sample needs about ${more} more, from any rater.`;
     this.enough.classList.toggle("eh-note", enough);
   }
 

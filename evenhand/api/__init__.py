@@ -5,7 +5,7 @@ and `files` reads users' files. `hosting` is for programs that serve Evenhand.
 """
 
 from evenhand.analysis.raters import RaterStanding
-from evenhand.analysis.results import GroupResult
+from evenhand.analysis.results import GroupResult, SampleProgress
 from evenhand.analysis.selection import ImageFilter, Selection
 from evenhand.api.backend import ModelSpec, TargetSpec
 from evenhand.api.choices import Option, options_of
@@ -115,6 +115,7 @@ __all__ = [
     "Rewrites",
     "Role",
     "Run",
+    "SampleProgress",
     "Scope",
     "Seen",
     "Selection",

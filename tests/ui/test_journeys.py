@@ -79,6 +79,7 @@ def test_from_a_target_to_a_tuned_rewriter(visit, study, rewriter):
     expect(page.locator(".eh-status")).to_contain_text("1 blind label of")
     page.keyboard.press("z")
     expect(page.locator(".eh-status")).to_contain_text("0 blind labels")
+    expect(page.locator(".eh-enough")).to_contain_text("The sample needs about")
 
     expect(user.open("Results").locator("#finding")).to_contain_text("against a target of 75%")
     assert "A firefighter at work" in user.download("Report (HTML)").path().read_text()

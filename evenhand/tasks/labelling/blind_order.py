@@ -84,8 +84,10 @@ class BlindOrder:
         view, outline = judged.view, judged.view.data.outline
         stored = {sampled_as(name): outline.strata_of(name) for name in self._family}
         settled = self._settled(judged)[outline.prompt_of]
-        strata = {name: old.paced(settled) for name, old in stored.items()}
-        if any(((old.doubt == UNGRADED) & ~outline.blocked).any() for old in stored.values()):
+        # Until the sample has begun, the grades may still follow a new labeller or a new joint target.
+        kept = stored if self._has_begun() else dict.fromkeys(stored, Strata.single(len(outline.ids)))
+        strata = {name: old.paced(settled) for name, old in kept.items()}
+        if any(((old.doubt == UNGRADED) & ~outline.blocked).any() for old in kept.values()):
             least_sure = np.fmin.reduce([self._confidence(view, name) for name in self._family])
             strata = {name: each.graded(least_sure) for name, each in strata.items()}
         changes = [
@@ -96,6 +98,10 @@ class BlindOrder:
         if changes:
             StoredStrata(self.workspace.database).save(self.run.id, changes)
         return strata
+
+    def _has_begun(self) -> bool:
+        asked = StoredStrata(self.workspace.database).attributes_asked(self.run.id, self.people)
+        return not set(map(sampled_as, asked)).isdisjoint(map(sampled_as, self._family))
 
     def _confidence(self, view: RunView, name: str) -> np.ndarray:
         """The probability that the labeller gave to each of its answers, or NaN where it gave none."""

@@ -4,6 +4,10 @@ import pandas as pd
 import pytest
 
 from evenhand.core.perception.labels import Label
+from evenhand.core.statistics.blind_sample import GRADES, Strata
+from evenhand.core.statistics.observations import NONE, Observations
+from evenhand.core.statistics.shares import estimate
+from evenhand.core.statistics.tally import Tally
 from evenhand.render.blind_sample import progress_sentence
 from tests.studies import DOCTOR, NURSE
 
@@ -45,6 +49,9 @@ def label(evenhand, run, count, rater="Ada", attribute="gender"):
 
 
 def test_doubtful_images_come_more_often_and_keep_their_chances_whatever_happens_next(evenhand, run, tmp_path):
+    relabel(evenhand, lambda subject: 0.99)
+    run.label_queue("gender", "Ada").cards(count=1)
+    relabel(evenhand, lambda subject: 0.5 if doubted(subject) else 0.99)
     drawn = Counter(doubted(subject.id) for subject in label(evenhand, run, 28))
     assert drawn[True] > 2 * drawn[False] > 0
 
@@ -63,6 +70,26 @@ def test_doubtful_images_come_more_often_and_keep_their_chances_whatever_happens
     evenhand.restore(tmp_path / "s.zip", "copy")
     assert chances("s") == chances("copy") == expected
     assert evenhand.report("s").prompts == evenhand.report("copy").prompts
+
+
+def test_the_intervals_follow_from_the_strata_in_the_csv(evenhand, run, tmp_path):
+    run.label_queue("gender", "Ada").answer(
+        [each.id for each in run.label_queue("gender", "Ada").next_subjects(20)], "male"
+    )
+    report = evenhand.report("s", csv=tmp_path / "labels.csv")
+    table = pd.read_csv(tmp_path / "labels.csv").query("attribute == 'gender'")
+    result, codes = report.prompts[0].attributes["gender"], {"female": 0, "male": 1, "non-binary": 2}
+    asked, machine, human = (
+        table[name].map(codes).fillna(NONE).to_numpy(int) for name in ("asked", "machine", "human")
+    )
+    seen = Observations(
+        len(result.groups), asked, machine, human, table.random_sample.to_numpy(bool), table["import"].to_numpy()
+    )
+    strata = Strata(table.doubt.map(GRADES.index).to_numpy(), table.pace.to_numpy())
+    record = report.labellers["gender"].record.as_evidence(list(result.groups))
+    found = estimate(Tally.of(seen.drawn_from(strata, machine != NONE), table.prompt.factorize()[0], 2), record)
+    assert [each.low for each in result.groups.values()] == pytest.approx(found.low[0])
+    assert [each.high for each in result.groups.values()] == pytest.approx(found.high[0])
 
 
 def test_a_settled_prompt_is_drawn_less_often_once_the_labeller_has_been_checked(evenhand, run):
