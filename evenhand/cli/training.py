@@ -56,7 +56,7 @@ def practice(
     effort: Annotated[float, typer.Option(min=0, help="Scales the number of steps.")] = 1.0,
     seed: TrainingSeed = 0,
 ) -> None:
-    """The practice image model and its CLIP. Parts that the folder already holds are kept."""
+    """Both practice image models and their CLIP. Parts that the folder already holds are kept."""
     from evenhand.core.practice.train import train_practice_models
 
     train_practice_models(folder, effort, seed)
