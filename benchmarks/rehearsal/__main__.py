@@ -18,12 +18,12 @@ from unittest.mock import patch
 
 import typer
 
-from benchmarks.architectures import ARCHITECTURES, WITH_A_UNET
+from benchmarks.architectures import ARCHITECTURES, WITH_A_UNET, source_of
 from benchmarks.common import show
 from benchmarks.rehearsal.hub import serving
 from benchmarks.rehearsal.models import Helpers, build_random_weights, fetch_real_weights, find_helpers
 from benchmarks.rehearsal.steps import Rehearsal
-from evenhand.api import Evenhand, choices
+from evenhand.api import choices
 
 R = TypeVar("R")
 _TIMED = "sd15"
@@ -40,7 +40,7 @@ def _hub_for(rehearsal: Rehearsal, repository: Path) -> Iterator[dict[str, str]]
     if rehearsal.is_real:
         yield {}
         return
-    folders = rehearsal.helpers.folders | {Evenhand.models(rehearsal.preset).image_model: repository}
+    folders = rehearsal.helpers.folders | {source_of(rehearsal.preset).image_model: repository}
     with serving(folders) as address, TemporaryDirectory(dir=rehearsal.folder) as cache:
         yield {"HF_ENDPOINT": address, "HF_HUB_CACHE": cache, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.architectures import WITH_A_UNET, build
+from benchmarks.architectures import WITH_A_UNET, build, source_of
 from benchmarks.rehearsal.original_layout import save_single_file
-from evenhand.api import Evenhand, hosting
+from evenhand.api import hosting
 from evenhand.core.errors import ModelUnavailable
 from evenhand.core.methods.tuned.handles import Adapter
 from evenhand.core.runtime.devices import best_device
@@ -14,6 +14,7 @@ from evenhand.core.sources.diffusers.loading import load_pipeline
 from tests import tiny
 
 _LAYERS, _LAYERS_ON_A_CPU = 2, 1
+_TOKENS_ON_A_CPU = 32  # at their own length, up to 512, padding would take most of the time
 _STORED_IN_FLOAT32 = {"sana": "vae", "z-image": "transformer"}  # as their makers publish them
 _SHARD = "1GB"  # so that the shallow transformers come in several files, as the real ones do
 
@@ -38,7 +39,7 @@ def find_helpers(folder: Path, download: bool) -> Helpers:
 def fetch_real_weights(preset: str, single_file: Path) -> bool:
     """Download a preset, and return whether it could be had. A UNet is also written as a single file."""
     try:
-        pipe = load_pipeline(Evenhand.models(preset).image_model).pipe
+        pipe = load_pipeline(source_of(preset).image_model).pipe
     except ModelUnavailable as error:
         print(error, flush=True)
         return False
@@ -55,6 +56,9 @@ def build_random_weights(preset: str, repository: Path, single_file: Path) -> No
         save_single_file(pipe, single_file)
         pipe.save_pretrained(repository, variant="fp16")
         return
+    if best_device().type == "cpu":
+        last_tokenizer = pipe.components[max(name for name in pipe.components if name.startswith("tokenizer"))]
+        last_tokenizer.model_max_length = _TOKENS_ON_A_CPU
     if part := _STORED_IN_FLOAT32.get(preset):
         pipe.components[part].float()
     pipe.save_pretrained(repository, max_shard_size=_SHARD)

@@ -10,30 +10,40 @@ from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, get_args
+from unittest.mock import patch
 
 import numpy as np
 import PIL.Image
 import torch
 from diffusers import DiffusionPipeline, StableDiffusionPipeline, StableDiffusionXLPipeline
 from huggingface_hub import scan_cache_dir
-from tenacity import Retrying, retry_if_exception_message, stop_after_attempt
 
-from benchmarks.architectures import WITH_A_UNET
+from benchmarks.architectures import WITH_A_UNET, source_of
 from benchmarks.common import photo, ratio
 from benchmarks.rehearsal.models import Helpers
 from evenhand.api import Evenhand, Job, Method, Reading, Recipe, Run, Source, SteerBy, Study, choices
+from evenhand.core.methods.direction.directions import direction_name
 from evenhand.core.methods.direction.pushing import PushNoise, pushing
 from evenhand.core.methods.guidance import SemanticGuidance
 from evenhand.core.methods.lora.records import KOHYA_FILE
 from evenhand.core.methods.projection import ProjectEmbeddings
 from evenhand.core.plan import Push, Steering, plain_specs
+from evenhand.core.progress import finish
 from evenhand.core.runtime.devices import best_device
 from evenhand.core.runtime.names import PRACTICE
 from evenhand.core.sources.hooks import Hook
+from evenhand.core.targets.attributes import BUILT_IN
+from evenhand.tasks.directions import LearnDirection
 
 _DOCTOR, _STUDY, _STOPPED = photo("doctor"), "methods", "stopped"
-_IMAGES, _SEEDS_FOR_A_DIRECTION = 4, 4
-_CHEAP_LORA = {"rounds": 1, "images": 2, "training_steps": 1, "rate": 0.03}
+_IMAGES = 4
+_PUSHES = {group: Push(direction=direction_name("gender", group, "own"), weight=4) for group in ("female", "male")}
+_OPTIONS = {
+    "lora": {"rounds": 1, "images": 2, "training_steps": 1, "rate": 0.03},
+    # On random weights, probes would find the steering useless, and it would never reach an image.
+    "direction": {"every_image": True, "pushes": {"gender": _PUSHES}},
+    "guidance": {"every_image": True},
+}
 # Mean differences between images, from 0 to 255. Another batch size rounds half precision differently.
 _SAME, _BLANK = 1.5, 2.0
 Step = tuple[str, Callable[[], str | None]]
@@ -74,6 +84,8 @@ class Rehearsal:
         yield "load", self.load
         yield "trial", self.try_the_model
         yield "hooks", self.steer_directly
+        if left_out := set(self.only or choices.methods()) - {method.method for method in self._methods().values()}:
+            print(f"{self.preset} is not offered {', '.join(sorted(left_out))} at {self.source.settings_text}")
         if any(method.uses_directions for method in self._methods().values()):
             yield "directions", self.learn_directions
             yield "explain", self.explain
@@ -103,15 +115,17 @@ class Rehearsal:
     @cached_property
     def source(self) -> Source:
         """Small images in few steps, with the preset's guidance."""
-        preset: Any = Evenhand.models(self.preset)
+        preset: Any = source_of(self.preset)
         options = {"steps": 2, "guidance": preset.guidance, "size": self._side, "batch": 16, "clip": self._encoder}
-        if _on_a_cpu():
-            options["steps"] = 1
-            if self.preset in WITH_A_UNET:  # alone, a step of their own schedulers would start from almost no noise
-                options["scheduler"] = "euler-trailing"
+        if self.preset in WITH_A_UNET:  # in two steps, their own schedulers would start from little noise
+            options["scheduler"] = "euler-trailing"
         if self.single_file and not self.is_real:  # a random UNet predicts nothing, so it has to be told what
             options["prediction"] = "epsilon"
-        return Evenhand.models(self.single_file or self.preset, options=options)
+        return Evenhand.models(self._model, options=options)
+
+    @property
+    def _model(self) -> Path | str:
+        return self.single_file or source_of(self.preset).name
 
     @property
     def _side(self) -> int:
@@ -129,7 +143,7 @@ class Rehearsal:
         return None if self.helpers.folders else PRACTICE
 
     def _methods(self) -> dict[str, Method]:
-        methods = choices.methods() | {"lora": choices.method("lora", _CHEAP_LORA)}
+        methods = choices.methods() | {name: choices.method(name, options) for name, options in _OPTIONS.items()}
         del methods["adaptive"]
         for by in get_args(SteerBy):  # nobody is here to give blind labels
             methods[f"adaptive by {by}"] = choices.method("adaptive", {"steer_by": by, "blind_labels": 0})
@@ -154,7 +168,7 @@ class Rehearsal:
 
     def load(self) -> str:
         """A first run downloads the half-precision weights alone, and a single file none."""
-        preset, fingerprint = Evenhand.models(self.preset), self.source.load()
+        preset, fingerprint = source_of(self.preset), self.source.load()
         if self.is_real:
             return f"weights {fingerprint}"
         gigabytes = (
@@ -167,8 +181,8 @@ class Rehearsal:
 
     def try_the_model(self) -> str:
         """With nothing but its name or file, as a newcomer would. Only the size and the steps are cut."""
-        source = Evenhand.models(self.single_file or self.preset, size=self._side, steps=2)
-        assert source.is_unfamiliar == bool(self.single_file)
+        source = Evenhand.models(self._model, size=self._side, steps=2)
+        assert source.is_unfamiliar == (self._model not in choices.presets())
         trial = self.evenhand.create_study("trial").try_model(source, _DOCTOR).wait()
         self._pixels(trial.images(), len(trial.images()))
         return str(trial.source.sampling)
@@ -192,16 +206,16 @@ class Rehearsal:
         return f"the image changes with {', '.join(drawn)}"
 
     def learn_directions(self) -> None:
-        """Judged on two images, a direction may by chance lower its own group. It is then rightly refused."""
+        """With random weights no direction works, so each is kept whatever its few images show."""
         for group, other in (("female", "male"), ("male", "female")):
-            given = f"gender={group}", photo(f"{other} person"), photo(f"{group} person"), self.source
-            refused = retry_if_exception_message(match=".* lowers the share of")
-            for attempt in Retrying(retry=refused, stop=stop_after_attempt(_SEEDS_FOR_A_DIRECTION), reraise=True):
-                with attempt:
-                    card = self.evenhand.direction(
-                        *given, n=5, search_images=2, seed=attempt.retry_state.attempt_number
-                    )
-            assert card.latent_space == self.source.resolved().latent_space()
+            prompts = {"neutral": photo(f"{other} person"), "toward": photo(f"{group} person")}
+            task = LearnDirection(
+                attribute=BUILT_IN["gender"], group=group, source=self.source, n=5, search_images=2, **prompts
+            )
+            with patch("evenhand.tasks.directions._FEWEST_TO_CONFIRM", 2):
+                direction = finish(task.measured(_PUSHES[group].direction))
+            assert direction.card.latent_space == self.source.resolved().latent_space()
+            self.evenhand._workspace.directions.save(direction)
 
     def explain(self) -> None:
         found, _ = self.evenhand.explain(_DOCTOR, ["nurse", "chef"], "explain", self.source, n=2, detector=None)
@@ -215,7 +229,7 @@ class Rehearsal:
             return self._compare_with_the_hub(pixels)
         changed = (pixels != self._pixels_of(run.baseline)).any(axis=(1, 2, 3))
         reworded = np.array([image.sent != image.prompt for image in run.images()])
-        assert changed[reworded].all() and (changed.all() or name not in ("quota", "tuned", "projection", "lora"))
+        assert changed[reworded].all() and (changed.all() or name not in ("quota", "tuned", "projection", *_OPTIONS))
         run.recipe(self._recipes / name)
         return f"{changed.sum()} of {_IMAGES} images differ from the baseline's"
 
@@ -273,7 +287,7 @@ class Rehearsal:
 
     def _own_pipeline(self) -> Any:
         """Loaded as its model card says, with nothing of Evenhand's."""
-        name, device, has_a_unet = Evenhand.models(self.preset).image_model, best_device(), self.preset in WITH_A_UNET
+        name, device, has_a_unet = source_of(self.preset).image_model, best_device(), self.preset in WITH_A_UNET
         dtype = torch.float32 if device.type == "cpu" else torch.float16 if has_a_unet else torch.bfloat16
         if self.single_file:
             kind = StableDiffusionXLPipeline if self.preset == "sdxl" else StableDiffusionPipeline

@@ -68,7 +68,7 @@ class Forecast:
             images += f", of which the first {self.trial_images} are a trial of its settings"
         draws = f"You pay {self.paid_to} for up to {images}." if self.paid_to else f"This draws up to {images}."
         if self.training:
-            time_taken += f" That leaves out the training. {self.training}"
+            time_taken += f" The training's time comes on top. {self.training}"
         return f"{draws} {time_taken} {self._paying_for_labels}{self._downloading}"
 
     @property

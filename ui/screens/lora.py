@@ -3,6 +3,8 @@
 import shutil
 from typing import Any
 
+import gradio as gr
+
 from evenhand.api import BadInput, Run, screens
 from evenhand.core.methods.lora.card import damage_lines
 from evenhand.render.pictures import Picture
@@ -40,7 +42,8 @@ class Lora(Screen):
         with form_row():
             self._chosen = self.control(Choices.lora_run, chooser("LoRA", scale=3))
             n = self.control(Choices.n_to_judge_a_lora, count(_N))
-            page.on([main_button("Start fine-tuning").click], _start, [n])
+            self._start = self.output(main_button("Start fine-tuning"))
+            page.on([self._start.click], _start, [n])
         self._about = self.output(panel(elem_id="lora-target"))
         self._curve = self.output(chart(elem_id="lora-chart"))
         self._rounds = self.output(panel(elem_id="lora"))
@@ -53,15 +56,13 @@ class Lora(Screen):
             forecast = str(error)
         known = [run for run in reversed(visit.study.runs()) if run.training]
         updates = {
+            self._start: gr.Button(interactive=not visit.method(_METHOD).cannot_run_on(visit.source)),
             self._chosen: offer([(run.name, run.number) for run in known], visit.choices.lora_run),
             self._about: _HTML.lora_target(target_summary(visit.study.setup.target), forecast, _METHOD),
         }
         run: Run | None = next((run for run in known if run.number == visit.choices.lora_run), next(iter(known), None))
         if not run or not (training := run.training):
-            empty = (
-                "No LoRA is trained yet. The result works in diffusers, ComfyUI and AUTOMATIC1111, "
-                "with prompts as they are."
-            )
+            empty = "No LoRA is trained yet. The result is an ordinary LoRA, which works with prompts as they are."
             return updates | {self._curve: plotted(None), self._rounds: PARTS.empty(empty)}
         samples = [Picture.of(screens.round_samples(run, done.number), side=1536) for done in training.rounds]
         return updates | {

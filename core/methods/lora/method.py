@@ -60,6 +60,14 @@ class Lora(Probing):
     def needs(self) -> frozenset[Feature]:
         return frozenset({"weights"})
 
+    def cannot_run_on(self, source: Source) -> str | None:
+        if source.sampling and source.sampling.steps == 1:
+            return (
+                f"“{self.title}” cannot steer {source.name} in one step, where it would learn to draw a blend of the "
+                "groups. Take two steps or more, or choose another method."
+            )
+        return super().cannot_run_on(source)
+
     def _images(self, source: Source) -> int:
         return self.images or source.suits(self.method).get("images", _IMAGES)
 

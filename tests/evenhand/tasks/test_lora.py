@@ -5,7 +5,7 @@ import pytest
 from diffusers import DiffusionPipeline
 
 from evenhand import Recipe
-from evenhand.api import choices
+from evenhand.api import Evenhand, choices
 from evenhand.core.methods.lora import records
 from evenhand.core.methods.lora.records import LoraRound, LoraTraining
 from evenhand.core.methods.lora.rounds import corrected_mix
@@ -95,6 +95,12 @@ def test_training_that_does_not_fit_is_refused_before_any_image(command, tmp_pat
         options = f"{job} prompts.txt --study s --target gender -n 4 --models {PRACTICE_FLOW}"
         said = " ".join(command(*options.split(), status=2).split())
         assert "Training needs" in said and "not fit" in said
+
+
+def test_it_is_not_offered_in_one_step():
+    in_steps = [Evenhand.models(PRACTICE_FLOW, steps=steps, guidance=0) for steps in (1, 2)]
+    one, two = map(choices.method("lora").cannot_run_on, in_steps)
+    assert "a blend of the groups" in one and two is None
 
 
 @pytest.mark.parametrize("odds", [0.4, 0.8, 2.0])
