@@ -49,8 +49,9 @@ def verify(
     elif found.passed:
         print(f"All {found.files:,} files match the manifest, and every figure and verdict follows from the labels.")
         print("That shows that the dossier is whole and consistent, and not that its labels are true.")
-        print(f"Digest: {found.digest}" + (", which is the dossier that was published" if digest else ""))
-        print(f"The report's evidence: {found.evidence_digest}")
+        print(f"Digest: {found.digest}", f"Evidence, as the report prints it: {found.evidence_digest}", sep="\n")
+        if digest:
+            print("It is the dossier that has the digest you gave.")
     if not found.passed:
         unlisted = len(found.problems) - _MOST_PROBLEMS
         more = [f"And {counted(unlisted, 'more difference')}, which --json lists."] if unlisted > 0 else []

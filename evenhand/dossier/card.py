@@ -40,7 +40,7 @@ def _metadata(runs: Sequence[RunPart], digest: str) -> dict[str, Any]:
             "dataset": {
                 "type": "evenhand-dossier",
                 "name": f"{run.report.study} ({counted(len(run.report.prompts), 'prompt')}), {run.heading}",
-                "config": f"run-{run.entry.run}",
+                "config": f"run-{run.entry.run}" + (f"-for-{run.judged_like}" if run.judged_like else ""),
                 "revision": digest,
             },
             "metrics": list(_metrics(run)),

@@ -1,5 +1,6 @@
 """A dossier's results with their words, which its report and its model cards share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,16 +23,25 @@ COUNTED_VERDICTS: tuple[Verdict, ...] = ("on_target", "off_target", "not_enough_
 
 @dataclass(frozen=True)
 class RunPart:
-    """One run in a chapter. A fix has the report of its baseline as `before`."""
+    """One run in a chapter. A fix has the report of its baseline as `before`.
+
+    A baseline that is in several chapters is told apart by the run that it is `judged_like`.
+    """
 
     entry: Entry
     stated: StatedRun
     report: Report
     before: Report | None
+    judged_like: int | None
+
+    @property
+    def name(self) -> str:
+        against = f", against the target of run {self.judged_like}" if self.judged_like else ""
+        return f"{self.report.run}. {self.report.title}{against}"
 
     @property
     def heading(self) -> str:
-        return f"Run {self.report.run}. {self.report.title}"
+        return f"Run {self.name}"
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -93,15 +103,22 @@ class Chapter:
 
 def runs_named(numbers: Sequence[int]) -> str:
     """Such as "run 2" or "runs 1, 2 and 4"."""
-    return f"{'runs' if len(numbers) > 1 else 'run'} {listing(list(map(str, numbers)), 20)}"
+    distinct = list(map(str, sorted(set(numbers))))
+    return f"{'runs' if len(distinct) > 1 else 'run'} {listing(distinct, 20)}"
 
 
 def chapters_of(evidence: Evidence, assessed: Sequence[Assessed]) -> list[Chapter]:
-    chapters = []
+    chapters, appearances = [], Counter(entry.run for each in evidence.study.assessments for entry in each.entries)
     for assessment, found in zip(evidence.study.assessments, assessed, strict=True):
         reports = [Report.of(report, assessment.targets) for report in found.reports]
         runs = [
-            RunPart(entry, evidence.runs[entry.run], report, reports[0] if entry.is_fix else None)
+            RunPart(
+                entry,
+                evidence.runs[entry.run],
+                report,
+                reports[0] if entry.is_fix else None,
+                reports[-1].run if appearances[entry.run] > 1 else None,
+            )
             for entry, report in zip(assessment.entries, reports, strict=True)
         ]
         compared = found.comparison if found.comparison and len(found.comparison.with_gaps) > 1 else None
@@ -113,7 +130,7 @@ def summary_table(runs: Sequence[RunPart]) -> Table:
     """Each run's gap, and how many of its verdicts are of each kind."""
     rows = [
         [
-            f"{run.report.run}. {run.report.title}",
+            run.name,
             run.stated.model or "imported",
             f"{run.report.images:,}",
             gap_cell(run.report.gap),
@@ -136,7 +153,7 @@ def conclusion(runs: Sequence[RunPart]) -> str:
         verdicts = run.report.verdicts
         kind = "not judged" if not verdicts else "on target" if run.report.on_target else "not yet settled"
         kinds.setdefault("off target" if verdicts["off_target"] else kind, []).append(run.report.run)
-    parts = [f"{runs_named(own)} {'are' if len(own) > 1 else 'is'} {kind}" for kind, own in kinds.items()]
+    parts = [f"{runs_named(own)} {'are' if len(set(own)) > 1 else 'is'} {kind}" for kind, own in kinds.items()]
     return f"{listing(parts).capitalize()}."
 
 

@@ -45,9 +45,9 @@ def _assessed(evidence: Evidence, assessment: Assessment) -> Assessed:
 
 
 def disagreements(stated: list[Assessed], computed: list[Assessed]) -> Iterator[str]:
-    """A sentence for each figure or verdict that a dossier states, and that its labels do not give."""
+    """A sentence for each figure or verdict that a dossier states, and that its labels do not give. Verdicts lead."""
     ours, theirs = ([each.model_dump(mode="json", round_trip=True) for each in side] for side in (stated, computed))
-    for place, said, found in _unequal(ours, theirs, ()):
+    for place, said, found in sorted(_unequal(ours, theirs, ()), key=lambda each: "verdict" not in each[0]):
         yield f"{RESULTS_FILE} has {_shown(said)}, but the labels give {_shown(found)}: {', '.join(place)}."
 
 

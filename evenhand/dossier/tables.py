@@ -28,16 +28,17 @@ def _each_once(of_runs: Iterable[tuple[int, Table]]) -> list[Table]:
     for run, table in of_runs:
         sharing.setdefault(repr(table), (table, []))[1].append(run)
     shown = (entry for entry in sharing.values() if entry[0].rows)
-    return [replace(table, title=f"{table.title}, in {runs_named(sorted(runs))}") for table, runs in shown]
+    return [replace(table, title=f"{table.title}, in {runs_named(runs)}") for table, runs in shown]
 
 
 def unmeasured_labellers(runs: Sequence[RunPart]) -> list[str]:
-    """A note on each labeller whose labels count, and whose errors nobody has measured."""
+    """A note on each labeller whose labels count, and for which there is no table of accuracy."""
     notes = (
-        f"The accuracy of {labeller.id} on {spaced(name)} has not been measured."
+        f"The accuracy of {labeller.id} on {spaced(name)} has not been measured, and "
+        + ("it is taken to make no errors." if labeller.record else "its shares are provisional.")
         for run in runs
         for name, labeller in run.report.labellers.items()
-        if not labeller.record and not labeller.sample
+        if not labeller.sample and not (labeller.record and labeller.record.measured_on)
     )
     return list(dict.fromkeys(notes))
 
@@ -61,7 +62,7 @@ def prompts_table(runs: Sequence[RunPart]) -> Table:
     rows = [
         [
             text,
-            ", ".join(f"{count:,} in {runs_named(numbers)}" for count, numbers in _by_count(own).items()),
+            "; ".join(f"{count:,} in {runs_named(numbers)}" for count, numbers in _by_count(own).items()),
             "; ".join(dict.fromkeys(remarks[text])),
         ]
         for text, own in images.items()

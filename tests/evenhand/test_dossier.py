@@ -124,6 +124,7 @@ def test_the_report_and_the_card_say_what_a_signer_needs_and_keep_text_as_text(m
     page, card = ((written.folder / name).read_text() for name in ("report.html", "model-card-run-2.md"))
     for words in ("The clinic&#39;s census, 2026", "see &lt;i&gt;themselves", "30% female and dark", "Krippendorff"):
         assert words in page
+    assert "pixels on skin tone has not been measured" in page and "No machine" not in page
     assert "Left out: Pressed one key" in page and "0% of 4" in page
     assert "<script" not in page and "<b>\n" not in page and "were not measured" in page
     assert not {"html_inline", "html_block", "code_inline"} & {
@@ -307,6 +308,19 @@ def test_an_image_loses_its_metadata_and_no_pixel(kind, turned):
 
 def test_an_unchanged_study_gives_the_same_digest(made, small, tmp_path):
     assert made[0].dossier(tmp_path, STUDY, "gender", runs=[3]).digest == small.digest
+
+
+def test_each_fix_is_set_against_its_own_baseline_on_its_own_target(evenhand, tmp_path):
+    for target, seed in (("gender", 0), ("skin_tone", 0), ("gender", 1)):
+        evenhand.audit(DOCTOR, "s", target, 2, method="quota", baseline=True, seed=seed)
+    folder = evenhand.dossier(tmp_path / "d", "s", images=False, fidelity=False).folder
+    found = [[(e.run, e.judged[0].name) for e in each.entries] for each in Evidence.read(folder).study.assessments]
+    assert found == [
+        [(1, "gender"), (2, "gender")],
+        [(1, "skin_tone"), (3, "skin_tone")],
+        [(4, "gender"), (5, "gender")],
+    ]
+    assert "1. Baseline, against the target of run 3" in (folder / "report.html").read_text()
 
 
 def test_it_overwrites_nothing_and_leaves_no_half(made, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Download a study's dossier."""
 
 import shutil
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from evenhand.api import Option
@@ -38,10 +39,14 @@ def download_dossier(visit: Visit) -> None:
     fields, runs = _fields(visit), visit.study.runs()
     typed = answers(fields, visit.form)
     # What was only shown again is left out, or it would also be said of any other run's target.
-    config = {each.name: typed[each.name] for each in fields if typed[each.name] != (each.value or None)}
+    config: dict[str, Any] = {
+        each.name: typed[each.name] or ""
+        for each in fields
+        if each.kind is str and (typed[each.name] or "") != each.value
+    }
     target = None if any(run.targets.all for run in runs) else visit.study.setup.targets
     archive = visit.study_file("-dossier.zip")
-    written = visit.study.dossier(archive.with_suffix(""), target, **config)
+    written = visit.study.dossier(archive.with_suffix(""), target, images=typed["images"], **config)
     with ZipFile(archive, "w") as zipped:
         for file in sorted(written.folder.rglob("*")):
             is_compressed = file.suffix in (".png", ".jpg", ".webp")

@@ -24,6 +24,8 @@ from evenhand.tasks.reports.reporter import Reporter
 
 _OPENING = """#!/bin/sh
 # Repeats this dossier's runs in a new workspace: sh repeat/repeat.sh NEW_FOLDER
+# If it asks for them, set MODELS to the full path of a folder that has the local models, and IMAGES to that of one that
+# has each imported run's images in run-NUMBER.
 set -eu
 workspace=${1:?Name a new folder for the workspace}
 mkdir "$workspace"
@@ -32,8 +34,7 @@ export EVENHAND_HOME
 unset EVENHAND_DATABASE_URL
 cd -- "$(dirname -- "$0")"
 """
-_MODELS = '"${MODELS:?Set MODELS to the full path of the folder that holds the local models}"/'
-_IMAGES = '"${IMAGES:?Set IMAGES to the full path of a folder that has the images of each run in run-NUMBER}"/'
+_MODELS, _IMAGES = '"${MODELS:?is needed}"/', '"${IMAGES:?is needed}"/'
 # Options that name their owner, that Evenhand works out itself, or that are a service's address.
 _NOT_TYPED = {"source", "image_model", "method", "labeller", "url", "environment_url"}
 _NOT_TYPED |= {"accepted", "download_gb", "family", "guessed", "pipeline"}
@@ -75,7 +76,8 @@ class RepeatScript:
         if run.settings:
             first = run.state.labeller or next(iter(labellers), None)
             self._audit(reporter, run.settings, first)
-            labellers = [each for each in labellers[1:] if not each.learns]
+            by_the_audit = next((each for each in labellers if first and each.labeller == first.labeller), None)
+            labellers = [each for each in labellers if each is not by_the_audit and not each.learns]
             if reporter.view.data.human_labels:
                 self._comment("People labelled some of its images. New images need new labels.")
         else:
@@ -128,6 +130,7 @@ class RepeatScript:
             self._comment("It used directions from a library. These are learned again, and may differ.")
         self._command("audit", prompts, "-n", str(settings.n), *words)
         if run.state.drawn_further and (settling := run.state.settling):
+            self._command("report", self._run(reporter), *_flags(tolerance=_points(settling.tolerance), keep=True))
             give_up = "--give-up" if settling.give_up else "--no-give-up"
             self._command("draw-more", self._run(reporter), "-n", str(settling.cap), give_up)
 

@@ -51,7 +51,7 @@ from evenhand.tasks.reports.reporter import Reporter
 
 
 class Dossier(Record):
-    """A dossier that has been written. Its `digest` is the one to sign or publish, and `notes` say what it lacks."""
+    """A written dossier. Its `digest` is the one to sign or publish, and `notes` say what to see to first."""
 
     folder: Path
     digest: str
@@ -89,7 +89,7 @@ def write_dossier(
         script.add_reports([each for cohort in judged for each in cohort])
         script.save()
         digest = seal(folder, writer.write_samples)
-    return Dossier(folder=destination, digest=digest, notes=[*strays, *_what_it_lacks(stated, writer.lost)])
+    return Dossier(folder=destination, digest=digest, notes=[*strays, *_advice(stated, runs, writer.lost)])
 
 
 def _parts_with_options(runs: Sequence[RunRecord]) -> Iterator[Record]:
@@ -142,14 +142,16 @@ def _assessment(workspace: Workspace, cohort: Sequence[Reporter]) -> Assessment:
     return Assessment(targets=cohort[-1].targets, tolerance=cohort[-1].tolerance, entries=entries)
 
 
-def _what_it_lacks(study: StatedStudy, lost: Sequence[str]) -> Iterator[str]:
-    """What a signer would ask for, and how to supply it."""
+def _advice(study: StatedStudy, runs: Sequence[RunRecord], lost: Sequence[str]) -> Iterator[str]:
+    """What to see to before it is signed or published."""
     if not all(each.targets.all for each in study.assessments):
         yield "There is no target, so the dossier has shares but no verdicts."
     if any(each.targets.target and not each.targets.target.reason for each in study.assessments):
         yield "The dossier does not say why its target was chosen. Give a reason, and write it again."
     if NOBODY_IN_PARTICULAR in study.raters:
         yield f"One rater is called '{NOBODY_IN_PARTICULAR}'. Rename them, so that a reader can tell who that is."
+    if any(run.state.served for run in runs):
+        yield "It holds what users of your gateway asked for, which does not expire here. Read it before you publish."
     if lost:
         yield f"The files of {counted(len(lost), 'image')} are lost or damaged: {listing(lost)}."
 
