@@ -80,12 +80,13 @@ def faces(data: Path, repeats: int = 2000, home: Path | None = None) -> None:
 
 
 @app.command()
-def shapes(repeats: int = 400, labels: int = 100) -> None:
+def shapes(repeats: int = 400, labels: int = 100, most_prompts: int = 100) -> None:
     """Simulated runs of other shapes, with so many labels, or with 0, as many as are said to be enough."""
     rows = [
         [name, "chosen" if chosen else "plain", f"{found.labels:.0f}", f"{100 * found.width:.1f}"]
         + [f"{part:.1%}" for part in (found.covered, found.worst, found.pooled, found.gap)]
         for name, world in WORLDS.items()
+        if len(world.rates) <= most_prompts
         for chosen in ((True, False) if labels else (True,))
         for found in [performance(world, labels, repeats, chosen)]
     ]
