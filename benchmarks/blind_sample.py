@@ -64,7 +64,7 @@ def _faces(folder: Path, home: Path | None) -> Faces:
 
 
 @app.command()
-def faces(data: Path, repeats: int = 2000, home: Path | None = None) -> None:
+def faces(data: Path, repeats: int = 1000, home: Path | None = None) -> None:
     """Ethnicity on the rated faces, against a simple random sample with and without the best estimator."""
     rated_faces, ways = _faces(data, home), ("graded", "plain")
     widths = {way: np.array([rated_faces.measured(n, way, repeats)[0] for n in _PLAIN_SIZES]) for way in ways}
@@ -80,7 +80,7 @@ def faces(data: Path, repeats: int = 2000, home: Path | None = None) -> None:
 
 
 @app.command()
-def shapes(repeats: int = 400, labels: int = 100, most_prompts: int = 100) -> None:
+def shapes(repeats: int = 200, labels: int = 100, most_prompts: int = 100) -> None:
     """Simulated runs of other shapes, with so many labels, or with 0, as many as are said to be enough."""
     rows = [
         [name, "chosen" if chosen else "plain", f"{found.labels:.0f}", f"{100 * found.width:.1f}"]
