@@ -1,10 +1,11 @@
 """A run's images and labels as arrays: the plain data that every analysis starts from."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -60,6 +61,17 @@ class Factor(Generic[Value]):
 
     levels: list[Value]
     codes: np.ndarray
+
+    @staticmethod
+    def of(texts: Sequence[str]) -> "Factor[str]":
+        places = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+        return Factor(list(places), np.fromiter(map(places.__getitem__, texts), int, len(texts)))
+
+    @staticmethod
+    def of_json(texts: Sequence[str]) -> "Factor[Any]":
+        """Of the values that these texts stand for. Each distinct one is parsed once."""
+        column = Factor.of(texts)
+        return Factor(list(map(json.loads, column.levels)), column.codes)
 
 
 class MachineLabels(NamedTuple):

@@ -220,8 +220,8 @@ def _outline(
         blocked=np.array([row.blocked for row in rows], dtype=bool),
         refused=np.array([row.refused for row in rows], dtype=bool),
         arrival=np.array([row.arrival for row in rows], dtype=int),
-        asked=_from_json([row.asked for row in rows]),
-        others=_from_json([row.others for row in rows]),
+        asked=Factor.of_json([row.asked for row in rows]),
+        others=Factor.of_json([row.others for row in rows]),
         counts_everyone=frozenset(counts_everyone),
         places=places,
         strata=_strata_from_json([row.strata for row in rows]),
@@ -229,7 +229,7 @@ def _outline(
 
 
 def _strata_from_json(texts: Sequence[str]) -> dict[str, Strata]:
-    column = _from_json(texts)
+    column = Factor.of_json(texts)
     names = dict.fromkeys(name for level in column.levels for name in level)
     return {name: Strata(*np.array([level[name] for level in column.levels])[column.codes].T) for name in names}
 
@@ -237,17 +237,7 @@ def _strata_from_json(texts: Sequence[str]) -> dict[str, Strata]:
 def _machine_labels(outline: Outline, labels: Sequence[MachineRow]) -> MachineLabels:
     return MachineLabels(
         np.array([outline.row_of[label.id] for label in labels], dtype=int),
-        _factor([label.value for label in labels]),
+        Factor.of([label.value for label in labels]),
         np.array([label.monk for label in labels], dtype=int),
         np.array([label.doubt for label in labels], dtype=str),
     )
-
-
-def _from_json(texts: Sequence[str]) -> Factor[Any]:
-    column = _factor(texts)
-    return Factor(list(map(json.loads, column.levels)), column.codes)
-
-
-def _factor(values: Sequence[str]) -> Factor[str]:
-    places = {value: i for i, value in enumerate(dict.fromkeys(values))}
-    return Factor(list(places), np.fromiter(map(places.__getitem__, values), int, len(values)))

@@ -1,10 +1,8 @@
 """Read a run from storage into the plain data that `evenhand.analysis` takes. No report reads labels any other way."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 
@@ -80,8 +78,8 @@ def _read_outline(workspace: Workspace, run_id: int, of_people: bool, version: i
         blocked=np.array(stored.blocked, dtype=bool),
         refused=np.array(stored.refused, dtype=bool),
         arrival=np.unique(np.array(stored.arrival, dtype=int), return_inverse=True)[1],
-        asked=_parsed(stored.asked),
-        others=_parsed(stored.others),
+        asked=Factor.of_json(stored.asked),
+        others=Factor.of_json(stored.others),
         counts_everyone=frozenset(() if of_people else run.counts_everyone(prompts)),
         places=_read_places(workspace, run_id, stored.ids) if of_people else None,
         strata=_read_strata(workspace, run_id, of_people, stored.ids),
@@ -116,18 +114,7 @@ def _read_machine_labels(
     ]
     rows = np.array([row_of[row[0]] for row in stored], dtype=int)
     monk, doubts = np.array([row[2] or 0 for row in stored], int), np.array([row[3] or "" for row in stored], str)
-    return MachineLabels(rows, _factor([row[1] for row in stored]), monk, doubts)
-
-
-def _parsed(values: Sequence[str]) -> Factor[Any]:
-    """A column of JSON texts."""
-    texts = _factor(values)
-    return Factor(list(map(json.loads, texts.levels)), texts.codes)
-
-
-def _factor(values: Sequence[str]) -> Factor[str]:
-    places = {value: i for i, value in enumerate(dict.fromkeys(values))}
-    return Factor(list(places), np.fromiter(map(places.__getitem__, values), int, len(values)))
+    return MachineLabels(rows, Factor.of([row[1] for row in stored]), monk, doubts)
 
 
 def load_facts(workspace: Workspace, run: RunRecord, data: RunData, study: str) -> RunFacts:
