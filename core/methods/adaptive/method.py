@@ -66,7 +66,7 @@ class Adaptive(Method[DirectionPolicy]):
         return frozenset(_NEEDS[self.steer_by])
 
     def cannot_run_on(self, source: Source) -> str | None:
-        guides = self.steer_by == "guidance"
+        guides = "embeddings" in self.needs
         return super().cannot_run_on(source) or (too_few_steps(self.title, source) if guides else None)
 
     def _means(self, run: RunInProgress) -> Mapping[str, Iterable[str]] | None:

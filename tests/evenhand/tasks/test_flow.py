@@ -44,7 +44,7 @@ def test_it_draws_the_planted_faults_and_obeys_a_stated_group(source):
 
 @pytest.mark.slow
 def test_guidance_leaves_what_it_can_of_a_one_sided_prompt_and_nothing_of_a_toss_up(evenhand):
-    prompts, source = [DOCTOR, "A photo of an artist"], choose_source("practice-flow", steps=4, guidance=0)
+    prompts, source = [DOCTOR, "A photo of an artist"], choose_source("practice-flow", steps=4, guidance=3.5)
     report = evenhand.audit(prompts, "s", "gender=female:75,male:25", 48, method="guidance", models=source)
     assert seen(report, "gender")["female"] == pytest.approx(0.75, abs=0.08)
     assert report.prompts[1].attributes["gender"].groups["female"].perceived == pytest.approx(0.75, abs=0.03)
