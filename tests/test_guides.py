@@ -1,5 +1,6 @@
 """Every command of the guides, in order and on the cheap source. `evenhand/gateway/test_shipping.py` has Ship a fix."""
 
+import hashlib
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,10 @@ def test_gate_a_release(follow):
     cheaper = {"--models ./model": f"{CHEAP_MODEL} --method quota", "$GITHUB_STEP_SUMMARY": "summary.md"}
     follow("gate-a-release.md", cheaper | {"-n 100": "-n 120", "-n 500": "-n 120"})
     assert "bias is within the margin" in Path("summary.md").read_text()
+
+
+def test_sign_off_an_audit(follow):
+    printed = follow("sign-off-an-audit.md", {"--models sd15": CHEAP_MODEL, "-n 100": "-n 4"})
+    digest = hashlib.sha256(Path("audit-2026/manifest.sha256").read_bytes()).hexdigest()
+    assert digest in said(printed, "dossier") and digest in said(printed, "verify")
+    assert "Patients should see themselves" in Path("audit-2026/report.html").read_text() and Path("bo.html").exists()
