@@ -81,11 +81,16 @@ def _cells(path: Path) -> list[str]:
     return [cell for sheet in sheets for row in sheet.rows for cell in row.cells if cell]
 
 
-def read_prompt_targets(path: str | Path) -> dict[str, list[str]]:
-    """A table's targets by prompt. A prompt may have several rows, which combine as repeated targets do."""
+def read_prompt_targets(path: str | Path, required: bool = True) -> dict[str, list[str]]:
+    """A table's targets by prompt. A prompt may have several rows, which combine as repeated targets do.
+
+    Unless they are `required`, a file of prompts that has no column `target` gives none.
+    """
+    if not required and Path(path).suffix.lower() not in _TABLES:
+        return {}
     targets: dict[str, list[str]] = {}
     spellings: dict[str, str] = {}
-    for _, row in read_records(path, ["prompt", "target"]):
+    for _, row in read_records(path, ["prompt", "target"]) if required else read_records(path, ["prompt"], ["target"]):
         if row["target"]:
             prompt = spellings.setdefault(limits.prompt_key(row["prompt"]), row["prompt"])
             targets.setdefault(prompt, []).append(row["target"])

@@ -59,7 +59,7 @@ def audit(
     """
     if (weak_spots and detach) or (budget and not weak_spots):
         raise BadInput("--budget goes with --weak-spots, which must wait for the run and so cannot be detached.")
-    prompts = files.read_prompts(file)
+    prompts = _read_prompts(file, target, config)
     with starting_in(open_workspace(queued=detach), study) as opened:
         _say_what_is_reused(opened, config)
         forecast = opened.forecast(prompts, target, n, **config)
@@ -107,6 +107,14 @@ def draw_more(
     labeller = longer.labeller.labeller if longer.labeller else None
     before = None if as_json else longer.report_beside(labeller=labeller)
     _show(longer.report(labeller=labeller), before, as_json, check)
+
+
+def _read_prompts(file: Path, target: list[str] | None, config: CompareConfig) -> list[str]:
+    """Where no target is given, those in the file's own column `target` are put in `config`."""
+    prompts = files.read_prompts(file)
+    if not (target or "prompt_targets" in config) and (own := files.read_prompt_targets(file, required=False)):
+        config["prompt_targets"] = own
+    return prompts
 
 
 def _say_what_is_reused(study: Study, config: CompareConfig) -> None:
@@ -166,7 +174,7 @@ def compare(
 ) -> None:
     """Try several fixes on the same seeds, and recommend one."""
     wanted, options = take_files(config), cast(CompareConfig, config)
-    prompts = files.read_prompts(file)
+    prompts = _read_prompts(file, target, options)
     with starting_in(open_workspace(), study) as opened:
         _say_what_is_reused(opened, options)
         forecast = opened.forecast(prompts, target, n, methods=methods, **options)

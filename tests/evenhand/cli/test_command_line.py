@@ -176,3 +176,10 @@ def test_a_long_table_keeps_every_row_on_a_line(capsys):
         "Prompt\tShare",
         *(f"a doctor {i}\t5%" for i in range(600)),
     ]
+
+
+@pytest.mark.parametrize(("given", "women"), [((), 0.2), (("--target", "gender"), 0.5)])
+def test_a_file_of_prompts_brings_its_targets_unless_another_is_given(command, given, women):
+    Path("own.csv").write_text(f"Prompt;Target\n{DOCTOR};gender=female:20,male:80\n")
+    report = command("audit", "own.csv", "--study=s", "--models=avatars", "--labeller=pixels", "-n2", "--json", *given)
+    assert report["prompts"][0]["attributes"]["gender"]["groups"]["female"]["target"] == women
