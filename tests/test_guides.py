@@ -44,12 +44,12 @@ def test_no_guide_is_left_out():
 
 
 def test_audit_a_model(follow, monkeypatch):
-    cheaper = {"--models sd15": CHEAP_MODEL, "-n 250": "-n 8", "-n 600": "-n 12", "250": "6"}
+    cheaper = {"--models sd15": CHEAP_MODEL, "-n 250": "-n 8", "-n 600": "-n 12", "-n 1000": "-n 16", "250": "6"}
     monkeypatch.setattr("evenhand.tasks.reports.stereotypes.SIGLIP", "practice")
     Path("things.txt").write_text("with dark skin")
     follow("audit-a-model.md", cheaper | {"evenhand stereotypes": "evenhand stereotypes --vocabulary things.txt"})
     first, from_python = Evenhand().study("sd15").runs()
-    assert first.report().gap.low > 0 and 8 < max(prompt.images for prompt in first.report().prompts) <= 12
+    assert first.report().gap.low > 0 and 8 < max(prompt.images for prompt in first.report().prompts) <= 16
     assert first.targets.of(NURSE).shares["gender"]["female"] == pytest.approx(0.879)
     assert from_python.status == "complete" and Path("report.html").exists() and Path("stereotypes.html").exists()
 
