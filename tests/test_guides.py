@@ -44,7 +44,14 @@ def test_no_guide_is_left_out():
 
 
 def test_audit_a_model(follow, monkeypatch):
-    cheaper = {"--models sd15": CHEAP_MODEL, "-n 250": "-n 8", "-n 600": "-n 12", "-n 1000": "-n 16", "250": "6"}
+    cheaper = {
+        "--models sd15": CHEAP_MODEL,
+        "-n 250": "-n 8",
+        "-n 600": "-n 12",
+        "-n 1000": "-n 16",
+        "n=250": "n=4",
+        "(250)": "(8)",
+    }
     monkeypatch.setattr("evenhand.tasks.reports.stereotypes.SIGLIP", "practice")
     Path("things.txt").write_text("with dark skin")
     follow("audit-a-model.md", cheaper | {"evenhand stereotypes": "evenhand stereotypes --vocabulary things.txt"})
