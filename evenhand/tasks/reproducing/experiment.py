@@ -91,8 +91,8 @@ class Experiment:
         return key in self.runs and self.runs[key].complete
 
     def reporter(self, key: str) -> Reporter | None:
-        """A run with its labels, judged against the paper's own targets. None unless it is complete."""
-        if key not in self._reporters and self.has_drawn(key):
+        """A run with its labels, judged against the paper's targets. None unless it is complete and has images."""
+        if key not in self._reporters and self.has_drawn(key) and self.workspace.images.counts(self.runs[key].id)[0]:
             self._reporters[key] = Reporter(self.workspace, self.runs[key], self.runs[key].targets)
         return self._reporters.get(key)
 

@@ -23,6 +23,7 @@ from evenhand.core.targets.target import Targets, make_target
 from evenhand.render.directions import search_grid
 from evenhand.render.image_grid import ImageGrid
 from evenhand.render.reproduction import Setting
+from evenhand.render.wording import listing
 from evenhand.tasks.directions import LearnDirection
 from evenhand.tasks.reproducing.experiment import BASELINE, NOT_DRAWN, Experiment, Stage, without_side_images
 from evenhand.tasks.reproducing.paper import Paper
@@ -184,6 +185,8 @@ class LatentDirections(Paper):
 
         def measured(name: str, keys: dict[str, str], lacks: str | None) -> Row:
             cells = {c: change(before[c], after) for c, after in shares(keys).items() if c in before}
+            if not lacks and (empty := [column for column in before if column not in cells]):
+                lacks = f"Every image is excluded under {listing(empty)}."
             return Row(name=name, unit="change", cells=cells, lacks=lacks)
 
         names = [scenario.name for scenario in self._drawn]

@@ -192,8 +192,8 @@ def _doubts(experiment: Experiment) -> Iterator[str]:
     results = [pair for run in runs for prompt in run.report().prompts for pair in prompt.attributes.items()]
     if unproven := dict.fromkeys(spaced(name) for name, result in results if result.provisional):
         yield (
-            f"The labeller is unproven on {listing(list(unproven))} in these images, so those figures are provisional. "
-            "Blind labels of your own, given in the Label tab, correct them."
+            f"The labeller is unproven on {listing(list(unproven))} in these images, so those figures are provisional, "
+            "and their intervals are wide. Blind labels of your own, given in the Label tab, correct and narrow them."
         )
     if thinned := [run.run.name for run in runs if run.run.state.deleted]:
         yield f"Images were deleted from run {listing(thinned)}, which can move a share."
