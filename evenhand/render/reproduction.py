@@ -124,10 +124,10 @@ def _cell(row: Row, column: str) -> str:
         return "–"
     text = _figure(cell.value, row.unit)
     if cell.low is not None and cell.high is not None:
-        text += f" ({_figure(cell.low, row.unit)} to {_figure(cell.high, row.unit)})"
+        text += f"\n({_figure(cell.low, row.unit)} to {_figure(cell.high, row.unit)})"
     if row.unit == "percent" and cell.images:
-        text += f" of {cell.images:,}"
-    return f"{text}, {cell.excluded:,} excluded" if _many_excluded(cell) else text
+        text += f"\nof {cell.images:,}"
+    return f"{text}\n{cell.excluded:,} excluded" if _many_excluded(cell) else text
 
 
 def _figure(value: float, unit: Unit) -> str:

@@ -78,7 +78,8 @@ class _Asked(NamedTuple):
 
 def _ask(visit: Visit, asked: _Asked) -> None:
     try:
-        forecast, possible = str(asked.forecast(visit)), True
+        cost, possible = asked.forecast(visit), True
+        forecast = str(cost) if cost.images else "Every image of this has been drawn already."
     except BadInput as refusal:
         forecast, possible = str(refusal), False
     usable = {name: each for name, each in choices.methods().items() if not each.cannot_run_on(visit.source)}
