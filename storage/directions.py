@@ -33,4 +33,4 @@ class DirectionLibrary:
 
 def directions_of(run: RunRecord) -> set[str]:
     """The names of those that a run uses."""
-    return run.method.own(run.state.policy).directions if run.method else set()
+    return run.method.own(run.state.policy).directions if run.method and run.method.uses_directions else set()

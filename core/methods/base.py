@@ -291,9 +291,9 @@ class _AbsentMethod(Method, extra="allow"):
 
     declared: _Declared = _Declared()
 
-    title = property(lambda self: self.declared.title)  # type: ignore[assignment]
-    after = property(lambda self: self.declared.after)  # type: ignore[assignment]
-    steers = property(lambda self: self.declared.steers)  # type: ignore[assignment]
+    def __getattribute__(self, name: str) -> Any:
+        """What an installed method says in its class, this one has stored."""
+        return getattr(self.declared, name) if name in ("title", "after", "steers") else super().__getattribute__(name)
 
     @property
     def needs(self) -> frozenset[Feature]:
@@ -320,7 +320,7 @@ class _AbsentMethod(Method, extra="allow"):
 
 def _with_declared(method: Method) -> dict[str, Any]:
     options = method.model_dump(mode="json")
-    if type(method).__module__.startswith(__package__):
+    if type(method).__module__.startswith("evenhand."):
         return options
     declared = {name: getattr(method, name) for name in _Declared.model_fields} | {"needs": sorted(method.needs)}
     return options | {"declared": _Declared(**declared).model_dump(mode="json")}

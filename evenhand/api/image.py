@@ -121,7 +121,9 @@ class Image(Subject):
         if source := run.source:
             details["Model"] = ", ".join(filter(None, [source.name, str(source.sampling or "")]))
             details["Seed"] = str(self.seed) if run.has_seeds else ""
-            details |= {name.capitalize(): _in_words(value) for name, value in self._row.steering.items()}
+            for name, value in self._row.steering.items():
+                heading = name.capitalize()
+                details[f"{heading} in its steering" if heading in details else heading] = _in_words(value)
         return {heading: text for heading, text in details.items() if text}
 
     def remake(self) -> PIL.Image.Image:

@@ -119,25 +119,29 @@ from evenhand.plugins import Method, Policy
 
 class Quick(Method):
     method: str = "quick"
+    learns: str = "something"
     title = "Quick"
 
     def fit(self, run):
-        (run.folder / "learned.txt").write_text("something")
+        (run.folder / "learned.txt").write_text(self.learns)
         return Policy()
 
     def steering(self, policy, prompt, cell):
-        return {"scale": np.float32(0.5)}
+        return {"scale": np.float32(0.5), "seed": 7}
 
     def hooks(self, policy, files):
-        return {}[(files.folder / "learned.txt").read_text()] if policy.fitted else []
+        return {"something": []}[(files.folder / "learned.txt").read_text()]
 """
 
 
-def test_a_plug_ins_mistakes_are_reported_with_their_line(evenhand, tmp_path):
+def test_a_first_attempt_works_and_its_mistakes_are_reported_with_their_line(evenhand, tmp_path):
     (file := tmp_path / "quick.py").write_text(QUICK)
-    with installed(tmp_path), pytest.raises(BadInput, match=r"quick\.py failed at line 17\. KeyError: 'something'"):
+    with installed(tmp_path):
         evenhand.audit(NURSE, "s", "gender", 1, method="quick", models="practice-flow")
-    assert evenhand.rows("s")[0].steering == {"scale": 0.5}
+        details = evenhand.study("s").run().images()[0].details()
+        assert (details["Scale"], details["Seed in its steering"]) == ("0.5", "7")
+        with pytest.raises(BadInput, match=r"quick\.py failed at line 18\. KeyError: 'nothing'"):
+            evenhand.audit(NURSE, "s", "gender", 1, method="quick:learns=nothing", models="practice-flow")
     file.write_text("class Quick(")
     with pytest.raises(BadInput, match=r"quick\.py is not valid Python.*line 1"), installed(tmp_path):
         pass

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from evenhand.core.sources.hooks import Embeddings
 
+Predictor = Callable[[Tensor, Tensor, Sequence[Embeddings]], Tensor]
 _MILLI = 1000
 _SHIFT_BY_SIZE = ("base_image_seq_len", "max_image_seq_len", "base_shift", "max_shift")
 
@@ -109,11 +110,20 @@ def predict(pipe: Any, latents: Tensor, timesteps: Tensor, prompts: Sequence[Emb
 
     `guidance` reaches only a model that has had guidance distilled into it, as FLUX.1 dev has.
     """
+    return predictor(pipe, guidance)(latents, timesteps, prompts)
+
+
+def predictor(pipe: Any, guidance: float) -> Predictor:
+    """`predict` for many calls. diffusers walks through every layer to find a model's device and type."""
     device, dtype = pipe._execution_device, (pipe.components.get("unet") or pipe.transformer).dtype
-    encoded = [
-        [each.to(device, dtype if each.is_floating_point() else None) for each in output]
-        for output in zip(*prompts, strict=True)
-        if output[0] is not None
-    ]
-    given = _Inputs(latents.to(device, dtype), timesteps.to(device), encoded, guidance)
-    return _CONVENTIONS[type(pipe).__name__].call(pipe, given).float()
+
+    def call(latents: Tensor, timesteps: Tensor, prompts: Sequence[Embeddings]) -> Tensor:
+        encoded = [
+            [each.to(device, dtype if each.is_floating_point() else None) for each in output]
+            for output in zip(*prompts, strict=True)
+            if output[0] is not None
+        ]
+        given = _Inputs(latents.to(device, dtype), timesteps.to(device), encoded, guidance)
+        return _CONVENTIONS[type(pipe).__name__].call(pipe, given).float()
+
+    return call

@@ -151,10 +151,12 @@ class Generator:
         if not self._device or denoiser_of(self.pipe).dtype == torch.float32:
             raise BadInput(
                 "The model drew an image of invalid numbers (NaN). If you loaded it in half precision, load it in "
-                "bfloat16 or float32. Otherwise its weights or a LoRA are damaged, or the settings do not suit it."
+                "bfloat16 or float32. Otherwise its weights or a LoRA are damaged, the settings do not suit it, or a "
+                "plug-in's hook returned such numbers."
             )
         self.pipe.to(dtype=torch.bfloat16 if denoiser_of(self.pipe).dtype == torch.float16 else torch.float32)
         self.encoder = PromptEncoder(self.pipe)
+        self._cache.clear()
 
     @torch.no_grad()
     def _draw_batch(
@@ -176,7 +178,7 @@ class Generator:
         # A large text encoder is left to the pipeline where it can be, which gives it the whole batch at once.
         if self.family.only_clip or overriding(hooks, Hook.embeddings):
             embedded = [hooked_embeddings(model, hooks, spec) for spec in specs]
-            inputs |= self.encoder.arguments(embedded, sampling.negative_prompt)
+            inputs |= self.encoder.arguments(embedded, sampling.negative_prompt, model.dtype)
         else:
             inputs |= self._prompts(specs, sampling)
 
@@ -225,4 +227,4 @@ class Generator:
     ) -> torch.Tensor:
         """The pipeline scales this by init_noise_sigma itself, but does not cast or pack it."""
         noise = torch.stack([hooked_noise(model, hooks, *image) for image in zip(specs, generators, strict=True)])
-        return noise if self.family.ragged else model.packed(noise).to(model.denoiser.dtype)
+        return noise if self.family.ragged else model.packed(noise).to(model.dtype)

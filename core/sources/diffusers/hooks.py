@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from itertools import count
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from evenhand.core.errors import BadInput
 from evenhand.core.plan import ImageSpec
-from evenhand.core.sources.diffusers.denoiser import predict
+from evenhand.core.sources.diffusers.denoiser import Predictor, predictor
 from evenhand.core.sources.diffusers.families import Family, family_of
 from evenhand.core.sources.diffusers.prompt_encoder import PromptEncoder
 from evenhand.core.sources.features import LatentSpace
@@ -45,7 +45,11 @@ class LoadedModel:
         return self.encoder.summaries(prompt)
 
     def predict(self, latents: Tensor, timestep: Any, prompts: Sequence[Embeddings]) -> Tensor:
-        return predict(self.pipe, latents, torch.as_tensor(timestep).expand(len(latents)), prompts, self.guidance)
+        return self._predict(latents, torch.as_tensor(timestep).expand(len(latents)), prompts)
+
+    @cached_property
+    def _predict(self) -> Predictor:
+        return predictor(self.pipe, self.guidance)
 
     def weight(self, layer: str) -> Tensor:
         found = _linear_layer(self.denoiser, layer)
@@ -56,6 +60,10 @@ class LoadedModel:
         if key not in self.cache:
             self.cache[key] = compute()
         return self.cache[key]
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        return self.denoiser.dtype
 
     def packed(self, latents: Tensor) -> Tensor:
         """As the pipeline holds them."""

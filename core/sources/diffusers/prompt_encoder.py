@@ -10,7 +10,6 @@ import torch
 
 from evenhand.core.errors import BadInput
 from evenhand.core.sources.diffusers.families import family_of
-from evenhand.core.sources.diffusers.loading import denoiser_of
 from evenhand.core.sources.hooks import Embeddings
 
 _ARGUMENTS = ("prompt_embeds", "pooled_prompt_embeds", "prompt_attention_mask")  # as the fields of Embeddings
@@ -70,15 +69,15 @@ class PromptEncoder:
             named[prefix + name][0].cpu() if prefix + name in named else None for name in _ARGUMENTS
         )
 
-    def arguments(self, prompts: Sequence[Embeddings], negative: str | None) -> dict[str, Any]:
+    def arguments(self, prompts: Sequence[Embeddings], negative: str | None, dtype: torch.dtype) -> dict[str, Any]:
         """What to call the pipeline with, in place of a batch's prompts and its negative prompt."""
-        arguments = {"negative_prompt": None} | self._batched("", prompts)
+        arguments = {"negative_prompt": None} | self._batched("", prompts, dtype)
         if negative or self._encodes_negatives:
-            arguments |= self._batched("negative_", [self.embed_negative(negative)] * len(prompts))
+            arguments |= self._batched("negative_", [self.embed_negative(negative)] * len(prompts), dtype)
         return arguments
 
-    def _batched(self, prefix: str, prompts: Sequence[Embeddings]) -> dict[str, Any]:
-        device, dtype, batched = self._pipe._execution_device, denoiser_of(self._pipe).dtype, {}
+    def _batched(self, prefix: str, prompts: Sequence[Embeddings], dtype: torch.dtype) -> dict[str, Any]:
+        device, batched = self._pipe._execution_device, {}
         for name, column in zip(_ARGUMENTS, zip(*prompts, strict=True), strict=True):
             if name in self._family.encoded:
                 moved = [each.to(device, dtype if each.is_floating_point() else None) for each in column]
