@@ -323,7 +323,7 @@ def _with_declared(method: Method) -> dict[str, Any]:
     if type(method).__module__.startswith("evenhand."):
         return options
     declared = {name: getattr(method, name) for name in _Declared.model_fields} | {"needs": sorted(method.needs)}
-    return options | {"declared": _Declared(**declared).model_dump(mode="json")}
+    return options | {"declared": _Declared.model_validate(declared).model_dump(mode="json")}
 
 
 def _without_declared(stored: Any) -> Any:
