@@ -26,12 +26,12 @@ class Counted(NamedTuple):
 
 
 COUNTED = {
-    "StableDiffusionPipeline": Counted(0.86, 1.37, 0.51, 512),
-    "StableDiffusionXLPipeline": Counted(2.57, 3.47, 0.83, 1024),
-    "SanaPipeline": Counted(1.60, 4.53, 0.44, 1024),
-    "StableDiffusion3Pipeline": Counted(2.24, 7.91, 0.79, 1024),
-    "ZImagePipeline": Counted(6.15, 10.26, 2.67, 1024),
-    "FluxPipeline": Counted(11.89, 16.86, 2.69, 1024),
+    "StableDiffusionPipeline": Counted(0.86, 1.37, 0.52, 512),
+    "StableDiffusionXLPipeline": Counted(2.57, 3.47, 0.88, 1024),
+    "SanaPipeline": Counted(1.60, 4.53, 0.46, 1024),
+    "StableDiffusion3Pipeline": Counted(2.24, 7.91, 0.81, 1024),
+    "ZImagePipeline": Counted(6.15, 10.26, 2.70, 1024),
+    "FluxPipeline": Counted(11.89, 16.86, 2.74, 1024),
 }
 Size = tuple[int | None, int | None]  # width and height, where they are not left to the model
 
