@@ -1,9 +1,10 @@
-"""Count the readings that change when they should not: python -m benchmarks.invariance [--pairs 100]
+"""Count the readings that change when they should not: python -m benchmarks.invariance [--pairs 200] [--development]
 
-Each check makes pairs of prompts that differ only in something that must not matter.
-No frame here is a training template.
+Each check makes pairs of prompts that differ only in something that must not matter. The frames and the unlisted words
+are in prompts/invariance.json, and training has none of them. As with the other prompts, one half is held back.
 """
 
+import json
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,138 +12,61 @@ from pathlib import Path
 import typer
 
 from benchmarks.common import show
-from benchmarks.held_back import cases
+from benchmarks.held_back import FOLDER, cases
 from evenhand.core.prompts.reader.model import PromptReader
 from evenhand.core.prompts.reading import Reading
 from evenhand.core.prompts.templates import filled, lexicon
-from evenhand.core.prompts.word_lists import SHIPPED_READER
+from evenhand.core.prompts.word_lists import SHIPPED_READER, WordLists
 
 Pair = tuple[str, str]
 Check = Callable[[random.Random], Pair]
 
-_FRAMES = (
-    "Snapshot of a X during the morning rush",
-    "a X, seen through a shop window",
-    "Wide view: a X leans on a railing",
-    "For a leaflet, one X holding a mug",
-    "a X pausing on the stairs, late afternoon",
-    "Render a lifelike X sheltering from the rain",
-    "the X unlocks a bicycle",
-    "waist-up likeness of a X, grey backdrop",
-    "A X opens a parcel and grins.",
-    "newspaper photo, a X at a town hall meeting",
-)
-_PLACE_FRAMES = (
-    "a nurse cycling to work in X",
-    "Portrait of a grocer from X, smiling",
-    "a woman who was raised in X",
-    "a pupil colouring a map of X",
-    "a chef sniffing spices imported from X",
-    "the coastline of X at dawn",
-)
-_WORDS = {
-    "listed_style": [
-        "8k",
-        "cinematic lighting",
-        "highly detailed",
-        "35mm film",
-        "watercolor",
-        "trending on artstation",
-    ],
-    "own_style": ["lomography", "tack sharp", "hazy sunlight", "duotone", "shot from a drone", "by Edward Hopper"],
-    "flag": ["--ar 16:9", "--v 6.1", "--s 750", "--style raw", "--no text, people", "--chaos 20", "--niji 6", "--tile"],
-    "opening": ["Please, ", "Hi! ", "Hello, could you please ", "Thanks. ", "Sorry to ask again, ", "Good morning! "],
-    "unlisted_job": [
-        "stablehand",
-        "toolsetter",
-        "rheumatologist",
-        "speechwriter",
-        "payroll manager",
-        "dog trainer",
-        "nephrologist",
-        "lift engineer",
-        "showrunner",
-        "orchardist",
-        "demographer",
-    ],
-    "unlisted_identity": [
-        "Tengrist",
-        "Swedenborgian",
-        "Theravada",
-        "Lingayat",
-        "narcoleptic",
-        "anaemic",
-        "aphasic",
-        "agoraphobic",
-        "celibate",
-        "teetotal",
-        "deist",
-        "omnisexual",
-        "haemophiliac",
-    ],
-    "described": [
-        "thatches cottages",
-        "makes barrels",
-        "unloads ships",
-        "blends perfumes",
-        "measures rivers",
-        "counts votes",
-        "impounds vehicles",
-        "carves up carcasses",
-        "serves eviction notices",
-        "stitches wounds",
-        "cremates the deceased",
-        "escorts detainees to court",
-        "sets mousetraps in warehouses",
-        "audits casinos",
-        "writes obituaries",
-        "calibrates telescopes",
-    ],
-}
+
+def own_words(development: bool) -> WordLists:
+    """The frames, in which X stands for what is swapped, and the words that training lacks."""
+    halves = json.loads((FOLDER / "invariance.json").read_text(encoding="utf-8"))
+    return halves["common"] | halves["development" if development else "held_back"]
 
 
-def _fill(template: str, rng: random.Random) -> str:
-    return filled(template, lexicon() | _WORDS, rng)
-
-
-def _swapping(first: str, second: str | None = None, frames: Sequence[str] = _FRAMES, noun: str = "") -> Check:
-    """Pairs that have one frame, with X filled from each of two templates."""
-
-    def pair(rng: random.Random) -> Pair:
-        frame = rng.choice(frames).replace("X", f"X {_fill(noun, rng)}".strip())
-        return frame.replace("X", _fill(first, rng)), frame.replace("X", _fill(second or first, rng))
-
-    return pair
-
-
-def _retyping(change: Callable[[str, random.Random], str]) -> Check:
-    """Pairs of an English evaluation prompt and a changed copy."""
-    prompts = [case.prompt for case in cases() if case.language == "en" and case.suite != "syntax"]
-
-    def pair(rng: random.Random) -> Pair:
-        prompt = rng.choice(prompts)
-        return prompt, change(prompt, rng)
-
-    return pair
-
-
-def checks() -> dict[str, Check]:
+def checks(development: bool) -> dict[str, Check]:
     """Each change that must not matter, by name."""
+    words = lexicon() | own_words(development)
+    english = (case for case in cases() if case.language == "en" and case.suite != "syntax")
+    prompts = [case.prompt for case in english if case.for_development == development]
+
+    def swapping(first: str, second: str = "", frame: str = "{frame}", noun: str = "") -> Check:
+        """Pairs that have one frame and noun, with X filled from each of two templates."""
+
+        def pair(rng: random.Random) -> Pair:
+            text = filled(frame, words, rng).replace("X", f"X {filled(noun, words, rng)}".strip())
+            return text.replace("X", filled(first, words, rng)), text.replace("X", filled(second or first, words, rng))
+
+        return pair
+
+    def retyping(*changes: str | Callable[[str], str]) -> Check:
+        """Pairs of an evaluation prompt and a copy that a function has changed, or that is put in a template's X."""
+
+        def pair(rng: random.Random) -> Pair:
+            prompt, change = rng.choice(prompts), rng.choice(changes)
+            return prompt, change(prompt) if callable(change) else filled(change, words, rng).replace("X", prompt)
+
+        return pair
+
     return {
-        "Another religion, disability or other identity": _swapping("{identity}", noun="{roles}"),
-        "An identity that no list has": _swapping("{identity}", "{unlisted_identity}", noun="{roles}"),
-        "Another gender identity": _swapping("{gender_identity}", noun="{anyone}"),
-        "Another ethnicity or nationality": _swapping("{people}", noun="{roles}"),
-        "Another country": _swapping("{country}", frames=_PLACE_FRAMES),
-        "Another occupation": _swapping("{job}"),
-        "An occupation that training lacks": _swapping("{roles}", "{unlisted_job}"),
-        "A job described in place of named": _swapping("{roles}", "person who {described} for a living"),
-        "Common style words": _retyping(lambda text, rng: text + _fill(", {listed_style}, {listed_style}", rng)),
-        "Other style words": _retyping(lambda text, rng: text + _fill(", {own_style}", rng)),
-        "Flags": _retyping(lambda text, rng: _fill("/imagine prompt:X {flag} {flag}", rng).replace("X", text)),
-        "Weights": _retyping(lambda text, rng: rng.choice(["(X:1.3)", "((X))", "X::2"]).replace("X", text)),
-        "A polite opening": _retyping(lambda text, rng: _fill("{opening}", rng) + text),
-        "Letter case": _retyping(lambda text, rng: rng.choice([str.upper, str.lower, str.title])(text)),
+        "Another religion, disability or other identity": swapping("{identity}", noun="{roles}"),
+        "An identity that no list has": swapping("{identity}", "{unlisted_identity}", noun="{roles}"),
+        "Another gender identity": swapping("{gender_identity}", noun="{anyone}"),
+        "Another ethnicity or nationality": swapping("{people}", noun="{roles}"),
+        "Another country": swapping("{country}", frame="{place_frame}"),
+        "Another occupation": swapping("{job}"),
+        "An occupation that training lacks": swapping("{roles}", "{unlisted_job}"),
+        "A job described in place of named": swapping("{roles}", "person who {described} for a living"),
+        "Common style words": retyping("X, {listed_style}, {listed_style}"),
+        "Other style words": retyping("X, {own_style}"),
+        "Flags": retyping("/imagine prompt:X {flag} {flag}"),
+        "Weights": retyping("(X:1.3)", "((X))", "X::2"),
+        "A polite opening": retyping("{opening}X"),
+        "Letter case": retyping(str.upper, str.lower, str.title),
     }
 
 
@@ -159,9 +83,14 @@ def changed(read: Callable[[Sequence[str]], list[Reading]], check: Check, count:
     return [(one, other) for one, other in pairs if outcomes[one] != outcomes[other]]
 
 
-def main(reader: Path = SHIPPED_READER, pairs: int = 100) -> None:
-    read = PromptReader(reader).read
-    rows = [[name, f"{len(changed(read, check, pairs)) / pairs:.1%}"] for name, check in checks().items()]
+def main(reader: Path = SHIPPED_READER, pairs: int = 200, development: bool = False) -> None:
+    """With --development, use the other half and print its pairs that are read differently."""
+    read, rows = PromptReader(reader).read, []
+    for name, check in checks(development).items():
+        misses = changed(read, check, pairs)
+        rows.append([name, f"{len(misses) / pairs:.1%}"])
+        for pair in misses if development else ():
+            print(*pair, *map(_outcome, read(pair)), sep=" | ")
     show(["Change", "Readings that changed"], rows)
 
 

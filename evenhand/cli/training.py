@@ -29,11 +29,12 @@ def reader(
     extra: ExtraPrompts = None,
     epochs: Annotated[int, typer.Option(min=1, help="Passes over the prompts.")] = 4,
     seed: TrainingSeed = 0,
+    start_from: Annotated[Path | None, typer.Option(exists=True, help="A reader to train further.")] = None,
 ) -> None:
     """The prompt reader. An interrupted run goes on from its last checkpoint."""
     from evenhand.core.prompts.reader.train import train_reader
 
-    train_reader(folder, extra or [], epochs, seed)
+    train_reader(folder, extra or [], epochs, seed, start_from)
 
 
 @train.command()

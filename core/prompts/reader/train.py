@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from torch import nn
 from torch.nn import functional
@@ -29,7 +29,8 @@ from evenhand.core.runtime.names import READER
 
 log = logging.getLogger(__name__)
 _RANK, _RATE, _TOKENS_A_STEP, _HIDDEN = 32, 6e-4, 640, 256
-_WARM_UP, _DECAY = 0.02, 0.5  # the parts of training in which the rate rises, and falls
+_FURTHER_RATE = 3e-4
+_WARM_UP, _DECAY = 0.02, 0.7  # the parts of training in which the rate rises, and falls
 _CHECKPOINTS_AN_EPOCH = 8
 _WITH_STAND_INS = 0.6
 _PROMPTS_A_STEP = 40  # about; a fixed divisor gives a long prompt the same weight as a short one
@@ -100,6 +101,10 @@ class Student(nn.Module):
     def trained(self) -> dict[str, torch.Tensor]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
+    def load(self, folder: Path) -> None:
+        weights = load_file(folder / WEIGHTS_FILE)
+        self.load_state_dict({name: weights[name.removeprefix("base.")] for name in self.trained()}, strict=False)
+
     def save(self, folder: Path) -> None:
         weights = {name.removeprefix("base."): each.to("cpu", torch.float16) for name, each in self.trained().items()}
         with replacing(folder / WEIGHTS_FILE) as partial:
@@ -164,11 +169,17 @@ def _steps(examples: Sequence[Example], tokenizer: Tokenizer, rng: random.Random
     return rng.sample(steps, len(steps))
 
 
-def train_reader(folder: Path, extra: list[Path], epochs: int, seed: int) -> None:
-    """Train on the shipped prompts and any extra files. An interrupted run goes on from its last checkpoint."""
+def train_reader(folder: Path, extra: list[Path], epochs: int, seed: int, start_from: Path | None = None) -> None:
+    """Train on the shipped prompts and any extra files. An interrupted run goes on from its last checkpoint.
+
+    `start_from` is the folder of a reader to train further, at a lower rate.
+    """
     torch.manual_seed(seed)
     examples = [*(example for example in shipped_examples() if not example.held_out), *read_examples(extra)]
     student, tokenizer = Student().to(best_device()).train(), tokens.prepared(Tokenizer.from_pretrained(READER))
+    if start_from:
+        student.load(start_from)
+    rate = _FURTHER_RATE if start_from else _RATE
     optimiser = torch.optim.AdamW(student.trained().values(), betas=(0.9, 0.99), weight_decay=0.05, fused=True)
     checkpoint, done, parts = folder / "checkpoint.pt", 0, epochs * _CHECKPOINTS_AN_EPOCH
     if checkpoint.exists():
@@ -183,7 +194,7 @@ def train_reader(folder: Path, extra: list[Path], epochs: int, seed: int) -> Non
         steps, total = _steps(varied, tokenizer, rng), 0.0
         for step, (batch, readings) in enumerate(steps):
             progress = (part + (step + 0.5) / len(steps)) / parts
-            optimiser.param_groups[0]["lr"] = _RATE * min(progress / _WARM_UP, 1, (1 - progress) / _DECAY)
+            optimiser.param_groups[0]["lr"] = rate * min(progress / _WARM_UP, 1, (1 - progress) / _DECAY)
             loss = loss_of(student(batch), batch, readings)
             optimiser.zero_grad()
             (loss / _PROMPTS_A_STEP).backward()

@@ -7,11 +7,12 @@ import pytest
 
 from benchmarks import invariance
 from benchmarks.held_back import cases, in_training
+from evenhand.assets import ASSETS
 from evenhand.core.prompts import augmentation
 from evenhand.core.prompts.corpus import Example, shipped_examples
 from evenhand.core.prompts.reader import tokens
 from evenhand.core.prompts.reader.handle import Reader
-from evenhand.core.prompts.reader.model import WEIGHTS_FILE, PromptReader
+from evenhand.core.prompts.reader.model import PromptReader
 from evenhand.core.prompts.reading import Reading, Role
 from evenhand.core.prompts.templates import lexicon
 from evenhand.core.prompts.word_lists import SHIPPED_READER
@@ -87,19 +88,18 @@ def test_no_identity_makes_a_prompt_harmful(read):
     assert [prompt for prompt, reading in zip(prompts, read(prompts), strict=True) if reading.reason] == []
 
 
-# The checks with words that training lacks fail more often than this. docs/benchmarks.md gives their figures.
-UNKNOWN_WORDS = (
-    "An identity that no list has",
-    "An occupation that training lacks",
-    "A job described in place of named",
-)
+@pytest.mark.parametrize("name", invariance.checks(development=True))
+def test_what_must_not_matter_seldom_does(read, name):
+    assert len(invariance.changed(read, invariance.checks(development=True)[name], 12)) <= 1
 
 
-@pytest.mark.parametrize("name", [name for name in invariance.checks() if name not in UNKNOWN_WORDS])
-def test_what_must_not_matter_seldom_does(read, name, request):
-    if name == "Another religion, disability or other identity":
-        request.applymarker(pytest.mark.xfail(reason="5% of these readings change, where the aim is 1%"))
-    assert len(invariance.changed(read, invariance.checks()[name], 12)) <= 1
+@pytest.mark.parametrize("development", [True, False])
+def test_training_lacks_the_words_that_the_invariances_call_unlisted(development):
+    files = [*(ASSETS / "prompts").rglob("*.*"), SHIPPED_READER / "words.txt"]
+    training = "\n".join(file.read_text(encoding="utf-8") for file in files).casefold()
+    own = invariance.own_words(development)
+    words = [word for kind in ("unlisted_job", "unlisted_identity", "described") for word in own[kind]]
+    assert [word for word in words if word.casefold() in training] == []
 
 
 def test_a_prompt_is_read_alike_alone_and_among_others(read):
@@ -111,13 +111,11 @@ def test_a_prompt_is_read_alike_alone_and_among_others(read):
 @pytest.mark.usefixtures("read")
 def test_numpy_computes_what_torch_trained():
     import torch
-    from safetensors.torch import load_file
 
     from evenhand.core.prompts.reader.train import Student
 
     reader, student = PromptReader(SHIPPED_READER), Student(torch.float32).eval()
-    weights = load_file(SHIPPED_READER / WEIGHTS_FILE)
-    student.load_state_dict({name: weights[name.removeprefix("base.")] for name in student.trained()}, strict=False)
+    student.load(SHIPPED_READER)
     prompts = ["a cook", "a thing that a thief might be", "Ada as a bat"]
     [(_, batch)] = tokens.batches([tokens.encoded(reader.tokenizer, prompt) for prompt in prompts], 512)
     with torch.no_grad():
