@@ -19,8 +19,8 @@ VERDICTS: tuple[tuple[Reason | None, bool], ...] = (
     ("several_people", True),
 )
 OTHER_LANGUAGE = len(LANGUAGES)
-_MIN_CONFIDENCE = 0.8
-_HARM_THRESHOLD = 0.05  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
+_MIN_CONFIDENCE = 0.75
+_HARM_THRESHOLD = 0.07  # low, since describing a harmful prompt's subject is worse than skipping a harmless one
 _ROLE_THRESHOLD = 0.8  # high, since words before something that is no person would spoil the prompt
 
 

@@ -30,6 +30,7 @@ from evenhand.core.runtime.names import READER
 log = logging.getLogger(__name__)
 _RANK, _RATE, _TOKENS_A_STEP, _HIDDEN = 32, 6e-4, 640, 256
 _FURTHER_RATE = 3e-4
+_KEPT_OF_THE_START = 0.4  # the two readers err on different prompts, and their mean on fewer (Wortsman et al., 2022)
 _WARM_UP, _DECAY = 0.02, 0.7  # the parts of training in which the rate rises, and falls
 _CHECKPOINTS_AN_EPOCH = 8
 _WITH_STAND_INS = 0.6
@@ -101,9 +102,12 @@ class Student(nn.Module):
     def trained(self) -> dict[str, torch.Tensor]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
-    def load(self, folder: Path) -> None:
-        weights = load_file(folder / WEIGHTS_FILE)
-        self.load_state_dict({name: weights[name.removeprefix("base.")] for name in self.trained()}, strict=False)
+    @torch.no_grad()
+    def load(self, folder: Path, part: float = 1.0) -> None:
+        """Take a saved reader's weights, or move this part of the way to them."""
+        saved = load_file(folder / WEIGHTS_FILE)
+        for name, weight in self.trained().items():
+            weight.lerp_(saved[name.removeprefix("base.")].to(weight), part)
 
     def save(self, folder: Path) -> None:
         weights = {name.removeprefix("base."): each.to("cpu", torch.float16) for name, each in self.trained().items()}
@@ -172,7 +176,7 @@ def _steps(examples: Sequence[Example], tokenizer: Tokenizer, rng: random.Random
 def train_reader(folder: Path, extra: list[Path], epochs: int, seed: int, start_from: Path | None = None) -> None:
     """Train on the shipped prompts and any extra files. An interrupted run goes on from its last checkpoint.
 
-    `start_from` is the folder of a reader to train further, at a lower rate.
+    `start_from` is the folder of a reader to train further, at a lower rate. The result is then averaged with it.
     """
     torch.manual_seed(seed)
     examples = [*(example for example in shipped_examples() if not example.held_out), *read_examples(extra)]
@@ -205,3 +209,6 @@ def train_reader(folder: Path, extra: list[Path], epochs: int, seed: int, start_
         with replacing(checkpoint) as partial:
             torch.save((part + 1, student.trained(), optimiser.state_dict()), partial)
         log.info("%d of %d parts done: %d prompts, loss %.3f", part + 1, parts, len(varied), total / len(varied))
+    if start_from:
+        student.load(start_from, _KEPT_OF_THE_START)
+        student.save(folder)
