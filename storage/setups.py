@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from evenhand.core import limits
 from evenhand.core.errors import BadInput
-from evenhand.core.limits import PROMPTS_PER_FILE, at_most, checked_name, checked_prompt, name_key, prompt_key
+from evenhand.core.limits import checked_name, checked_prompt, name_key, prompt_key
 from evenhand.core.targets.attributes import (
     BUILT_IN,
     Attribute,
@@ -68,7 +69,7 @@ def add_prompts(workspace: Workspace, study_id: int, added: Sequence[StudyPrompt
 
     def extended(before: Sequence[StudyPrompt]) -> list[StudyPrompt]:
         prompts = each_once([*before, *added])
-        at_most(len(prompts), PROMPTS_PER_FILE, "prompts")
+        limits.at_most(len(prompts), limits.PROMPTS_PER_FILE, "prompts")
         if unmatched := own.unmatched(prompt.text for prompt in prompts):
             raise BadInput(" ".join(unmatched))
         counts.append(len(prompts) - len(before))
