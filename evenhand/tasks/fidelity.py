@@ -99,8 +99,11 @@ def unmeasured(workspace: Workspace, runs: Sequence[RunRecord]) -> list[RunRecor
 
 def measure(workspace: Workspace, runs: Sequence[RunRecord]) -> Steps[None]:
     """Measure those of the runs that have no scores yet."""
-    yardstick = Yardstick.of(workspace, runs)
-    for run in unmeasured(workspace, runs):
+    yield from _measure_each(workspace, unmeasured(workspace, runs), Yardstick.of(workspace, runs))
+
+
+def _measure_each(workspace: Workspace, runs: Sequence[RunRecord], yardstick: Yardstick) -> Steps[None]:
+    for run in runs:
         reporter = Reporter(workspace, run)
         fidelity = yield from _measured(reporter, yardstick)
         found = {"images": _digest(reporter.view.data), "fidelity": fidelity.model_dump(mode="json")}
@@ -109,17 +112,18 @@ def measure(workspace: Workspace, runs: Sequence[RunRecord]) -> Steps[None]:
 
 
 def measure_if_quick(workspace: Workspace, runs: Sequence[RunRecord], or_bundled: bool = False) -> None:
-    """Measure here and now if the encoder has seen the images already, as it has when it labelled them.
+    """Measure here and now each run whose images the encoder has seen already, as it has when it labelled them.
 
-    With `or_bundled`, also if it is the practice CLIP. An encoder that does not load leaves the runs unmeasured.
+    With `or_bundled`, all of them if it is the practice CLIP. An encoder that does not load leaves the runs unmeasured.
     """
     if workspace.read_only or not (lacking := unmeasured(workspace, runs)):
         return
     encoder, store = encoder_for(runs), StoredImages(workspace)
-    is_seen = all(store.embeddings(encoder, workspace.subjects.not_blocked(run.id)[-1:]) for run in lacking)
-    if (or_bundled and encoder == PRACTICE) or (is_seen and not downloads_for(encoder)):
-        with suppress(BadInput):
-            finish(measure(workspace, runs))
+    if not (or_bundled and encoder == PRACTICE):
+        seen = [run for run in lacking if store.embeddings(encoder, workspace.subjects.not_blocked(run.id)[-1:])]
+        lacking = seen if seen and not downloads_for(encoder) else []
+    with suppress(BadInput):
+        finish(_measure_each(workspace, lacking, Yardstick.of(workspace, runs)))
 
 
 def notes_for_recipe(workspace: Workspace, run: RunRecord) -> list[str]:

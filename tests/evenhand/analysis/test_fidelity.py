@@ -168,6 +168,15 @@ def test_runs_are_measured_when_asked_and_again_once_their_images_change(evenhan
     assert evenhand.diff("s:1", "s:2").after.match.trend == "holds"  # the encoder has seen them, so it is quick
 
 
+def test_a_run_that_is_slow_to_measure_does_not_hold_back_those_that_are_quick(evenhand):
+    evenhand.compare(DOCTOR, "s", "gender", 12, ["quota"])
+    evenhand.study("s").run(2).images()[0].delete()
+    evenhand.audit(DOCTOR, "s", "gender", 12, method="quota", seed=9)
+    evenhand.rank("s")
+    assert evenhand.diff("s:1", "s:2", fidelity=False).after.match is not None
+    assert evenhand.diff("s:1", "s:3", fidelity=False).after.match is None
+
+
 def test_a_shared_baseline_is_measured_within_the_groups_of_each_comparison(evenhand):
     by_gender = evenhand.compare(DOCTOR, "s", "gender", 24, ["quota"]).before
     by_both = evenhand.compare(DOCTOR, "s", ["gender", "skin_tone"], 24, ["quota"]).before
