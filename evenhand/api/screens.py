@@ -145,9 +145,9 @@ def side_by_side(runs: Sequence[Run], prompts: Sequence[str], count: int) -> Ima
     return stored_pictures.side_by_side([run._reporter() for run in runs], prompts, count)
 
 
-def by_group(run: Run, attribute: str, prompts: Sequence[str]) -> ImageGrid:
-    """Return the first images of each prompt that were seen as each group."""
-    return stored_pictures.by_group(run._reporter(), attribute, prompts)
+def by_group(run: Run, targets: Targets | None, attribute: str, prompts: Sequence[str]) -> ImageGrid:
+    """Return the first images of each prompt that were seen as each group. `targets` are those of the run's report."""
+    return stored_pictures.by_group(run._reporter(targets), attribute, prompts)
 
 
 def round_samples(run: Run, number: int) -> PIL.Image.Image:

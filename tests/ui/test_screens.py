@@ -7,7 +7,7 @@ import pytest
 from evenhand.api import BadInput, Reading, Study, screens
 from evenhand.ui.dialogs import editing, images, model, people, settings
 from evenhand.ui.screens import fine_tune, label, prompts, results, start, targets
-from tests.studies import DOCTOR, NURSE, Inline, teams
+from tests.studies import AVATARS, DOCTOR, NURSE, Inline, teams
 from tests.ui.headless import Headless
 
 TEAM = "A team of engineers"
@@ -22,6 +22,15 @@ def study(evenhand):
 @pytest.fixture
 def user(evenhand, study):
     return Headless(evenhand, study)
+
+
+def test_imported_images_open_under_a_target_whose_attribute_only_another_run_has(evenhand, tmp_path):
+    study = evenhand.create_study("mixed")
+    study.import_images(teams(tmp_path / "in", ["f"]), NURSE, labeller="pixels").wait()
+    study.compare(["quota"], [DOCTOR], "hair=long:50,short:50", 3, **AVATARS).wait()
+    user = Headless(evenhand, study)
+    user.visit().choices.run = 1
+    assert "hair" in user.see("results").text
 
 
 def test_what_the_page_judges_by_is_the_study_s_and_survives_an_export(user, study, tmp_path):

@@ -59,7 +59,7 @@ class Results(Screen):
         grid = (
             screens.side_by_side([earlier, run], pictured, _IMAGES_SIDE_BY_SIDE)
             if earlier
-            else screens.by_group(run, finding.attribute, pictured)
+            else screens.by_group(run, target, finding.attribute, pictured)
         )
         search = run.weak_spots
         said_elsewhere = [*visit.source.caveats(visit.study.setup.target.names), search and search.warning]
