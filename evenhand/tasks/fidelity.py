@@ -93,13 +93,17 @@ def stored_fidelity(workspace: Workspace, run: RunRecord, yardstick: Yardstick) 
 
 def unmeasured(workspace: Workspace, runs: Sequence[RunRecord]) -> list[RunRecord]:
     """Those of the runs that have no scores by which they could be compared with the others."""
-    yardstick = Yardstick.of(workspace, runs)
+    return _lacking(workspace, runs, Yardstick.of(workspace, runs))
+
+
+def _lacking(workspace: Workspace, runs: Sequence[RunRecord], yardstick: Yardstick) -> list[RunRecord]:
     return [run for run in runs if not stored_fidelity(workspace, run, yardstick)]
 
 
 def measure(workspace: Workspace, runs: Sequence[RunRecord]) -> Steps[None]:
     """Measure those of the runs that have no scores yet."""
-    yield from _measure_each(workspace, unmeasured(workspace, runs), Yardstick.of(workspace, runs))
+    yardstick = Yardstick.of(workspace, runs)
+    yield from _measure_each(workspace, _lacking(workspace, runs, yardstick), yardstick)
 
 
 def _measure_each(workspace: Workspace, runs: Sequence[RunRecord], yardstick: Yardstick) -> Steps[None]:
@@ -116,14 +120,15 @@ def measure_if_quick(workspace: Workspace, runs: Sequence[RunRecord], or_bundled
 
     With `or_bundled`, all of them if it is the practice CLIP. An encoder that does not load leaves the runs unmeasured.
     """
-    if workspace.read_only or not (lacking := unmeasured(workspace, runs)):
+    if workspace.read_only:
         return
-    encoder, store = encoder_for(runs), StoredImages(workspace)
+    yardstick, store = Yardstick.of(workspace, runs), StoredImages(workspace)
+    lacking, encoder = _lacking(workspace, runs, yardstick), yardstick.encoder
     if not (or_bundled and encoder == PRACTICE):
         seen = [run for run in lacking if store.embeddings(encoder, workspace.subjects.not_blocked(run.id)[-1:])]
         lacking = seen if seen and not downloads_for(encoder) else []
     with suppress(BadInput):
-        finish(_measure_each(workspace, lacking, Yardstick.of(workspace, runs)))
+        finish(_measure_each(workspace, lacking, yardstick))
 
 
 def notes_for_recipe(workspace: Workspace, run: RunRecord) -> list[str]:
