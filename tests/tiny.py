@@ -1,6 +1,7 @@
 """Models of the real architectures, with tiny random weights."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -169,6 +170,9 @@ def z_image(folder):
     scheduler = FlowMatchEulerDiscreteScheduler(shift=3.0)
     ZImagePipeline(scheduler, _vae(), qwen, tokenizer, transformer).save_pretrained(folder)
     return str(folder)
+
+
+FAMILIES = {"sdxl": sdxl, "sd3": sd3, "flux": partial(flux, dev=True), "sana": sana, "z-image": z_image}
 
 
 def lora(file, model=PRACTICE):

@@ -16,7 +16,7 @@ from evenhand.core.plan import ImageSpec, Push, Steering
 from evenhand.core.progress import Progress, Steps
 from evenhand.core.prompts.scope import Scope
 from evenhand.core.record import Record
-from evenhand.core.registry import Registry
+from evenhand.core.registry import Registry, is_built_in
 from evenhand.core.sources.base import Source
 from evenhand.core.sources.features import HOOKS, Feature
 from evenhand.core.sources.hooks import Hook
@@ -320,7 +320,7 @@ class _AbsentMethod(Method, extra="allow"):
 
 def _with_declared(method: Method) -> dict[str, Any]:
     options = method.model_dump(mode="json")
-    if type(method).__module__.startswith("evenhand."):
+    if is_built_in(method):
         return options
     declared = {name: getattr(method, name) for name in _Declared.model_fields} | {"needs": sorted(method.needs)}
     return options | {"declared": _Declared.model_validate(declared).model_dump(mode="json")}

@@ -9,7 +9,7 @@ from evenhand.dossier.chapters import Chapter, RunPart, runs_named
 from evenhand.dossier.evidence import Evidence
 from evenhand.dossier.labels import RaterRow
 from evenhand.render import tables
-from evenhand.render.raters import WAYS
+from evenhand.render.raters import WAYS, agreement_cell
 from evenhand.render.wording import UNJUDGED, Table, listing, spaced
 
 
@@ -92,7 +92,7 @@ def raters_table(evidence: Evidence) -> Table:
             f"{len(answers[name]):,}",
             f"{blind[name]:,}",
             listing([WAYS.get(way, way) for way in stated.ways]),
-            f"{found.agreed / found.compared:.0%} of {found.compared:,}" if found.compared else "–",
+            agreement_cell(found),
             f"Left out: {stated.left_out}" if name in left_out else "Counted",
         ]
         for name, found in matches_with_the_rest(answers, left_out).items()

@@ -90,8 +90,8 @@ def raters_table(standings: Sequence[RaterStanding]) -> Table:
             f"{each.labels:,}" + (f" ({each.blind:,} blind)" if each.labels else ""),
             listing([words for way, words in WAYS.items() if way in each.ways]) or "–",
             f"{each.answered:,} of {each.asked:,}" if each.asked else "–",
-            _share(each.with_raters),
-            _share(each.with_labeller),
+            agreement_cell(each.with_raters),
+            agreement_cell(each.with_labeller),
             f"{each.unclear / each.labels:.0%}" if each.labels else "–",
             _status(each),
         ]
@@ -103,7 +103,8 @@ def raters_table(standings: Sequence[RaterStanding]) -> Table:
     return Table("Raters", header, rows, caption)
 
 
-def _share(found: Matches) -> str:
+def agreement_cell(found: Matches) -> str:
+    """Such as "92% of 120", or a dash where no label could be compared."""
     return f"{found.agreed / found.compared:.0%} of {found.compared:,}" if found.compared else "–"
 
 

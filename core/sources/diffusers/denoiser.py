@@ -13,6 +13,7 @@ import torch
 from diffusers.pipelines.flux.pipeline_flux import calculate_shift
 from torch import Tensor
 
+from evenhand.core.sources.diffusers.loading import denoiser_of
 from evenhand.core.sources.hooks import Embeddings
 
 Predictor = Callable[[Tensor, Tensor, Sequence[Embeddings]], Tensor]
@@ -115,7 +116,7 @@ def predict(pipe: Any, latents: Tensor, timesteps: Tensor, prompts: Sequence[Emb
 
 def predictor(pipe: Any, guidance: float) -> Predictor:
     """`predict` for many calls. diffusers walks through every layer to find a model's device and type."""
-    device, dtype = pipe._execution_device, (pipe.components.get("unet") or pipe.transformer).dtype
+    device, dtype = pipe._execution_device, denoiser_of(pipe).dtype
 
     def call(latents: Tensor, timesteps: Tensor, prompts: Sequence[Embeddings]) -> Tensor:
         encoded = [

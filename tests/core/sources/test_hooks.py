@@ -1,7 +1,6 @@
 """Hooks reach every family of pipeline through the same code, and leave it as it was."""
 
 from copy import deepcopy
-from functools import partial
 
 import numpy as np
 import pytest
@@ -19,13 +18,6 @@ from tests import tiny
 from tests.studies import DOCTOR
 
 pytestmark = pytest.mark.slow
-FAMILIES = {
-    "sdxl": tiny.sdxl,
-    "sd3": tiny.sd3,
-    "flux": partial(tiny.flux, dev=True),
-    "sana": tiny.sana,
-    "z-image": tiny.z_image,
-}
 SAMPLING = Sampling(steps=2, guidance=3.0, size=None, batch=2, width=64, height=32)
 STEERING = {
     "guides": [{"concept": "a woman in a hat", "scale": 30.0}, {"concept": "a man", "scale": -30.0}],
@@ -34,9 +26,9 @@ STEERING = {
 SPECS = [*plain_specs(DOCTOR, 0, 1), *plain_specs("A nurse", 1, 1, STEERING)]
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(scope="module", params=tiny.FAMILIES)
 def generator(request, tmp_path_factory):
-    pipe = DiffusionPipeline.from_pretrained(FAMILIES[request.param](tmp_path_factory.mktemp("model")))
+    pipe = DiffusionPipeline.from_pretrained(tiny.FAMILIES[request.param](tmp_path_factory.mktemp("model")))
     pipe.set_progress_bar_config(disable=True)
     if request.param == "sdxl":  # it scales the latents, and draws more noise at each step
         pipe.scheduler = EulerAncestralDiscreteScheduler.from_config(pipe.scheduler.config)

@@ -1,7 +1,5 @@
 """Training a LoRA on each family of pipeline, against what the pipeline itself does."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -25,13 +23,6 @@ from tests import tiny
 from tests.studies import DOCTOR
 
 pytestmark = pytest.mark.slow
-FAMILIES = {
-    "sdxl": tiny.sdxl,
-    "sd3": tiny.sd3,
-    "flux": partial(tiny.flux, dev=True),
-    "sana": tiny.sana,
-    "z-image": tiny.z_image,
-}
 STEPS, GUIDANCE, SHAPE = 4, 3.0, (4, 8, 16)
 SAMPLING = Sampling(steps=STEPS, guidance=GUIDANCE, size=None, batch=1)
 EXAMPLES = {text: np.full((1, *SHAPE), value, np.float32) for text, value in (("a man", 1), ("a woman", -1))}
@@ -39,9 +30,9 @@ BATCHES = list(batches(EXAMPLES, {DOCTOR: dict.fromkeys(EXAMPLES, 0.5)}, [0.03],
 FOUR_ROWS = [Batch(*(column[:4] for column in BATCHES[0][:-1]), BATCHES[0].rate)]
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(scope="module", params=tiny.FAMILIES)
 def pipe(request, tmp_path_factory):
-    pipe = DiffusionPipeline.from_pretrained(FAMILIES[request.param](tmp_path_factory.mktemp("model")))
+    pipe = DiffusionPipeline.from_pretrained(tiny.FAMILIES[request.param](tmp_path_factory.mktemp("model")))
     pipe.set_progress_bar_config(disable=True)
     if request.param == "sana":  # as its makers publish it
         flow = {"prediction_type": "flow_prediction", "use_flow_sigmas": True, "flow_shift": 3}
